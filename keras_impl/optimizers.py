@@ -1,0 +1,49 @@
+"""Keras' optimizers, aligned with PyTorch's formulas where the two differ."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from lockstep_spec import Optimizer
+
+# The attribute in which an optimizer keeps each of Lockstep's moments.
+STATE_KEYS = {"velocity": "momentums", "mean": "_momentums", "square": "_velocities"}
+
+
+class Momentum(keras.optimizers.SGD):
+    """Keeps the learning rate outside the velocity. Keras folds it in, which gives other steps
+    whenever the rate changes, and another velocity always."""
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        velocity = self.momentums[self._get_variable_index(variable)]
+        self.assign(velocity, ops.cast(self.momentum, variable.dtype) * velocity + gradient)
+        self.assign_sub(variable, ops.cast(rate, variable.dtype) * velocity)
+
+
+class Adam(keras.optimizers.Adam):
+    """Adds eps after the bias correction of the second moment. Keras adds it before, so its own
+    update is given eps * sqrt(1 - beta2^t), which comes to the same."""
+
+    @property
+    def epsilon(self) -> tf.Tensor:
+        dtype = self.learning_rate.dtype
+        t = ops.cast(self.iterations + 1, dtype)
+        return ops.cast(self.eps, dtype) * ops.sqrt(1 - ops.power(ops.cast(self.beta_2, dtype), t))
+
+    @epsilon.setter
+    def epsilon(self, eps: float) -> None:
+        self.eps = eps
+
+
+def build_optimizer(settings: Optimizer) -> keras.Optimizer:
+    # TensorFlow rounds a Python float through float32 when it casts it. A NumPy float is safe.
+    exact = np.float64
+    match settings.name:
+        case "sgd":
+            return keras.optimizers.SGD()
+        case "momentum":
+            return Momentum(momentum=exact(settings.momentum))
+        case "adam":
+            beta1, beta2 = exact(settings.beta1), exact(settings.beta2)
+            return Adam(beta_1=beta1, beta_2=beta2, epsilon=exact(settings.eps))

@@ -1,0 +1,149 @@
+"""The training step: forward, loss, `GradientTape`, `optimizer.apply`, in a loop compiled by XLA.
+
+A call into TensorFlow costs far more than a small network's step, so one call takes many steps.
+`trace` calls that same compiled loop for one step at a time, and so gets the same bits.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_impl.losses import LOSSES
+from keras_impl.network import build_network, named_weights, use_precision
+from keras_impl.optimizers import STATE_KEYS, build_optimizer
+from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
+
+TensorsInGraph = dict[str, tf.Tensor]
+
+# XLA compiles once for each shape. Batches therefore go in stacks whose height depends on the
+# batch's shape alone, within these limits, and the loop is told which part of a stack to take.
+STACK_VALUES = 2**17
+STACK_STEPS = 256
+
+
+class Stack(NamedTuple):
+    x: tf.Tensor  # (height, rows, inputs)
+    y: tf.Tensor  # (height, rows, outputs)
+    rates: tf.Tensor  # (height,)
+
+
+class KerasTrainer:
+    """`lockstep_spec.Trainer`, in Keras."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.dtype = spec.precision
+        use_precision(self.dtype)
+        self.network = build_network(spec.network)
+        self.loss = LOSSES[spec.network.loss]()
+        self.weights = named_weights(self.network)
+        self.optimizer = build_optimizer(spec.optimizer)
+        self.optimizer.build(list(self.weights.values()))
+        self.moments = {
+            moment: dict(zip(self.weights, getattr(self.optimizer, STATE_KEYS[moment]), strict=True))
+            for moment in spec.optimizer.moments
+        }
+        # The Sequential's own graph, with every layer's output exposed.
+        outputs = {layer.name: layer.output for layer in self.network.layers}
+        self.exposed = keras.Model(self.network.inputs[0], outputs)
+
+        any_rows = tf.TensorSpec((None, spec.network.sizes[0]), self.dtype)
+        self._outputs = tf.function(self.network, input_signature=[any_rows], autograph=False)
+        self._loop = tf.function(self.loop, jit_compile=True, autograph=False)
+        self._descend = tf.function(self.descend, autograph=False)
+        self._assign = tf.function(self.assign, autograph=False)
+
+    def gradients(
+        self, x: tf.Tensor, y: tf.Tensor
+    ) -> tuple[tf.Tensor, TensorsInGraph, TensorsInGraph]:
+        """The loss, its gradients, and each layer's output."""
+        with tf.GradientTape() as tape:
+            outputs = self.exposed(x, training=True)
+            loss = self.loss(y, outputs[self.network.layers[-1].name])
+        return loss, tape.gradient(loss, self.weights), outputs
+
+    def descend(self, gradients: TensorsInGraph, rate: tf.Tensor) -> None:
+        self.optimizer.learning_rate = rate
+        self.optimizer.apply([gradients[name] for name in self.weights])
+
+    def loop(self, stack: Stack, start: tf.Tensor, stop: tf.Tensor) -> Any:
+        """Take steps from a stack. Return their losses, and the last's gradients and outputs."""
+
+        def step(i: tf.Tensor, losses: tf.Tensor, *_: TensorsInGraph) -> Any:
+            loss, gradients, outputs = self.gradients(stack.x[i], stack.y[i])
+            self.descend(gradients, stack.rates[i])
+            return i + 1, tf.tensor_scatter_nd_update(losses, [[i]], [loss]), gradients, outputs
+
+        rows = stack.x.shape[1]
+        gradients = {name: tf.zeros(w.shape, self.dtype) for name, w in self.weights.items()}
+        outputs = {
+            name: tf.zeros((rows, output.shape[-1]), self.dtype)
+            for name, output in self.exposed.output.items()
+        }
+        before = (start, tf.zeros_like(stack.rates), gradients, outputs)
+        return tf.while_loop(lambda i, *_: i < stop, step, before)[1:]
+
+    def train(self, steps: Steps) -> Array:
+        losses = [
+            self._loop(stack, tf.constant(0), tf.constant(count))[0].numpy()[:count]
+            for stack, count in self._stacks(steps)
+        ]
+        return np.concatenate(losses)
+
+    def trace(self, steps: Steps) -> list[Record]:
+        records = []
+        for stack, count in self._stacks(steps):
+            for i in range(count):
+                losses, gradients, outputs = self._loop(stack, tf.constant(i), tf.constant(i + 1))
+                loss = float(losses.numpy()[i])
+                records.append(Record(_arrays(outputs), loss, _arrays(gradients), self.state()))
+        return records
+
+    def update(self, gradients: Tensors, rate: float) -> None:
+        self._descend(gradients, np.array(rate, self.dtype))
+
+    def outputs(self, x: Array) -> Array:
+        return self._outputs(x).numpy()
+
+    def state(self) -> State:
+        moments = {moment: _arrays(variables) for moment, variables in self.moments.items()}
+        return State(int(self.optimizer.iterations.numpy()), _arrays(self.weights), moments)
+
+    def load(self, state: State) -> None:
+        use_precision(self.dtype)  # the setting is global, and another trainer may have changed it
+        self._assign(np.array(state.step), state.weights, state.moments)
+
+    def assign(self, step: Array, weights: Tensors, moments: dict[str, Tensors]) -> None:
+        self.optimizer.iterations.assign(step)
+        for name, weight in self.weights.items():
+            weight.assign(weights[name])
+            for moment, variables in self.moments.items():
+                variables[name].assign(moments[moment][name])
+
+    def _stacks(self, steps: Steps) -> Iterator[tuple[Stack, int]]:
+        """Runs of equally large batches, each padded to a stack, and how many batches it holds."""
+        step = row = 0
+        for rows, run in groupby(steps.sizes.tolist()):
+            height = max(1, min(STACK_STEPS, STACK_VALUES // (rows * steps.x.shape[1])))
+            end = step + len(list(run))
+            while step < end:
+                count = min(height, end - step)
+                x, y = (
+                    values[row : row + count * rows].reshape(count, rows, -1)
+                    for values in (steps.x, steps.y)
+                )
+                parts = (x, y, steps.rates[step : step + count])
+                yield Stack(*(self._padded(part, height) for part in parts)), count
+                step, row = step + count, row + count * rows
+
+    def _padded(self, values: Array, height: int) -> tf.Tensor:
+        padded = np.zeros((height, *values.shape[1:]), self.dtype)
+        padded[: len(values)] = values
+        return tf.constant(padded)
+
+
+def _arrays(tensors: TensorsInGraph) -> Tensors:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}

@@ -1,0 +1,1 @@
+"""The network by hand, in NumPy. Read layers, losses, network, optimizers, then trainer."""

@@ -1,0 +1,1 @@
+"""The network in PyTorch: `torch.nn` layers and losses, autograd and `torch.optim`."""
