@@ -43,7 +43,9 @@ class KerasTrainer:
         self.optimizer = build_optimizer(spec.optimizer)
         self.optimizer.build(list(self.weights.values()))
         self.moments = {
-            moment: dict(zip(self.weights, getattr(self.optimizer, STATE_KEYS[moment]), strict=True))
+            moment: dict(
+                zip(self.weights, getattr(self.optimizer, STATE_KEYS[moment]), strict=True)
+            )
             for moment in spec.optimizer.moments
         }
         # The Sequential's own graph, with every layer's output exposed.
@@ -98,8 +100,11 @@ class KerasTrainer:
         for stack, count in self._stacks(steps):
             for i in range(count):
                 losses, gradients, outputs = self._loop(stack, tf.constant(i), tf.constant(i + 1))
+                in_order = {
+                    layer.name: outputs[layer.name].numpy() for layer in self.network.layers
+                }
                 loss = float(losses.numpy()[i])
-                records.append(Record(_arrays(outputs), loss, _arrays(gradients), self.state()))
+                records.append(Record(in_order, loss, _arrays(gradients), self.state()))
         return records
 
     def update(self, gradients: Tensors, rate: float) -> None:

@@ -21,6 +21,17 @@ class State:
     weights: Tensors
     moments: dict[str, Tensors]  # by the names in `Optimizer.moments`
 
+    def tensors(self) -> dict[str, Tensors]:
+        """The weights and each moment, by kind."""
+        return {"weights": self.weights, **self.moments}
+
+    def astype(self, dtype: str) -> "State":
+        cast = {
+            kind: {name: tensor.astype(dtype) for name, tensor in tensors.items()}
+            for kind, tensors in self.tensors().items()
+        }
+        return State(self.step, cast.pop("weights"), cast)
+
 
 class Batch(NamedTuple):
     """What one step is given."""
@@ -59,7 +70,7 @@ class Steps:
 class Record:
     """What one step computed."""
 
-    outputs: Tensors  # of "dense0", "activation0", "dense1" and so on
+    outputs: Tensors  # of "dense0", "activation0", "dense1" and so on, in that order
     loss: float
     gradients: Tensors
     state: State  # after the update

@@ -1,0 +1,1 @@
+"""Hydra's config files. Installed, this folder is the package `lockstep.conf`."""

@@ -1,0 +1,5 @@
+name: breast_cancer
+source: sklearn
+task: classification
+target: target
+drop: []

@@ -1,0 +1,5 @@
+name: diabetes
+source: sklearn
+task: regression
+target: target
+drop: []

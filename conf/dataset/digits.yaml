@@ -1,0 +1,5 @@
+name: digits
+source: sklearn
+task: classification
+target: target
+drop: []

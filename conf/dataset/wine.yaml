@@ -1,0 +1,5 @@
+name: wine
+source: sklearn
+task: classification
+target: target
+drop: []

@@ -1,0 +1,4 @@
+defaults:
+  - scratch
+  - keras
+  - torch

@@ -1,0 +1,2 @@
+keras:
+  _target_: keras_impl.trainer.KerasTrainer

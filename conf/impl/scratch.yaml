@@ -1,0 +1,2 @@
+scratch:
+  _target_: scratch_impl.trainer.ScratchTrainer

@@ -1,0 +1,2 @@
+torch:
+  _target_: torch_impl.trainer.TorchTrainer

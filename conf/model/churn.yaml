@@ -1,0 +1,3 @@
+name: churn
+hidden: [6, 6]
+activation: relu

@@ -1,0 +1,3 @@
+name: neuron
+hidden: []
+activation: relu  # unused until hidden layers are added

@@ -1,0 +1,53 @@
+"""Running the jobs of a command, and reporting on them."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from lockstep.cli.program import program
+from lockstep.config.launch import Command
+from lockstep.config.schema import Config
+from lockstep.data.prepare import prepare
+from lockstep.data.sources import load_table
+from lockstep.report.outcome import Outcome
+from lockstep.report.terminal import print_outcome, progress_bar, shortened
+from lockstep.runs.job import Job
+from lockstep.workers.pool import Workers
+
+
+def run_jobs(command: Command, workers: Workers) -> list[Outcome]:
+    def job_for(config: Config) -> Job:
+        return Job(config, prepare(load_table(config.dataset, command.results / "data"), config))
+
+    def run(config: Config, overrides: list[str]) -> Outcome:
+        with progress_bar("Loading"):
+            job = job_for(config)
+            for name, impl in config.impl.items():
+                workers.get(name, impl.target, config.threads)
+            # MLflow and matplotlib are imported while the workers import their frameworks.
+            from lockstep.pipeline import Pipeline
+
+        return Pipeline(job, overrides, command.results, workers).run()
+
+    if command.sweep:  # a missing file or an impossible split must not wait until its job's turn
+        for config in {repr((c.dataset, c.split)): c for c in command.configs}.values():
+            job_for(config)
+    return command.launch(run)
+
+
+def report(outcomes: list[Outcome], results: Path) -> int:
+    """Print each job's last outcome, which covers the earlier ones. Return the exit status."""
+    last = {outcome.job: outcome for outcome in outcomes if outcome.measures}
+    for job, outcome in last.items():
+        print_outcome(outcome, {name for o in outcomes if o.job == job for name in o.trained})
+        print()
+    if last:
+        folder = str(shortened(results))
+        option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
+        print(f"See it in MLflow: {program()} ui{option}", flush=True)
+
+    failures = [failure for outcome in outcomes for failure in outcome.failures]
+    for failure in dict.fromkeys(failures):
+        print(f"error: {failure}", file=sys.stderr)
+    verdicts = [outcome.verdict for outcome in last.values() if outcome.verdict]
+    return int(bool(failures) or any(verdict.failed for verdict in verdicts))

@@ -1,0 +1,28 @@
+"""The entry point: picks the command, and turns failures into a message and an exit status."""
+
+import sys
+
+from lockstep.cli import train, ui
+from lockstep.errors import LockstepError
+from lockstep.interrupts import terminate_as_interrupt
+
+COMMANDS = {"ui": ui.main}
+INTERRUPTED = 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        with terminate_as_interrupt():
+            if arguments and arguments[0] in COMMANDS:
+                return COMMANDS[arguments[0]](arguments[1:])
+            return train.main(arguments)
+    except LockstepError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.status
+    except OSError as error:  # such as a full disk
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished runs are kept.", file=sys.stderr)
+        return INTERRUPTED

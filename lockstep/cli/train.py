@@ -1,0 +1,72 @@
+"""The default command: train, compare and report.
+
+The libraries take seconds to import, so each is imported only once the input has got that far.
+"""
+
+import argparse
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from lockstep.cli.program import program
+from lockstep.errors import BadInput
+
+HELP = """\
+examples:
+  impl=scratch dataset=titanic           one implementation
+  dataset=churn model=churn              all three, and a verdict
+  -m impl=scratch,keras,torch seed=0,1   a sweep
+  ui                                     see the runs in MLflow (ui --help)
+
+choices, with the default first:
+  impl       all, scratch, keras, torch, or a list such as [scratch,torch]
+  dataset    titanic, churn, social_ads, pima, breast_cancer, wine, digits, diabetes
+  model      mlp, churn, neuron
+  optimizer  adam, sgd, momentum
+
+Other keys are set the same way: model.hidden=[64,32], optimizer.lr=0.01, train.epochs=20,
+seed=1, results=FOLDER. --cfg shows them all.
+
+exit status: 0 done; 1 implementations disagree, training diverged or a job failed; 2 bad input
+"""
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_intermixed_args(arguments)
+    if options.config_dir and not options.config_dir.is_dir():
+        raise BadInput(f"--config-dir {options.config_dir} is not a folder.")
+    sys.path.append(str(Path.cwd()))  # for users' own implementations; last, so it hides nothing
+
+    from lockstep.config.launch import Command
+
+    command = Command(options.overrides, options.multirun, options.config_dir)
+    if options.cfg:
+        print(command.as_yaml(), end="")
+        return 0
+    command.check_surroundings()
+
+    from lockstep.cli.jobs import report, run_jobs
+    from lockstep.workers.pool import Workers
+
+    with closing(Workers(command.results / "logs")) as workers:
+        outcomes = run_jobs(command, workers)
+    return report(outcomes, command.results)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=program(),
+        description="Train one network in NumPy, Keras and PyTorch, and see whether they agree.",
+        epilog=HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b")
+    parser.add_argument(
+        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="show the config and stop"
+    )
+    parser.add_argument(
+        "-cd", "--config-dir", type=Path, metavar="FOLDER", help="your own config files"
+    )
+    return parser

@@ -1,0 +1,43 @@
+"""The `ui` command."""
+
+import argparse
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from lockstep.cli.program import program
+from lockstep.errors import BadInput
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog=f"{program()} ui",
+        description="Serve MLflow to this machine alone, and print where the latest comparison is.",
+    )
+    parser.add_argument("--results", type=Path, default=Path("results"), metavar="FOLDER")
+    parser.add_argument("--port", type=int, help="default: 5000, or any free one if that is taken")
+    options = parser.parse_args(arguments)
+    results = options.results.expanduser().absolute()
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "mlflow.db").exists():
+        raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
+
+    from lockstep.tracking.server import listen, serve
+    from lockstep.tracking.store import Store, store_errors
+    from lockstep.tracking.views import latest_pages
+
+    with store_errors():
+        store = Store(results)
+        pages = latest_pages(store) or {"No runs yet": "/"}
+    if store.is_server:
+        _print(pages, store.uri.rstrip("/"))
+        return 0
+    with listen(options.port) as listener, suppress(KeyboardInterrupt):
+        _print(pages, "http://{}:{}".format(*listener.getsockname()))
+        print("Ctrl-C stops the server.", flush=True)
+        serve(store, listener)
+    return 0
+
+
+def _print(pages: dict[str, str], server: str) -> None:
+    for title, page in pages.items():
+        print(f"{title}: {server}{page}")

@@ -1,0 +1,1 @@
+"""Did the runs do the same computation? `docs/verdicts.md` gives the method."""

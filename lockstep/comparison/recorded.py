@@ -1,0 +1,57 @@
+"""What the run folders alone can say. No framework is needed here."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from typing import NamedTuple
+
+from lockstep.comparison.tolerance import losses_match, values_match, weight_gap, weights_match
+from lockstep.training.history import History
+
+
+class WeightGaps(NamedTuple):
+    """How far a run's weights were from another's, at each checkpoint that both have."""
+
+    to: str
+    by_step: dict[int, float]
+
+
+def all_match(histories: Iterable[History]) -> bool:
+    return all(_match(a, b) for a, b in combinations(histories, 2))
+
+
+def largest_weight_gap(histories: Iterable[History]) -> float:
+    pairs = combinations(histories, 2)
+    return max((gap for a, b in pairs for gap in _gaps_by_step(a, b).values()), default=0.0)
+
+
+def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
+    """Each run against the first, and the first against the second."""
+    names = list(histories)
+    if len(names) < 2:
+        return {}
+    partners = dict.fromkeys(names, names[0]) | {names[0]: names[1]}
+    return {
+        name: WeightGaps(partner, _gaps_by_step(histories[name], histories[partner]))
+        for name, partner in partners.items()
+    }
+
+
+def _match(a: History, b: History) -> bool:
+    return (
+        losses_match(a.losses, b.losses)
+        and all(
+            weights_match(ours.weights, theirs.weights)
+            for ours, theirs in zip(a.checkpoints, b.checkpoints, strict=True)
+        )
+        and weights_match(a.weights, b.weights)
+        and values_match(a.test_outputs, b.test_outputs)
+    )
+
+
+def _gaps_by_step(a: History, b: History) -> dict[int, float]:
+    theirs = {state.step: state.weights for state in b.checkpoints}
+    return {
+        state.step: weight_gap(state.weights, theirs[state.step])
+        for state in a.checkpoints[1:]
+        if state.step in theirs
+    }

@@ -1,0 +1,57 @@
+"""The outcome of a comparison, and the sentence that states it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Kind = Literal["agree", "drift", "disagree", "diverged", "not compared"]
+Phase = Literal["forward", "loss", "gradient", "update"]
+PHASES: tuple[Phase, ...] = ("forward", "loss", "gradient", "update")
+
+
+class Difference(NamedTuple):
+    """Where two computations of one step differ by more than round-off."""
+
+    phase: Phase
+    tensor: str  # such as "dense0", "dense0.bias" or "dense0.bias (mean)"
+    gap: float
+
+    @property
+    def layer(self) -> str:
+        return self.tensor.partition(".")[0]
+
+
+@dataclass(frozen=True)
+class Fault:
+    step: int  # counted from 1
+    difference: Difference
+    between: tuple[str, str]
+    odd_one_out: str | None
+
+    def __str__(self) -> str:
+        phase, tensor, gap = self.difference
+        place = f"at step {self.step:,}, in the {phase} phase"
+        place += f", at {tensor}" if phase != "loss" else ""
+        size = f"by {gap:.1e}" if gap < float("inf") else "with a missing or non-finite value"
+        if self.odd_one_out:
+            own = self.between[0] == self.between[1]
+            differs = "Its train() differs from its own trace()" if own else "It differs"
+            return f"{self.odd_one_out} is the odd one out. {differs} {place}, {size}."
+        return (
+            f"{listed(list(self.between))} differ {place}, {size}. "
+            "Naming the odd one out takes a third implementation that sides with one of them."
+        )
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: Kind
+    sentence: str
+    fault: Fault | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.kind in ("disagree", "diverged")
+
+
+def listed(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -1,0 +1,154 @@
+"""Hydra: compose and check every job of a command, then hand the jobs to its launcher.
+
+This drives Hydra's own application object, as `@hydra.main` does. The decorator can't be used:
+it turns every error into a traceback and status 1, and its parser fails on Python 3.14.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, TypeVar, cast
+
+from hydra import initialize_config_dir
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+from yaml import YAMLError
+
+from lockstep.config import messages
+from lockstep.config.schema import Config
+from lockstep.errors import BadInput
+from lockstep.runs.code import source_sha256
+
+Result = TypeVar("Result")
+
+PACKAGE = Path(__file__).resolve().parents[1]
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+
+
+class Command:
+    """The jobs that some overrides ask for. Making one checks them all, or raises `BadInput`."""
+
+    def __init__(
+        self, overrides: list[str], sweep: bool = False, config_dir: Path | None = None
+    ) -> None:
+        self.sweep = sweep
+        self.overrides = [_quote_results(override) for override in overrides]
+        if config_dir:
+            location = _quoted(f"file://{config_dir.absolute()}")
+            self.overrides.append(f"hydra.searchpath=[{location}]")
+        with _hydra() as hydra, _explained():
+            self.configs = [_validate(_compose(hydra, job)) for job in self._jobs()]
+        self.results = Path(self.configs[0].results).expanduser().absolute()
+
+    def as_yaml(self) -> str:
+        return "---\n".join(OmegaConf.to_yaml(c.model_dump(by_alias=True)) for c in self.configs)
+
+    def check_surroundings(self) -> None:
+        """Raise `BadInput` unless the implementations exist and the results can be written."""
+        for target in {impl.target for config in self.configs for impl in config.impl.values()}:
+            if source_sha256(target) is None:
+                module = target.partition(".")[0]
+                raise BadInput(
+                    f"Can't find {target}: no module {module} is installed or in this folder."
+                )
+        try:
+            self.results.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=self.results).close()
+        except OSError as error:
+            cause = "it is a file" if self.results.is_file() else error.strerror
+            raise BadInput(
+                f"Can't write to the results folder {self.results}: {cause}. "
+                "Choose another with results=FOLDER."
+            ) from None
+
+    def launch(self, task: Callable[[Config, list[str]], Result]) -> list[Result]:
+        """Call the task with each job's config and the overrides that define the job."""
+
+        def job(values: DictConfig) -> Result:
+            overrides = HydraConfig.get().overrides.task
+            defining = [each for each in overrides if _key(each) not in ("impl", "results")]
+            return task(_validate(values), defining)
+
+        name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
+        output = _quoted(str(self.results / "hydra" / name))
+        overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *self.overrides]
+        with _hydra() as hydra:
+            if not self.sweep:
+                return [hydra.run("config", job, overrides).return_value]
+            batches = hydra.multirun("config", job, overrides)
+            return [returned.return_value for batch in batches for returned in batch]
+
+    def _jobs(self) -> list[list[str]]:
+        if not self.sweep:
+            return [self.overrides]
+        parsed = OverridesParser.create().parse_overrides(self.overrides)
+        jobs = BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
+        if not jobs:
+            raise BadInput("The sweep has no jobs: one of its ranges is empty.")
+        return jobs
+
+
+@contextmanager
+def _hydra() -> Iterator[Any]:
+    with initialize_config_dir(str(CONF), job_name="lockstep", version_base="1.3"):
+        yield GlobalHydra.instance().hydra
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
+        raise BadInput(messages.explain_hydra(error)) from None
+
+
+def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
+    try:
+        values = hydra.compose_config("config", overrides, RunMode.RUN)
+    except HydraException as error:
+        key = messages.refused_key(error)
+        others = [override for override in overrides if _key(override) != key]
+        if key is None or others == overrides:
+            raise
+        known = _plain(_compose(hydra, others))
+        raise BadInput(messages.explain_unknown_key(key, known)) from None
+    return OmegaConf.masked_copy(values, [key for key in values if key != "hydra"])
+
+
+def _validate(values: DictConfig) -> Config:
+    plain = _plain(values)
+    try:
+        return Config.model_validate(plain)
+    except ValidationError as error:
+        raise BadInput(messages.explain_validation(error, plain)) from None
+
+
+def _plain(values: DictConfig) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(values, resolve=True, throw_on_missing=True))
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def _quote_results(override: str) -> str:
+    """Let a folder be typed as it is. Hydra's grammar would refuse brackets, accents and `~`."""
+    key, _, value = override.partition("=")
+    if key == "results" and not value.startswith(("'", '"')):
+        return f"results={_quoted(value)}"
+    return override
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()

@@ -1,0 +1,47 @@
+"""A data set, ready to train on. Workers receive these, so only NumPy is imported here."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lockstep_spec import Array
+from lockstep_spec.spec import Loss
+
+
+@dataclass(frozen=True)
+class Part:
+    """The training, validation or test rows."""
+
+    rows: Array  # (rows,) positions in the table
+    x: Array  # (rows, inputs)
+    y: Array  # (rows, outputs), as the loss takes them
+    actual: Array  # (rows,) as the table has them
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the network's outputs stand for."""
+
+    name: str
+    classes: list[Any] | None = None  # in order; of two, the second is the positive one
+    offset: float = 0.0  # for regression: value = output * scale + offset
+    scale: float = 1.0
+
+    @property
+    def loss(self) -> Loss:
+        if self.classes is None:
+            return "mse"
+        return "binary_crossentropy" if len(self.classes) == 2 else "crossentropy"
+
+
+@dataclass(frozen=True)
+class Data:
+    train: Part
+    validation: Part
+    test: Part
+    inputs: list[str]  # the name of each column of x
+    target: Target
+    data_sha256: str
+    split_sha256: str

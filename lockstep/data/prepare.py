@@ -1,0 +1,88 @@
+"""Split first, then learn imputation, encoding and scaling from the training rows alone."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
+
+from lockstep.config.schema import Config, Dataset
+from lockstep.data.arrays import Data, Part, Target
+from lockstep.data.sources import Table
+from lockstep.data.split import split_rows
+from lockstep.errors import BadInput, suggestion
+from lockstep_spec import Array
+
+SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
+
+
+def prepare(table: Table, config: Config) -> Data:
+    features, actual = _columns(table.frame, config.dataset)
+    classify = config.dataset.task == "classification"
+    rows = split_rows(config.split, len(actual), actual if classify else None)
+
+    scale = config.preprocess.scale
+    encoder = _encoder(features, scale).fit(features.iloc[rows.train])
+    with warnings.catch_warnings():
+        # A category that no training row has is encoded as all zeros, as intended.
+        warnings.filterwarnings("ignore", "Found unknown categories")
+        x = np.asarray(encoder.transform(features), np.float64)
+
+    name = config.dataset.target
+    if classify:
+        target, y = _classes(name, actual)
+    else:
+        target, y = _values(name, actual, rows.train, scaled=scale != "none")
+
+    train, validation, test = (Part(part, x[part], y[part], actual[part]) for part in rows)
+    inputs = encoder.get_feature_names_out().tolist()
+    return Data(train, validation, test, inputs, target, table.sha256, rows.sha256)
+
+
+def _columns(frame: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Array]:
+    for column in (dataset.target, *dataset.drop):
+        if column not in frame:
+            hint = suggestion(column, list(frame.columns))
+            raise BadInput(f"{dataset.name} has no column {column}. {hint}")
+    features, target = frame.drop(columns=[dataset.target, *dataset.drop]), frame[dataset.target]
+    if features.columns.empty:
+        raise BadInput("dataset.drop leaves no column to learn from.")
+    if target.hasnans:
+        raise BadInput(f"The target {dataset.target} is missing in {target.isna().sum()} rows.")
+    if target.nunique() < 2:
+        raise BadInput(f"The target {dataset.target} is the same in every row.")
+    if dataset.task == "regression" and not pd.api.types.is_numeric_dtype(target):
+        raise BadInput(f"The target {dataset.target} holds text, so it can't be a regression.")
+    return features, target.to_numpy()
+
+
+def _encoder(features: pd.DataFrame, scale: str) -> Pipeline:
+    numbers = features.select_dtypes("number").columns
+    impute = SimpleImputer(strategy="median", keep_empty_features=True)
+    one_hot = make_pipeline(
+        SimpleImputer(strategy="most_frequent", keep_empty_features=True),
+        OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False),
+    )
+    columns = ColumnTransformer(
+        [("numbers", impute, numbers), ("categories", one_hot, features.columns.drop(numbers))],
+        verbose_feature_names_out=False,
+    )
+    return make_pipeline(columns) if scale == "none" else make_pipeline(columns, SCALERS[scale]())
+
+
+def _classes(name: str, actual: Array) -> tuple[Target, Array]:
+    classes = np.unique(actual)
+    one_hot = (actual[:, None] == classes).astype(np.float64)
+    return Target(name, classes.tolist()), one_hot[:, 1:] if len(classes) == 2 else one_hot
+
+
+def _values(name: str, actual: Array, train: Array, scaled: bool) -> tuple[Target, Array]:
+    values = actual.astype(np.float64)[:, None]
+    if not scaled:
+        return Target(name), values
+    scaler = StandardScaler().fit(values[train])
+    target = Target(name, offset=float(scaler.mean_[0]), scale=float(scaler.scale_[0]))
+    return target, scaler.transform(values)

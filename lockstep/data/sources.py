@@ -1,0 +1,70 @@
+"""Where the tables come from: the package, scikit-learn, a folder or a download."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pooch
+import sklearn.datasets
+
+from lockstep.config.schema import AnyDataset, DownloadedDataset, SklearnDataset
+from lockstep.errors import BadInput
+
+
+class Table(NamedTuple):
+    frame: pd.DataFrame
+    sha256: str
+
+
+def load_table(dataset: AnyDataset, downloads: Path) -> Table:
+    if isinstance(dataset, SklearnDataset):
+        frame = getattr(sklearn.datasets, f"load_{dataset.name}")(as_frame=True).frame
+        return Table(frame, _sha256(frame.to_csv(lineterminator="\n").encode()))
+    if isinstance(dataset, DownloadedDataset):
+        path = _find(dataset, downloads) or _download(dataset, downloads)
+    else:
+        path = Path(__file__).parent / dataset.file
+    try:
+        sha256 = _sha256(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"Can't read {path}: {error.strerror}.") from None
+    if sha256 != dataset.sha256:
+        origin = dataset.url if isinstance(dataset, DownloadedDataset) else "a fresh install"
+        raise BadInput(
+            f"{path} is not the published {dataset.name} file: its SHA-256 is {sha256}, not "
+            f"{dataset.sha256}. Saving it from an editor or a spreadsheet is enough to change "
+            f"that. Replace it with the file from {origin}"
+        )
+    return Table(pd.read_csv(path), sha256)
+
+
+def _find(dataset: DownloadedDataset, downloads: Path) -> Path | None:
+    own = os.environ.get("LOCKSTEP_DATA")
+    folders = [Path(own).expanduser(), downloads] if own else [downloads]
+    return next((path for folder in folders if (path := folder / dataset.file).exists()), None)
+
+
+def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return Path(pooch.retrieve(dataset.url, dataset.sha256, dataset.file, downloads))
+    except (OSError, ValueError) as error:
+        raise BadInput(
+            f"Can't download the {dataset.name} data: {_cause(error)}.\n"
+            f"Get {dataset.url}\n"
+            f"and save it as {downloads / dataset.file}, or as {dataset.file} in a folder that "
+            "LOCKSTEP_DATA names."
+        ) from None
+
+
+def _cause(error: BaseException) -> str:
+    """The first failure behind an error, without the wrappers that HTTP libraries add."""
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return str(error).partition(". ")[0]
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

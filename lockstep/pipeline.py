@@ -1,0 +1,128 @@
+"""One job from start to end: train, save, compare, log."""
+
+import time
+from pathlib import Path
+
+from filelock import FileLock
+
+from lockstep.comparison.compare import compare
+from lockstep.comparison.recorded import weight_gaps
+from lockstep.comparison.verdict import Verdict
+from lockstep.errors import LockstepError, WorkerFailed
+from lockstep.report.figure import draw_comparison
+from lockstep.report.outcome import Outcome
+from lockstep.report.terminal import progress_bar
+from lockstep.runs.code import source_sha256
+from lockstep.runs.folder import latest_folders, load_run, save_run
+from lockstep.runs.job import Job
+from lockstep.runs.run import Attempt, Run, versions
+from lockstep.runs.scores import baseline
+from lockstep.tracking.log import log_failure, log_run, log_verdict
+from lockstep.tracking.store import Store, store_errors
+from lockstep.workers.memory import PeakMemory
+from lockstep.workers.pool import Workers
+from lockstep.workers.worker import RemoteTrainer, Worker
+from lockstep_spec import Spec, Trainer
+
+BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
+
+
+class Pipeline:
+    def __init__(self, job: Job, overrides: list[str], results: Path, workers: Workers) -> None:
+        self.job, self.overrides, self.results, self.workers = job, overrides, results, workers
+        self.folder = results / "runs" / job.key
+        self.figure = self.folder / "comparison.png"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # Commands that share a job take turns to save and to compare, so the last sees every run.
+        self.lock = FileLock(self.folder / ".lock")
+
+    @store_errors()
+    def run(self) -> Outcome:
+        targets = {name: impl.target for name, impl in self.job.config.impl.items()}
+        workers = [self._worker(name, target) for name, target in targets.items()]
+        store = Store(self.results)
+        with progress_bar("Starting"):
+            for worker in workers:  # so that no import competes with the timed training
+                worker.wait_until_ready()
+
+        failures: dict[str, str] = {}
+        for worker in workers:
+            attempt = self._attempt(worker)
+            try:
+                self._train(worker, attempt, store)
+            except WorkerFailed as error:
+                failures[worker.name] = str(error)
+                log_failure(store, attempt, str(error))
+
+        trained = [name for name in targets if name not in failures]
+        runs, verdict = [], None
+        if trained:
+            with self.lock:
+                runs = [run for run in self._latest_runs() if run.impl not in failures]
+                try:
+                    verdict = self._conclude(runs, store)
+                except LockstepError as error:
+                    failures["comparison"] = str(error)
+        return Outcome(
+            job=self.job.key,
+            overrides=self.overrides,
+            description=str(self.job),
+            baseline=baseline(self.job.data),
+            measures={run.impl: run.scores | run.cost for run in runs},
+            trained=trained,
+            failures=list(failures.values()),
+            verdict=verdict,
+            figure=self.figure if verdict else None,
+        )
+
+    def _worker(self, name: str, target: str) -> Worker:
+        return self.workers.get(name, target, self.job.config.threads)
+
+    def _attempt(self, worker: Worker) -> Attempt:
+        return Attempt(
+            impl=worker.name,
+            target=worker.target,
+            source_sha256=source_sha256(worker.target),
+            job=self.job.key,
+            settings=self.job.config.settings(),
+            overrides=self.overrides,
+            data_sha256=self.job.data.data_sha256,
+            split_sha256=self.job.data.split_sha256,
+            versions=versions(),
+            started=time.time(),
+        )
+
+    def _train(self, worker: Worker, attempt: Attempt, store: Store) -> None:
+        job = self.job
+        request = (job.spec, job.schedule, job.data, job.config.train.patience)
+        label = " ".join(["Training", worker.name, *self.overrides])
+        with progress_bar(label) as progress, PeakMemory(worker.process.pid) as memory:
+            history, seconds = worker.call("fit", *request, progress=progress)
+        cost = {f"time_{phase}_s": spent for phase, spent in seconds.items()}
+        cost["peak_memory_mb"] = memory.megabytes
+        with self.lock:
+            log_run(store, save_run(self.folder, job, attempt, history, cost))
+
+    def _latest_runs(self) -> list[Run]:
+        """Each implementation's newest run, unless its code has changed since or is gone."""
+        folders = latest_folders(self.folder)
+        names = [name for name in dict.fromkeys([*BUILT_IN, *folders]) if name in folders]
+        runs = [load_run(folders[name]) for name in names]
+        return [
+            run for run in runs if run.attempt.source_sha256 == source_sha256(run.attempt.target)
+        ]
+
+    def _conclude(self, runs: list[Run], store: Store) -> Verdict:
+        def open_trainers(spec: Spec) -> dict[str, Trainer]:
+            return {
+                run.impl: RemoteTrainer(self._worker(run.impl, run.attempt.target), spec)
+                for run in runs
+            }
+
+        histories = {run.impl: run.history for run in runs}
+        with progress_bar("Comparing") as progress:
+            verdict = compare(self.job, histories, open_trainers, progress)
+        gaps = weight_gaps(histories)
+        draw_comparison(self.figure, self.job.config.dataset.name, histories, gaps, verdict)
+        log_verdict(store, runs, verdict, gaps, self.job.plan().steps_per_epoch, self.figure)
+        return verdict

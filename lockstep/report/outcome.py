@@ -1,0 +1,19 @@
+"""What there is to tell about a job. Small enough to keep for every job of a long sweep."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lockstep.comparison.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: str
+    overrides: list[str]
+    description: str
+    baseline: dict[str, float]
+    measures: dict[str, dict[str, float]]  # scores and cost, by implementation
+    trained: list[str]  # the rest of the implementations ran earlier
+    failures: list[str]
+    verdict: Verdict | None  # None if no implementation finished, or comparing them failed
+    figure: Path | None

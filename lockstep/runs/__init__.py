@@ -1,0 +1,1 @@
+"""Finished runs: their identity, their scores and their folders."""

@@ -1,0 +1,37 @@
+"""Loss and accuracy from a network's outputs, by one formula whichever implementation ran."""
+
+import numpy as np
+
+from lockstep_spec import Array, Trainer
+from lockstep_spec.spec import Loss
+
+ROWS_AT_ONCE = 4096
+
+
+def outputs_of(trainer: Trainer, x: Array) -> Array:
+    """The trainer's outputs in float64, asked for in pieces of bounded memory."""
+    pieces = np.split(x, range(ROWS_AT_ONCE, len(x), ROWS_AT_ONCE))
+    return np.concatenate([trainer.outputs(piece) for piece in pieces], dtype=np.float64)
+
+
+def log_probabilities(logits: Array) -> Array:
+    """(rows, classes). A single logit is the second class's, beside 0 for the first."""
+    if logits.shape[1] == 1:
+        logits = np.hstack([np.zeros_like(logits), logits])
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+
+def class_numbers(values: Array) -> Array:
+    """The class that each row of logits, or of targets, stands for."""
+    return (values[:, 0] > 0).astype(int) if values.shape[1] == 1 else values.argmax(axis=1)
+
+
+def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
+    if loss == "mse":
+        return float(np.mean((outputs - y) ** 2))
+    return float(-log_probabilities(outputs)[np.arange(len(y)), class_numbers(y)].mean())
+
+
+def accuracy(logits: Array, y: Array) -> float:
+    return float(np.mean(class_numbers(logits) == class_numbers(y)))

@@ -1,0 +1,20 @@
+"""Seconds spent, by phase."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+PHASES = ("import", "compile", "train", "predict")
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(PHASES, 0.0)
+
+    @contextmanager
+    def __call__(
+        self, phase: str, clock: Callable[[], float] = time.perf_counter
+    ) -> Iterator[None]:
+        start = clock()
+        yield
+        self.seconds[phase] += clock() - start

@@ -1,0 +1,40 @@
+"""What a worker can be asked to do with its implementation."""
+
+import pkgutil
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from lockstep.data.arrays import Data
+from lockstep.training.history import History
+from lockstep.training.loop import Training, warm_up
+from lockstep.training.stopwatch import Stopwatch
+from lockstep_spec import Plan, Schedule, Spec, Trainer
+
+
+class Host:
+    def __init__(self, progress: Callable[[float], None]) -> None:
+        self.progress = progress
+        self.watch = Stopwatch()
+
+    def start(self, target: str) -> None:
+        # Processor time, because the workers all import at once and so wait for each other.
+        with self.watch("import", time.process_time):
+            build: Callable[[Spec], Trainer] = pkgutil.resolve_name(target)
+        # Room for a job's trainer, and for its float64 twin if the comparison needs one.
+        self.trainer_for = lru_cache(maxsize=2)(build)
+
+    def fit(
+        self, spec: Spec, schedule: Schedule, data: Data, patience: int | None
+    ) -> tuple[History, dict[str, float]]:
+        """Train, and give the seconds spent on it. A worker's first job pays for the import."""
+        watch, self.watch = self.watch, Stopwatch()
+        plan = Plan(spec, schedule, data.train.x, data.train.y)
+        with watch("compile"):
+            trainer = self.trainer_for(spec)
+            warm_up(trainer, plan)
+        return Training(trainer, plan, data, patience, watch).run(self.progress), watch.seconds
+
+    def trainer(self, spec: Spec, method: str, *arguments: Any) -> Any:
+        return getattr(self.trainer_for(spec), method)(*arguments)

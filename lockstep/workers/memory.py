@@ -1,0 +1,40 @@
+"""A worker's peak memory during one job.
+
+The system's own figure covers the life of a process, and a warm worker does many jobs. So the
+parent samples it, which also keeps the measuring out of the worker's timings.
+"""
+
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Self
+
+import psutil
+
+SECONDS_BETWEEN_SAMPLES = 0.02
+
+
+class PeakMemory:
+    def __init__(self, pid: int) -> None:
+        self.megabytes = 0.0
+        self._pid = pid
+        self._done = Event()
+        self._sampler = Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._sampler.join()
+
+    def _watch(self) -> None:
+        with suppress(psutil.Error):  # the worker died, which its caller reports
+            process = psutil.Process(self._pid)
+            # A virtual environment's python.exe is a launcher, with the interpreter as its child.
+            family = [process, *process.children()]
+            done = False
+            while not done:
+                done = self._done.wait(SECONDS_BETWEEN_SAMPLES)
+                resident = sum(member.memory_info().rss for member in family)
+                self.megabytes = max(self.megabytes, resident / 2**20)

@@ -1,0 +1,25 @@
+"""The workers of one command, started on demand and kept warm through a sweep."""
+
+from pathlib import Path
+
+from lockstep.workers.worker import Worker
+
+
+class Workers:
+    def __init__(self, logs: Path) -> None:
+        self.logs = logs
+        self.running: dict[str, Worker] = {}
+
+    def get(self, name: str, target: str, threads: int) -> Worker:
+        worker = self.running.get(name)
+        if worker and worker.alive and (worker.target, worker.threads) == (target, threads):
+            return worker
+        if worker:
+            worker.close()
+        self.logs.mkdir(parents=True, exist_ok=True)
+        self.running[name] = Worker(name, target, threads, self.logs / f"{name}.log")
+        return self.running[name]
+
+    def close(self) -> None:
+        while self.running:
+            self.running.popitem()[1].close()
