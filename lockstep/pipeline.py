@@ -45,24 +45,26 @@ class Pipeline:
             for worker in workers:  # so that no import competes with the timed training
                 worker.wait_until_ready()
 
-        failures: dict[str, str] = {}
+        errors: list[LockstepError] = []
+        trained = []
         for worker in workers:
             attempt = self._attempt(worker)
             try:
                 self._train(worker, attempt, store)
+                trained.append(worker.name)
             except WorkerFailed as error:
-                failures[worker.name] = str(error)
+                errors.append(error)
                 log_failure(store, attempt, str(error))
 
-        trained = [name for name in targets if name not in failures]
+        failed = targets.keys() - trained
         runs, verdict = [], None
         if trained:
             with self.lock:
-                runs = [run for run in self._latest_runs() if run.impl not in failures]
+                runs = [run for run in self._latest_runs() if run.impl not in failed]
                 try:
                     verdict = self._conclude(runs, store)
                 except LockstepError as error:
-                    failures["comparison"] = str(error)
+                    errors.append(error)
         return Outcome(
             job=self.job.key,
             overrides=self.overrides,
@@ -70,7 +72,7 @@ class Pipeline:
             baseline=baseline(self.job.data),
             measures={run.impl: run.scores | run.cost for run in runs},
             trained=trained,
-            failures=list(failures.values()),
+            errors=errors,
             verdict=verdict,
             figure=self.figure if verdict else None,
         )

@@ -1,3 +1,3 @@
 name: mlp
-hidden: [32]
+hidden: [64]
 activation: relu

@@ -9,13 +9,14 @@ from lockstep.config.launch import Command
 from lockstep.config.schema import Config
 from lockstep.data.prepare import prepare
 from lockstep.data.sources import load_table
+from lockstep.errors import LockstepError
 from lockstep.report.outcome import Outcome
 from lockstep.report.terminal import print_outcome, progress_bar, shortened
 from lockstep.runs.job import Job
 from lockstep.workers.pool import Workers
 
 
-def run_jobs(command: Command, workers: Workers) -> list[Outcome]:
+def run_jobs(command: Command, workers: Workers) -> list[Outcome | LockstepError]:
     def job_for(config: Config) -> Job:
         return Job(config, prepare(load_table(config.dataset, command.results / "data"), config))
 
@@ -35,8 +36,9 @@ def run_jobs(command: Command, workers: Workers) -> list[Outcome]:
     return command.launch(run)
 
 
-def report(outcomes: list[Outcome], results: Path) -> int:
+def report(endings: list[Outcome | LockstepError], results: Path) -> int:
     """Print each job's last outcome, which covers the earlier ones. Return the exit status."""
+    outcomes = [ending for ending in endings if isinstance(ending, Outcome)]
     last = {outcome.job: outcome for outcome in outcomes if outcome.measures}
     for job, outcome in last.items():
         print_outcome(outcome, {name for o in outcomes if o.job == job for name in o.trained})
@@ -46,8 +48,9 @@ def report(outcomes: list[Outcome], results: Path) -> int:
         option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
         print(f"See it in MLflow: {program()} ui{option}", flush=True)
 
-    failures = [failure for outcome in outcomes for failure in outcome.failures]
-    for failure in dict.fromkeys(failures):
-        print(f"error: {failure}", file=sys.stderr)
+    errors = [ending for ending in endings if isinstance(ending, LockstepError)]
+    errors += [error for outcome in outcomes for error in outcome.errors]
+    for message in dict.fromkeys(map(str, errors)):
+        print(f"error: {message}", file=sys.stderr)
     verdicts = [outcome.verdict for outcome in last.values() if outcome.verdict]
-    return int(bool(failures) or any(verdict.failed for verdict in verdicts))
+    return max([int(any(verdict.failed for verdict in verdicts)), *(e.status for e in errors)])

@@ -27,7 +27,7 @@ from yaml import YAMLError
 
 from lockstep.config import messages
 from lockstep.config.schema import Config
-from lockstep.errors import BadInput
+from lockstep.errors import BadInput, LockstepError
 from lockstep.runs.code import source_sha256
 
 Result = TypeVar("Result")
@@ -72,22 +72,31 @@ class Command:
                 "Choose another with results=FOLDER."
             ) from None
 
-    def launch(self, task: Callable[[Config, list[str]], Result]) -> list[Result]:
-        """Call the task with each job's config and the overrides that define the job."""
+    def launch(self, task: Callable[[Config, list[str]], Result]) -> list[Result | LockstepError]:
+        """Call the task with each job's config and the overrides that define the job.
 
-        def job(values: DictConfig) -> Result:
+        A job's error takes the place of its result, so that it neither stops nor hides the others.
+        """
+
+        def job(values: DictConfig) -> Result | LockstepError:
             overrides = HydraConfig.get().overrides.task
             defining = [each for each in overrides if _key(each) not in ("impl", "results")]
-            return task(_validate(values), defining)
+            try:
+                return task(_validate(values), defining)
+            except LockstepError as error:
+                return error
+            except OSError as error:  # such as a full disk
+                return LockstepError(str(error))
 
         name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
         output = _quoted(str(self.results / "hydra" / name))
         overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *self.overrides]
         with _hydra() as hydra:
-            if not self.sweep:
-                return [hydra.run("config", job, overrides).return_value]
-            batches = hydra.multirun("config", job, overrides)
-            return [returned.return_value for batch in batches for returned in batch]
+            if self.sweep:
+                batches = hydra.multirun("config", job, overrides)
+            else:
+                batches = [[hydra.run("config", job, overrides)]]
+        return [returned.return_value for batch in batches for returned in batch]
 
     def _jobs(self) -> list[list[str]]:
         if not self.sweep:

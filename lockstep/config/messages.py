@@ -23,7 +23,7 @@ def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     elif nested := [known for known in flatten(values) if known.endswith(f".{key}")]:
         hint = f"Did you mean {' or '.join(nested)}?"
     else:
-        hint = suggestion(section, list(values))
+        hint = suggestion(key, list(flatten(values) if rest else values))
     return f"There is no key {key}. {hint}"
 
 

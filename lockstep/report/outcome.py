@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lockstep.comparison.verdict import Verdict
+from lockstep.errors import LockstepError
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,6 @@ class Outcome:
     baseline: dict[str, float]
     measures: dict[str, dict[str, float]]  # scores and cost, by implementation
     trained: list[str]  # the rest of the implementations ran earlier
-    failures: list[str]
+    errors: list[LockstepError]
     verdict: Verdict | None  # None if no implementation finished, or comparing them failed
     figure: Path | None

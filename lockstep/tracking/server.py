@@ -2,16 +2,23 @@
 
 import os
 import socket
+import warnings
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import uvicorn
-from mlflow.server import constants
 
 from lockstep.errors import BadInput
 from lockstep.tracking.store import Store
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
+
+# On a first visit MLflow opens its chat assistant over the scores, unless the browser holds this.
+ASSISTANT_SEEN = (
+    b"<script>localStorage.setItem('mlflow.assistant.fab.autoOpenedOnFirstLoad_v1','true')</script>"
+)
 
 
 def listen(port: int | None) -> socket.socket:
@@ -27,13 +34,24 @@ def listen(port: int | None) -> socket.socket:
 
 def serve(store: Store, listener: socket.socket) -> None:
     """Until interrupted. `mlflow server` would start the same application in more processes."""
+    config = uvicorn.Config(
+        _application(store),
+        log_level="error",
+        timeout_graceful_shutdown=2,
+        lifespan="off",  # the start-up hook only tidies up after the assistant, and calls on Docker
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _application(store: Store) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about MLflow's own use of its libraries
+        from mlflow.server import app, constants
+        from mlflow.server.fastapi_app import create_fastapi_app
+
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = store.uri
     os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = store.uri
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = store.artifacts.as_uri()
-    config = uvicorn.Config(
-        "mlflow.server.fastapi_app:app",
-        log_level="error",
-        timeout_graceful_shutdown=2,
-        lifespan="off",  # the start-up hook only serves MLflow's assistant, and calls on Docker
-    )
-    uvicorn.Server(config).run([listener])
+    index = Path(str(app.static_folder), "index.html").read_bytes()
+    page = index.replace(b"<head>", b"<head>" + ASSISTANT_SEEN, 1)
+    app.view_functions["serve"] = lambda: page
+    return create_fastapi_app(app)

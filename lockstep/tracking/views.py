@@ -13,15 +13,8 @@ from mlflow.entities import Run
 
 from lockstep.tracking.store import Store
 
-COLUMNS = (
-    "test_accuracy",
-    "test_rmse",
-    "test_r2",
-    "max_weight_gap",
-    "time_train_s",
-    "time_compile_s",
-    "time_import_s",
-)
+# Not the weight gap: a narrow column cuts off its exponent, and 2.7e-16 would read as 2.7.
+COLUMNS = ("test_accuracy", "test_rmse", "time_train_s", "time_compile_s", "time_import_s")
 CURVES = ("train_loss", "val_loss", "log10_weight_gap", "train_accuracy", "val_accuracy")
 
 
@@ -45,11 +38,17 @@ def latest_pages(store: Store) -> dict[str, str]:
 
 def _table(run: Run) -> dict[str, Any]:
     metrics = [f"metrics.`{name}`" for name in COLUMNS if name in run.data.metrics]
-    return {"selectedColumns": ["tags.`verdict`", *metrics]}
+    columns = ["tags.`verdict`", *metrics]
+    return {
+        "selectedColumns": columns,
+        "columnOrder": columns,
+        "columnWidths": dict.fromkeys(metrics, 125),
+    }
 
 
 def _charts(run: Run) -> dict[str, Any]:
     section = {"uuid": "curves", "name": "Curves, by epoch", "display": True, "isReordered": True}
+    layout = {"columns": 2, "cardHeight": 420}
     charts = [
         {"uuid": name, "type": "LINE", "metricKey": name, "metricSectionId": "curves"}
         | {"xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear"}
@@ -59,7 +58,7 @@ def _charts(run: Run) -> dict[str, Any]:
     ]
     return {
         "compareRunCharts": charts,
-        "compareRunSections": [section],
+        "compareRunSections": [section | layout],
         "isAccordionReordered": True,
     }
 
