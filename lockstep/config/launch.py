@@ -20,7 +20,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import Container, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from yaml import YAMLError
@@ -43,12 +43,16 @@ class Command:
         self, overrides: list[str], sweep: bool = False, config_dir: Path | None = None
     ) -> None:
         self.sweep = sweep
-        self.overrides = [_quote_results(override) for override in overrides]
+        # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
+        # which would take the key for a config group if --config-dir had a folder of that name.
+        self.overrides = [each for each in overrides if _key(each) != "results"]
+        folders = [each.partition("=")[2] for each in overrides if _key(each) == "results"]
+        self._folder = {"results": _unquoted(folders[-1])} if folders else {}
         if config_dir:
             location = _quoted(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
         with _hydra() as hydra, _explained():
-            self.configs = [_validate(_compose(hydra, job)) for job in self._jobs()]
+            self.configs = [self._validate(_compose(hydra, job)) for job in self._jobs()]
         self.results = Path(self.configs[0].results).expanduser().absolute()
 
     def as_yaml(self) -> str:
@@ -80,9 +84,9 @@ class Command:
 
         def job(values: DictConfig) -> Result | LockstepError:
             overrides = HydraConfig.get().overrides.task
-            defining = [each for each in overrides if _key(each) not in ("impl", "results")]
+            defining = [each for each in overrides if _key(each) != "impl"]
             try:
-                return task(_validate(values), defining)
+                return task(self._validate(values), defining)
             except LockstepError as error:
                 return error
             except OSError as error:  # such as a full disk
@@ -97,6 +101,13 @@ class Command:
             else:
                 batches = [[hydra.run("config", job, overrides)]]
         return [returned.return_value for batch in batches for returned in batch]
+
+    def _validate(self, values: DictConfig) -> Config:
+        plain = _plain(OmegaConf.merge(values, self._folder))
+        try:
+            return Config.model_validate(plain)
+        except ValidationError as error:
+            raise BadInput(messages.explain_validation(error, plain)) from None
 
     def _jobs(self) -> list[list[str]]:
         if not self.sweep:
@@ -135,15 +146,7 @@ def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
     return OmegaConf.masked_copy(values, [key for key in values if key != "hydra"])
 
 
-def _validate(values: DictConfig) -> Config:
-    plain = _plain(values)
-    try:
-        return Config.model_validate(plain)
-    except ValidationError as error:
-        raise BadInput(messages.explain_validation(error, plain)) from None
-
-
-def _plain(values: DictConfig) -> dict[str, Any]:
+def _plain(values: Container) -> dict[str, Any]:
     return cast(dict[str, Any], OmegaConf.to_container(values, resolve=True, throw_on_missing=True))
 
 
@@ -151,13 +154,9 @@ def _key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def _quote_results(override: str) -> str:
-    """Let a folder be typed as it is. Hydra's grammar would refuse brackets, accents and `~`."""
-    key, _, value = override.partition("=")
-    if key == "results" and not value.startswith(("'", '"')):
-        return f"results={_quoted(value)}"
-    return override
+def _unquoted(text: str) -> str:
+    return text[1:-1] if text[:1] in "'\"" and text.endswith(text[:1]) else text
 
 
 def _quoted(text: str) -> str:
-    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+    return QuotedString(text, Quote.single).with_quotes()

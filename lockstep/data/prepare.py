@@ -7,7 +7,13 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 
 from lockstep.config.schema import Config, Dataset
 from lockstep.data.arrays import Data, Part, Target
@@ -70,7 +76,10 @@ def _encoder(features: pd.DataFrame, scale: str) -> Pipeline:
         [("numbers", impute, numbers), ("categories", one_hot, features.columns.drop(numbers))],
         verbose_feature_names_out=False,
     )
-    return make_pipeline(columns) if scale == "none" else make_pipeline(columns, SCALERS[scale]())
+    # The last bit of a column's mean depends on the layout in memory, which pandas doesn't fix.
+    row_major = FunctionTransformer(np.ascontiguousarray, feature_names_out="one-to-one")
+    scalers = [] if scale == "none" else [SCALERS[scale]()]
+    return make_pipeline(columns, row_major, *scalers)
 
 
 def _classes(name: str, actual: Array) -> tuple[Target, Array]:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,15 @@ def latest_folders(job_folder: Path) -> dict[str, Path]:
 
 
 def load_run(folder: Path) -> Run:
+    try:
+        return _read(folder)
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile) as error:
+        raise BadInput(
+            f"Can't read the run in {folder}: {error}. Delete that folder, or train it again."
+        ) from None
+
+
+def _read(folder: Path) -> Run:
     facts = json.loads((folder / "run.json").read_text(encoding="utf-8"))
     if facts["format"] > FORMAT:
         raise BadInput(f"{folder} was written by a newer Lockstep. Upgrade to read it.")
