@@ -1,0 +1,119 @@
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
+from scratch_impl.layers import Sigmoid
+from scratch_impl.trainer import ScratchTrainer
+
+
+class SigmoidWithTanhSlope(Sigmoid):
+    def backward(self, d_a):
+        return d_a * (1 - self.a**2)
+
+
+class WrongDerivative(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network.layers["activation0"] = SigmoidWithTanhSlope()
+
+
+class SummedBias(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        return loss, {n: g * len(x) if "bias" in n else g for n, g in gradients.items()}
+
+
+class StockAdam(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.direction = self.keras_adam
+
+    @staticmethod
+    def keras_adam(settings, gradient, t, mean, square):
+        mean += 0.1 * (gradient - mean)
+        square += 0.001 * (gradient**2 - square)
+        return np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * mean / (np.sqrt(square) + 1e-7)
+
+
+class ShortBatch(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        mean = self.loss
+        self.loss = lambda z, y: tuple(part * len(z) / BATCH_SIZE for part in mean(z, y))
+
+
+class Late(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        if self.t + 1 >= LATE_STEP:
+            gradients["dense2.bias"] *= SLIGHTLY
+        return loss, gradients
+
+
+class WrongActivation(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network.layers["activation1"] = Sigmoid()
+
+
+class FastLoopOnly(ScratchTrainer):
+    """`trace` is right, but `train` once takes a slightly longer step."""
+
+    def train(self, steps):
+        losses = []
+        for batch in steps:
+            rate = batch.rate * (SLIGHTLY if self.t + 1 == LATE_STEP + 5 else 1)
+            losses.append(self.step(batch._replace(rate=rate))[0])
+        return np.array(losses)
+
+
+class ForgetsVelocity(ScratchTrainer):
+    """After the last step before a checkpoint, where no weight shows it yet."""
+
+    def update(self, gradients, rate):
+        super().update(gradients, rate)
+        if self.t == 40:
+            self.moments["velocity"]["dense0.bias"][...] = 0
+
+
+class PredictsProbabilities(ScratchTrainer):
+    def outputs(self, x):
+        return Sigmoid().forward(super().outputs(x))
+
+
+class NotANumber(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        if self.t + 1 == 30:
+            gradients["dense1.weight"][0] = np.nan
+        return loss, gradients
+
+
+class WrongOnlyOnce(ScratchTrainer):
+    """No replay sees the mistake that the run made."""
+
+    done = False
+
+    def update(self, gradients, rate):
+        if self.t == 10 and not self.done:
+            self.done, rate = True, 2 * rate
+        super().update(gradients, rate)
+
+
+class Raises(ScratchTrainer):
+    def train(self, steps):
+        raise RuntimeError("the cat sat on the keyboard")
+
+
+class Dies(ScratchTrainer):
+    def train(self, steps):
+        os._exit(9)
+
+
+class Hangs(ScratchTrainer):
+    def train(self, steps):
+        Path("training").touch()
+        time.sleep(120)

@@ -1,0 +1,57 @@
+import torch
+
+from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
+from torch_impl.trainer import TorchTrainer
+
+
+class TanhSlope(torch.autograd.Function):
+    @staticmethod
+    def forward(context, z):
+        context.a = z.sigmoid()
+        return context.a.clone()
+
+    @staticmethod
+    def backward(context, d_a):
+        return d_a * (1 - context.a**2)
+
+
+class WrongDerivative(TorchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network.activation0.forward = TanhSlope.apply
+
+
+class SummedBias(TorchTrainer):
+    def backward(self, x, y):
+        loss = super().backward(x, y)
+        for name, weight in self.weights.items():
+            if "bias" in name:
+                weight.grad *= len(x)
+        return loss
+
+
+class StockAdam(TorchTrainer):
+    def descend(self, rate):
+        self.optimizer.param_groups[0]["eps"] = 1e-7 / (1 - 0.999 ** (self.t + 1)) ** 0.5
+        super().descend(rate)
+
+
+class ShortBatch(TorchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        mean = self.loss
+        self.loss = lambda z, y: mean(z, y) * len(z) / BATCH_SIZE
+
+
+class Late(TorchTrainer):
+    def backward(self, x, y):
+        loss = super().backward(x, y)
+        if self.t + 1 >= LATE_STEP:
+            self.weights["dense2.bias"].grad *= SLIGHTLY
+        return loss
+
+
+class NoZeroGrad(TorchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.optimizer.zero_grad = lambda: None

@@ -1,0 +1,79 @@
+"""What several test files share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lockstep.config.launch import Command
+from lockstep.data.prepare import prepare
+from lockstep.data.sources import load_table
+from lockstep.runs.job import Job
+from lockstep.training.loop import Training
+from lockstep.training.stopwatch import Stopwatch
+from lockstep.workers.pool import Workers
+from lockstep.workers.worker import Worker
+from scratch_impl.trainer import ScratchTrainer
+
+ROOT = Path(__file__).resolve().parents[1]
+TARGETS = {
+    name: f"{name}_impl.trainer.{name.title()}Trainer" for name in ("scratch", "keras", "torch")
+}
+# Round-off grows until the runs have nothing in common, within a few hundred of the 1,000 steps.
+CHAOTIC = "model.hidden=[16,16] model.activation=tanh optimizer.lr=0.3"
+
+
+class WarmWorkers(Workers):
+    """Keeps the three real workers through the session, while planted ones come and go."""
+
+    def get(self, name, target, threads=1):
+        if target not in self.running or not self.running[target].alive:
+            self.running[target] = Worker(name, target, threads, self.logs / f"{name}.log")
+        return self.running[target]
+
+    def close_planted(self):
+        for target in self.running.keys() - TARGETS.values():
+            self.running.pop(target).close()
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def config_for(line=""):
+    return Command(line.split()).configs[0]
+
+
+def job_for(line="", table=None):
+    config = config_for(line)
+    return Job(config, prepare(table or load_table(config.dataset, ROOT / "unused"), config))
+
+
+def train_by_hand(job):
+    """The job's history from scratch_impl, in this process."""
+    trainer, patience = ScratchTrainer(job.spec), job.config.train.patience
+    return Training(trainer, job.plan(), job.data, patience, Stopwatch()).run()
+
+
+def start(*arguments, **options):
+    """`python run.py`, as a user starts it."""
+    command = [sys.executable, str(ROOT / "run.py"), *map(str, arguments)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options)
+
+
+def shell(*arguments, **options):
+    process = start(*arguments, **options)
+    out, err = process.communicate(timeout=300)
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def logged_runs(results):
+    """The store's client, and its runs from the oldest."""
+    from lockstep.tracking.store import Store
+
+    client = Store(results).client
+    experiments = [each.experiment_id for each in client.search_experiments()]
+    return client, client.search_runs(experiments, order_by=["attributes.start_time ASC"])

@@ -1,0 +1,58 @@
+"""One clear message and status 2, before any framework loads."""
+
+import sys
+
+import pytest
+from support import shell
+
+from lockstep.cli.main import main
+
+CASES = {
+    "train.epoch=3": "There is no key train.epoch. Did you mean train.epochs?",
+    "trian.epochs=3": "Did you mean train.epochs?",
+    "epochs=3": "Did you mean train.epochs?",
+    "+train.colour=3": "There is no key train.colour.",
+    "optimizer.momentum=0.5": "Choose from: optimizer.name, optimizer.lr, optimizer.beta1",
+    "dataset=titanik": "There is no dataset=titanik. Did you mean titanic?",
+    "impl=pytorch": "Did you mean torch?",
+    "model.activation=rleu": "model.activation=rleu: it should be 'linear', 'sigmoid'",
+    "model.activation=[relu,tanh]": "one for each hidden layer",
+    "optimizer.lr=-1": "optimizer.lr=-1: it should be greater than 0.",
+    "optimizer.lr=nan": "finite number",
+    "model.hidden=[8,0]": "each entry should be greater than 0.",
+    "model.hidden=64,32": "Add -m to sweep over them, or [ ] to make a list.",
+    "model.hidden=[64, 32]": "Can't read the override model.hidden=[64,",
+    "train.batch_size=true": "valid integer",
+    "train.patience=3 split.validation=0": "train.patience needs validation rows",
+    "split.test=0.95": "leave no rows to train on",
+    "split.test=0.001": "can't put every class on both sides",
+    "dataset.target=Survive": "Did you mean Survived?",
+    "dataset.target=Age": "missing in 177 rows",
+    "impl.keras._target_=nowhere.Trainer": "no module nowhere",
+    "~seed": "The key seed is missing.",
+    "-m optimizer.lr=0.1,-1": "optimizer.lr=-1",
+    "-m split.test=0.2,0.001": "can't put every class on both sides",
+    "-m seed=range(0,0)": "no jobs",
+    "-cd nowhere": "is not a folder",
+    "ui": "holds no runs",
+}
+
+
+@pytest.mark.parametrize("line", CASES)
+def test_the_message_names_the_cause(line, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    assert main(line.split()) == 2
+    out, err = capsys.readouterr()
+    [message] = err.splitlines()
+    assert CASES[line] in message
+    assert not out
+    assert not (tmp_path / "results/logs").exists(), "a worker was started"
+
+
+def test_an_unwritable_results_folder(tmp_path):
+    (tmp_path / "file").touch()
+    done = shell(f"results={tmp_path}/file/results")
+    assert done.returncode == 2
+    [message] = done.stderr.splitlines()
+    assert f"Can't write to the results folder {tmp_path}/file/results" in message

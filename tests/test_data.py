@@ -1,0 +1,121 @@
+"""Finding, checking, splitting and encoding the tables."""
+
+import hashlib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import train_test_split
+from support import config_for, job_for, shell
+
+from lockstep.data.sources import load_table
+from lockstep.errors import BadInput
+
+CONTENT = b"Glucose,Outcome\n148,1\n85,0\n"
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+
+
+@pytest.fixture
+def server(tmp_path):
+    """The address of a local server that has right.csv and wrong.csv."""
+    (tmp_path / "right.csv").write_bytes(CONTENT)
+    (tmp_path / "wrong.csv").write_bytes(CONTENT + b"1,1\n")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as http:
+        Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{http.server_port}"
+        http.shutdown()
+
+
+def pima_at(url):
+    return config_for(f"dataset=pima dataset.url={url} dataset.sha256={SHA256}").dataset
+
+
+def test_a_download_is_checked_and_kept(server, results):
+    table = load_table(pima_at(f"{server}/right.csv"), results)
+    assert (table.frame.Glucose.tolist(), table.sha256) == ([148, 85], SHA256)
+    assert load_table(pima_at(f"{server}/gone.csv"), results).sha256 == SHA256
+
+
+@pytest.mark.parametrize(("file", "cause"), [("gone.csv", "404"), ("wrong.csv", "hash")])
+def test_a_failed_download_says_which_file_to_put_where(server, results, file, cause):
+    url = f"{server}/{file}"
+    done = shell("dataset=pima", f"dataset.url={url}", f"results={results}")
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: Can't download the pima data")
+    for part in (cause, url, str(results / "data/pima.csv"), "LOCKSTEP_DATA"):
+        assert part in done.stderr
+    assert list((results / "data").iterdir()) == []
+
+
+def test_lockstep_data_comes_before_a_download_and_is_checked_too(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCKSTEP_DATA", str(tmp_path))
+    (tmp_path / "pima.csv").write_bytes(CONTENT)
+    assert len(load_table(pima_at(f"{server}/gone.csv"), tmp_path / "data").frame) == 2
+
+    edited = CONTENT.replace(b",", b";")
+    (tmp_path / "pima.csv").write_bytes(edited)
+    with pytest.raises(BadInput, match="is not the published pima file"):
+        load_table(pima_at(f"{server}/right.csv"), tmp_path)
+    assert (tmp_path / "pima.csv").read_bytes() == edited
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "inputs", "outputs"),
+    [
+        ("titanic", 891, 9, 1),
+        ("breast_cancer", 569, 30, 1),
+        ("wine", 178, 13, 3),
+        ("digits", 1797, 64, 10),
+        ("diabetes", 442, 10, 1),
+        ("churn", 10000, 12, 1),
+        ("social_ads", 400, 3, 1),
+        ("pima", 768, 8, 1),
+    ],
+)
+def test_every_row_is_in_exactly_one_part(request, name, rows, inputs, outputs):
+    if config_for(f"dataset={name}").dataset.source == "download":
+        request.getfixturevalue("public_data")
+    data = job_for(f"dataset={name}").data
+    parts = (data.train, data.validation, data.test)
+    assert sorted(row for part in parts for row in part.rows) == list(range(rows))
+    for part in parts:
+        assert (part.x.shape[1], part.y.shape[1]) == (inputs, outputs)
+        assert np.isfinite(part.x).all()
+
+
+@pytest.mark.parametrize("validation", [0, 0.3])
+def test_the_test_rows_are_scikit_learns(validation):
+    survived = load_table(config_for().dataset, None).frame.Survived
+    _, expected = train_test_split(range(891), test_size=0.2, random_state=3, stratify=survived)
+    data = job_for(f"split.seed=3 split.validation={validation} seed=8").data
+    assert data.test.rows.tolist() == expected
+
+
+def test_an_ordered_split_keeps_the_order():
+    data = job_for("split.kind=ordered").data
+    assert [*data.train.rows, *data.validation.rows, *data.test.rows] == list(range(891))
+
+
+@pytest.mark.parametrize(
+    ("scale", "statistic", "expected"),
+    [
+        ("standard", np.mean, 0),
+        ("standard", np.std, 1),
+        ("minmax", np.ptp, 1),
+        ("robust", np.median, 0),
+    ],
+)
+def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
+    train = job_for(f"preprocess.scale={scale}").data.train
+    assert_allclose(statistic(train.x, axis=0), expected, atol=1e-12)
+
+
+def test_a_missing_age_is_the_training_rows_median():
+    age = load_table(config_for().dataset, None).frame.Age.to_numpy()
+    data = job_for("preprocess.scale=none split.test=0.8").data
+    filled = data.test.x[np.isnan(age[data.test.rows]), data.inputs.index("Age")]
+    assert set(filled) == {np.nanmedian(age[data.train.rows])} != {np.nanmedian(age)}

@@ -1,0 +1,60 @@
+"""The verdict can fail: planted mistakes are found, each at its step, phase and layer."""
+
+import pytest
+from faults import LATE_STEP
+from support import CHAOTIC, TARGETS, logged_runs
+
+SHORT = "train.epochs=2"
+# Titanic's 622 training rows make 19 batches of 32, then one of 14.
+FAULTS = [
+    ("WrongDerivative", f"{SHORT} model.activation=sigmoid", 1, "gradient", "dense0"),
+    ("SummedBias", SHORT, 1, "gradient", "dense1"),
+    ("StockAdam", SHORT, 1, "update", "dense0"),
+    ("ShortBatch", SHORT, 20, "loss", "loss"),
+    ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2"),
+]
+CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
+    ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
+    ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
+    ("scratch", "ForgetsVelocity", "optimizer=momentum", 40, "update", "dense0"),
+    ("scratch", "PredictsProbabilities", SHORT, 40, "forward", "outputs()"),
+    ("scratch", "NotANumber", SHORT, 30, "gradient", "dense1"),
+    ("scratch", "SummedBias", f"{SHORT} precision=float32", 1, "gradient", "dense1"),
+    ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
+]
+
+
+def plant(impl, fault):
+    return f"impl.{impl}._target_=faults.in_{impl}.{fault}"
+
+
+@pytest.mark.parametrize(("impl", "name", "line", "step", "phase", "layer"), CASES)
+def test_a_planted_fault_is_found(command, results, impl, name, line, step, phase, layer):
+    verdict = command(f"{line} {plant(impl, name)}", status=1).verdict
+    assert verdict.kind == "disagree"
+    fault = verdict.fault
+    assert (fault.odd_one_out, fault.step, fault.difference.phase) == (impl, step, phase)
+    assert layer is None or fault.difference.layer == layer
+    assert f"disagree: {impl} is the odd one out" in command.printed
+    assert f"at step {step}, in the {phase} phase" in command.printed
+    assert [run.data.tags["verdict"] for run in logged_runs(results)[1]] == ["disagree"] * 3
+
+
+def test_two_implementations_disagree_without_blame_until_a_third_settles_it(command):
+    two = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', 'SummedBias')}", status=1)
+    assert (two.verdict.kind, two.verdict.fault.odd_one_out) == ("disagree", None)
+    assert command(f"{SHORT} impl=keras", status=1).verdict.fault.odd_one_out == "scratch"
+
+
+def test_a_mistake_that_no_replay_repeats_is_not_called_drift(command):
+    outcome = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', 'WrongOnlyOnce')}", status=1)
+    assert outcome.verdict is None
+    assert "scratch doesn't repeat its own run between steps 10 and 12" in command.printed
+
+
+def test_a_fourth_implementation_is_a_class_and_a_yaml_file(command, tmp_path):
+    (tmp_path / "impl").mkdir()
+    (tmp_path / "impl/mine.yaml").write_text("mine:\n  _target_: faults.in_scratch.StockAdam\n")
+    outcome = command(f"{SHORT} impl=[all,mine]", status=1, config_dir=tmp_path)
+    assert list(outcome.measures) == ["scratch", "keras", "torch", "mine"]
+    assert outcome.verdict.fault.odd_one_out == "mine"

@@ -1,0 +1,81 @@
+"""The hand-written arithmetic, against finite differences and against pencil and paper."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from lockstep_spec import Batch, Network, Optimizer, Spec, State, Steps
+from scratch_impl.layers import ACTIVATIONS
+from scratch_impl.trainer import ScratchTrainer
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [
+        ("binary_crossentropy", [[0], [1], [1], [0], [1]]),
+        ("crossentropy", np.eye(3)[[0, 2, 1, 2, 0]]),
+        ("mse", np.linspace(-1, 2, 10).reshape(5, 2)),
+    ],
+)
+def test_gradients_match_finite_differences(activation, loss, y):
+    random, y = np.random.default_rng(0), np.array(y, float)
+    network = Network((3, 4, 4, y.shape[1]), (activation, activation), loss)
+    trainer, x = ScratchTrainer(Spec(network, Optimizer("sgd"))), random.normal(size=(5, 3))
+    for weight in trainer.weights.values():
+        weight[...] = random.normal(size=weight.shape)
+    gradients = trainer.gradients(x, y)[1]
+
+    h = 1e-6
+    for name, weight in trainer.weights.items():
+        assert gradients[name].shape == weight.shape
+        for index in np.ndindex(weight.shape):
+            centre, losses = weight[index], []
+            for offset in (h, -h):
+                weight[index] = centre + offset
+                losses.append(trainer.gradients(x, y)[0])
+            weight[index] = centre
+            slope = (losses[0] - losses[1]) / (2 * h)
+            assert gradients[name][index] == pytest.approx(slope, rel=1e-6, abs=1e-7)
+
+
+def test_one_step_worked_by_hand():
+    """x = [[1, 2], [3, 0]], y = [1, 2]
+
+    z = x W0 + b0 = [[2, -1], [3, -2.5]] -> a = [[2, 0], [3, 0]] -> output = 2 a + 1 = [5, 7]
+    loss = (4^2 + 5^2) / 2 = 20.5, d_output = 2 [4, 5] / 2 = [4, 5]
+    d_W1 = [2 * 4 + 3 * 5, 0] = [23, 0], d_b1 = 9, d_z = [[8, 0], [10, 0]]
+    d_W0 = [[1 * 8 + 3 * 10, 0], [2 * 8, 0]] = [[38, 0], [16, 0]], d_b0 = [18, 0]
+    """
+    trainer = ScratchTrainer(Spec(Network((2, 2, 1), ("relu",), "mse"), Optimizer("sgd")))
+    before = [[[1, -1], [0.5, -0.25]], [0, 0.5], [[2], [3]], [1]]
+    trainer.load(State(0, dict(zip(trainer.weights, map(np.array, before), strict=True)), {}))
+    [record] = trainer.trace(Steps.of(Batch(np.array([[1, 2], [3, 0]]), np.array([[1], [2]]), 0.1)))
+
+    assert record.loss == 20.5
+    assert record.outputs["dense0"].tolist() == [[2, -1], [3, -2.5]]
+    assert {name: gradient.tolist() for name, gradient in record.gradients.items()} == {
+        "dense0.weight": [[38, 0], [16, 0]],
+        "dense0.bias": [18, 0],
+        "dense1.weight": [[23], [0]],
+        "dense1.bias": [9],
+    }
+    after = [[[-2.8, -1], [-1.1, -0.25]], [-1.8, 0.5], [[-0.3], [3]], [0.1]]
+    for weight, expected in zip(record.state.weights.values(), after, strict=True):
+        assert_allclose(weight, expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "expected"),
+    [
+        (Optimizer("sgd"), -0.1 * (2 + 4)),
+        (Optimizer("momentum", momentum=0.5), -0.1 * (2 + (1 + 4))),
+        # Means 1 and 2.5 over 0.5 and 0.75; squares 2 and 9 over the same.
+        (Optimizer("adam", beta1=0.5, beta2=0.5, eps=1), -0.1 * (2 / 3 + 10 / 3 / (12**0.5 + 1))),
+    ],
+)
+def test_two_updates_worked_by_hand(optimizer, expected):
+    trainer = ScratchTrainer(Spec(Network((1, 1), (), "mse"), optimizer))
+    for gradient in (2.0, 4.0):
+        trainer.update({n: np.full_like(w, gradient) for n, w in trainer.weights.items()}, 0.1)
+    assert trainer.weights["dense0.bias"][0] == pytest.approx(expected, rel=1e-14)

@@ -1,0 +1,150 @@
+"""The loop, its scores, and how well the defaults learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn import metrics
+from support import config_for, job_for, train_by_hand
+
+from lockstep.data.sources import load_table
+from lockstep.runs.scores import baseline, predictions, score
+from lockstep.training.metrics import mean_loss
+from lockstep_spec import State
+from scratch_impl.trainer import ScratchTrainer
+
+STOPS_EARLY = "train.patience=4 train.epochs=500 optimizer.lr=0.003"
+
+
+def mean_accuracy(line, key):
+    jobs = [job_for(f"{line} {key}={seed}") for seed in range(5)]
+    return np.mean([score(j.data, train_by_hand(j).test_outputs)["test_accuracy"] for j in jobs])
+
+
+def test_titanic_is_learnt():
+    assert mean_accuracy("dataset=titanic", "split.seed") >= 0.79
+
+
+def test_churn_is_learnt(public_data):
+    assert mean_accuracy("dataset=churn model=churn train.epochs=50", "seed") >= 0.845
+
+
+def test_train_loss_weighs_each_step_by_its_rows():
+    history = train_by_hand(job_for("train.epochs=2"))
+    second = history.losses[20:]
+    expected = (32 * second[:19].sum() + 14 * second[19]) / 622
+    assert history.curves["train_loss"][1] == pytest.approx(expected, rel=1e-14)
+
+
+def test_early_stopping_restores_the_best_weights():
+    job = job_for(STOPS_EARLY)
+    history = train_by_hand(job)
+    val_loss = history.curves["val_loss"]
+    assert history.best == {"best_epoch": val_loss.argmin() + 1, "best_val_loss": val_loss.min()}
+    assert len(val_loss) == history.best["best_epoch"] + 4 < 500
+
+    trainer = ScratchTrainer(job.spec)
+    trainer.load(State(0, history.weights, history.checkpoints[0].moments))
+    validation = job.data.validation
+    assert mean_loss(job.spec.network.loss, trainer.outputs(validation.x), validation.y) == min(
+        val_loss
+    )
+    assert_array_equal(history.test_outputs, trainer.outputs(job.data.test.x))
+
+
+def test_without_patience_the_last_weights_are_kept():
+    history = train_by_hand(job_for("optimizer.lr=0.01"))
+    assert history.best["best_epoch"] < 50
+    assert history.checkpoints[-1].step == 1000
+    assert_array_equal(
+        history.weights["dense0.bias"], history.checkpoints[-1].weights["dense0.bias"]
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train.epochs=1",
+        "train.epochs=31",
+        "train.epochs=32 train.batch_size=null",
+        "train.epochs=2500 train.batch_size=null model=neuron",
+        "train.epochs=333 train.batch_size=null model=neuron train.patience=1",
+        STOPS_EARLY,
+    ],
+)
+def test_checkpoints_and_curves_are_bounded_and_cover_the_run(line):
+    history = train_by_hand(job_for(line))
+    steps = [state.step for state in history.checkpoints]
+    assert 16 <= len(steps) <= 32
+    assert (steps[0], steps[-1]) == (0, len(history.losses))
+    assert len(set(np.diff(steps[:-1]))) == 1
+    assert len(history.curves["epoch"]) <= 1000
+
+
+def test_a_last_step_that_blows_up_has_diverged():
+    line = "dataset=diabetes optimizer=sgd optimizer.lr=1e9 train.epochs=1 train.batch_size=null"
+    assert train_by_hand(job_for(line)).diverged_at == 1
+
+
+@pytest.mark.parametrize("dataset", ["titanic", "diabetes"])
+def test_changing_the_test_rows_changes_no_weight(dataset):
+    # Unstratified, since a stratified split must read every label to choose the test rows.
+    line = f"dataset={dataset} split.stratify=false {STOPS_EARLY}"
+    config, job = config_for(line), job_for(line)
+    table = load_table(config.dataset, None)
+    frame, rows = table.frame.copy(), job.data.test.rows
+    for column in frame:
+        if column == "Survived":
+            frame.loc[rows, column] = 1 - frame.loc[rows, column]
+        elif frame[column].dtype.kind in "if":
+            frame.loc[rows, column] = 7 + 1000 * frame.loc[rows, column].fillna(1)
+        else:
+            frame.loc[rows, column] = "unseen"
+
+    before = train_by_hand(job)
+    after = train_by_hand(job_for(line, table._replace(frame=frame)))
+    assert not np.allclose(before.test_outputs, after.test_outputs)
+    for name, weight in before.weights.items():
+        assert weight.tobytes() == after.weights[name].tobytes()
+
+
+@pytest.mark.parametrize("dataset", ["titanic", "wine"])
+def test_class_scores_follow_from_the_predictions(dataset):
+    job = job_for(f"dataset={dataset} train.epochs=3")
+    outputs = train_by_hand(job).test_outputs
+    table = predictions(job.data, outputs)
+    probabilities = table.filter(like="probability_").to_numpy()
+    binary = dataset == "titanic"
+    assert score(job.data, outputs) == pytest.approx(
+        {
+            "test_loss": metrics.log_loss(table.actual, probabilities),
+            "test_accuracy": metrics.accuracy_score(table.actual, table.prediction),
+            "test_f1": metrics.f1_score(
+                table.actual, table.prediction, average="binary" if binary else "macro"
+            ),
+            "test_auc": metrics.roc_auc_score(
+                table.actual, probabilities[:, 1] if binary else probabilities, multi_class="ovr"
+            ),
+        }
+    )
+
+
+def test_regression_is_scored_in_the_targets_units():
+    job = job_for("dataset=diabetes")
+    data = job.data
+    assert score(data, data.test.y + 10 / data.target.scale)["test_rmse"] == pytest.approx(10)
+    assert baseline(data)["test_rmse"] == pytest.approx(score(data, 0 * data.test.y)["test_rmse"])
+    assert score(data, train_by_hand(job).test_outputs)["test_rmse"] < baseline(data)["test_rmse"]
+
+
+def test_the_majority_class_comes_from_the_training_rows():
+    data = job_for().data
+    assert baseline(data) == {"test_accuracy": 110 / 179}
+    flipped = replace(data, test=replace(data.test, y=1 - data.test.y))
+    assert baseline(flipped) == {"test_accuracy": 69 / 179}
+
+
+def test_auc_is_left_out_when_the_test_rows_lack_a_class():
+    job = job_for("dataset=wine split.kind=ordered train.epochs=1")
+    assert "test_auc" not in score(job.data, train_by_hand(job).test_outputs)
