@@ -49,6 +49,11 @@ class Optimizer:
     beta2: float = 0.999
     eps: float = 1e-8
 
+    def __post_init__(self) -> None:
+        # A momentum of 0 is plain descent, for which neither framework keeps a velocity.
+        if self.name == "momentum" and self.momentum == 0:
+            object.__setattr__(self, "name", "sgd")
+
     @property
     def moments(self) -> tuple[str, ...]:
         """The names of the running values that the rule keeps for each weight."""

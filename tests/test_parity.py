@@ -18,6 +18,7 @@ ADAM = Optimizer("adam", beta1=0.7, beta2=0.99, eps=0.1)
 
 CASES = {  # activation, loss, optimizer, a factor on the inputs, a factor on the weights
     "momentum at a changing rate": ("tanh", "mse", MOMENTUM, 1, 1),
+    "a momentum of 0": ("tanh", "mse", Optimizer("momentum", momentum=0.0), 1, 1),
     "Adam's eps": ("sigmoid", "crossentropy", ADAM, 1, 1),
     "ReLU at exactly 0": ("relu", "mse", SGD, 0, 1),
     "logits of exactly 0": ("tanh", "binary_crossentropy", SGD, 1, 0),
