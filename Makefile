@@ -24,10 +24,9 @@ lint: $(READY)
 check: test lint
 
 reference: $(READY)  ## Make the README's picture again.
-	rm -rf results/scratchpad
-	$(BIN)/python run.py results=results/scratchpad
-	cp results/scratchpad/runs/*/comparison.png results/reference/titanic.png
-	rm -rf results/scratchpad
+	rm -rf build/reference
+	$(BIN)/python run.py results=build/reference
+	cp build/reference/runs/*/comparison.png results/reference/titanic.png
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lockstep needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

@@ -28,7 +28,10 @@ BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this o
 
 
 class Pipeline:
-    def __init__(self, job: Job, overrides: list[str], results: Path, workers: Workers) -> None:
+    def __init__(
+        self, job: Job, overrides: list[str], results: Path, workers: Workers, position: str
+    ) -> None:
+        self.position = position  # in a sweep, for the progress bar
         self.job, self.overrides, self.results, self.workers = job, overrides, results, workers
         self.folder = results / "runs" / job.key
         self.figure = self.folder / "comparison.png"
@@ -40,8 +43,9 @@ class Pipeline:
     def run(self) -> Outcome:
         targets = {name: impl.target for name, impl in self.job.config.impl.items()}
         workers = [self._worker(name, target) for name, target in targets.items()]
-        store = Store(self.results)
-        with progress_bar("Starting"):
+        with progress_bar(f"Starting{self.position}"):
+            store = Store(self.results)
+            store.experiment(self.job.config.dataset.name)  # a bad store shows before training
             for worker in workers:  # so that no import competes with the timed training
                 worker.wait_until_ready()
 
@@ -97,7 +101,7 @@ class Pipeline:
     def _train(self, worker: Worker, attempt: Attempt, store: Store) -> None:
         job = self.job
         request = (job.spec, job.schedule, job.data, job.config.train.patience)
-        label = " ".join(["Training", worker.name, *self.overrides])
+        label = f"Training {worker.name}{self.position}"
         with progress_bar(label) as progress, PeakMemory(worker.process.pid) as memory:
             history, seconds = worker.call("fit", *request, progress=progress)
         cost = {f"time_{phase}_s": spent for phase, spent in seconds.items()}
@@ -122,7 +126,7 @@ class Pipeline:
             }
 
         histories = {run.impl: run.history for run in runs}
-        with progress_bar("Comparing") as progress:
+        with progress_bar(f"Comparing{self.position}") as progress:
             verdict = compare(self.job, histories, open_trainers, progress)
         gaps = weight_gaps(histories)
         draw_comparison(self.figure, self.job.config.dataset.name, histories, gaps, verdict)

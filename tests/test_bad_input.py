@@ -18,6 +18,7 @@ CASES = {
     "model.activation=rleu": "model.activation=rleu: it should be 'linear', 'sigmoid'",
     "model.activation=[relu,tanh]": "one for each hidden layer",
     "optimizer.lr=-1": "optimizer.lr=-1: it should be greater than 0.",
+    "optimizer.beta2=0": "greater than or equal to 0.5",
     "optimizer.lr=nan": "finite number",
     "model.hidden=[8,0]": "each entry should be greater than 0.",
     "model.hidden=64,32": "Add -m to sweep over them, or [ ] to make a list.",

@@ -1,8 +1,10 @@
 """The verdict can fail: planted mistakes are found, each at its step, phase and layer."""
 
+import re
+
 import pytest
 from faults import LATE_STEP
-from support import CHAOTIC, TARGETS, logged_runs
+from support import CHAOTIC, ROOT, TARGETS, logged_runs
 
 SHORT = "train.epochs=2"
 # Titanic's 622 training rows make 19 batches of 32, then one of 14.
@@ -15,6 +17,7 @@ FAULTS = [
 ]
 CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
+    ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "dense1"),
     ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
     ("scratch", "ForgetsVelocity", "optimizer=momentum", 40, "update", "dense0"),
     ("scratch", "PredictsProbabilities", SHORT, 40, "forward", "outputs()"),
@@ -52,9 +55,14 @@ def test_a_mistake_that_no_replay_repeats_is_not_called_drift(command):
     assert "scratch doesn't repeat its own run between steps 10 and 12" in command.printed
 
 
-def test_a_fourth_implementation_is_a_class_and_a_yaml_file(command, tmp_path):
+def test_the_fourth_implementation_in_the_docs(command, results, tmp_path, monkeypatch):
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    (tmp_path / "mine.py").write_text(blocks["python"])
     (tmp_path / "impl").mkdir()
-    (tmp_path / "impl/mine.yaml").write_text("mine:\n  _target_: faults.in_scratch.StockAdam\n")
-    outcome = command(f"{SHORT} impl=[all,mine]", status=1, config_dir=tmp_path)
+    (tmp_path / "impl/mine.yaml").write_text(blocks["yaml"])
+    results.mkdir()  # beside impl/, where Hydra could mistake it for a config group
+    monkeypatch.syspath_prepend(tmp_path)
+    outcome = command("impl=[all,mine]", status=1, config_dir=tmp_path)
     assert list(outcome.measures) == ["scratch", "keras", "torch", "mine"]
-    assert outcome.verdict.fault.odd_one_out == "mine"
+    assert blocks["console"].splitlines()[-1] in command.printed

@@ -33,7 +33,7 @@ def hostile_config(seed):
         settings["optimizer.momentum"] = pick([0, 0.5, 0.9, 0.99])
     if optimizer == "adam":
         settings["optimizer.beta1"] = pick([0, 0.9, 0.9])
-        settings["optimizer.beta2"] = pick([0, 0.9, 0.999, 0.999, 0.999999])
+        settings["optimizer.beta2"] = pick([0.5, 0.9, 0.999, 0.999, 0.999999])
         settings["optimizer.eps"] = pick([1e-12, 1e-8, 1e-8, 1e-3])
     return " ".join(f"{k}={v}".replace(" ", "").replace("'", "") for k, v in settings.items())
 

@@ -58,6 +58,13 @@ def test_round_off_on_churn_is_no_alarm(command, public_data, line):
     assert command(f"dataset=churn {line}").verdict.kind in ("agree", "drift")
 
 
+def test_an_underflow_ahead_of_relu_is_no_alarm(command):
+    """NumPy's sigmoid gives 1e-310 where the frameworks' give 0, and ReLU's slope flips."""
+    network = "model.hidden=[1,40,40] model.activation=[sigmoid,relu,relu] seed=126"
+    data = "dataset=wine preprocess.scale=none train.batch_size=123 train.epochs=3"
+    assert command(f"{network} {data}").verdict.kind == "drift"
+
+
 @pytest.mark.parametrize(("rate", "step"), [(5, 3), (1e308, 2)], ids=["millionfold", "not finite"])
 def test_divergence_is_reported_with_its_step(command, results, rate, step):
     outcome = command(f"dataset=diabetes optimizer=sgd optimizer.lr={rate}", status=1)

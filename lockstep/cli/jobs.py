@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from itertools import count
 from pathlib import Path
 
 from lockstep.cli.program import program
@@ -17,18 +18,21 @@ from lockstep.workers.pool import Workers
 
 
 def run_jobs(command: Command, workers: Workers) -> list[Outcome | LockstepError]:
+    numbers = count(1)
+
     def job_for(config: Config) -> Job:
         return Job(config, prepare(load_table(config.dataset, command.results / "data"), config))
 
     def run(config: Config, overrides: list[str]) -> Outcome:
-        with progress_bar("Loading"):
+        position = f" ({next(numbers)} of {len(command.configs)})" if command.sweep else ""
+        with progress_bar(f"Loading{position}"):
             job = job_for(config)
             for name, impl in config.impl.items():
                 workers.get(name, impl.target, config.threads)
             # MLflow and matplotlib are imported while the workers import their frameworks.
             from lockstep.pipeline import Pipeline
 
-        return Pipeline(job, overrides, command.results, workers).run()
+        return Pipeline(job, overrides, command.results, workers, position).run()
 
     if command.sweep:  # a missing file or an impossible split must not wait until its job's turn
         for config in {repr((c.dataset, c.split)): c for c in command.configs}.values():

@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
 
     with store_errors():
         store = Store(results)
-        pages = latest_pages(store) or {"No runs yet": "/"}
+        pages = latest_pages(store) or {"MLflow": "/"}
     if store.is_server:
         _print(pages, store.uri.rstrip("/"))
         return 0

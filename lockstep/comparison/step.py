@@ -27,11 +27,12 @@ class Step(NamedTuple):
         trainer.load(self.before)
         return trainer.trace(Steps.of(self.batch))[0]
 
-    def nudged(self, seed: int, sign: int) -> "Step":
+    def nudged(self, seed: int, sign: int, least: float) -> "Step":
         random = np.random.default_rng(seed)
 
         def nudge(values: Array) -> Array:
-            return values * (1 + sign * tolerance.NUDGE * random.choice([-1, 1], values.shape))
+            distance = tolerance.NUDGE * np.abs(values) + least
+            return values + sign * distance * random.choice([-1, 1], values.shape)
 
         weights = {name: nudge(weight) for name, weight in self.before.weights.items()}
         batch = Batch(nudge(self.batch.x), nudge(self.batch.y), self.batch.rate)
@@ -56,7 +57,9 @@ def _check_gradients(
         return quantities if any(phase != "forward" for phase, _ in quantities) else []
 
     if beyond():
-        changes = [_sensitivity(step, trainer) for trainer in (author, second)]
+        # A relative nudge leaves 0 at 0. That is only in doubt where some output has underflowed.
+        least = tolerance.UNDERFLOW if _underflows(record) or _underflows(again) else 0.0
+        changes = [_sensitivity(step, trainer, least) for trainer in (author, second)]
         for quantity in allowed:
             change = largest(each.get(quantity, 0) for each in changes)
             allowed[quantity] += tolerance.NUDGE_FACTOR * change
@@ -89,14 +92,19 @@ def _allowances(record: Record, quantities: list[Quantity]) -> dict[Quantity, fl
     }
 
 
-def _sensitivity(step: Step, trainer: Trainer) -> dict[Quantity, float]:
+def _underflows(record: Record) -> bool:
+    sizes = map(np.abs, record.outputs.values())
+    return any(np.any((size > 0) & (size < tolerance.UNDERFLOW)) for size in sizes)
+
+
+def _sensitivity(step: Step, trainer: Trainer, least: float) -> dict[Quantity, float]:
     """How far each quantity moves when the step's inputs move by a little more than round-off.
 
     At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer.
     """
     plain = step.taken_by(trainer)
     changes = [
-        _gaps(step, plain, step.nudged(pair, sign).taken_by(trainer))
+        _gaps(step, plain, step.nudged(pair, sign, least).taken_by(trainer))
         for pair in range(tolerance.NUDGE_PAIRS)
         for sign in (1, -1)
     ]

@@ -85,7 +85,8 @@ class Adam(Section):
     name: Literal["adam"]
     lr: Positive
     beta1: Fraction
-    beta2: Fraction
+    # Below a half, Keras' average, v += (g^2 - v)(1 - beta2), loses digits to cancellation.
+    beta2: Annotated[float, Field(ge=0.5, lt=1)]
     eps: Positive
 
 

@@ -26,7 +26,7 @@ def draw_comparison(
     # When the second implementation is measured against the first, the reverse adds nothing.
     gaps = {name: found for name, found in list(gaps.items())[1:] if found.by_step}
     count = 1 + validated + bool(gaps)
-    figure = Figure(figsize=(max(4.2 * count, 6), 3.9), dpi=120, layout="constrained")
+    figure = Figure(figsize=(max(4.2 * count, 6), 4.1), dpi=120, layout="constrained")
     figure.suptitle(f"{dataset}: {verdict.kind}", fontweight="bold")
     panels = iter(figure.subplots(1, count, squeeze=False)[0])
 
@@ -39,8 +39,11 @@ def draw_comparison(
     if gaps:
         _draw_gaps(next(panels), gaps, next(iter(histories.values())), verdict)
 
+    lines = {line.get_label(): line for axes in figure.axes for line in axes.lines}
+    figure.legend(
+        handles=lines.values(), loc="outside lower center", ncols=6, frameon=False, handlelength=3
+    )
     for axes in figure.axes:
-        axes.legend(frameon=False, handlelength=3)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.2)

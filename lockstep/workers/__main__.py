@@ -13,7 +13,7 @@ from lockstep.workers.host import Host
 
 
 def serve(log: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C comes here too
     requests, replies = _take_over_streams(log)
 
     def reply(kind: str, value: Any) -> None:

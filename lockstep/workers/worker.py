@@ -33,7 +33,11 @@ class Worker:
         # -P: the worker finds modules where its parent does, and not first in the current folder.
         command = [sys.executable, "-P", "-u", "-m", "lockstep.workers", str(log)]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # Ctrl-C goes to the parent alone, which then ends its workers
         )
         self._requests = cast(IO[bytes], self.process.stdin)
         self._replies = cast(IO[bytes], self.process.stdout)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
-from scratch_impl.layers import Sigmoid
+from scratch_impl.layers import ReLU, Sigmoid
 from scratch_impl.trainer import ScratchTrainer
 
 
@@ -57,6 +57,19 @@ class WrongActivation(ScratchTrainer):
     def __init__(self, spec):
         super().__init__(spec)
         self.network.layers["activation1"] = Sigmoid()
+
+
+class ReLUOpenAtZero(ReLU):
+    def backward(self, d_a):
+        return d_a * (self.z >= 0)
+
+
+class SlopeAtZero(ScratchTrainer):
+    """Shows behind a dead layer, while the biases are still exactly 0."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network.layers["activation1"] = ReLUOpenAtZero()
 
 
 class FastLoopOnly(ScratchTrainer):
