@@ -15,9 +15,16 @@ def terminate_as_interrupt() -> AbstractContextManager[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and SIGTERM until a short piece of work is whole."""
+    """Hold back Ctrl-C and SIGTERM until a short piece of work is whole. A second one gets
+    through, in case the work is stuck."""
     received: list[int] = []
-    with _handled_by(lambda number, _: received.append(number)):
+
+    def hold(number: int, _: FrameType | None) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with _handled_by(hold):
         yield
     if received:
         raise KeyboardInterrupt

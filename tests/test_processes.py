@@ -110,6 +110,7 @@ def test_an_interruption_while_logging_waits_until_the_run_is_whole(command, res
     log_batch = MlflowClient.log_batch
 
     def interrupted(*arguments, **options):
+        monkeypatch.undo()
         signal.raise_signal(signal.SIGINT)
         return log_batch(*arguments, **options)
 
@@ -118,6 +119,16 @@ def test_an_interruption_while_logging_waits_until_the_run_is_whole(command, res
         command("impl=scratch train.epochs=1")
     [run] = logged_runs(results)[1]
     assert (run.info.status, "test_accuracy" in run.data.metrics) == ("FINISHED", True)
+
+
+def test_a_command_killed_while_creating_the_store_does_not_break_the_next(command, results):
+    process, database = start("impl=scratch", f"results={results}"), results / "mlflow.db"
+    wait_for(lambda: database.exists() and database.stat().st_size > 100_000, seconds=100)
+    process.kill()
+    process.communicate()
+    command("impl=scratch train.epochs=1")
+    assert logged_runs(results)[1][-1].info.status == "FINISHED"
+    assert not list(results.glob("*.creating"))
 
 
 def test_commands_started_together_share_a_new_store_and_a_verdict(results):

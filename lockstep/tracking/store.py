@@ -14,11 +14,14 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from lockstep.errors import LockstepError
+from lockstep.interrupts import uninterrupted
+
+DATABASE = "mlflow.db"
 
 
 def tracking_uri(results: Path) -> str:
     # Unquoted, a ? or a %20 in the folder's name would open some other database.
-    default = f"sqlite:///{quote((results / 'mlflow.db').as_posix(), safe='/:')}"
+    default = f"sqlite:///{quote((results / DATABASE).as_posix(), safe='/:')}"
     return os.environ.get("MLFLOW_TRACKING_URI") or default
 
 
@@ -29,7 +32,7 @@ class Store:
         self.artifacts = results / "artifacts"
         # Two commands that met a new store together would both create its tables.
         self._lock = FileLock(results / "mlflow.lock")
-        with self._lock:
+        with self._lock, uninterrupted(), _created_whole(results / DATABASE):
             self.client = MlflowClient(self.uri)
 
     def experiment(self, name: str) -> str:
@@ -58,6 +61,19 @@ class Store:
             order_by=["attributes.start_time DESC"],
         )
         return found[0] if found else None
+
+
+@contextmanager
+def _created_whole(database: Path) -> Iterator[None]:
+    """MLflow can never open a database whose creation was cut short, so that one is begun again.
+    It holds no run: nothing is logged while the mark stands."""
+    mark = database.with_suffix(".creating")
+    if mark.exists():
+        database.unlink(missing_ok=True)
+    if not database.exists():
+        mark.touch()
+    yield
+    mark.unlink(missing_ok=True)
 
 
 @contextmanager
