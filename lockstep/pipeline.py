@@ -17,7 +17,7 @@ from lockstep.runs.folder import latest_folders, load_run, save_run
 from lockstep.runs.job import Job
 from lockstep.runs.run import Attempt, Run, versions
 from lockstep.runs.scores import baseline
-from lockstep.tracking.log import log_failure, log_run, log_verdict
+from lockstep.tracking.log import log_error, log_failure, log_run, log_verdict
 from lockstep.tracking.store import Store, store_errors
 from lockstep.workers.memory import PeakMemory
 from lockstep.workers.pool import Workers
@@ -68,13 +68,14 @@ class Pipeline:
                 try:
                     verdict = self._conclude(runs, store)
                 except LockstepError as error:
-                    errors.append(error)
+                    errors.append(self._unfinished(error, runs, trained, store))
         return Outcome(
             job=self.job.key,
             overrides=self.overrides,
             description=str(self.job),
             baseline=baseline(self.job.data),
             measures={run.impl: run.scores | run.cost for run in runs},
+            trainers={run.impl: run.attempt.target for run in runs},
             trained=trained,
             errors=errors,
             verdict=verdict,
@@ -117,6 +118,19 @@ class Pipeline:
         return [
             run for run in runs if run.attempt.source_sha256 == source_sha256(run.attempt.target)
         ]
+
+    def _unfinished(
+        self, error: LockstepError, runs: list[Run], trained: list[str], store: Store
+    ) -> LockstepError:
+        """Note on the new runs why they have no verdict, and tell how to leave out earlier ones."""
+        lines = [str(error)]
+        for run in runs:
+            if run.impl in trained:
+                log_error(store, run, str(error))
+            else:
+                pattern = self.folder / f"{run.impl}.*"
+                lines.append(f"{run.impl} ran earlier. Train it again, or delete {pattern}")
+        return LockstepError("\n".join(lines))
 
     def _conclude(self, runs: list[Run], store: Store) -> Verdict:
         def open_trainers(spec: Spec) -> dict[str, Trainer]:

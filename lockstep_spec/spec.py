@@ -9,6 +9,7 @@ Loss = Literal["binary_crossentropy", "crossentropy", "mse"]
 OptimizerName = Literal["sgd", "momentum", "adam"]
 Precision = Literal["float64", "float32"]
 
+# Moments are compared too, so they follow one convention: that of scratch_impl/optimizers.py.
 MOMENTS: dict[OptimizerName, tuple[str, ...]] = {
     "sgd": (),
     "momentum": ("velocity",),

@@ -29,13 +29,14 @@ class WarmWorkers(Workers):
     """Keeps the three real workers through the session, while planted ones come and go."""
 
     def get(self, name, target, threads=1):
-        if target not in self.running or not self.running[target].alive:
-            self.running[target] = Worker(name, target, threads, self.logs / f"{name}.log")
-        return self.running[target]
+        key = (name, target)
+        if key not in self.running or not self.running[key].alive:
+            self.running[key] = Worker(name, target, threads, self.logs / f"{name}.log")
+        return self.running[key]
 
     def close_planted(self):
-        for target in self.running.keys() - TARGETS.values():
-            self.running.pop(target).close()
+        for key in self.running.keys() - TARGETS.items():
+            self.running.pop(key).close()
 
 
 def unavailable(reason):

@@ -57,3 +57,9 @@ def test_an_unwritable_results_folder(tmp_path):
     assert done.returncode == 2
     [message] = done.stderr.splitlines()
     assert f"Can't write to the results folder {tmp_path}/file/results" in message
+
+
+@pytest.mark.parametrize("line", ["--cfg seed=7", "seed=7 --cfg job"])
+def test_cfg_shows_the_config(line, capsys):
+    assert main(line.split()) == 0
+    assert "\nseed: 7\n" in capsys.readouterr().out

@@ -19,6 +19,8 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
     ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "dense1"),
     ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
+    ("scratch", "RateInFloat32", "optimizer.lr=0.00002", 1, "update", "dense0"),
+    ("scratch", "PredictsProbabilities", f"{SHORT} split.test=0", 52, "forward", "outputs()"),
     ("scratch", "ForgetsVelocity", "optimizer=momentum", 40, "update", "dense0"),
     ("scratch", "PredictsProbabilities", SHORT, 40, "forward", "outputs()"),
     ("scratch", "NotANumber", SHORT, 30, "gradient", "dense1"),
@@ -49,10 +51,19 @@ def test_two_implementations_disagree_without_blame_until_a_third_settles_it(com
     assert command(f"{SHORT} impl=keras", status=1).verdict.fault.odd_one_out == "scratch"
 
 
-def test_a_mistake_that_no_replay_repeats_is_not_called_drift(command):
-    outcome = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', 'WrongOnlyOnce')}", status=1)
+@pytest.mark.parametrize("fault", ["WrongOnlyOnce", "BlowsUpOnlyOnce"])
+def test_a_mistake_that_no_replay_repeats_is_not_put_down_to_round_off(command, results, fault):
+    outcome = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', fault)}", status=1)
     assert outcome.verdict is None
-    assert "scratch doesn't repeat its own run between steps 10 and 12" in command.printed
+    message = "scratch doesn't repeat its own run"
+    assert message in command.printed
+    assert [message in run.data.tags["error"] for run in logged_runs(results)[1]] == [True, True]
+
+
+def test_a_later_job_of_a_sweep_does_not_hide_a_disagreement(command):
+    classes = f"faults.in_scratch.SummedBias,{TARGETS['scratch']}"
+    command(f"-m {SHORT} impl=scratch +impl.mine._target_={classes}", status=1)
+    assert re.findall(r"^(\w*agree):", command.printed, re.MULTILINE) == ["disagree", "agree"]
 
 
 def test_the_fourth_implementation_in_the_docs(command, results, tmp_path, monkeypatch):

@@ -52,6 +52,9 @@ def test_no_implementation_imports_another(package, libraries):
     ("target", "message"),
     [
         ("Raises", "RuntimeError: the cat sat on the keyboard"),
+        ("FlatOutputs", "outputs() should give the shape (2, 1) here, not (2,)"),
+        ("NoTrace", "trace() should give a list with a Record for each step"),
+        ("UncopiedState", "state() should give copies"),
         ("Dies", "its process exited with status 9"),
         ("Misspelt", "has no attribute 'Misspelt'"),
     ],

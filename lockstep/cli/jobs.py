@@ -41,11 +41,16 @@ def run_jobs(command: Command, workers: Workers) -> list[Outcome | LockstepError
 
 
 def report(endings: list[Outcome | LockstepError], results: Path) -> int:
-    """Print each job's last outcome, which covers the earlier ones. Return the exit status."""
+    """Print the outcomes that no later one covers. Return the exit status."""
     outcomes = [ending for ending in endings if isinstance(ending, Outcome)]
-    last = {outcome.job: outcome for outcome in outcomes if outcome.measures}
-    for job, outcome in last.items():
-        print_outcome(outcome, {name for o in outcomes if o.job == job for name in o.trained})
+    last: list[Outcome] = []
+    for outcome in outcomes:
+        if outcome.measures:
+            last = [*(earlier for earlier in last if not outcome.covers(earlier)), outcome]
+    for outcome in last:
+        print_outcome(
+            outcome, {name for o in outcomes if o.job == outcome.job for name in o.trained}
+        )
         print()
     if last:
         folder = str(shortened(results))
@@ -56,5 +61,5 @@ def report(endings: list[Outcome | LockstepError], results: Path) -> int:
     errors += [error for outcome in outcomes for error in outcome.errors]
     for message in dict.fromkeys(map(str, errors)):
         print(f"error: {message}", file=sys.stderr)
-    verdicts = [outcome.verdict for outcome in last.values() if outcome.verdict]
+    verdicts = [outcome.verdict for outcome in last if outcome.verdict]
     return max([int(any(verdict.failed for verdict in verdicts)), *(e.status for e in errors)])

@@ -39,6 +39,8 @@ def main(arguments: list[str]) -> int:
 
     from lockstep.config.launch import Command
 
+    if options.cfg and "job" in options.overrides:  # Hydra's own flag is written `--cfg job`
+        options.overrides.remove("job")
     command = Command(options.overrides, options.multirun, options.config_dir)
     if options.cfg:
         print(command.as_yaml(), end="")
@@ -63,9 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="Hydra overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b")
-    parser.add_argument(
-        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="show the config and stop"
-    )
+    parser.add_argument("-c", "--cfg", action="store_true", help="show the config and stop")
     parser.add_argument(
         "-cd", "--config-dir", type=Path, metavar="FOLDER", help="your own config files"
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep.comparison.replay import Stretch, replay, retrace
 from lockstep.comparison.step import Step, check_step
-from lockstep.comparison.tolerance import gap, gaps, losses_match, values_match
+from lockstep.comparison.tolerance import INTERVAL, gap, gaps, losses_match, values_match
 from lockstep.comparison.verdict import PHASES, Difference, Fault
 from lockstep.training.metrics import outputs_of
 from lockstep_spec import Array, Plan, Record, State, Trainer
@@ -26,7 +26,7 @@ class Audit:
     def interval(self, start: State, stop: int) -> Fault | None:
         """The earliest fault. An interval that they all run alike needs no closer look."""
         first, *others = (replay(each, self.plan, start, stop) for each in self.trainers.values())
-        if all(first.matches(other) for other in others):
+        if all(first.matches(other, INTERVAL) for other in others):
             return None
         faults = []
         for name in self.trainers:

@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
+
 from lockstep.comparison.audit import Audit
 from lockstep.comparison.recorded import all_match, largest_weight_gap
 from lockstep.comparison.replay import Stretch, replay
+from lockstep.comparison.tolerance import RUN
 from lockstep.comparison.verdict import Fault, Verdict, listed
 from lockstep.errors import LockstepError
 from lockstep.runs.job import Job
@@ -41,11 +44,18 @@ def compare(
 
     if fault := _find_fault(job, histories, open_trainers, progress):
         return Verdict("disagree", f"{fault} {_divergence(histories)}".strip(), fault)
-    if endings != {None}:
-        advice = "No step before that was wrong. Try a lower optimizer.lr."
-        return Verdict("diverged", f"{_divergence(histories)} {advice}")
     for name, trainer in open_trainers(job.spec).items():
-        _require_repeatable(name, trainer, job.plan(), histories[name])
+        if not _repeats(trainer, job.plan(), histories[name]):
+            raise LockstepError(
+                f"There is no verdict: {name} doesn't repeat its own run. Either its steps depend "
+                "on more than the state that it loads, or its code, its libraries or the machine "
+                "have changed since."
+            )
+    if endings != {None}:
+        causes = "Replayed in float64, no step before that is wrong. The rate may be too high"
+        if job.spec.precision == "float32":
+            causes += ", or a formula may overflow in float32"
+        return Verdict("diverged", f"{_divergence(histories)} {causes}.")
     return Verdict(
         "drift",
         f"the runs of {names} part, with weights up to {gap:.1e} apart, but replayed in float64 "
@@ -76,17 +86,17 @@ def _find_fault(
     return audit.predictions(leader.checkpoints[-1].astype("float64"), rows.x)
 
 
-def _require_repeatable(name: str, trainer: Trainer, plan: Plan, history: History) -> None:
+def _repeats(trainer: Trainer, plan: Plan, history: History) -> bool:
     """A faultless replay says nothing about a run unless it is that run again."""
     for start, end in pairwise(history.checkpoints):
         recorded = Stretch(history.losses[start.step : end.step], end)
         if not recorded.matches(replay(trainer, plan, start, end.step)):
-            raise LockstepError(
-                f"There is no verdict: {name} doesn't repeat its own run between steps "
-                f"{start.step:,} and {end.step:,}. Either its steps depend on more than the state "
-                "that it loads, or it ran on another machine or with other libraries. "
-                "Train it again here."
-            )
+            return False
+    if not history.diverged_at:
+        return True
+    last = history.checkpoints[-1]
+    again = replay(trainer, plan, last, history.diverged_at).losses
+    return np.allclose(again, history.losses[last.step :], RUN, RUN, equal_nan=True)
 
 
 def _divergence(histories: dict[str, History]) -> str:
@@ -97,4 +107,6 @@ def _divergence(histories: dict[str, History]) -> str:
     if not by_step:
         return ""
     who = "; ".join(f"{listed(names)} at step {step:,}" for step, names in sorted(by_step.items()))
-    return f"The loss was no longer finite, or had grown a millionfold, for {who}."
+    finished = [name for name, history in histories.items() if not history.diverged_at]
+    others = f", while {listed(finished)} finished" if finished else ""
+    return f"The loss was no longer finite, or had grown a millionfold, for {who}{others}."

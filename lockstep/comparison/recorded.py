@@ -45,6 +45,7 @@ def _match(a: History, b: History) -> bool:
         )
         and weights_match(a.weights, b.weights)
         and values_match(a.test_outputs, b.test_outputs)
+        and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.comparison.tolerance import losses_match, states_match
+from lockstep.comparison.tolerance import RUN, losses_match, moments_match, weights_match
 from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
 
 TRACE_VALUES = 2**21  # the size of the records held at once
@@ -15,8 +15,12 @@ class Stretch(NamedTuple):
     losses: Array
     end: State
 
-    def matches(self, other: "Stretch") -> bool:
-        return losses_match(self.losses, other.losses) and states_match(self.end, other.end)
+    def matches(self, other: "Stretch", within: float = RUN) -> bool:
+        return (
+            losses_match(self.losses, other.losses, within)
+            and weights_match(self.end.weights, other.end.weights, within)
+            and moments_match(self.end, other.end)
+        )
 
 
 def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Stretch:

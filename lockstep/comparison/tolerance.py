@@ -8,6 +8,8 @@ import numpy as np
 from lockstep_spec import Array, State, Tensors
 
 RUN = 1e-9  # over many steps: of the loss, or of the network's largest weight; at least of 1
+# Far tighter, since a small error can stay under RUN in every interval and still part the runs.
+INTERVAL = 1e-12  # the same, for a replayed interval to be spared the audit
 GRADIENT = 1e-11  # in one step: of the loss, or of the network's largest gradient; at least of 1
 UPDATE = 1e-12  # from the same gradients: of each tensor's largest entry, before or after
 
@@ -47,23 +49,23 @@ def values_match(a: Array, b: Array) -> bool:
     return gap(a, b) <= RUN * max(1, largest([a]))
 
 
-def weight_limit(weights: Tensors) -> float:
-    return RUN * max(1, largest(weights.values()))
+def weight_limit(weights: Tensors, within: float = RUN) -> float:
+    return within * max(1, largest(weights.values()))
 
 
-def weights_match(a: Tensors, b: Tensors) -> bool:
-    return weight_gap(a, b) <= weight_limit(a)
+def weights_match(a: Tensors, b: Tensors, within: float = RUN) -> bool:
+    return weight_gap(a, b) <= weight_limit(a, within)
 
 
-def losses_match(a: Array, b: Array) -> bool:
+def losses_match(a: Array, b: Array, within: float = RUN) -> bool:
     if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return False
-    return bool(np.all(np.abs(a - b) <= RUN * np.maximum(1, np.abs(a))))
+    return bool(np.all(np.abs(a - b) <= within * np.maximum(1, np.abs(a))))
 
 
-def states_match(a: State, b: State) -> bool:
+def moments_match(a: State, b: State) -> bool:
     """Moments are often far below 1, so each kind is held to its own largest entry."""
-    return weights_match(a.weights, b.weights) and all(
+    return all(
         weight_gap(tensors, b.moments[moment]) <= RUN * largest(tensors.values()) + UNDERFLOW
         for moment, tensors in a.moments.items()
     )

@@ -42,7 +42,7 @@ class Command:
     def __init__(
         self, overrides: list[str], sweep: bool = False, config_dir: Path | None = None
     ) -> None:
-        self.sweep = sweep
+        self.sweep = sweep or "hydra.mode=MULTIRUN" in overrides
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
         self.overrides = [each for each in overrides if _key(each) != "results"]

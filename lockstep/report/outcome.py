@@ -14,7 +14,12 @@ class Outcome:
     description: str
     baseline: dict[str, float]
     measures: dict[str, dict[str, float]]  # scores and cost, by implementation
+    trainers: dict[str, str]  # the class of each of them
     trained: list[str]  # the rest of the implementations ran earlier
     errors: list[LockstepError]
     verdict: Verdict | None  # None if no implementation finished, or comparing them failed
     figure: Path | None
+
+    def covers(self, earlier: "Outcome") -> bool:
+        """Whether this says all that an earlier outcome of the same command did."""
+        return self.job == earlier.job and earlier.trainers.items() <= self.trainers.items()

@@ -24,6 +24,8 @@ from lockstep.runs.run import Attempt, Run
 from lockstep.tracking.store import Store
 from lockstep.training.history import MOST_CURVE_POINTS
 
+LONGEST_TAG = 5000
+
 
 def log_run(store: Store, run: Run) -> LoggedRun:
     """Log a run, unless the store has it already."""
@@ -52,7 +54,11 @@ def log_run(store: Store, run: Run) -> LoggedRun:
 
 def log_failure(store: Store, attempt: Attempt, message: str) -> None:
     with _new_run(store, attempt, "FAILED") as run_id:
-        store.client.set_tag(run_id, "error", message[:5000])
+        store.client.set_tag(run_id, "error", message[:LONGEST_TAG])
+
+
+def log_error(store: Store, run: Run, message: str) -> None:
+    store.client.set_tag(log_run(store, run).info.run_id, "error", message[:LONGEST_TAG])
 
 
 def log_verdict(

@@ -15,21 +15,6 @@ from lockstep_spec import Array, Plan, State, Tensors, Trainer
 DIVERGED_GROWTH = 1e6
 
 
-def warm_up(trainer: Trainer, plan: Plan) -> None:
-    """Show the trainer each shape of batch, so that it compiles before training is timed."""
-    initial = plan.initial_state()
-    trainer.load(initial)
-    steps = sorted({0, plan.steps_per_epoch - 1})
-    for step in steps:
-        trainer.train(plan.steps(step, step + 1))
-    trainer.outputs(plan.x[:1])
-    state = trainer.state()
-    if (found := _shapes(state)) != (expected := _shapes(initial)):
-        raise ValueError(f"state() should give arrays of the shapes {expected}, not {found}")
-    if state.step != len(steps):
-        raise ValueError(f"state() should count {len(steps)} steps so far, not {state.step}")
-
-
 class Training:
     """One run of a plan."""
 
@@ -146,10 +131,3 @@ class Training:
         by_epoch = losses[: epochs[-1] * per_epoch].reshape(-1, per_epoch)[epochs - 1]
         train_loss = np.average(by_epoch, axis=1, weights=self.plan.sizes(0, per_epoch))
         return {"epoch": epochs, "train_loss": train_loss, **curves}
-
-
-def _shapes(state: State) -> dict[str, dict[str, tuple[int, ...]]]:
-    return {
-        kind: {name: tensor.shape for name, tensor in tensors.items()}
-        for kind, tensors in state.tensors().items()
-    }

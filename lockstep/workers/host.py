@@ -8,8 +8,9 @@ from typing import Any
 
 from lockstep.data.arrays import Data
 from lockstep.training.history import History
-from lockstep.training.loop import Training, warm_up
+from lockstep.training.loop import Training
 from lockstep.training.stopwatch import Stopwatch
+from lockstep.training.warm_up import warm_up
 from lockstep_spec import Plan, Schedule, Spec, Trainer
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
+from lockstep_spec import State
 from scratch_impl.layers import ReLU, Sigmoid
 from scratch_impl.trainer import ScratchTrainer
 
@@ -83,6 +84,13 @@ class FastLoopOnly(ScratchTrainer):
         return np.array(losses)
 
 
+class RateInFloat32(ScratchTrainer):
+    """So small an error that no single interval shows 1e-9 of it."""
+
+    def update(self, gradients, rate):
+        super().update(gradients, float(np.float32(rate)))
+
+
 class ForgetsVelocity(ScratchTrainer):
     """After the last step before a checkpoint, where no weight shows it yet."""
 
@@ -108,12 +116,31 @@ class NotANumber(ScratchTrainer):
 class WrongOnlyOnce(ScratchTrainer):
     """No replay sees the mistake that the run made."""
 
-    done = False
+    done, factor = False, 2
 
     def update(self, gradients, rate):
         if self.t == 10 and not self.done:
-            self.done, rate = True, 2 * rate
+            self.done, rate = True, self.factor * rate
         super().update(gradients, rate)
+
+
+class BlowsUpOnlyOnce(WrongOnlyOnce):
+    factor = np.inf
+
+
+class FlatOutputs(ScratchTrainer):
+    def outputs(self, x):
+        return super().outputs(x).ravel()
+
+
+class NoTrace(ScratchTrainer):
+    def trace(self, steps):
+        pass
+
+
+class UncopiedState(ScratchTrainer):
+    def state(self):
+        return State(self.t, self.weights, self.moments)
 
 
 class Raises(ScratchTrainer):
