@@ -48,9 +48,8 @@ def report(endings: list[Outcome | LockstepError], results: Path) -> int:
         if outcome.measures:
             last = [*(earlier for earlier in last if not outcome.covers(earlier)), outcome]
     for outcome in last:
-        print_outcome(
-            outcome, {name for o in outcomes if o.job == outcome.job for name in o.trained}
-        )
+        trained = {name for each in outcomes if each.job == outcome.job for name in each.trained}
+        print_outcome(outcome, trained)
         print()
     if last:
         folder = str(shortened(results))
