@@ -1,18 +1,18 @@
 """The outcome of a comparison, and the sentence that states it."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["agree", "drift", "disagree", "diverged", "not compared"]
 Phase = Literal["forward", "loss", "gradient", "update"]
-PHASES: tuple[Phase, ...] = ("forward", "loss", "gradient", "update")
+PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of computing
 
 
 class Difference(NamedTuple):
     """Where two computations of one step differ by more than round-off."""
 
     phase: Phase
-    tensor: str  # such as "dense0", "dense0.bias" or "dense0.bias (mean)"
+    tensor: str  # such as "dense0", "dense0.bias" or "dense0.bias (the optimizer's mean)"
     gap: float
 
     @property

@@ -52,9 +52,12 @@ class Store:
         self, condition: str, experiment: str | None = None, deleted_too: bool = False
     ) -> Run | None:
         """The newest run that meets a condition in MLflow's search syntax."""
-        everywhere = (each.experiment_id for each in self.client.search_experiments())
+        if experiment:
+            experiments = [experiment]
+        else:
+            experiments = [each.experiment_id for each in self.client.search_experiments()]
         found = self.client.search_runs(
-            [experiment] if experiment else list(everywhere),
+            experiments,
             condition,
             ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY,
             max_results=1,
