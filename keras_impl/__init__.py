@@ -2,5 +2,5 @@
 
 import os
 
-# Only the TensorFlow backend keeps float64, and Keras reads this once, when it is imported.
+# The trainer uses TensorFlow. Keras reads its backend once, when it is imported.
 os.environ["KERAS_BACKEND"] = "tensorflow"

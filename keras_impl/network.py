@@ -2,8 +2,19 @@
 
 import keras
 
-from keras_impl.layers import ACTIVATIONS
-from lockstep_spec import Network
+from keras_impl.activations import ACTIVATIONS
+from keras_impl.layers import NORMS, Dropout
+from keras_impl.losses import Penalty
+from lockstep_spec import Spec
+
+NAMES = {
+    "kernel": "weight",
+    "bias": "bias",
+    "gamma": "weight",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
 
 
 def use_precision(dtype: str) -> None:
@@ -12,19 +23,26 @@ def use_precision(dtype: str) -> None:
     keras.config.set_dtype_policy(dtype)
 
 
-def build_network(network: Network) -> keras.Sequential:
-    layers = [keras.Input(network.sizes[:1])]
-    for number, _, outputs, activation in network.layers:
-        layers.append(keras.layers.Dense(outputs, name=f"dense{number}"))
-        if activation:
-            function = ACTIVATIONS[activation]
-            layers.append(keras.layers.Activation(function, name=f"activation{number}"))
+def build_network(spec: Spec) -> keras.Sequential:
+    penalty = Penalty(spec.l1, spec.l2) if spec.l1 or spec.l2 else None
+    layers = [keras.Input(spec.network.sizes[:1])]
+    for layer in spec.network.layers:
+        options = {"use_bias": layer.has_bias, "kernel_regularizer": penalty}
+        layers.append(keras.layers.Dense(layer.outputs, **options, name=f"dense{layer.number}"))
+        if layer.norm != "none":
+            layers.append(NORMS[layer.norm](name=f"norm{layer.number}"))
+        if layer.activation:
+            function = ACTIVATIONS[layer.activation]
+            layers.append(keras.layers.Activation(function, name=f"activation{layer.number}"))
+        if layer.dropout:
+            layers.append(Dropout(name=f"dropout{layer.number}"))
     return keras.Sequential(layers)
 
 
 def named_weights(model: keras.Sequential) -> dict[str, keras.Variable]:
+    """The trainable weights, and BatchNorm's statistics."""
     return {
-        f"{layer.name}.{variable.name.replace('kernel', 'weight')}": variable
+        f"{layer.name}.{NAMES[variable.name]}": variable
         for layer in model.layers
-        for variable in layer.trainable_weights
+        for variable in layer.weights
     }

@@ -18,7 +18,21 @@ class Momentum(keras.optimizers.SGD):
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
         velocity = self.momentums[self._get_variable_index(variable)]
         self.assign(velocity, ops.cast(self.momentum, variable.dtype) * velocity + gradient)
-        self.assign_sub(variable, ops.cast(rate, variable.dtype) * velocity)
+        direction = velocity
+        if self.nesterov:
+            direction = ops.cast(self.momentum, variable.dtype) * velocity + gradient
+        self.assign_sub(variable, ops.cast(rate, variable.dtype) * direction)
+
+
+class RMSprop(keras.optimizers.RMSprop):
+    """Adds eps to the root of the mean square. Keras adds it under the root."""
+
+    def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        square = self._velocities[self._get_variable_index(variable)]
+        rho, eps = (ops.cast(value, variable.dtype) for value in (self.rho, self.epsilon))
+        self.assign(square, rho * square + (1 - rho) * ops.square(gradient))
+        direction = gradient / (ops.sqrt(square) + eps)
+        self.assign_sub(variable, ops.cast(rate, variable.dtype) * direction)
 
 
 class Adam(keras.optimizers.Adam):
@@ -42,8 +56,17 @@ def build_optimizer(settings: Optimizer) -> keras.Optimizer:
     match settings.name:
         case "sgd":
             return keras.optimizers.SGD()
-        case "momentum":
-            return Momentum(momentum=exact(settings.momentum))
-        case "adam":
+        case "momentum" | "nesterov":
+            return Momentum(momentum=exact(settings.momentum), nesterov=settings.name == "nesterov")
+        case "rmsprop":
+            return RMSprop(rho=exact(settings.rho), epsilon=exact(settings.eps))
+        case "adam" | "adamw":  # in Keras, any optimizer's weight decay is decoupled
+            decay = exact(settings.weight_decay) if settings.name == "adamw" else None
             beta1, beta2 = exact(settings.beta1), exact(settings.beta2)
-            return Adam(beta_1=beta1, beta_2=beta2, epsilon=exact(settings.eps))
+            return Adam(beta_1=beta1, beta_2=beta2, epsilon=exact(settings.eps), weight_decay=decay)
+
+
+def clipped(gradients: list[tf.Tensor], limit: float) -> list[tf.Tensor]:
+    """Keras' `global_clipnorm`, with the 1e-6 that PyTorch adds to the norm."""
+    factor = ops.minimum(limit / (tf.linalg.global_norm(gradients) + 1e-6), 1.0)
+    return [factor * gradient for gradient in gradients]

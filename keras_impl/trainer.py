@@ -12,9 +12,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_impl.losses import LOSSES
+from keras_impl.layers import Dropout
+from keras_impl.losses import build_loss
 from keras_impl.network import build_network, named_weights, use_precision
-from keras_impl.optimizers import STATE_KEYS, build_optimizer
+from keras_impl.optimizers import STATE_KEYS, build_optimizer, clipped
 from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
 TensorsInGraph = dict[str, tf.Tensor]
@@ -29,6 +30,7 @@ class Stack(NamedTuple):
     x: tf.Tensor  # (height, rows, inputs)
     y: tf.Tensor  # (height, rows, outputs)
     rates: tf.Tensor  # (height,)
+    masks: list[tf.Tensor]  # each (height, rows, width)
 
 
 class KerasTrainer:
@@ -37,9 +39,13 @@ class KerasTrainer:
     def __init__(self, spec: Spec) -> None:
         self.dtype = spec.precision
         use_precision(self.dtype)
-        self.network = build_network(spec.network)
-        self.loss = LOSSES[spec.network.loss]()
-        self.weights = named_weights(self.network)
+        self.network = build_network(spec)
+        self.dropouts = [layer for layer in self.network.layers if isinstance(layer, Dropout)]
+        self.loss = build_loss(spec)
+        variables = named_weights(self.network).items()
+        self.weights = {name: each for name, each in variables if each.trainable}
+        self.statistics = {name: each for name, each in variables if not each.trainable}
+        self.clip_norm = spec.optimizer.clip_norm
         self.optimizer = build_optimizer(spec.optimizer)
         self.optimizer.build(list(self.weights.values()))
         self.moments = {
@@ -65,16 +71,20 @@ class KerasTrainer:
         with tf.GradientTape() as tape:
             outputs = self.exposed(x, training=True)
             loss = self.loss(y, outputs[self.network.layers[-1].name])
+            loss = sum(self.network.losses, loss)  # the penalties
         return loss, tape.gradient(loss, self.weights), outputs
 
     def descend(self, gradients: TensorsInGraph, rate: tf.Tensor) -> None:
         self.optimizer.learning_rate = rate
-        self.optimizer.apply([gradients[name] for name in self.weights])
+        in_order = [gradients[name] for name in self.weights]
+        self.optimizer.apply(clipped(in_order, self.clip_norm) if self.clip_norm else in_order)
 
     def loop(self, stack: Stack, start: tf.Tensor, stop: tf.Tensor) -> Any:
         """Take steps from a stack. Return their losses, and the last's gradients and outputs."""
 
         def step(i: tf.Tensor, losses: tf.Tensor, *_: TensorsInGraph) -> Any:
+            for dropout, masks in zip(self.dropouts, stack.masks, strict=True):
+                dropout.factors = masks[i]
             loss, gradients, outputs = self.gradients(stack.x[i], stack.y[i])
             self.descend(gradients, stack.rates[i])
             return i + 1, tf.tensor_scatter_nd_update(losses, [[i]], [loss]), gradients, outputs
@@ -115,33 +125,35 @@ class KerasTrainer:
 
     def state(self) -> State:
         moments = {moment: _arrays(variables) for moment, variables in self.moments.items()}
-        return State(int(self.optimizer.iterations.numpy()), _arrays(self.weights), moments)
+        step = int(self.optimizer.iterations.numpy())
+        return State(step, _arrays(self.weights), moments, _arrays(self.statistics))
 
     def load(self, state: State) -> None:
         use_precision(self.dtype)  # the setting is global, and another trainer may have changed it
-        self._assign(np.array(state.step), state.weights, state.moments)
+        self._assign(np.array(state.step), state.tensors())
 
-    def assign(self, step: Array, weights: Tensors, moments: dict[str, Tensors]) -> None:
+    def assign(self, step: Array, tensors: dict[str, Tensors]) -> None:
         self.optimizer.iterations.assign(step)
-        for name, weight in self.weights.items():
-            weight.assign(weights[name])
-            for moment, variables in self.moments.items():
-                variables[name].assign(moments[moment][name])
+        by_kind = {"weights": self.weights, "statistics": self.statistics, **self.moments}
+        for kind, variables in by_kind.items():
+            for name, variable in variables.items():
+                variable.assign(tensors[kind][name])
 
     def _stacks(self, steps: Steps) -> Iterator[tuple[Stack, int]]:
         """Runs of equally large batches, each padded to a stack, and how many batches it holds."""
         step = row = 0
+        row_values = sum(values.shape[1] for values in (steps.x, *steps.masks))
         for rows, run in groupby(steps.sizes.tolist()):
-            height = max(1, min(STACK_STEPS, STACK_VALUES // (rows * steps.x.shape[1])))
+            height = max(1, min(STACK_STEPS, STACK_VALUES // (rows * row_values)))
             end = step + len(list(run))
             while step < end:
                 count = min(height, end - step)
-                x, y = (
-                    values[row : row + count * rows].reshape(count, rows, -1)
-                    for values in (steps.x, steps.y)
+                x, y, *masks = (
+                    self._padded(values[row : row + count * rows].reshape(count, rows, -1), height)
+                    for values in (steps.x, steps.y, *steps.masks)
                 )
-                parts = (x, y, steps.rates[step : step + count])
-                yield Stack(*(self._padded(part, height) for part in parts)), count
+                rates = self._padded(steps.rates[step : step + count], height)
+                yield Stack(x, y, rates, masks), count
                 step, row = step + count, row + count * rows
 
     def _padded(self, values: Array, height: int) -> tf.Tensor:

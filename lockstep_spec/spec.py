@@ -1,29 +1,41 @@
-"""What to train. A `Spec` fixes the arithmetic of a step; a `Schedule` fixes the steps."""
+"""What to train: a `Spec` fixes the arithmetic of a step."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-Activation = Literal["linear", "sigmoid", "tanh", "relu"]
-Loss = Literal["binary_crossentropy", "crossentropy", "mse"]
-OptimizerName = Literal["sgd", "momentum", "adam"]
+Loss = Literal["binary_crossentropy", "crossentropy", "mse", "mae", "huber"]
+Norm = Literal["none", "batch", "layer"]
+OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "adamw", "rmsprop"]
 Precision = Literal["float64", "float32"]
+
+CLASS_LOSSES: tuple[Loss, ...] = ("binary_crossentropy", "crossentropy")
 
 # Moments are compared too, so they follow one convention: that of scratch_impl/optimizers.py.
 MOMENTS: dict[OptimizerName, tuple[str, ...]] = {
     "sgd": (),
     "momentum": ("velocity",),
+    "nesterov": ("velocity",),
     "adam": ("mean", "square"),
+    "adamw": ("mean", "square"),
+    "rmsprop": ("square",),
 }
 
 
 class Layer(NamedTuple):
-    """One dense layer and the activation after it. The output layer has none."""
+    """One dense layer and what follows it, in this order. Nothing follows the output layer."""
 
     number: int
     inputs: int
     outputs: int
-    activation: Activation | None
+    norm: Norm = "none"
+    activation: str | None = None
+    dropout: float = 0.0
+
+    @property
+    def has_bias(self) -> bool:
+        """BatchNorm would subtract a bias again, and leave it a gradient of pure round-off."""
+        return self.norm != "batch"
 
 
 @dataclass(frozen=True)
@@ -31,13 +43,23 @@ class Network:
     """A dense network. It ends in logits, or in values for regression."""
 
     sizes: tuple[int, ...]  # the inputs, each hidden layer, the outputs
-    activations: tuple[Activation, ...]  # one for each hidden layer
+    activations: tuple[str, ...]  # one for each hidden layer, from the implementations' tables
     loss: Loss
+    norm: Norm = "none"
+    dropout: float = 0.0  # the share of each hidden layer's outputs that a step drops
 
     @property
     def layers(self) -> list[Layer]:
-        pairs = zip(pairwise(self.sizes), (*self.activations, None), strict=True)
-        return [Layer(number, *shape, kind) for number, (shape, kind) in enumerate(pairs)]
+        *hidden, last = pairwise(self.sizes)
+        layers = [
+            Layer(number, *shape, self.norm, activation, self.dropout)
+            for number, (shape, activation) in enumerate(zip(hidden, self.activations, strict=True))
+        ]
+        return [*layers, Layer(len(layers), *last)]
+
+    @property
+    def has_batch_norm(self) -> bool:
+        return any(layer.norm == "batch" for layer in self.layers)
 
 
 @dataclass(frozen=True)
@@ -45,14 +67,17 @@ class Optimizer:
     """An update rule, by PyTorch's formulas. The learning rate arrives with each step."""
 
     name: OptimizerName
-    momentum: float = 0.9
-    beta1: float = 0.9
+    momentum: float = 0.9  # momentum and nesterov
+    beta1: float = 0.9  # adam and adamw
     beta2: float = 0.999
+    rho: float = 0.99  # rmsprop
     eps: float = 1e-8
+    weight_decay: float = 0.01  # adamw alone
+    clip_norm: float | None = None  # of all the gradients together, ahead of any rule
 
     def __post_init__(self) -> None:
         # A momentum of 0 is plain descent, for which neither framework keeps a velocity.
-        if self.name == "momentum" and self.momentum == 0:
+        if self.name in ("momentum", "nesterov") and self.momentum == 0:
             object.__setattr__(self, "name", "sgd")
 
     @property
@@ -60,22 +85,26 @@ class Optimizer:
         """The names of the running values that the rule keeps for each weight."""
         return MOMENTS[self.name]
 
+    def changed(self, **names: str) -> dict[str, float]:
+        """Those of the named settings that are not at their default, under the new names given."""
+        return {
+            new_name: getattr(self, name)
+            for name, new_name in names.items()
+            if getattr(self, name) != getattr(Optimizer, name)
+        }
+
 
 @dataclass(frozen=True)
 class Spec:
-    """All that a trainer is built from, so one trainer serves any seed, rate or batch size."""
+    """All that a trainer is built from, so one trainer serves any seed, rate or batch size.
+
+    A step's loss is the mean over its rows of class weight * loss, plus the penalty
+    l1 * sum(|w|) + l2 * sum(w^2) over the dense layers' weight matrices.
+    """
 
     network: Network
     optimizer: Optimizer
     precision: Precision = "float64"
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """All that the plan is drawn from."""
-
-    epochs: int
-    batch_size: int | None  # None: all rows
-    rate: float
-    shuffle: bool = True
-    seed: int = 0
+    l1: float = 0.0
+    l2: float = 0.0
+    class_weights: tuple[float, ...] | None = None

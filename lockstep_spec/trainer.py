@@ -1,7 +1,7 @@
 """The interface between the harness and an implementation. Only NumPy arrays cross it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -20,17 +20,19 @@ class State:
     step: int  # how many steps have been taken
     weights: Tensors
     moments: dict[str, Tensors]  # by the names in `Optimizer.moments`
+    statistics: Tensors = field(default_factory=dict)  # "norm0.running_mean", "norm0.running_var"
 
     def tensors(self) -> dict[str, Tensors]:
-        """The weights and each moment, by kind."""
-        return {"weights": self.weights, **self.moments}
+        """The weights, the statistics and each moment, by kind."""
+        return {"weights": self.weights, "statistics": self.statistics, **self.moments}
 
     def astype(self, dtype: str) -> "State":
         cast = {
             kind: {name: tensor.astype(dtype) for name, tensor in tensors.items()}
             for kind, tensors in self.tensors().items()
         }
-        return State(self.step, cast.pop("weights"), cast)
+        weights, statistics = cast.pop("weights"), cast.pop("statistics")
+        return State(self.step, weights, cast, statistics)
 
 
 class Batch(NamedTuple):
@@ -39,6 +41,8 @@ class Batch(NamedTuple):
     x: Array  # (rows, inputs)
     y: Array  # (rows, outputs), one-hot where there are more than two classes
     rate: float
+    # With dropout, a factor for each hidden layer, (rows, width): 0, or 1 / (1 - dropout).
+    masks: tuple[Array, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,12 +53,14 @@ class Steps:
     y: Array  # (all rows, outputs)
     sizes: Array  # (steps,) the rows in each batch
     rates: Array  # (steps,)
+    masks: tuple[Array, ...] = ()  # each (all rows, width)
 
     @classmethod
     def of(cls, *batches: Batch) -> "Steps":
-        x, y, rates = zip(*batches, strict=True)
+        x, y, rates, masks = zip(*batches, strict=True)
         sizes = np.array([len(rows) for rows in x])
-        return cls(np.concatenate(x), np.concatenate(y), sizes, np.array(rates))
+        by_layer = tuple(np.concatenate(layer) for layer in zip(*masks, strict=True))
+        return cls(np.concatenate(x), np.concatenate(y), sizes, np.array(rates), by_layer)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -62,7 +68,8 @@ class Steps:
     def __iter__(self) -> Iterator[Batch]:
         start = 0
         for size, rate in zip(self.sizes.tolist(), self.rates.tolist(), strict=True):
-            yield Batch(self.x[start : start + size], self.y[start : start + size], rate)
+            rows = slice(start, start + size)
+            yield Batch(self.x[rows], self.y[rows], rate, tuple(mask[rows] for mask in self.masks))
             start += size
 
 
@@ -70,9 +77,9 @@ class Steps:
 class Record:
     """What one step computed."""
 
-    outputs: Tensors  # of "dense0", "activation0", "dense1" and so on, in that order
+    outputs: Tensors  # of "dense0", "norm0", "activation0", "dropout0", "dense1"..., in order
     loss: float
-    gradients: Tensors
+    gradients: Tensors  # before any clipping
     state: State  # after the update
 
 
@@ -95,7 +102,7 @@ class Trainer(Protocol):
         """Take the steps with the very arithmetic of `train`, and keep a record of each."""
 
     def update(self, gradients: Tensors, rate: float) -> None:
-        """Take one step of the optimizer alone."""
+        """Take one step of the optimizer alone, clipping included."""
 
     def outputs(self, x: Array) -> Array:
-        """The last layer's output for these rows: logits, or values for regression."""
+        """Predict: logits, or values for regression. No dropout, and no change of state."""

@@ -1,1 +1,8 @@
-"""The network by hand, in NumPy. Read layers, losses, network, optimizers, then trainer."""
+"""The network by hand, in NumPy.
+
+Read layers, activations, losses, network, optimizers, then trainer. To use it, start at `Model`.
+"""
+
+from scratch_impl.model import Model
+
+__all__ = ["Model"]

@@ -1,48 +1,68 @@
 """Losses. Each takes the last layer's output z and the targets y, both (rows, outputs), and
-returns the mean loss and its derivative by z.
+returns every row's loss and its derivative by z. `MeanLoss` averages both over the batch.
 
 The cross-entropies start from logits, not probabilities: a probability can round to 0, whose
 logarithm is infinite, and the derivative is simpler this way too.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from lockstep_spec import Array
-from scratch_impl.layers import sigmoid
-
-Loss = Callable[[Array, Array], tuple[Array, Array]]
+from lockstep_spec import Array, Spec
+from scratch_impl.activations import sigmoid
 
 
 def binary_crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
     """-y log(p) - (1 - y) log(1 - p) with p = sigmoid(z), which comes to log(1 + e^z) - y z."""
-    count = z.shape[-2] * z.shape[-1]
-    loss = (np.logaddexp(0, z) - y * z).sum(axis=(-2, -1)) / count
-    d_z = (sigmoid(z) - y) / count
-    return loss, d_z
+    return np.logaddexp(0, z) - y * z, sigmoid(z) - y
 
 
 def crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
-    """-log(p) of each row's true class, with p = softmax(z) = e^z / sum(e^z)."""
-    rows = z.shape[-2]
-    z = z - z.max(axis=-1, keepdims=True)  # leaves p as it is, and keeps e^z from overflowing
-    log_p = z - np.log(np.exp(z).sum(axis=-1, keepdims=True))
-    loss = -(y * log_p).sum(axis=(-2, -1)) / rows
-    d_z = (np.exp(log_p) - y) / rows
-    return loss, d_z
+    """-log(p) of each row's true class, with p = softmax(z)."""
+    log_p = log_softmax(z)
+    return -(y * log_p).sum(axis=-1, keepdims=True), np.exp(log_p) - y
+
+
+def log_softmax(z: Array) -> Array:
+    """log(e^z / sum(e^z))"""
+    z = z - z.max(axis=-1, keepdims=True)  # changes nothing, but keeps e^z from overflowing
+    return z - np.log(np.exp(z).sum(axis=-1, keepdims=True))
 
 
 def mse(z: Array, y: Array) -> tuple[Array, Array]:
-    """(z - y)^2, without the half that some books put in front."""
-    count = z.shape[-2] * z.shape[-1]
-    loss = ((z - y) ** 2).sum(axis=(-2, -1)) / count
-    d_z = 2 * (z - y) / count
-    return loss, d_z
+    """Without the half that some books put in front."""
+    return (z - y) ** 2, 2 * (z - y)
 
 
-LOSSES: dict[str, Loss] = {
-    "binary_crossentropy": binary_crossentropy,
-    "crossentropy": crossentropy,
-    "mse": mse,
-}
+def mae(z: Array, y: Array) -> tuple[Array, Array]:
+    return np.abs(z - y), np.sign(z - y)
+
+
+def huber(z: Array, y: Array) -> tuple[Array, Array]:
+    """Half the squared error up to an error of 1, and a straight line from there."""
+    slope = np.clip(z - y, -1, 1)
+    return slope * (z - y - slope / 2), slope
+
+
+LOSSES = {loss.__name__: loss for loss in (binary_crossentropy, crossentropy, mse, mae, huber)}
+
+
+class MeanLoss:
+    """A batch's loss and its derivative by z. With class weights, a row counts as its class's."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.formula = LOSSES[spec.network.loss]
+        self.class_weights = np.array(spec.class_weights or (), spec.precision)
+
+    def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
+        losses, d_z = self.formula(z, y)
+        if self.class_weights.size:
+            classes = y.round().astype(int) if y.shape[-1] == 1 else y.argmax(-1, keepdims=True)
+            losses, d_z = self.class_weights[classes] * losses, self.class_weights[classes] * d_z
+        count = losses.shape[-2] * losses.shape[-1]
+        return losses.sum(axis=(-2, -1)) / count, d_z / count
+
+
+def penalty(weight: Array, l1: float, l2: float) -> tuple[Array, Array]:
+    """Lasso and ridge: what a weight matrix adds to the loss, and to its own gradient."""
+    added = (l1 * np.abs(weight) + l2 * weight**2).sum(axis=(-2, -1))
+    return added, l1 * np.sign(weight) + 2 * l2 * weight

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lockstep_spec import Array, Optimizer
+from lockstep_spec import Array, Optimizer, Tensors
 
 
 def sgd(settings: Optimizer, gradient: Array, t: int) -> Array:
@@ -20,6 +20,17 @@ def momentum(settings: Optimizer, gradient: Array, t: int, velocity: Array) -> A
     """A fading sum of past gradients. The learning rate stays outside it."""
     velocity[...] = settings.momentum * velocity + gradient
     return velocity
+
+
+def nesterov(settings: Optimizer, gradient: Array, t: int, velocity: Array) -> Array:
+    """Momentum that looks a step ahead: the velocity to come, if this gradient came again."""
+    return settings.momentum * momentum(settings, gradient, t, velocity) + gradient
+
+
+def rmsprop(settings: Optimizer, gradient: Array, t: int, square: Array) -> Array:
+    """The gradient over its running root mean square."""
+    square[...] = settings.rho * square + (1 - settings.rho) * gradient**2
+    return gradient / (np.sqrt(square) + settings.eps)
 
 
 def adam(settings: Optimizer, gradient: Array, t: int, mean: Array, square: Array) -> Array:
@@ -33,4 +44,18 @@ def adam(settings: Optimizer, gradient: Array, t: int, mean: Array, square: Arra
     return unbiased_mean / (np.sqrt(unbiased_square) + settings.eps)
 
 
-OPTIMIZERS: dict[str, Callable[..., Array]] = {"sgd": sgd, "momentum": momentum, "adam": adam}
+OPTIMIZERS: dict[str, Callable[..., Array]] = {
+    "sgd": sgd,
+    "momentum": momentum,
+    "nesterov": nesterov,
+    "rmsprop": rmsprop,
+    "adam": adam,
+    "adamw": adam,  # the trainer shrinks the weights first, apart from any gradient
+}
+
+
+def clipped(gradients: Tensors, limit: float) -> Tensors:
+    """All gradients as one long vector, shortened to the limit if it is longer."""
+    norm = np.sqrt(sum((gradient**2).sum() for gradient in gradients.values()))
+    factor = np.minimum(1, limit / (norm + 1e-6))
+    return {name: factor * gradient for name, gradient in gradients.items()}

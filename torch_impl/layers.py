@@ -1,10 +1,16 @@
-"""PyTorch's layers, by Lockstep's names."""
+"""PyTorch's layers. Only dropout is changed."""
 
+import torch
 from torch import nn
 
-ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "linear": nn.Identity,
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "relu": nn.ReLU,
-}
+
+class Dropout(nn.Module):
+    """Multiplies by the step's mask, where `nn.Dropout` would draw one."""
+
+    mask: torch.Tensor
+
+    def forward(self, a: torch.Tensor) -> torch.Tensor:
+        return a * self.mask if self.training else a
+
+
+NORMS: dict[str, type[nn.Module]] = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm}

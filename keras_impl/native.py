@@ -1,0 +1,81 @@
+"""`mode=native`: stock layers, a stock optimizer and `model.fit`, with Keras' own defaults."""
+
+import math
+from functools import partial
+
+import keras
+import tensorflow as tf
+from keras import layers, optimizers
+
+from keras_impl.activations import ACTIVATIONS
+from keras_impl.losses import LOSSES
+from keras_impl.network import named_weights, use_precision
+from lockstep_spec import Array, Schedule, Spec
+from lockstep_spec.native import AfterEpoch, Fitted
+
+NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
+STOCK_ACTIVATIONS = ACTIVATIONS | {"leaky_relu": "leaky_relu", "gelu": "gelu"}
+
+
+class Rates(optimizers.schedules.LearningRateSchedule):
+    def __init__(self, by_step: Array) -> None:
+        self.by_step = tf.constant(by_step, keras.config.floatx())
+
+    def __call__(self, step: tf.Tensor) -> tf.Tensor:
+        return self.by_step[tf.minimum(step, len(self.by_step) - 1)]
+
+
+def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
+    use_precision(spec.precision)
+    keras.utils.set_random_seed(schedule.seed)
+
+    penalty = keras.regularizers.L1L2(spec.l1, spec.l2) if spec.l1 or spec.l2 else None
+    stack = [keras.Input(x.shape[1:])]
+    for number, _, units, norm, activation, dropout in spec.network.layers:
+        stack.append(layers.Dense(units, kernel_regularizer=penalty, name=f"dense{number}"))
+        if norm != "none":
+            stack.append(NORMS[norm](name=f"norm{number}"))
+        if activation:
+            stack.append(layers.Activation(STOCK_ACTIVATIONS[activation]))
+        if dropout:
+            stack.append(layers.Dropout(dropout))
+    model = keras.Sequential(stack)
+
+    batch_size = min(schedule.batch_size or len(x), len(x))
+    rate: float | Rates = schedule.rate
+    if schedule.decay != "constant" or schedule.warmup_epochs:
+        steps = math.ceil(len(x) / batch_size)
+        rate = Rates(schedule.rates(0, schedule.epochs * steps, steps))
+
+    settings = spec.optimizer
+    changed = settings.changed(
+        beta1="beta_1", beta2="beta_2", rho="rho", eps="epsilon", weight_decay="weight_decay"
+    )
+    optimizer = {
+        "sgd": optimizers.SGD,
+        "momentum": partial(optimizers.SGD, momentum=settings.momentum),
+        "nesterov": partial(optimizers.SGD, momentum=settings.momentum, nesterov=True),
+        "rmsprop": optimizers.RMSprop,
+        "adam": optimizers.Adam,
+        "adamw": optimizers.AdamW,
+    }[settings.name](rate, global_clipnorm=settings.clip_norm, **changed)
+    model.compile(optimizer, LOSSES[spec.network.loss]())
+
+    fitted = Fitted(
+        outputs=model.predict_on_batch,
+        weights=lambda: {name: weight.numpy() for name, weight in named_weights(model).items()},
+    )
+
+    def report(epoch: int, logs: dict[str, float]) -> None:
+        model.stop_training = after_epoch(logs["loss"], fitted)
+
+    model.fit(
+        x,
+        y,
+        batch_size=batch_size,
+        epochs=schedule.epochs,
+        shuffle=schedule.shuffle,
+        class_weight=dict(enumerate(spec.class_weights)) if spec.class_weights else None,
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=report)],
+        verbose=0,
+    )

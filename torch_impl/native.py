@@ -1,0 +1,62 @@
+"""`mode=native`: stock layers, a stock optimizer and a `DataLoader`, with PyTorch's defaults."""
+
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from lockstep_spec import Array, Schedule, Spec, Tensors
+from lockstep_spec.native import AfterEpoch, Fitted
+from torch_impl.activations import ACTIVATIONS
+from torch_impl.layers import NORMS
+from torch_impl.losses import build_loss, penalty
+from torch_impl.network import from_torch_layout, predict, statistics
+from torch_impl.optimizers import build_optimizer
+
+STOCK_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
+
+
+def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
+    torch.manual_seed(schedule.seed)
+
+    model = nn.Sequential()
+    for number, inputs, outputs, norm, activation, dropout in spec.network.layers:
+        model.add_module(f"dense{number}", nn.Linear(inputs, outputs))
+        if norm != "none":
+            model.add_module(f"norm{number}", NORMS[norm](outputs))
+        if activation:
+            model.append(STOCK_ACTIVATIONS[activation]())
+        if dropout:
+            model.append(nn.Dropout(dropout))
+    model.to(getattr(torch, spec.precision))
+
+    targets = torch.tensor(y)
+    if spec.network.loss == "crossentropy":
+        targets = targets.argmax(dim=1)  # class numbers
+    batch_size = min(schedule.batch_size or len(x), len(x))
+    lone_row = spec.network.has_batch_norm and len(x) % batch_size == 1  # BatchNorm refuses it
+    loader = DataLoader(
+        TensorDataset(torch.tensor(x), targets), batch_size, schedule.shuffle, drop_last=lone_row
+    )
+    criterion = build_loss(spec)
+    optimizer = build_optimizer(spec.optimizer, model.parameters())
+
+    def weights() -> Tensors:
+        tensors = dict(model.named_parameters()) | statistics(model)
+        return {name: from_torch_layout(tensor) for name, tensor in tensors.items()}
+
+    for epoch in range(schedule.epochs):
+        rates = schedule.rates(epoch * len(loader), (epoch + 1) * len(loader), len(loader))
+        total, rows = 0.0, 0
+        for (batch_x, batch_y), rate in zip(loader, rates.tolist(), strict=True):
+            optimizer.zero_grad()
+            loss = criterion(model(batch_x), batch_y)
+            if spec.l1 or spec.l2:
+                loss = loss + penalty(model, spec.l1, spec.l2)
+            loss.backward()
+            if spec.optimizer.clip_norm:
+                nn.utils.clip_grad_norm_(model.parameters(), spec.optimizer.clip_norm)
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
+            total, rows = total + loss.item() * len(batch_x), rows + len(batch_x)
+        if after_epoch(total / rows, Fitted(lambda x: predict(model, x), weights)):
+            break
