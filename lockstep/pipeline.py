@@ -9,7 +9,10 @@ from lockstep.comparison.compare import compare
 from lockstep.comparison.recorded import weight_gaps
 from lockstep.comparison.verdict import Verdict
 from lockstep.errors import LockstepError, WorkerFailed
-from lockstep.report.figure import draw_comparison
+from lockstep.figures.comparison import comparison
+from lockstep.figures.gallery import draw_gallery
+from lockstep.report.conventions import conventions
+from lockstep.report.notes import notes
 from lockstep.report.outcome import Outcome
 from lockstep.report.terminal import progress_bar
 from lockstep.runs.code import source_sha256
@@ -17,7 +20,7 @@ from lockstep.runs.folder import latest_folders, load_run, save_run
 from lockstep.runs.job import Job
 from lockstep.runs.run import Attempt, Run, versions
 from lockstep.runs.scores import baseline
-from lockstep.tracking.log import log_error, log_failure, log_run, log_verdict
+from lockstep.tracking.log import log_error, log_failure, log_figures, log_run, log_verdict
 from lockstep.tracking.store import Store, store_errors
 from lockstep.workers.memory import PeakMemory
 from lockstep.workers.pool import Workers
@@ -34,14 +37,14 @@ class Pipeline:
         self.position = position  # in a sweep, for the progress bar
         self.job, self.overrides, self.results, self.workers = job, overrides, results, workers
         self.folder = results / "runs" / job.key
-        self.figure = self.folder / "comparison.png"
+        self.native = job.config.mode == "native"
         self.folder.mkdir(parents=True, exist_ok=True)
         # Commands that share a job take turns to save and to compare, so the last sees every run.
         self.lock = FileLock(self.folder / ".lock")
 
     @store_errors()
     def run(self) -> Outcome:
-        targets = {name: impl.target for name, impl in self.job.config.impl.items()}
+        targets = self.job.config.targets
         workers = [self._worker(name, target) for name, target in targets.items()]
         with progress_bar(f"Starting{self.position}"):
             store = Store(self.results)
@@ -61,25 +64,30 @@ class Pipeline:
                 log_failure(store, attempt, str(error))
 
         failed = targets.keys() - trained
-        runs, verdict = [], None
+        runs, verdict, figures = [], None, []
         if trained:
             with self.lock:
                 runs = [run for run in self._latest_runs() if run.impl not in failed]
                 try:
                     verdict = self._conclude(runs, store)
+                    figures = self._draw(runs, verdict, store)
                 except LockstepError as error:
                     errors.append(self._unfinished(error, runs, trained, store))
         return Outcome(
             job=self.job.key,
+            dataset=self.job.config.dataset.name,
             overrides=self.overrides,
             description=str(self.job),
             baseline=baseline(self.job.data),
             measures={run.impl: run.scores | run.cost for run in runs},
             trainers={run.impl: run.attempt.target for run in runs},
+            folders=[run.folder for run in runs],
+            notes=notes(self.job, runs),
+            conventions=conventions(self.job) if self.native else [],
             trained=trained,
             errors=errors,
             verdict=verdict,
-            figure=self.figure if verdict else None,
+            figures=figures,
         )
 
     def _worker(self, name: str, target: str) -> Worker:
@@ -101,10 +109,11 @@ class Pipeline:
 
     def _train(self, worker: Worker, attempt: Attempt, store: Store) -> None:
         job = self.job
-        request = (job.spec, job.schedule, job.data, job.config.train.patience)
+        method = "fit_natively" if self.native else "fit"
+        request = (method, job.spec, job.schedule, job.data, job.stopping)
         label = f"Training {worker.name}{self.position}"
         with progress_bar(label) as progress, PeakMemory(worker.process.pid) as memory:
-            history, seconds = worker.call("fit", *request, progress=progress)
+            history, seconds = worker.call(*request, progress=progress)
         cost = {f"time_{phase}_s": spent for phase, spent in seconds.items()}
         cost["peak_memory_mb"] = memory.megabytes
         with self.lock:
@@ -142,7 +151,15 @@ class Pipeline:
         histories = {run.impl: run.history for run in runs}
         with progress_bar(f"Comparing{self.position}") as progress:
             verdict = compare(self.job, histories, open_trainers, progress)
-        gaps = weight_gaps(histories)
-        draw_comparison(self.figure, self.job.config.dataset.name, histories, gaps, verdict)
-        log_verdict(store, runs, verdict, gaps, self.job.plan().steps_per_epoch, self.figure)
+        log_verdict(store, runs, verdict, weight_gaps(histories), self.job.plan().steps_per_epoch)
         return verdict
+
+    def _draw(self, runs: list[Run], verdict: Verdict, store: Store) -> list[Path]:
+        histories, dataset = {run.impl: run.history for run in runs}, self.job.config.dataset.name
+        files = [self.folder / "comparison.png"]
+        with progress_bar(f"Drawing{self.position}"):
+            comparison(dataset, histories, weight_gaps(histories), verdict).savefig(files[0])
+            if self.job.config.figures:
+                files += draw_gallery(self.folder, self.job, histories)
+            log_figures(store, runs, files)
+        return files

@@ -44,6 +44,8 @@ def command(workers, results, capsys):
 
     def run(line, status=0, config_dir=None):
         words = [word for word in line.split() if word != "-m"]
+        # Figures take a second a job, so only the tests that ask for them get them.
+        words = ["figures=false", *words] if "figures=true" not in words else words
         parsed = Command([*words, f"results={results}"], "-m" in line.split(), config_dir)
         parsed.check_surroundings()
         outcomes = run_jobs(parsed, workers)

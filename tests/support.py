@@ -7,14 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from lockstep.comparison.compare import compare
 from lockstep.config.launch import Command
 from lockstep.data.prepare import prepare
 from lockstep.data.sources import load_table
 from lockstep.runs.job import Job
+from lockstep.runs.scores import score
 from lockstep.training.loop import Training
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.workers.pool import Workers
-from lockstep.workers.worker import Worker
+from lockstep.workers.worker import RemoteTrainer, Worker
 from scratch_impl.trainer import ScratchTrainer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -52,10 +54,29 @@ def job_for(line="", table=None):
     return Job(config, prepare(table or load_table(config.dataset, ROOT / "unused"), config))
 
 
-def train_by_hand(job):
+def train_by_hand(job, build=ScratchTrainer):
     """The job's history from scratch_impl, in this process."""
-    trainer, patience = ScratchTrainer(job.spec), job.config.train.patience
-    return Training(trainer, job.plan(), job.data, patience, Stopwatch()).run()
+    return Training(build(job.spec), job.plan(), job.data, job.stopping, Stopwatch()).run()
+
+
+def scores_by_hand(line):
+    job = job_for(line)
+    return score(job.data, job.spec.network.loss, train_by_hand(job).test_outputs)
+
+
+def as_line(settings):
+    return " ".join(f"{k}={v}".replace(" ", "").replace("'", "") for k, v in settings.items())
+
+
+def verdict_of(line, workers):
+    """The verdict alone, with nothing stored or logged."""
+    job = job_for(line)
+    started = {name: workers.get(name, target) for name, target in job.config.targets.items()}
+    request = (job.spec, job.schedule, job.data, job.stopping)
+    histories = {name: worker.call("fit", *request)[0] for name, worker in started.items()}
+    return compare(
+        job, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
+    )
 
 
 def start(*arguments, **options):

@@ -71,6 +71,7 @@ def test_lockstep_data_comes_before_a_download_and_is_checked_too(server, tmp_pa
         ("wine", 178, 13, 3),
         ("digits", 1797, 64, 10),
         ("diabetes", 442, 10, 1),
+        ("line", 10, 1, 1),
         ("churn", 10000, 12, 1),
         ("social_ads", 400, 3, 1),
         ("pima", 768, 8, 1),
@@ -112,6 +113,27 @@ def test_an_ordered_split_keeps_the_order():
 def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
     train = job_for(f"preprocess.scale={scale}").data.train
     assert_allclose(statistic(train.x, axis=0), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
+def test_scaled_inputs_can_be_put_back_in_their_own_units(scale):
+    data, unscaled = (job_for(f"preprocess.scale={each}").data for each in (scale, "none"))
+    assert_allclose(data.in_own_units(data.test.x), unscaled.test.x, atol=1e-10)
+
+
+def test_ordinal_categories_take_one_column_each():
+    data = job_for("preprocess.categories=ordinal preprocess.scale=none").data
+    assert data.inputs[-2:] == ["Sex", "Embarked"]
+    assert set(data.train.x[:, -1]) == {0, 1, 2}
+
+
+def test_skipped_and_undersampled_rows_are_in_no_part():
+    survived = load_table(config_for().dataset, None).frame.Survived
+    data = job_for("split.skip=2 split.undersample=true").data
+    rows = np.concatenate([data.train.rows, data.validation.rows, data.test.rows])
+    assert rows.min() >= 2
+    assert len(set(rows)) == 2 * 341
+    assert survived[rows].value_counts().tolist() == [341, 341]
 
 
 def test_a_missing_age_is_the_training_rows_median():

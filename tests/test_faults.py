@@ -7,6 +7,7 @@ from faults import LATE_STEP
 from support import CHAOTIC, ROOT, TARGETS, logged_runs
 
 SHORT = "train.epochs=2"
+BATCH_NORM = f"{SHORT} model.norm=batch"
 # Titanic's 622 training rows make 19 batches of 32, then one of 14.
 FAULTS = [
     ("WrongDerivative", f"{SHORT} model.activation=sigmoid", 1, "gradient", "dense0"),
@@ -25,6 +26,12 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "PredictsProbabilities", SHORT, 40, "forward", "outputs()"),
     ("scratch", "NotANumber", SHORT, 30, "gradient", "dense1"),
     ("scratch", "SummedBias", f"{SHORT} precision=float32", 1, "gradient", "dense1"),
+    ("scratch", "BiasedRunningVariance", BATCH_NORM, 1, "forward", "norm0"),
+    ("scratch", "NormalisesPredictionsTogether", BATCH_NORM, 40, "forward", "outputs()"),
+    # Unscaled, a running variance is in the thousands. It must not stretch the weights' limit.
+    ("scratch", "WrongNormGradient", f"{BATCH_NORM} preprocess.scale=none", 1, "gradient", "norm0"),
+    ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dense0"),
+    ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
     ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
 ]
 

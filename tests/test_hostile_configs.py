@@ -2,56 +2,64 @@
 
 import random
 from collections import Counter
+from typing import get_args
 
 import pytest
-from support import job_for
+from support import as_line, verdict_of
 
-from lockstep.comparison.compare import compare
-from lockstep.workers.worker import RemoteTrainer
+from lockstep_spec.schedule import Decay, Init
+from lockstep_spec.spec import MOMENTS
+from scratch_impl.activations import ACTIVATIONS
 
 
 def hostile_config(seed):
     draw = random.Random(seed)
     pick = draw.choice
     hidden = [pick([1, 2, 5, 16, 40]) for _ in range(pick([0, 1, 2, 2, 3, 5]))]
-    activations = [pick(["relu", "relu", "tanh", "sigmoid", "linear"]) for _ in hidden]
-    optimizer, batch_size = pick(["sgd", "momentum", "adam", "adam"]), pick([1, 7, 32, 123, "null"])
+    dataset = pick(["titanic", "wine", "diabetes", "breast_cancer"])
+    optimizer, batch_size = pick([*MOMENTS, "adam"]), pick([1, 2, 7, 32, 123, "null"])
     settings = {
-        "dataset": pick(["titanic", "wine", "diabetes", "breast_cancer"]),
+        "dataset": dataset,
         "model.hidden": hidden,
-        "model.activation": activations,
+        "model.activation": [pick(["relu", "relu", *ACTIVATIONS]) for _ in hidden],
+        "model.norm": pick(["none", "none", "layer", "batch" if batch_size != 1 else "none"]),
+        "model.dropout": pick([0, 0, 0.3, 0.9]),
+        "model.init": pick(["glorot", *get_args(Init)]),
         "optimizer": optimizer,
         "optimizer.lr": 10 ** draw.uniform(-4, 1),
         "train.batch_size": batch_size,
-        "train.epochs": {1: 1, 7: 5, 32: 20}.get(batch_size, 80),
+        "train.epochs": {1: 1, 2: 1, 7: 4, 32: 15}.get(batch_size, 60),
         "train.patience": pick(["null", "null", 3]),
+        "train.l1": pick([0, 0, 1e-3, 1]),
+        "train.l2": pick([0, 0, 1e-3, 1]),
+        "train.clip_norm": pick(["null", "null", 1e-4, 1]),
+        "train.schedule": pick(get_args(Decay)),
         "preprocess.scale": pick(["standard", "minmax", "robust", "none", "none"]),
         "precision": pick(["float64", "float64", "float32"]),
         "seed": seed,
     }
-    if optimizer == "momentum":
+    if dataset == "diabetes":
+        settings["model.loss"] = pick(["mse", "mae", "huber"])
+    else:
+        settings["train.class_weight"] = pick(["null", "balanced"])
+    if optimizer in ("momentum", "nesterov"):
         settings["optimizer.momentum"] = pick([0, 0.5, 0.9, 0.99])
-    if optimizer == "adam":
+    if optimizer in ("adam", "adamw"):
         settings["optimizer.beta1"] = pick([0, 0.9, 0.9])
         settings["optimizer.beta2"] = pick([0.5, 0.9, 0.999, 0.999, 0.999999])
+    if optimizer == "adamw":
+        settings["optimizer.weight_decay"] = pick([0, 0.01, 1])
+    if optimizer == "rmsprop":
+        settings["optimizer.rho"] = pick([0, 0.9, 0.99])
+    if "square" in MOMENTS[optimizer]:
         settings["optimizer.eps"] = pick([1e-12, 1e-8, 1e-8, 1e-3])
-    return " ".join(f"{k}={v}".replace(" ", "").replace("'", "") for k, v in settings.items())
-
-
-def verdict_of(line, workers):
-    job = job_for(line)
-    started = {name: workers.get(name, impl.target) for name, impl in job.config.impl.items()}
-    request = (job.spec, job.schedule, job.data, job.config.train.patience)
-    histories = {name: worker.call("fit", *request)[0] for name, worker in started.items()}
-    return compare(
-        job, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
-    )
+    return as_line(settings)
 
 
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(4),
+        range(2),
         *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(0, 300, 50)),
     ],
     ids=str,

@@ -5,25 +5,36 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lockstep_spec import Batch, Network, Optimizer, Spec, State, Steps
-from scratch_impl.layers import ACTIVATIONS
+from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.trainer import ScratchTrainer
 
+TARGETS = {
+    "binary_crossentropy": [[0], [1], [1], [0], [1]],
+    "crossentropy": np.eye(3)[[0, 2, 1, 2, 0]],
+    **dict.fromkeys(["mse", "mae", "huber"], np.linspace(-1, 2, 10).reshape(5, 2)),
+}
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+
 @pytest.mark.parametrize(
-    ("loss", "y"),
+    ("activation", "loss", "layers", "objective"),
     [
-        ("binary_crossentropy", [[0], [1], [1], [0], [1]]),
-        ("crossentropy", np.eye(3)[[0, 2, 1, 2, 0]]),
-        ("mse", np.linspace(-1, 2, 10).reshape(5, 2)),
+        *((activation, "mse", {}, {}) for activation in ACTIVATIONS),
+        *(("tanh", loss, {}, {}) for loss in TARGETS),
+        ("tanh", "mse", {"norm": "batch"}, {}),
+        ("tanh", "mse", {"norm": "layer", "dropout": 0.4}, {"l1": 0.1, "l2": 0.2}),
+        ("tanh", "binary_crossentropy", {}, {"class_weights": (0.5, 3)}),
+        ("tanh", "crossentropy", {}, {"class_weights": (0.5, 3, 1)}),
     ],
 )
-def test_gradients_match_finite_differences(activation, loss, y):
-    random, y = np.random.default_rng(0), np.array(y, float)
-    network = Network((3, 4, 4, y.shape[1]), (activation, activation), loss)
-    trainer, x = ScratchTrainer(Spec(network, Optimizer("sgd"))), random.normal(size=(5, 3))
+def test_gradients_match_finite_differences(activation, loss, layers, objective):
+    random, y = np.random.default_rng(0), np.array(TARGETS[loss], float)
+    network = Network((3, 4, 4, y.shape[1]), (activation, activation), loss, **layers)
+    trainer = ScratchTrainer(Spec(network, Optimizer("sgd"), **objective))
+    x = random.normal(size=(5, 3))
     for weight in trainer.weights.values():
         weight[...] = random.normal(size=weight.shape)
+    for dropout in trainer.network.dropouts:
+        dropout.mask = random.choice([0, 2], (5, 4))
     gradients = trainer.gradients(x, y)[1]
 
     h = 1e-6
@@ -72,6 +83,15 @@ def test_one_step_worked_by_hand():
         (Optimizer("momentum", momentum=0.5), -0.1 * (2 + (1 + 4))),
         # Means 1 and 2.5 over 0.5 and 0.75; squares 2 and 9 over the same.
         (Optimizer("adam", beta1=0.5, beta2=0.5, eps=1), -0.1 * (2 / 3 + 10 / 3 / (12**0.5 + 1))),
+        (Optimizer("nesterov", momentum=0.5), -0.1 * ((2 + 1) + (4 + 2.5))),
+        (Optimizer("rmsprop", rho=0.75, eps=1), -0.1 * (2 / (1 + 1) + 4 / (4.75**0.5 + 1))),
+        # The decay takes a fifth of the first step away again.
+        (
+            Optimizer("adamw", beta1=0.5, beta2=0.5, eps=1, weight_decay=2),
+            -0.1 * (0.8 * 2 / 3 + 10 / 3 / (12**0.5 + 1)),
+        ),
+        # With the weight's, the norms are 2.83 and 5.66. Only the second is over the limit.
+        (Optimizer("sgd", clip_norm=3), -0.1 * (2 + 4 * 3 / (32**0.5 + 1e-6))),
     ],
 )
 def test_two_updates_worked_by_hand(optimizer, expected):

@@ -14,7 +14,8 @@ from lockstep.runs.folder import load_run
 
 METRICS = {
     *("train_loss", "val_loss", "train_accuracy", "val_accuracy", "log10_weight_gap"),
-    *("test_loss", "test_accuracy", "test_f1", "test_auc"),
+    *("test_loss", "test_accuracy", "test_f1", "test_auc", "test_precision", "test_recall"),
+    *("test_tp", "test_fp", "test_tn", "test_fn"),
     *("best_epoch", "best_val_loss", "max_weight_gap"),
     *("time_import_s", "time_compile_s", "time_train_s", "time_predict_s", "peak_memory_mb"),
 }
@@ -76,7 +77,7 @@ def test_the_same_seed_gives_the_same_bits_twice(command, results):
 
 def test_the_job_key_covers_config_data_and_code(monkeypatch):
     key = job_for().key
-    assert key == job_for("impl=torch results=elsewhere optimizer.lr=1e-3").key
+    assert key == job_for("impl=torch results=elsewhere figures=false optimizer.lr=1e-3").key
     assert key not in {job_for(line).key for line in ("seed=1", "split.seed=1", "threads=2")}
     edited = job_for()
     object.__setattr__(edited.data, "data_sha256", "another")
@@ -130,12 +131,11 @@ def test_deleting_a_run_or_an_experiment_does_not_break_the_next(command, result
     assert len(logged_runs(results)[1]) == 1
 
 
-def test_a_run_folder_gives_back_the_history(command, results):
-    command("impl=scratch train.epochs=2")
+@pytest.mark.parametrize("line", ["train.epochs=2 model.norm=batch", "experiment=linear_neuron"])
+def test_a_run_folder_gives_back_the_history(command, results, line):
+    command(f"impl=scratch {line}")
     [folder] = results.glob("runs/*/scratch.*")
-    np.testing.assert_equal(
-        asdict(load_run(folder).history), asdict(train_by_hand(job_for("train.epochs=2")))
-    )
+    np.testing.assert_equal(asdict(load_run(folder).history), asdict(train_by_hand(job_for(line))))
     facts = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps(facts | {"format": facts["format"] + 1}))
     with pytest.raises(BadInput, match="newer Lockstep"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import metrics
-from support import config_for, job_for, train_by_hand
+from support import config_for, job_for, scores_by_hand, train_by_hand
 
 from lockstep.data.sources import load_table
 from lockstep.runs.scores import baseline, predictions, score
@@ -18,8 +18,7 @@ STOPS_EARLY = "train.patience=4 train.epochs=500 optimizer.lr=0.003"
 
 
 def mean_accuracy(line, key):
-    jobs = [job_for(f"{line} {key}={seed}") for seed in range(5)]
-    return np.mean([score(j.data, train_by_hand(j).test_outputs)["test_accuracy"] for j in jobs])
+    return np.mean([scores_by_hand(f"{line} {key}={seed}")["test_accuracy"] for seed in range(5)])
 
 
 def test_titanic_is_learnt():
@@ -116,13 +115,18 @@ def test_class_scores_follow_from_the_predictions(dataset):
     table = predictions(job.data, outputs)
     probabilities = table.filter(like="probability_").to_numpy()
     binary = dataset == "titanic"
-    assert score(job.data, outputs) == pytest.approx(
+    labels = {"y_true": table.actual, "y_pred": table.prediction}
+    average = "binary" if binary else "macro"
+    cells = {"tp": (1, 1), "fp": (0, 1), "tn": (0, 0), "fn": (1, 0)} if binary else {}
+    counts = table.value_counts(["actual", "prediction"])
+    assert score(job.data, job.spec.network.loss, outputs) == pytest.approx(
         {
+            **{f"test_{name}": counts[cell] for name, cell in cells.items()},
+            "test_precision": metrics.precision_score(**labels, average=average),
+            "test_recall": metrics.recall_score(**labels, average=average),
             "test_loss": metrics.log_loss(table.actual, probabilities),
             "test_accuracy": metrics.accuracy_score(table.actual, table.prediction),
-            "test_f1": metrics.f1_score(
-                table.actual, table.prediction, average="binary" if binary else "macro"
-            ),
+            "test_f1": metrics.f1_score(**labels, average=average),
             "test_auc": metrics.roc_auc_score(
                 table.actual, probabilities[:, 1] if binary else probabilities, multi_class="ovr"
             ),
@@ -131,11 +135,42 @@ def test_class_scores_follow_from_the_predictions(dataset):
 
 
 def test_regression_is_scored_in_the_targets_units():
-    job = job_for("dataset=diabetes")
-    data = job.data
-    assert score(data, data.test.y + 10 / data.target.scale)["test_rmse"] == pytest.approx(10)
-    assert baseline(data)["test_rmse"] == pytest.approx(score(data, 0 * data.test.y)["test_rmse"])
-    assert score(data, train_by_hand(job).test_outputs)["test_rmse"] < baseline(data)["test_rmse"]
+    data = job_for("dataset=diabetes").data
+    mean = baseline(data)["test_rmse"]
+    off_by_ten = data.test.y + 10 / data.target.scale
+    assert score(data, "mse", off_by_ten)["test_rmse"] == pytest.approx(10)
+    assert score(data, "mse", 0 * data.test.y)["test_rmse"] == pytest.approx(mean)
+    assert scores_by_hand("dataset=diabetes")["test_rmse"] < mean
+
+
+@pytest.mark.parametrize(("loss", "expected"), [("mse", 4.625), ("mae", 1.75), ("huber", 1.3125)])
+def test_regression_losses_worked_by_hand(loss, expected):
+    assert mean_loss(loss, np.array([[0.5], [-3.0]]), np.zeros((2, 1))) == expected
+
+
+def test_balanced_classes_count_the_same_in_all():
+    job = job_for("dataset=wine train.class_weight=balanced")
+    assert job.data.train.y.sum(axis=0) * job.spec.class_weights == pytest.approx([124 / 3] * 3)
+
+
+def test_a_huge_penalty_is_not_divergence():
+    assert not train_by_hand(job_for("train.l2=1e7 train.epochs=2")).diverged_at
+
+
+def test_training_stops_at_the_first_epoch_that_reaches_the_target():
+    whole, stopped = (train_by_hand(job_for(line)) for line in ("", "train.target_loss=0.45"))
+    first = np.argmax(whole.curves["train_loss"] <= 0.45) + 1
+    assert 1 < stopped.best["epochs_to_target"] == first == len(stopped.curves["epoch"])
+    assert_array_equal(stopped.losses, whole.losses[: 20 * first])
+
+
+def test_early_stopping_restores_batch_norms_statistics_too():
+    stopped = train_by_hand(job_for(f"{STOPS_EARLY} model.norm=batch"))
+    epochs = stopped.best["best_epoch"]
+    short = train_by_hand(job_for(f"optimizer.lr=0.003 model.norm=batch train.epochs={epochs}"))
+    assert "norm0.running_var" in stopped.weights
+    np.testing.assert_equal(stopped.weights, short.weights)
+    assert_array_equal(stopped.test_outputs, short.test_outputs)
 
 
 def test_the_majority_class_comes_from_the_training_rows():
@@ -146,5 +181,4 @@ def test_the_majority_class_comes_from_the_training_rows():
 
 
 def test_auc_is_left_out_when_the_test_rows_lack_a_class():
-    job = job_for("dataset=wine split.kind=ordered train.epochs=1")
-    assert "test_auc" not in score(job.data, train_by_hand(job).test_outputs)
+    assert "test_auc" not in scores_by_hand("dataset=wine split.kind=ordered train.epochs=1")

@@ -1,2 +1,3 @@
 keras:
   _target_: keras_impl.trainer.KerasTrainer
+  native: keras_impl.native.fit

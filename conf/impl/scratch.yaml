@@ -1,2 +1,3 @@
 scratch:
   _target_: scratch_impl.trainer.ScratchTrainer
+  native: scratch_impl.native.fit

@@ -1,2 +1,3 @@
 torch:
   _target_: torch_impl.trainer.TorchTrainer
+  native: torch_impl.native.fit

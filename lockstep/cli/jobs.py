@@ -8,6 +8,7 @@ from pathlib import Path
 from lockstep.cli.program import program
 from lockstep.config.launch import Command
 from lockstep.config.schema import Config
+from lockstep.data.arrays import Data
 from lockstep.data.prepare import prepare
 from lockstep.data.sources import load_table
 from lockstep.errors import LockstepError
@@ -18,26 +19,40 @@ from lockstep.workers.pool import Workers
 
 
 def run_jobs(command: Command, workers: Workers) -> list[Outcome | LockstepError]:
-    numbers = count(1)
+    numbers, jobs = count(1), len(command.configs)
 
-    def job_for(config: Config) -> Job:
-        return Job(config, prepare(load_table(config.dataset, command.results / "data"), config))
+    def data_for(config: Config) -> Data:
+        return prepare(load_table(config.dataset, command.results / "data"), config)
 
     def run(config: Config, overrides: list[str]) -> Outcome:
-        position = f" ({next(numbers)} of {len(command.configs)})" if command.sweep else ""
+        position = f" ({next(numbers)} of {jobs})" if jobs > 1 else ""
         with progress_bar(f"Loading{position}"):
-            job = job_for(config)
-            for name, impl in config.impl.items():
-                workers.get(name, impl.target, config.threads)
+            job = Job(config, data_for(config))
+            for name, target in config.targets.items():
+                workers.get(name, target, config.threads)
             # MLflow and matplotlib are imported while the workers import their frameworks.
             from lockstep.pipeline import Pipeline
 
         return Pipeline(job, overrides, command.results, workers, position).run()
 
-    if command.sweep:  # a missing file or an impossible split must not wait until its job's turn
-        for config in {repr((c.dataset, c.split)): c for c in command.configs}.values():
-            job_for(config)
-    return command.launch(run)
+    if jobs == 1:
+        return command.launch(run)
+
+    # A missing file, or a config that doesn't suit its data, must not wait until its job's turn.
+    by_data: dict[str, list[Config]] = {}
+    for config in command.configs:
+        by_data.setdefault(repr((config.dataset, config.split)), []).append(config)
+    for configs in by_data.values():
+        data = data_for(configs[0])
+        for config in configs:
+            Job(config, data)
+
+    endings = command.launch(run)
+    if not command.configs[0].figures:
+        return endings
+    from lockstep.sweeps import add_sweep_figures
+
+    return add_sweep_figures(endings, command.results, command.name)
 
 
 def report(endings: list[Outcome | LockstepError], results: Path) -> int:
@@ -51,6 +66,8 @@ def report(endings: list[Outcome | LockstepError], results: Path) -> int:
         trained = {name for each in outcomes if each.job == outcome.job for name in each.trained}
         print_outcome(outcome, trained)
         print()
+    for figure in dict.fromkeys(each.sweep_figure for each in last if each.sweep_figure):
+        print(f"The jobs side by side: {shortened(figure)}")
     if last:
         folder = str(shortened(results))
         option = "" if folder == "results" else f" --results {shlex.quote(folder)}"

@@ -15,17 +15,21 @@ HELP = """\
 examples:
   impl=scratch dataset=titanic           one implementation
   dataset=churn model=churn              all three, and a verdict
+  experiment=wrong_gradient              a preset: a bug that accuracy doesn't show
+  mode=native                            each framework's own defaults and usual loop
   -m impl=scratch,keras,torch seed=0,1   a sweep
   ui                                     see the runs in MLflow (ui --help)
 
 choices, with the default first:
-  impl       all, scratch, keras, torch, or a list such as [scratch,torch]
-  dataset    titanic, churn, social_ads, pima, breast_cancer, wine, digits, diabetes
-  model      mlp, churn, neuron
-  optimizer  adam, sgd, momentum
+  impl        all, scratch, keras, torch, or a list such as [scratch,torch]
+  dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes
+  model       mlp, churn, neuron
+  optimizer   adam, sgd, momentum, nesterov, adamw, rmsprop
+  experiment  (no default) ads_neuron, linear_neuron, titanic_two_layer, churn_sequential,
+              pima_optimizers, wrong_gradient
 
-Other keys are set the same way: model.hidden=[64,32], optimizer.lr=0.01, train.epochs=20,
-seed=1, results=FOLDER. --cfg shows them all.
+Other keys are set the same way: model.hidden=[64,32], model.activation=gelu, model.dropout=0.2,
+optimizer.lr=0.01, train.epochs=20, seed=1, results=FOLDER. --cfg shows them all.
 
 exit status: 0 done; 1 implementations disagree, training diverged or a job failed; 2 bad input
 """

@@ -40,7 +40,7 @@ class Audit:
         outputs = {}
         for name, trainer in self.trainers.items():
             trainer.load(state)
-            outputs[name] = outputs_of(trainer, x)
+            outputs[name] = outputs_of(trainer.outputs, x)
 
         def alike(a: str, b: str) -> bool:
             return values_match(outputs[a], outputs[b])
@@ -114,7 +114,7 @@ class Audit:
         traced = self._traced(name, start, step)
         fast = replay(self.trainers[name], self.plan, start, step)
         if losses_match(traced.losses, fast.losses):
-            found = gaps(traced.end.weights, fast.end.weights)
+            found = gaps(*(each.end.weights | each.end.statistics for each in (traced, fast)))
             tensor = max(found, key=found.__getitem__)
             difference = Difference("update", tensor, found[tensor])
         else:

@@ -19,6 +19,8 @@ from lockstep_spec import Plan, Spec, Trainer
 OpenTrainers = Callable[[Spec], dict[str, Trainer]]
 Progress = Callable[[float], None]  # the share that is done
 
+DIVERGED = "The loss was no longer finite, or had grown a millionfold, for"
+
 
 def compare(
     job: Job,
@@ -26,6 +28,8 @@ def compare(
     open_trainers: OpenTrainers,
     progress: Progress = lambda share: None,
 ) -> Verdict:
+    if job.config.mode == "native":
+        return _native_verdict(job, histories)
     names = listed(list(histories))
     endings = {history.diverged_at for history in histories.values()}
     if len(endings) == 1 and None not in endings:
@@ -60,6 +64,22 @@ def compare(
         "drift",
         f"the runs of {names} part, with weights up to {gap:.1e} apart, but replayed in float64 "
         "every step is right. That is round-off, not a bug.",
+    )
+
+
+def _native_verdict(job: Job, histories: dict[str, History]) -> Verdict:
+    per_epoch = job.plan().steps_per_epoch
+    endings = [
+        f"{name} in epoch {history.diverged_at // per_epoch:,}"
+        for name, history in histories.items()
+        if history.diverged_at
+    ]
+    if endings:
+        return Verdict("diverged", f"{DIVERGED} {listed(endings)}. Try a lower optimizer.lr.")
+    return Verdict(
+        "not compared",
+        "with mode=native each framework draws its own weights and batches, so only scores "
+        "compare, and those over several seeds.",
     )
 
 
@@ -109,4 +129,4 @@ def _divergence(histories: dict[str, History]) -> str:
     who = "; ".join(f"{listed(names)} at step {step:,}" for step, names in sorted(by_step.items()))
     finished = [name for name, history in histories.items() if not history.diverged_at]
     others = f", while {listed(finished)} finished" if finished else ""
-    return f"The loss was no longer finite, or had grown a millionfold, for {who}{others}."
+    return f"{DIVERGED} {who}{others}."

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
-from lockstep.comparison.tolerance import losses_match, values_match, weight_gap, weights_match
+from lockstep.comparison.tolerance import losses_match, models_match, values_match, weight_gap
 from lockstep.training.history import History
+from lockstep_spec import State
 
 
 class WeightGaps(NamedTuple):
@@ -27,7 +28,7 @@ def largest_weight_gap(histories: Iterable[History]) -> float:
 def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
     """Each run against the first, and the first against the second."""
     names = list(histories)
-    if len(names) < 2:
+    if len(names) < 2 or not histories[names[0]].checkpoints:
         return {}
     partners = dict.fromkeys(names, names[0]) | {names[0]: names[1]}
     return {
@@ -39,14 +40,17 @@ def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
 def _match(a: History, b: History) -> bool:
     return (
         losses_match(a.losses, b.losses)
-        and all(
-            weights_match(ours.weights, theirs.weights)
-            for ours, theirs in zip(a.checkpoints, b.checkpoints, strict=True)
-        )
-        and weights_match(a.weights, b.weights)
+        and all(map(models_match, a.checkpoints, b.checkpoints))
+        and models_match(_kept(a), _kept(b))
         and values_match(a.test_outputs, b.test_outputs)
         and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
     )
+
+
+def _kept(history: History) -> State:
+    weights = dict(history.weights)
+    statistics = {name: weights.pop(name) for name in history.checkpoints[0].statistics}
+    return State(0, weights, {}, statistics)
 
 
 def _gaps_by_step(a: History, b: History) -> dict[int, float]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.comparison.tolerance import RUN, losses_match, moments_match, weights_match
+from lockstep.comparison.tolerance import RUN, losses_match, models_match, moments_match
 from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
 
 TRACE_VALUES = 2**21  # the size of the records held at once
@@ -18,7 +18,7 @@ class Stretch(NamedTuple):
     def matches(self, other: "Stretch", within: float = RUN) -> bool:
         return (
             losses_match(self.losses, other.losses, within)
-            and weights_match(self.end.weights, other.end.weights, within)
+            and models_match(self.end, other.end, within)
             and moments_match(self.end, other.end)
         )
 
@@ -35,7 +35,7 @@ def retrace(
 ) -> Iterator[tuple[Batch, Record]]:
     """With a record of each step. The trainer may be put to other uses between two of them."""
     weights = sum(weight.size for weight in start.weights.values())
-    record_values = 4 * weights + 2 * plan.batch_size * sum(plan.spec.network.sizes)
+    record_values = 4 * weights + 4 * plan.batch_size * sum(plan.spec.network.sizes)
     state = start
     for block in plan.blocks(start.step, stop, most_steps=max(1, TRACE_VALUES // record_values)):
         trainer.load(state)

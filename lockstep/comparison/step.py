@@ -35,7 +35,7 @@ class Step(NamedTuple):
             return values + sign * distance * random.choice([-1, 1], values.shape)
 
         weights = {name: nudge(weight) for name, weight in self.before.weights.items()}
-        batch = Batch(nudge(self.batch.x), nudge(self.batch.y), self.batch.rate)
+        batch = self.batch._replace(x=nudge(self.batch.x), y=nudge(self.batch.y))
         return Step(replace(self.before, weights=weights), batch)
 
 
@@ -52,9 +52,9 @@ def _check_gradients(
     allowed = _allowances(again, list(found))
 
     def beyond() -> list[Quantity]:
-        """Layer outputs only locate a difference that has reached the loss or a gradient."""
+        """Layer outputs only locate a difference that has reached something that lasts."""
         quantities = [quantity for quantity in found if found[quantity] > allowed[quantity]]
-        return quantities if any(phase != "forward" for phase, _ in quantities) else []
+        return quantities if any(name not in record.outputs for _, name in quantities) else []
 
     if beyond():
         # A relative nudge leaves 0 at 0. That is only in doubt where some output has underflowed.
@@ -73,21 +73,24 @@ def _gaps(step: Step, a: Record, b: Record) -> dict[Quantity, float]:
     for layer, output in a.outputs.items():
         if layer in b.outputs:  # an implementation need not record every layer
             found["forward", layer] = gap(output, b.outputs[layer])
+    for name in step.before.statistics:
+        found["forward", name] = gap(a.state.statistics.get(name), b.state.statistics.get(name))
     found["loss", "loss"] = gap(a.loss, b.loss)
-    for name in sorted(step.before.weights, key=_layer_number, reverse=True):
+    for name in sorted(step.before.weights, key=_position, reverse=True):
         found["gradient", name] = gap(a.gradients.get(name), b.gradients.get(name))
     return found
 
 
-def _layer_number(name: str) -> int:
-    return int("".join(filter(str.isdigit, name)))
+def _position(name: str) -> tuple[int, bool]:
+    return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 
 def _allowances(record: Record, quantities: list[Quantity]) -> dict[Quantity, float]:
     scales = {"loss": largest([record.loss]), "gradient": largest(record.gradients.values())}
+    forward = record.outputs | record.state.statistics
     return {
         (phase, name): tolerance.GRADIENT
-        * max(1, scales[phase] if phase in scales else largest([record.outputs[name]]))
+        * max(1, scales[phase] if phase in scales else largest([forward[name]]))
         for phase, name in quantities
     }
 
@@ -118,7 +121,7 @@ def _check_update(step: Step, record: Record, second: Trainer) -> Difference | N
     second.load(step.before)
     second.update(record.gradients, step.batch.rate)
     ours, theirs = record.state.tensors(), second.state().tensors()
-    for kind, before in step.before.tensors().items():
+    for kind, before in {"weights": step.before.weights, **step.before.moments}.items():
         found = gaps(ours[kind], theirs[kind])
         for name, tensor in before.items():
             scale = largest([tensor, theirs[kind][name]])

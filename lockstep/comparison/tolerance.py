@@ -45,8 +45,8 @@ def weight_gap(a: Tensors, b: Tensors) -> float:
     return max(gaps(a, b).values(), default=0.0)
 
 
-def values_match(a: Array, b: Array) -> bool:
-    return gap(a, b) <= RUN * max(1, largest([a]))
+def values_match(a: Array, b: Array | None, within: float = RUN) -> bool:
+    return gap(a, b) <= within * max(1, largest([a]))
 
 
 def weight_limit(weights: Tensors, within: float = RUN) -> float:
@@ -55,6 +55,13 @@ def weight_limit(weights: Tensors, within: float = RUN) -> float:
 
 def weights_match(a: Tensors, b: Tensors, within: float = RUN) -> bool:
     return weight_gap(a, b) <= weight_limit(a, within)
+
+
+def models_match(a: State, b: State, within: float = RUN) -> bool:
+    """A running variance can be huge, so each statistic has a limit of its own."""
+    return weights_match(a.weights, b.weights, within) and all(
+        values_match(ours, b.statistics.get(name), within) for name, ours in a.statistics.items()
+    )
 
 
 def losses_match(a: Array, b: Array, within: float = RUN) -> bool:

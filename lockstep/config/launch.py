@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from hydra import initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -36,13 +36,20 @@ PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 
+class Launch(NamedTuple):
+    """One call of Hydra."""
+
+    overrides: list[str]
+    sweep: bool
+    jobs: list[list[str]]  # the overrides of each
+
+
 class Command:
     """The jobs that some overrides ask for. Making one checks them all, or raises `BadInput`."""
 
     def __init__(
         self, overrides: list[str], sweep: bool = False, config_dir: Path | None = None
     ) -> None:
-        self.sweep = sweep or "hydra.mode=MULTIRUN" in overrides
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
         self.overrides = [each for each in overrides if _key(each) != "results"]
@@ -52,7 +59,10 @@ class Command:
             location = _quoted(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
         with _hydra() as hydra, _explained():
-            self.configs = [self._validate(_compose(hydra, job)) for job in self._jobs()]
+            self._launches = [_launch(hydra, each, sweep) for each in self._presets(sweep)]
+            jobs = [job for launch in self._launches for job in launch.jobs]
+            self.configs = [self._validate(_compose(hydra, job)) for job in jobs]
+        self.name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
         self.results = Path(self.configs[0].results).expanduser().absolute()
 
     def as_yaml(self) -> str:
@@ -60,7 +70,7 @@ class Command:
 
     def check_surroundings(self) -> None:
         """Raise `BadInput` unless the implementations exist and the results can be written."""
-        for target in {impl.target for config in self.configs for impl in config.impl.values()}:
+        for target in {target for config in self.configs for target in config.targets.values()}:
             if source_sha256(target) is None:
                 module = target.partition(".")[0]
                 raise BadInput(
@@ -84,7 +94,7 @@ class Command:
 
         def job(values: DictConfig) -> Result | LockstepError:
             overrides = HydraConfig.get().overrides.task
-            defining = [each for each in overrides if _key(each) != "impl"]
+            defining = [each for each in overrides if _key(each) not in ("impl", "figures")]
             try:
                 return task(self._validate(values), defining)
             except LockstepError as error:
@@ -92,14 +102,15 @@ class Command:
             except OSError as error:  # such as a full disk
                 return LockstepError(str(error))
 
-        name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
-        output = _quoted(str(self.results / "hydra" / name))
-        overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *self.overrides]
-        with _hydra() as hydra:
-            if self.sweep:
-                batches = hydra.multirun("config", job, overrides)
-            else:
-                batches = [[hydra.run("config", job, overrides)]]
+        batches = []
+        for number, launch in enumerate(self._launches):
+            output = _quoted(str(self.results / "hydra" / f"{self.name}_{number}"))
+            overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *launch.overrides]
+            with _hydra() as hydra:
+                if launch.sweep:
+                    batches += hydra.multirun("config", job, overrides)
+                else:
+                    batches.append([hydra.run("config", job, overrides)])
         return [returned.return_value for batch in batches for returned in batch]
 
     def _validate(self, values: DictConfig) -> Config:
@@ -109,14 +120,31 @@ class Command:
         except ValidationError as error:
             raise BadInput(messages.explain_validation(error, plain)) from None
 
-    def _jobs(self) -> list[list[str]]:
-        if not self.sweep:
+    def _presets(self, sweep: bool) -> list[list[str]]:
+        """The overrides, once for each preset swept over. A preset may be a sweep itself, which
+        Hydra would pass over in a sweep of presets."""
+        presets = [each for each in self.overrides if _key(each) == "experiment"]
+        if not (sweep and presets):
             return [self.overrides]
-        parsed = OverridesParser.create().parse_overrides(self.overrides)
-        jobs = BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
-        if not jobs:
-            raise BadInput("The sweep has no jobs: one of its ranges is empty.")
-        return jobs
+        others = [each for each in self.overrides if each not in presets]
+        return [[*preset, *others] for preset in _expand(presets)]
+
+
+def _launch(hydra: Any, overrides: list[str], sweep: bool) -> Launch:
+    if not sweep and hydra.get_mode("config", overrides) != RunMode.MULTIRUN:
+        return Launch(overrides, False, [overrides])
+    _compose(hydra, _expand(overrides)[0])  # explains a wrong key better than what follows would
+    sweeper = hydra.compose_config("config", overrides, RunMode.MULTIRUN).hydra.sweeper
+    preset = [f"{key}={values}" for key, values in (sweeper.get("params") or {}).items()]
+    return Launch(overrides, True, _expand([*preset, *overrides]))
+
+
+def _expand(overrides: list[str]) -> list[list[str]]:
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    jobs = BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
+    if not jobs:
+        raise BadInput("The sweep has no jobs: one of its ranges is empty.")
+    return jobs
 
 
 @contextmanager

@@ -49,7 +49,8 @@ def explain_validation(error: ValidationError, values: dict[str, Any]) -> str:
     problem = max(about_key, key=lambda problem: len(problem["loc"]))
     match problem["type"]:
         case "value_error":
-            return f"{problem['ctx']['error']}."
+            message = str(problem["ctx"]["error"])
+            return message if message.endswith((".", "?")) else f"{message}."
         case "extra_forbidden":
             return f"There is no key {key}."
         case "missing":

@@ -1,16 +1,23 @@
 """The config's keys, with their types and ranges. The defaults are in `conf/`."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from lockstep_spec.spec import Activation, Precision
+from lockstep.errors import suggestion
+from lockstep_spec.schedule import BiasInit, Decay, Init
+from lockstep_spec.spec import Loss, Norm, Precision
+from scratch_impl.activations import ACTIVATIONS
 
 Count = Annotated[int, Field(gt=0)]
+Whole = Annotated[int, Field(ge=0)]
+Factor = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
+Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 
 class Section(BaseModel):
@@ -18,7 +25,8 @@ class Section(BaseModel):
 
 
 class Implementation(Section):
-    target: str = Field(alias="_target_", pattern=r"^\w+(\.\w+)+$")
+    target: Dotted = Field(alias="_target_")
+    native: Dotted | None = None  # the function for mode=native
 
 
 class Dataset(Section):
@@ -52,13 +60,27 @@ AnyDataset = BundledDataset | DownloadedDataset | SklearnDataset
 class Model(Section):
     name: Name
     hidden: list[Count]
-    activation: Activation | list[Activation]
+    activation: str | list[str]
+    norm: Norm
+    dropout: Fraction
+    init: Init
+    bias_init: BiasInit
+    loss: Literal["auto", Loss]
 
     @property
-    def activations(self) -> list[Activation]:
+    def activations(self) -> list[str]:
         if isinstance(self.activation, list):
             return self.activation
         return [self.activation] * len(self.hidden)
+
+    @model_validator(mode="after")
+    def _known_activations(self) -> Self:
+        """The hand-written table is the list of names, so a new entry there needs nothing here."""
+        for name in self.activation if isinstance(self.activation, list) else [self.activation]:
+            if name not in ACTIVATIONS:
+                hint = suggestion(name, list(ACTIVATIONS))
+                raise ValueError(f"There is no model.activation={name}. {hint}")
+        return self
 
     @model_validator(mode="after")
     def _one_for_each_layer(self) -> Self:
@@ -76,13 +98,19 @@ class SGD(Section):
 
 
 class Momentum(Section):
-    name: Literal["momentum"]
+    name: Literal["momentum", "nesterov"]
     lr: Positive
     momentum: Fraction
 
 
-class Adam(Section):
-    name: Literal["adam"]
+class RMSprop(Section):
+    name: Literal["rmsprop"]
+    lr: Positive
+    rho: Fraction
+    eps: Positive
+
+
+class AdamSettings(Section):
     lr: Positive
     beta1: Fraction
     # Below a half, Keras' average, v += (g^2 - v)(1 - beta2), loses digits to cancellation.
@@ -90,11 +118,46 @@ class Adam(Section):
     eps: Positive
 
 
+class Adam(AdamSettings):
+    name: Literal["adam"]
+
+
+class AdamW(AdamSettings):
+    name: Literal["adamw"]
+    weight_decay: Factor
+
+
 class Train(Section):
     epochs: Count
     batch_size: Count | None
     patience: Count | None
+    target_loss: Positive | None
     shuffle: bool
+    l1: Factor
+    l2: Factor
+    clip_norm: Positive | None
+    class_weight: list[Positive] | Literal["balanced"] | None
+    schedule: Decay
+    step_epochs: Count
+    step_factor: Annotated[float, Field(gt=0, le=1)]
+    warmup_epochs: Whole
+
+    @field_validator("class_weight", mode="wrap")
+    @classmethod
+    def _name_both_forms(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(
+                f"Can't use train.class_weight={value}: give balanced, or a list with a weight "
+                "above 0 for each class, such as [1,3]"
+            ) from None
+
+    @model_validator(mode="after")
+    def _warms_up_in_time(self) -> Self:
+        if self.warmup_epochs > self.epochs:
+            raise ValueError("train.warmup_epochs is more than train.epochs")
+        return self
 
 
 class Split(Section):
@@ -102,6 +165,8 @@ class Split(Section):
     test: Fraction
     validation: Fraction
     stratify: bool
+    skip: Whole
+    undersample: bool
     seed: Seed
 
     @model_validator(mode="after")
@@ -113,19 +178,22 @@ class Split(Section):
 
 class Preprocess(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
+    categories: Literal["one_hot", "ordinal"]
 
 
 class Config(Section):
     impl: dict[Name, Implementation] = Field(min_length=1)
     dataset: AnyDataset = Field(discriminator="source")
     model: Model
-    optimizer: SGD | Momentum | Adam = Field(discriminator="name")
+    optimizer: SGD | Momentum | RMSprop | Adam | AdamW = Field(discriminator="name")
     train: Train
     split: Split
     preprocess: Preprocess
     seed: Seed
+    mode: Literal["matched", "native"]
     precision: Precision
     threads: Count
+    figures: bool
     results: str = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -134,9 +202,25 @@ class Config(Section):
             raise ValueError("train.patience needs validation rows, but split.validation is 0")
         return self
 
+    @model_validator(mode="after")
+    def _can_run_natively(self) -> Self:
+        for name, impl in self.impl.items():
+            if self.mode == "native" and not impl.native:
+                raise ValueError(f"{name} can't run with mode=native: it has no impl.{name}.native")
+        return self
+
+    @property
+    def targets(self) -> dict[str, str]:
+        """What trains, by implementation: a class, or with mode=native a function."""
+        native = self.mode == "native"
+        return {
+            name: impl.native if native and impl.native else impl.target
+            for name, impl in self.impl.items()
+        }
+
     def settings(self) -> dict[str, Any]:
-        """What makes the job: everything but who trains it and where the results go."""
-        return self.model_dump(exclude={"impl", "results"})
+        """What makes the job: everything but who trains it and what is written where."""
+        return self.model_dump(exclude={"impl", "figures", "results"})
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from lockstep_spec import Array
-from lockstep_spec.spec import Loss
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,8 @@ class Target:
     offset: float = 0.0  # for regression: value = output * scale + offset
     scale: float = 1.0
 
-    @property
-    def loss(self) -> Loss:
-        if self.classes is None:
-            return "mse"
-        return "binary_crossentropy" if len(self.classes) == 2 else "crossentropy"
+    def in_own_units(self, outputs: Array) -> Array:
+        return outputs[:, 0] * self.scale + self.offset
 
 
 @dataclass(frozen=True)
@@ -42,6 +38,12 @@ class Data:
     validation: Part
     test: Part
     inputs: list[str]  # the name of each column of x
+    input_offsets: Array  # (inputs,) a column's own value = x * scale + offset
+    input_scales: Array
     target: Target
+    missing: dict[str, float]  # the share of the table's rows without a value, by column
     data_sha256: str
     split_sha256: str
+
+    def in_own_units(self, x: Array) -> Array:
+        return x * self.input_scales + self.input_offsets

@@ -11,11 +11,12 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     MinMaxScaler,
     OneHotEncoder,
+    OrdinalEncoder,
     RobustScaler,
     StandardScaler,
 )
 
-from lockstep.config.schema import Config, Dataset
+from lockstep.config.schema import Config, Dataset, Preprocess
 from lockstep.data.arrays import Data, Part, Target
 from lockstep.data.sources import Table
 from lockstep.data.split import split_rows
@@ -31,7 +32,7 @@ def prepare(table: Table, config: Config) -> Data:
     rows = split_rows(config.split, len(actual), actual if classify else None)
 
     scale = config.preprocess.scale
-    encoder = _encoder(features, scale).fit(features.iloc[rows.train])
+    encoder = _encoder(features, config.preprocess).fit(features.iloc[rows.train])
     with warnings.catch_warnings():
         # A category that no training row has is encoded as all zeros, as intended.
         warnings.filterwarnings("ignore", "Found unknown categories")
@@ -45,7 +46,20 @@ def prepare(table: Table, config: Config) -> Data:
 
     train, validation, test = (Part(part, x[part], y[part], actual[part]) for part in rows)
     inputs = encoder.get_feature_names_out().tolist()
-    return Data(train, validation, test, inputs, target, table.sha256, rows.sha256)
+    ends = np.outer([0.0, 1.0], np.ones(len(inputs)))
+    zero, one = ends if scale == "none" else encoder[-1].inverse_transform(ends)
+    return Data(
+        train=train,
+        validation=validation,
+        test=test,
+        inputs=inputs,
+        input_offsets=zero,
+        input_scales=one - zero,
+        target=target,
+        missing=table.frame.isna().mean().to_dict(),
+        data_sha256=table.sha256,
+        split_sha256=rows.sha256,
+    )
 
 
 def _columns(frame: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Array]:
@@ -65,20 +79,22 @@ def _columns(frame: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Array
     return features, target.to_numpy()
 
 
-def _encoder(features: pd.DataFrame, scale: str) -> Pipeline:
+def _encoder(features: pd.DataFrame, settings: Preprocess) -> Pipeline:
     numbers = features.select_dtypes("number").columns
     impute = SimpleImputer(strategy="median", keep_empty_features=True)
-    one_hot = make_pipeline(
+    encode = make_pipeline(
         SimpleImputer(strategy="most_frequent", keep_empty_features=True),
-        OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False),
+        OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
+        if settings.categories == "one_hot"
+        else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
     )
     columns = ColumnTransformer(
-        [("numbers", impute, numbers), ("categories", one_hot, features.columns.drop(numbers))],
+        [("numbers", impute, numbers), ("categories", encode, features.columns.drop(numbers))],
         verbose_feature_names_out=False,
     )
     # The last bit of a column's mean depends on the layout in memory, which pandas doesn't fix.
     row_major = FunctionTransformer(np.ascontiguousarray, feature_names_out="one-to-one")
-    scalers = [] if scale == "none" else [SCALERS[scale]()]
+    scalers = [] if settings.scale == "none" else [SCALERS[settings.scale]()]
     return make_pipeline(columns, row_major, *scalers)
 
 

@@ -28,9 +28,23 @@ class Rows(NamedTuple):
 def split_rows(split: Split, count: int, classes: Array | None) -> Rows:
     """Take the test rows first, so that they don't depend on the validation share."""
     strata = classes if split.stratify and split.kind == "holdout" else None
-    rest, test = _take(np.arange(count), "test", count, split, strata)
-    train, validation = _take(rest, "validation", count, split, strata)
+    if split.skip >= count:
+        raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
+    rows = np.arange(split.skip, count)
+    if split.undersample:
+        rows = _undersample(rows, classes, split.seed)
+    rest, test = _take(rows, "test", len(rows), split, strata)
+    train, validation = _take(rest, "validation", len(rows), split, strata)
     return Rows(train, validation, test)
+
+
+def _undersample(rows: Array, classes: Array | None, seed: int) -> Array:
+    """As many rows of each class as the rarest has, still in the table's order."""
+    if classes is None:
+        raise BadInput("split.undersample evens out classes, but this target is a number.")
+    by_class = [rows[classes[rows] == label] for label in np.unique(classes[rows])]
+    random, size = np.random.default_rng(seed), min(map(len, by_class))
+    return np.sort(np.concatenate([random.choice(each, size, replace=False) for each in by_class]))
 
 
 def _take(

@@ -5,20 +5,26 @@ from pathlib import Path
 
 from lockstep.comparison.verdict import Verdict
 from lockstep.errors import LockstepError
+from lockstep.report.conventions import Convention
 
 
 @dataclass(frozen=True)
 class Outcome:
     job: str
+    dataset: str
     overrides: list[str]
     description: str
     baseline: dict[str, float]
     measures: dict[str, dict[str, float]]  # scores and cost, by implementation
     trainers: dict[str, str]  # the class of each of them
+    folders: list[Path]  # of their runs
+    notes: list[str]
+    conventions: list[Convention]  # with mode=native
     trained: list[str]  # the rest of the implementations ran earlier
     errors: list[LockstepError]
     verdict: Verdict | None  # None if no implementation finished, or comparing them failed
-    figure: Path | None
+    figures: list[Path]  # all in one folder
+    sweep_figure: Path | None = None
 
     def covers(self, earlier: "Outcome") -> bool:
         """Whether this says all that an earlier outcome of the same command did."""

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from lockstep.comparison.verdict import listed
+from lockstep.report.conventions import Convention
 from lockstep.report.outcome import Outcome
 
 COLUMNS = {
@@ -50,21 +51,26 @@ def print_outcome(outcome: Outcome, trained_now: set[str]) -> None:
     if outcome.overrides:
         console.print(" ".join(outcome.overrides), style="bold")
     console.print(outcome.description)
-    Console(width=max(console.width, 80)).print(_table(outcome))
+    tables = Console(width=max(console.width, 80), markup=False, highlight=False, emoji=False)
+    tables.print(_scores(outcome))
+    if conventions := _conventions(outcome):
+        tables.print(conventions)
+    for note in outcome.notes:
+        console.print(note)
     if earlier := [name for name in outcome.measures if name not in trained_now]:
         console.print(f"From an earlier command with the same job: {listed(earlier)}.")
     if verdict := outcome.verdict:
         style = f"bold {COLORS.get(verdict.kind, '')}"
         console.print(Text.assemble((verdict.kind, style), f": {verdict.sentence}"))
-    if outcome.figure:
-        console.print(f"Figure: {shortened(outcome.figure)}")
+    if outcome.figures:
+        console.print(f"Figures: {shortened(outcome.figures[0].parent)}")
 
 
 def shortened(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _table(outcome: Outcome) -> Table:
+def _scores(outcome: Outcome) -> Table:
     rows = dict(outcome.measures)
     if outcome.baseline:
         rows["majority class" if "test_accuracy" in outcome.baseline else "mean"] = outcome.baseline
@@ -75,4 +81,14 @@ def _table(outcome: Outcome) -> Table:
     for name, row in rows.items():
         cells = [COLUMNS[key][1].format(row[key]) if key in row else "" for key in keys]
         table.add_row(name, *cells, style=None if name in outcome.measures else "dim")
+    return table
+
+
+def _conventions(outcome: Outcome) -> Table | None:
+    impls = [name for name in Convention._fields[1:] if name in outcome.measures]
+    if not (outcome.conventions and impls):
+        return None
+    table = Table("convention", *impls, box=box.SIMPLE_HEAD, pad_edge=False)
+    for each in outcome.conventions:
+        table.add_row(each.topic, *(getattr(each, name) for name in impls))
     return table

@@ -29,7 +29,8 @@ def save_run(
     """Write a new folder, which appears whole or not at all."""
     started = datetime.fromtimestamp(attempt.started, UTC)
     folder = job_folder / f"{attempt.impl}.{started:%Y%m%dT%H%M%S.%f}.{secrets.token_hex(2)}"
-    run = Run(folder, attempt, history, score(job.data, history.test_outputs), cost)
+    scores = score(job.data, job.spec.network.loss, history.test_outputs)
+    run = Run(folder, attempt, history, scores, cost)
     with TemporaryDirectory(prefix=".writing-", dir=job_folder) as temporary:
         draft = Path(temporary, "run")
         draft.mkdir()
@@ -64,6 +65,8 @@ def _read(folder: Path) -> Run:
         curves=_under("curves/", arrays),
         weights={} if facts["diverged_at"] else _read_arrays(folder / "weights.npz"),
         test_outputs=arrays["test_outputs"],
+        grid_outputs=arrays["grid_outputs"],
+        first_steps=_under("first_steps/", arrays),
         best=facts["best"],
         diverged_at=facts["diverged_at"],
         loss_limit=facts["loss_limit"],
@@ -92,7 +95,8 @@ def _write(folder: Path, job: Job, run: Run) -> None:
     config = {"impl": {run.impl: {"_target_": run.attempt.target}}, **run.attempt.settings}
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
 
-    arrays = {"losses": history.losses, "test_outputs": history.test_outputs}
+    arrays = {name: getattr(history, name) for name in ("losses", "test_outputs", "grid_outputs")}
+    arrays |= {f"first_steps/{name}": values for name, values in history.first_steps.items()}
     arrays |= {f"curves/{name}": curve for name, curve in history.curves.items()}
     for state in history.checkpoints:
         for kind, tensors in state.tensors().items():
@@ -114,7 +118,8 @@ def _read_arrays(file: Path) -> Tensors:
 
 def _state(arrays: Tensors, step: int, moments: list[str]) -> State:
     by_moment = {moment: _under(f"{step}/{moment}/", arrays) for moment in moments}
-    return State(step, _under(f"{step}/weights/", arrays), by_moment)
+    weights, statistics = (_under(f"{step}/{kind}/", arrays) for kind in ("weights", "statistics"))
+    return State(step, weights, by_moment, statistics)
 
 
 def _under(prefix: str, arrays: Tensors) -> Tensors:

@@ -2,19 +2,23 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from functools import cached_property
 
 from lockstep.config.schema import Config
 from lockstep.data.arrays import Data
 from lockstep.runs.code import OWN_PACKAGES, source_sha256
-from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
+from lockstep.runs.specs import schedule_for, spec_for
+from lockstep.training.monitor import Stopping
+from lockstep_spec import Plan, Spec
 
 
-@dataclass(frozen=True)
 class Job:
-    config: Config
-    data: Data
+    """Making one raises `BadInput` if the config doesn't suit the data."""
+
+    def __init__(self, config: Config, data: Data) -> None:
+        self.config, self.data = config, data
+        self.spec, self.schedule = spec_for(config, data), schedule_for(config)
+        self.stopping = Stopping(config.train.patience, config.train.target_loss)
 
     @cached_property
     def key(self) -> str:
@@ -22,19 +26,6 @@ class Job:
         code = [source_sha256(package) for package in OWN_PACKAGES]
         identity = [self.config.settings(), self.data.data_sha256, self.data.split_sha256, code]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-
-    @property
-    def spec(self) -> Spec:
-        model, train = self.config.model, self.data.train
-        sizes = (train.x.shape[1], *model.hidden, train.y.shape[1])
-        network = Network(sizes, tuple(model.activations), self.data.target.loss)
-        optimizer = Optimizer(**self.config.optimizer.model_dump(exclude={"lr"}))
-        return Spec(network, optimizer, self.config.precision)
-
-    @property
-    def schedule(self) -> Schedule:
-        train, rate = self.config.train, self.config.optimizer.lr
-        return Schedule(train.epochs, train.batch_size, rate, train.shuffle, self.config.seed)
 
     def plan(self, spec: Spec | None = None) -> Plan:
         return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)

@@ -17,7 +17,7 @@ class Attempt:
     """Who trained what, and when. It describes a run that failed as well as one that finished."""
 
     impl: str
-    target: str  # the trainer's class
+    target: str  # the trainer's class, or with mode=native its function
     source_sha256: str | None  # of the module or package that holds it
     job: str
     settings: dict[str, Any]

@@ -7,12 +7,13 @@ from sklearn import metrics
 from lockstep.data.arrays import Data
 from lockstep.training.metrics import accuracy, class_numbers, log_probabilities, mean_loss
 from lockstep_spec import Array
+from lockstep_spec.spec import Loss
 
 
 def predictions(data: Data, outputs: Array) -> pd.DataFrame:
     columns = {"row": data.test.rows, "actual": data.test.actual}
     if (classes := data.target.classes) is None:
-        columns["prediction"] = _in_own_units(data, outputs)
+        columns["prediction"] = data.target.in_own_units(outputs)
     else:
         columns["prediction"] = np.array(classes)[class_numbers(outputs)]
         for label, probability in zip(classes, np.exp(log_probabilities(outputs)).T, strict=True):
@@ -20,23 +21,37 @@ def predictions(data: Data, outputs: Array) -> pd.DataFrame:
     return pd.DataFrame(columns).sort_values("row")
 
 
-def score(data: Data, outputs: Array) -> dict[str, float]:
+def score(data: Data, loss: Loss, outputs: Array) -> dict[str, float]:
     """A score that the test rows leave undefined, such as AUC on one class, is left out."""
     if not len(outputs) or not np.isfinite(outputs).all():
         return {}
-    scores = {"test_loss": mean_loss(data.target.loss, outputs, data.test.y)}
+    scores = {"test_loss": mean_loss(loss, outputs, data.test.y)}
     if data.target.classes is None:
-        return scores | _regression_scores(data.test.actual, _in_own_units(data, outputs))
+        return scores | _regression_scores(data.test.actual, data.target.in_own_units(outputs))
 
     binary = outputs.shape[1] == 1
     actual, predicted = class_numbers(data.test.y), class_numbers(outputs)
     scores["test_accuracy"] = accuracy(outputs, data.test.y)
     average = "binary" if binary else "macro"
-    scores["test_f1"] = float(metrics.f1_score(actual, predicted, average=average, zero_division=0))
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        actual, predicted, average=average, zero_division=0
+    )
+    scores |= {"test_precision": float(precision), "test_recall": float(recall)}
+    scores["test_f1"] = float(f1)
+    if binary:
+        (tn, fp), (fn, tp) = confusion(data, outputs).tolist()
+        scores |= {"test_tp": tp, "test_fp": fp, "test_tn": tn, "test_fn": fn}
     if len(np.unique(actual)) == len(data.target.classes):
         ranking = outputs if binary else log_probabilities(outputs)  # one class against the rest
         scores["test_auc"] = float(metrics.roc_auc_score(data.test.y, ranking))
     return scores
+
+
+def confusion(data: Data, outputs: Array) -> Array:
+    """The test rows, counted by (actual class, predicted class)."""
+    labels = range(len(data.target.classes or ()))
+    actual, predicted = class_numbers(data.test.y), class_numbers(outputs)
+    return metrics.confusion_matrix(actual, predicted, labels=labels)
 
 
 def baseline(data: Data) -> dict[str, float]:
@@ -48,10 +63,6 @@ def baseline(data: Data) -> dict[str, float]:
         return _regression_scores(test.actual, np.full(len(test), train.actual.mean()))
     commonest = np.bincount(class_numbers(train.y)).argmax()
     return {"test_accuracy": float(np.mean(class_numbers(test.y) == commonest))}
-
-
-def _in_own_units(data: Data, outputs: Array) -> Array:
-    return outputs[:, 0] * data.target.scale + data.target.offset
 
 
 def _regression_scores(actual: Array, predicted: Array) -> dict[str, float]:

@@ -67,7 +67,6 @@ def log_verdict(
     verdict: Verdict,
     gaps: dict[str, WeightGaps],
     steps_per_epoch: int,
-    figure: Path,
 ) -> None:
     """Give every run of a comparison its verdict, in place of any earlier one."""
     logged = {run.impl: log_run(store, run) for run in runs}
@@ -88,7 +87,13 @@ def log_verdict(
                 metrics = _gap_metrics(gaps[name].by_step, steps_per_epoch)
             run_tags = [RunTag(key, value) for key, value in own_tags.items()]
             store.client.log_batch(run.info.run_id, _finite(metrics), tags=run_tags)
-            store.client.log_artifact(run.info.run_id, str(figure))
+
+
+def log_figures(store: Store, runs: list[Run], files: list[Path]) -> None:
+    for logged in (log_run(store, run) for run in runs):
+        if logged.info.lifecycle_stage == "active":
+            for file in files:
+                store.client.log_artifact(logged.info.run_id, str(file))
 
 
 @contextmanager

@@ -1,17 +1,19 @@
 """Loss and accuracy from a network's outputs, by one formula whichever implementation ran."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from lockstep_spec import Array, Trainer
-from lockstep_spec.spec import Loss
+from lockstep_spec import Array
+from lockstep_spec.spec import CLASS_LOSSES, Loss
 
 ROWS_AT_ONCE = 4096
 
 
-def outputs_of(trainer: Trainer, x: Array) -> Array:
-    """The trainer's outputs in float64, asked for in pieces of bounded memory."""
+def outputs_of(outputs: Callable[[Array], Array], x: Array) -> Array:
+    """A model's outputs in float64, asked for in pieces of bounded memory."""
     pieces = np.split(x, range(ROWS_AT_ONCE, len(x), ROWS_AT_ONCE))
-    return np.concatenate([trainer.outputs(piece) for piece in pieces], dtype=np.float64)
+    return np.concatenate([outputs(piece) for piece in pieces], dtype=np.float64)
 
 
 def log_probabilities(logits: Array) -> Array:
@@ -28,9 +30,13 @@ def class_numbers(values: Array) -> Array:
 
 
 def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
-    if loss == "mse":
-        return float(np.mean((outputs - y) ** 2))
-    return float(-log_probabilities(outputs)[np.arange(len(y)), class_numbers(y)].mean())
+    """Without class weights or penalties, so that it compares between configs."""
+    if loss in CLASS_LOSSES:
+        return float(-log_probabilities(outputs)[np.arange(len(y)), class_numbers(y)].mean())
+    errors = np.abs(outputs - y)
+    if loss == "huber":
+        return float(np.mean(np.where(errors <= 1, errors**2 / 2, errors - 0.5)))
+    return float(np.mean(errors**2 if loss == "mse" else errors))
 
 
 def accuracy(logits: Array, y: Array) -> float:

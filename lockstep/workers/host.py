@@ -9,6 +9,8 @@ from typing import Any
 from lockstep.data.arrays import Data
 from lockstep.training.history import History
 from lockstep.training.loop import Training
+from lockstep.training.monitor import Stopping
+from lockstep.training.native import NativeTraining
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.training.warm_up import warm_up
 from lockstep_spec import Plan, Schedule, Spec, Trainer
@@ -20,14 +22,15 @@ class Host:
         self.watch = Stopwatch()
 
     def start(self, target: str) -> None:
+        """The target is a trainer's class, or for `fit_natively` a function."""
         # Processor time, because the workers all import at once and so wait for each other.
         with self.watch("import", time.process_time):
-            build: Callable[[Spec], Trainer] = pkgutil.resolve_name(target)
+            self.target = pkgutil.resolve_name(target)
         # Room for a job's trainer, and for its float64 twin if the comparison needs one.
-        self.trainer_for = lru_cache(maxsize=2)(build)
+        self.trainer_for: Callable[[Spec], Trainer] = lru_cache(maxsize=2)(self.target)
 
     def fit(
-        self, spec: Spec, schedule: Schedule, data: Data, patience: int | None
+        self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping
     ) -> tuple[History, dict[str, float]]:
         """Train, and give the seconds spent on it. A worker's first job pays for the import."""
         watch, self.watch = self.watch, Stopwatch()
@@ -35,7 +38,16 @@ class Host:
         with watch("compile"):
             trainer = self.trainer_for(spec)
             warm_up(trainer, plan)
-        return Training(trainer, plan, data, patience, watch).run(self.progress), watch.seconds
+        return Training(trainer, plan, data, stopping, watch).run(self.progress), watch.seconds
+
+    def fit_natively(
+        self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping
+    ) -> tuple[History, dict[str, float]]:
+        watch, self.watch = self.watch, Stopwatch()
+        del watch.seconds["compile"]  # it can't be told from training inside a framework's loop
+        plan = Plan(spec, schedule, data.train.x, data.train.y)
+        training = NativeTraining(self.target, plan, data, stopping, watch)
+        return training.run(self.progress), watch.seconds
 
     def trainer(self, spec: Spec, method: str, *arguments: Any) -> Any:
         return getattr(self.trainer_for(spec), method)(*arguments)

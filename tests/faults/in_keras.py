@@ -1,7 +1,7 @@
 import keras
 import tensorflow as tf
 
-import keras_impl.layers
+import keras_impl.activations
 import keras_impl.trainer
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
 from keras_impl.trainer import KerasTrainer
@@ -17,7 +17,7 @@ def sigmoid_with_tanh_slope(z):
 
 class WrongDerivative(KerasTrainer):
     def __init__(self, spec):
-        keras_impl.layers.ACTIVATIONS["sigmoid"] = lambda z: sigmoid_with_tanh_slope(z)
+        keras_impl.activations.ACTIVATIONS["sigmoid"] = lambda z: sigmoid_with_tanh_slope(z)
         super().__init__(spec)
 
 

@@ -1,24 +1,21 @@
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
 from lockstep_spec import State
-from scratch_impl.layers import ReLU, Sigmoid
+from scratch_impl.activations import ACTIVATIONS, Activation, sigmoid
+from scratch_impl.optimizers import clipped
 from scratch_impl.trainer import ScratchTrainer
-
-
-class SigmoidWithTanhSlope(Sigmoid):
-    def backward(self, d_a):
-        return d_a * (1 - self.a**2)
 
 
 class WrongDerivative(ScratchTrainer):
     def __init__(self, spec):
         super().__init__(spec)
-        self.network.layers["activation0"] = SigmoidWithTanhSlope()
+        self.network.layers["activation0"].slope = lambda z, a: 1 - a**2
 
 
 class SummedBias(ScratchTrainer):
@@ -57,12 +54,7 @@ class Late(ScratchTrainer):
 class WrongActivation(ScratchTrainer):
     def __init__(self, spec):
         super().__init__(spec)
-        self.network.layers["activation1"] = Sigmoid()
-
-
-class ReLUOpenAtZero(ReLU):
-    def backward(self, d_a):
-        return d_a * (self.z >= 0)
+        self.network.layers["activation1"] = Activation(*ACTIVATIONS["sigmoid"])
 
 
 class SlopeAtZero(ScratchTrainer):
@@ -70,7 +62,7 @@ class SlopeAtZero(ScratchTrainer):
 
     def __init__(self, spec):
         super().__init__(spec)
-        self.network.layers["activation1"] = ReLUOpenAtZero()
+        self.network.layers["activation1"].slope = lambda z, a: z >= 0
 
 
 class FastLoopOnly(ScratchTrainer):
@@ -102,7 +94,46 @@ class ForgetsVelocity(ScratchTrainer):
 
 class PredictsProbabilities(ScratchTrainer):
     def outputs(self, x):
-        return Sigmoid().forward(super().outputs(x))
+        return sigmoid(super().outputs(x))
+
+
+class BiasedRunningVariance(ScratchTrainer):
+    """No loss, gradient or weight ever shows it."""
+
+    def gradients(self, x, y):
+        result, norm = super().gradients(x, y), self.network.layers["norm0"]
+        norm.running_var -= norm.momentum * norm.variance[0] / (len(x) - 1)
+        return result
+
+
+class NormalisesPredictionsTogether(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        norm = self.network.layers["norm0"]
+        norm.predict = lambda z: norm.normalise(z, z.mean(axis=0), z.var(axis=0))
+
+
+class NoMaskGoingBack(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.network.layers["dropout0"].backward = lambda d_output: d_output
+
+
+class ClipsEachTensor(ScratchTrainer):
+    def __init__(self, spec):
+        super().__init__(replace(spec, optimizer=replace(spec.optimizer, clip_norm=None)))
+        self.limit = spec.optimizer.clip_norm
+
+    def update(self, gradients, rate):
+        each = {name: clipped({name: g}, self.limit)[name] for name, g in gradients.items()}
+        super().update(each, rate)
+
+
+class WrongNormGradient(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        gradients["norm0.weight"] *= SLIGHTLY
+        return loss, gradients
 
 
 class NotANumber(ScratchTrainer):

@@ -1,0 +1,2 @@
+lr: 0.3
+momentum: 0.8

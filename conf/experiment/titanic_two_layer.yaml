@@ -1,0 +1,23 @@
+# @package _global_
+# A 6-4-1 sigmoid network on Titanic, by plain descent on all rows at once.
+defaults:
+  - override /dataset: titanic
+  - override /optimizer: sgd
+
+dataset:
+  drop: [PassengerId, Name, Ticket, Fare, Cabin]
+model:
+  hidden: [4]
+  activation: sigmoid
+  init: normal
+optimizer:
+  lr: 0.01
+train:
+  epochs: 50000
+  batch_size: null
+split:
+  kind: ordered
+  test: 0.2996  # the last 267 of 891 rows
+  validation: 0
+preprocess:
+  categories: ordinal

@@ -1,0 +1,3 @@
+name: nesterov
+lr: 0.01
+momentum: 0.9

@@ -1,0 +1,4 @@
+name: rmsprop
+lr: 0.001
+rho: 0.99
+eps: 1.0e-8

@@ -1,0 +1,1 @@
+"""Implementations that presets plug in, written as a user would write them."""

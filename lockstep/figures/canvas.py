@@ -1,0 +1,87 @@
+"""What all figures share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from lockstep.comparison.verdict import listed
+from lockstep.report.style import style_of
+from lockstep_spec import Array
+
+Value = TypeVar("Value")
+
+# Okabe and Ito's, which colour-blind readers can tell apart, and then some more.
+PALETTE = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#999999",
+    "#882255",
+    "#999933",
+)
+LARGEST_SHOWN = 1e100  # beyond this, working out an axis's limits would overflow
+
+
+def canvas(
+    title: str, panels: int = 1, width: float = 4.2, height: float = 4.1
+) -> tuple[Figure, list[Axes]]:
+    """A figure with a row of panels, each of this width in inches."""
+    figure = Figure(figsize=(max(width * panels, 6), height), dpi=120, layout="constrained")
+    figure.suptitle(plain(title), fontweight="bold")
+    row = list(figure.subplots(1, panels, squeeze=False)[0])
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, row
+
+
+def count_along_x(axes: Axes, unit: str) -> None:
+    axes.set_xlabel(unit)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.grid(alpha=0.2)
+
+
+def legend(figure: Figure, columns: int = 6) -> None:
+    """One legend under all the panels."""
+    entries: dict[str, Artist] = {}
+    for axes in figure.axes:
+        entries |= {
+            label: each for each, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+    if entries:
+        options: dict[str, Any] = {"ncols": columns, "frameon": False, "handlelength": 3}
+        figure.legend(entries.values(), entries.keys(), loc="outside lower center", **options)
+
+
+def line_of(impl: str, points: int) -> dict[str, Any]:
+    color, width, dashes = style_of(impl)
+    marker = {"marker": "o", "markersize": 2.2 * width} if points < 3 else {}
+    return {"label": impl, "color": color, "linewidth": width, "linestyle": dashes, **marker}
+
+
+def plain(text: object) -> str:
+    """A user's words, which Matplotlib must not take for a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def look_alike(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-6, equal_nan=True)
+
+
+def distinct(values: dict[str, Value], same: Callable[[Value, Value], bool]) -> dict[str, Value]:
+    """Each different value once, under the names of all the implementations that have it."""
+    groups: list[list[str]] = []
+    for name, value in values.items():
+        if group := next((each for each in groups if same(values[each[0]], value)), None):
+            group.append(name)
+        else:
+            groups.append([name])
+    return {listed(group): values[group[0]] for group in groups}

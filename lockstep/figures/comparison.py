@@ -1,0 +1,61 @@
+"""The figure of a comparison: the loss curves overlaid, and the weight gap by step."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lockstep.comparison import tolerance
+from lockstep.comparison.recorded import WeightGaps
+from lockstep.comparison.verdict import Verdict
+from lockstep.figures.canvas import LARGEST_SHOWN, canvas, count_along_x, legend, line_of
+from lockstep.figures.steps import plot_step_losses
+from lockstep.report.style import SMALLEST_GAP
+from lockstep.training.history import History
+
+
+def comparison(
+    dataset: str, histories: dict[str, History], gaps: dict[str, WeightGaps], verdict: Verdict
+) -> Figure:
+    validated = any("val_loss" in history.curves for history in histories.values())
+    # When the second implementation is measured against the first, the reverse adds nothing.
+    gaps = {name: found for name, found in list(gaps.items())[1:] if found.by_step}
+    figure, panels = canvas(f"{dataset}: {verdict.kind}", 1 + validated + bool(gaps))
+
+    if any(_needs_steps(history) for history in histories.values()):
+        plot_step_losses(panels[0], histories)
+        panels[0].set_title("Training loss")
+    else:
+        _plot_curves(panels[0], histories, "train_loss", "Training loss")
+    if validated:
+        _plot_curves(panels[1], histories, "val_loss", "Validation loss")
+    if gaps:
+        _plot_gaps(panels[-1], gaps, next(iter(histories.values())), verdict)
+    legend(figure)
+    return figure
+
+
+def _needs_steps(history: History) -> bool:
+    """Whether a run is too short or too wild to be seen by epoch."""
+    return bool(len(history.losses) and (history.diverged_at or len(history.curves["epoch"]) < 3))
+
+
+def _plot_curves(axes: Axes, histories: dict[str, History], curve: str, title: str) -> None:
+    for name, history in histories.items():
+        if curve in history.curves:
+            values = history.curves[curve]
+            axes.plot(history.curves["epoch"], values, **line_of(name, len(values)))
+    axes.set_title(title)
+    count_along_x(axes, "epoch")
+
+
+def _plot_gaps(axes: Axes, gaps: dict[str, WeightGaps], first: History, verdict: Verdict) -> None:
+    for name, found in gaps.items():
+        values = np.clip(list(found.by_step.values()), SMALLEST_GAP, LARGEST_SHOWN)
+        axes.plot(list(found.by_step), values, **line_of(name, len(values)))
+    steps = [state.step for state in first.checkpoints]
+    limits = [tolerance.weight_limit(state.weights) for state in first.checkpoints]
+    axes.plot(steps, limits, color="0.6", linewidth=1, label="limit for agree")
+    if verdict.fault:
+        axes.axvline(verdict.fault.step, color="#cc79a7", label="first wrong step")
+    axes.set(title=f"Largest weight gap to {next(iter(gaps.values())).to}", yscale="log")
+    count_along_x(axes, "step")

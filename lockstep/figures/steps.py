@@ -1,0 +1,109 @@
+"""Training, step by step."""
+
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lockstep.figures.canvas import (
+    LARGEST_SHOWN,
+    PALETTE,
+    canvas,
+    count_along_x,
+    distinct,
+    legend,
+    look_alike,
+    plain,
+)
+from lockstep.report.notes import parameters
+from lockstep.runs.job import Job
+from lockstep.training.history import History
+from lockstep_spec import Array, Tensors
+
+MOST_POINTS = 1000
+
+
+def loss_by_step(job: Job, histories: dict[str, History]) -> Figure | None:
+    if job.config.mode == "native":
+        return None
+    figure, [axes] = canvas(f"{job.config.dataset.name}: training loss by step", width=7)
+    stride = plot_step_losses(axes, histories)
+    axes.set_ylabel(f"mean loss of {stride:,} steps" if stride > 1 else "loss")
+    legend(figure)
+    return figure
+
+
+def plot_step_losses(axes: Axes, histories: dict[str, History]) -> int:
+    """Return how many steps each point is the mean of."""
+    stride = -(-max(len(history.losses) for history in histories.values()) // MOST_POINTS)
+    by_impl = {name: _shown(history.losses) for name, history in histories.items()}
+    for (names, losses), color in zip(distinct(by_impl, look_alike).items(), cycle(PALETTE)):
+        starts = np.arange(0, len(losses), stride)
+        ends = np.append(starts[1:], len(losses))
+        means = np.add.reduceat(losses, starts) / (ends - starts)
+        style = ".-" if len(means) < 30 else "-"
+        axes.plot(ends, means, style, color=color, linewidth=1, alpha=0.85, label=names)
+    _scale_to_fit(axes)
+    count_along_x(axes, "step")
+    return stride
+
+
+def batch_and_whole_loss(job: Job, histories: dict[str, History]) -> Figure | None:
+    """A step lowers its own rows' loss. This shows what that does to the whole set's."""
+    plan, seen = job.plan(), _seen_closely(histories)
+    if not seen or plan.steps_per_epoch == 1:
+        return None
+    figure, panels = canvas(f"{job.config.dataset.name}: loss before each step", len(seen), 7)
+    own = "the step's own row" if plan.batch_size == 1 else "the step's own batch"
+    for axes, (names, history) in zip(panels, seen.items(), strict=True):
+        whole = _shown(history.first_steps["loss"][:-1])
+        steps = np.arange(1, len(whole) + 1)
+        axes.plot(steps, _shown(history.losses[: len(whole)]), ".", ms=3, alpha=0.6, label=own)
+        axes.plot(steps, whole, color=PALETTE[1], label="all training rows")
+        axes.set(title=names, ylabel=job.spec.network.loss)
+        _scale_to_fit(axes)
+        count_along_x(axes, "step")
+    legend(figure)
+    return figure
+
+
+def parameters_by_step(job: Job, histories: dict[str, History]) -> Figure | None:
+    if not (seen := _seen_closely(histories)):
+        return None
+    figure, panels = canvas(f"{job.config.dataset.name}: parameters by step", len(seen), 7)
+    for axes, (names, history) in zip(panels, seen.items(), strict=True):
+        by_step = _weights_by_step(history)
+        rows = [parameters(job, weights) for weights in by_step.values()]
+        for label, color in zip(rows[0], PALETTE, strict=False):
+            values = _shown(np.array([row[label] for row in rows]))
+            axes.plot(list(by_step), values, color=color, label=plain(label))
+        axes.set_title(names)
+        count_along_x(axes, "step")
+    legend(figure, columns=3)
+    return figure
+
+
+def _seen_closely(histories: dict[str, History]) -> dict[str, History]:
+    seen = {name: history for name, history in histories.items() if history.first_steps}
+    return distinct(
+        seen, lambda a, b: all(map(look_alike, a.first_steps.values(), b.first_steps.values()))
+    )
+
+
+def _weights_by_step(history: History) -> dict[int, Tensors]:
+    """At every early step, and then at the checkpoints."""
+    early, names = history.first_steps, history.checkpoints[0].weights
+    by_step = {i: {name: early[name][i] for name in names} for i in range(len(early["loss"]))}
+    return by_step | {state.step: state.weights for state in history.checkpoints}
+
+
+def _scale_to_fit(axes: Axes) -> None:
+    losses = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
+    positive = losses[losses > 0]
+    if len(positive) and positive.max() > 100 * positive.min():
+        axes.set_yscale("log", nonpositive="mask")
+
+
+def _shown(values: Array) -> Array:
+    return np.where(np.abs(values) < LARGEST_SHOWN, values, np.nan)

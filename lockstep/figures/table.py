@@ -1,0 +1,84 @@
+"""The data, before any training."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from lockstep.data.arrays import Data, Part
+from lockstep.figures.canvas import PALETTE, canvas, legend, plain
+from lockstep.runs.job import Job
+from lockstep.training.metrics import class_numbers
+
+MOST_COLUMNS = 15
+MOST_DOTS = 2000
+
+
+def missing_values(job: Job) -> Figure:
+    shares = pd.Series(job.data.missing)
+    title = f"{job.config.dataset.name}: missing values" + ("" if shares.any() else " (none)")
+    shown = shares.nlargest(2 * MOST_COLUMNS)
+    figure, [axes] = canvas(title, height=1.3 + 0.22 * len(shown))
+    bars = axes.barh(range(len(shown)), shown, tick_label=[*map(plain, shown.index)])
+    axes.bar_label(bars, fmt=lambda share: f"{100 * share:.3g}%", padding=3)
+    axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="share of the table's rows")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if len(shown) < len(shares):
+        axes.set_title(f"the {len(shown)} emptiest of {len(shares):,} columns")
+    return figure
+
+
+def correlations(job: Job) -> Figure | None:
+    """Of the training rows. Several classes have no order, so such a target is left out."""
+    data = job.data
+    names, values = data.inputs, data.train.x
+    if has_target := data.train.y.shape[1] == 1:
+        names, values = [*names, data.target.name], np.hstack([values, data.train.y])
+    varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
+    if len(varying) < 3:
+        return None
+    matrix = np.corrcoef(values[:, varying], rowvar=False)
+    strength = np.abs(matrix[-1]) if has_target else np.abs(matrix).sum(axis=0)
+    kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_COLUMNS])
+    matrix, labels = matrix[np.ix_(kept, kept)], [plain(names[i]) for i in varying[kept]]
+
+    side = 2.6 + 0.42 * len(kept)
+    figure, [axes] = canvas(f"{job.config.dataset.name}: correlations", width=side + 1, height=side)
+    figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.6)
+    axes.set_xticks(range(len(kept)), labels, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(len(kept)), labels)
+    for (row, column), value in np.ndenumerate(matrix):
+        color = "white" if abs(value) > 0.6 else "black"
+        axes.text(column, row, f"{value:z.2f}", ha="center", va="center", size=7, color=color)
+    if len(kept) < len(varying):
+        axes.set_title(f"the {len(kept)} most correlated of {len(varying):,} columns")
+    return figure
+
+
+def classes(job: Job) -> Figure | None:
+    if not can_scatter_classes(job.data):
+        return None
+    figure, [axes] = canvas(f"{job.config.dataset.name}: the training rows", height=4.8)
+    scatter_classes(axes, job.data, job.data.train)
+    legend(figure, columns=3)
+    return figure
+
+
+def can_scatter_classes(data: Data) -> bool:
+    return len(data.inputs) == 2 and 0 < len(data.target.classes or ()) <= len(PALETTE)
+
+
+def scatter_classes(axes: Axes, data: Data, part: Part) -> None:
+    shown = sample(part)
+    points, numbers = data.in_own_units(part.x[shown]), class_numbers(part.y[shown])
+    for number, label in enumerate(data.target.classes or ()):
+        marker, color = "o^sDv"[number % 5], PALETTE[number]
+        name = plain(f"{data.target.name} = {label}")
+        axes.plot(*points[numbers == number].T, marker, c=color, mec="white", mew=0.4, label=name)
+    axes.set(xlabel=plain(data.inputs[0]), ylabel=plain(data.inputs[1]))
+
+
+def sample(part: Part) -> slice:
+    """Rows from all through a part, and no more than a picture can hold."""
+    return slice(None, None, -(-len(part) // MOST_DOTS))

@@ -1,0 +1,47 @@
+"""What figures can show of a network that is small enough to be seen whole."""
+
+import numpy as np
+
+from lockstep.data.arrays import Data
+from lockstep.training.metrics import mean_loss, outputs_of
+from lockstep_spec import Array, Plan, Steps, Tensors, Trainer
+
+GRID_SIDE = 150
+MOST_PARAMETERS = 10
+MOST_STEPS = 1000
+MOST_ROWS_MEASURED = 2_000_000  # over all the steps
+
+
+def grid(data: Data) -> Array:
+    """Even points over the inputs, for a fitted line (one input) or a decision boundary (two).
+    Other data has none."""
+    if len(data.inputs) != (2 if data.target.classes else 1):
+        return data.train.x[:0]
+    x = np.concatenate([data.train.x, data.validation.x, data.test.x])
+    low, high = x.min(axis=0), x.max(axis=0)
+    margin = np.where(high > low, 0.05 * (high - low), 1)
+    sides = np.linspace(low - margin, high + margin, GRID_SIDE).T
+    return np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
+
+
+def first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
+    """Each weight, and the "loss" of all training rows, at the start and after each early step.
+
+    The steps are taken again for this, one at a time, so that the run's own timing is untouched.
+    """
+    initial = plan.initial_state()
+    if sum(weight.size for weight in initial.weights.values()) > MOST_PARAMETERS:
+        return {}
+
+    def look() -> Tensors:
+        loss = mean_loss(plan.spec.network.loss, outputs_of(trainer.outputs, plan.x), plan.y)
+        weights = trainer.state().weights
+        return {name: weights[name] for name in initial.weights} | {"loss": np.array(loss)}
+
+    trainer.load(initial)
+    looks = [look()]
+    for block in plan.blocks(0, min(taken, MOST_STEPS, MOST_ROWS_MEASURED // len(plan.x))):
+        for batch in block:
+            trainer.train(Steps.of(batch))
+            looks.append(look())
+    return {name: np.array([each[name] for each in looks]) for name in looks[0]}

@@ -1,0 +1,84 @@
+"""Measuring a model between epochs, and deciding when it has trained enough."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.data.arrays import Data, Part
+from lockstep.training.history import MOST_CURVE_POINTS
+from lockstep.training.metrics import accuracy, mean_loss, outputs_of
+from lockstep.training.stopwatch import Stopwatch
+from lockstep_spec import Array, Spec, Tensors
+
+DIVERGED_GROWTH = 1e6
+
+Outputs = Callable[[Array], Array]
+
+
+class Stopping(NamedTuple):
+    """Reasons to stop before the last epoch."""
+
+    patience: int | None = None
+    target_loss: float | None = None
+
+
+class Monitor:
+    def __init__(
+        self, spec: Spec, epochs: int, data: Data, stopping: Stopping, watch: Stopwatch
+    ) -> None:
+        self.spec, self.data, self.stopping, self.watch = spec, data, stopping, watch
+        self.epochs_between_points = 1 if any(stopping) else math.ceil(epochs / MOST_CURVE_POINTS)
+        self.loss_limit = DIVERGED_GROWTH
+        self.points: list[dict[str, float]] = []
+        self.best: dict[str, float] = {}
+
+    def start_from(self, loss: float) -> None:
+        """Growth is measured from the largest finite loss given here."""
+        if math.isfinite(loss):
+            self.loss_limit = max(self.loss_limit, DIVERGED_GROWTH * loss)
+
+    def add_point(self, epoch: int, train_loss: float, outputs: Outputs) -> bool:
+        """Measure the model at the end of an epoch. False if it has diverged."""
+        train = self.measure(outputs, self.data.train)
+        # Step losses come before their updates, so only this can show that the last one blew up.
+        if not train["loss"] <= self.loss_limit:
+            return False
+        validation = self.measure(outputs, self.data.validation) if self.data.validation else {}
+        self.points.append(
+            {"epoch": epoch}
+            | {f"train_{name}": value for name, value in (train | {"loss": train_loss}).items()}
+            | {f"val_{name}": value for name, value in validation.items()}
+        )
+        if validation.get("loss", math.inf) < self.best.get("best_val_loss", math.inf):
+            self.best |= {"best_epoch": epoch, "best_val_loss": validation["loss"]}
+        if self.stopping.target_loss and train_loss <= self.stopping.target_loss:
+            self.best["epochs_to_target"] = epoch
+        return True
+
+    def should_keep(self, epoch: int) -> bool:
+        """Whether early stopping would come back to this epoch's weights."""
+        return bool(self.stopping.patience) and self.best.get("best_epoch") == epoch
+
+    def should_stop(self, epoch: int) -> bool:
+        waited = epoch - self.best.get("best_epoch", 0)
+        return "epochs_to_target" in self.best or waited >= (self.stopping.patience or math.inf)
+
+    def predict(self, outputs: Outputs, x: Array) -> Array:
+        if not len(x):
+            return self.data.train.y[:0]
+        with self.watch("predict"):
+            return outputs_of(outputs, x.astype(self.spec.precision, copy=False))
+
+    def measure(self, outputs: Outputs, part: Part) -> dict[str, float]:
+        predicted = self.predict(outputs, part.x)
+        with self.watch("predict"):
+            measures = {"loss": mean_loss(self.spec.network.loss, predicted, part.y)}
+            if self.data.target.classes:
+                measures["accuracy"] = accuracy(predicted, part.y)
+        return measures
+
+    def curves(self) -> Tensors:
+        names = self.points[0] if self.points else ()
+        return {name: np.array([point[name] for point in self.points]) for name in names}

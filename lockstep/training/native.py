@@ -1,0 +1,75 @@
+"""`mode=native`: the framework's own loop trains, and is measured between epochs as any run is."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from lockstep.data.arrays import Data
+from lockstep.training.close_up import grid
+from lockstep.training.history import History
+from lockstep.training.monitor import Monitor, Stopping
+from lockstep.training.stopwatch import Stopwatch
+from lockstep_spec import Plan, Tensors
+from lockstep_spec.native import Fitted, NativeFit
+
+
+class NativeTraining:
+    """Only the plan's rows and its length are used: the framework draws the rest itself."""
+
+    def __init__(
+        self, fit: NativeFit, plan: Plan, data: Data, stopping: Stopping, watch: Stopwatch
+    ) -> None:
+        self.fit, self.plan, self.data, self.watch = fit, plan, data, watch
+        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, stopping, watch)
+        self.epoch = 0
+        self.diverged = False
+        self.weights: Tensors = {}
+        self.test_outputs = self.grid_outputs = data.test.y[:0]
+
+    def run(self, progress: Callable[[float], None] = lambda share: None) -> History:
+        plan, resumed = self.plan, time.perf_counter()
+
+        def after_epoch(loss: float, fitted: Fitted) -> bool:
+            nonlocal resumed
+            self.watch.seconds["train"] += time.perf_counter() - resumed
+            finished = self._after_epoch(float(loss), fitted)
+            progress(self.epoch / plan.schedule.epochs)
+            resumed = time.perf_counter()
+            return finished
+
+        self.fit(plan.spec, plan.schedule, plan.x, plan.y, after_epoch)
+        if not (self.weights or self.diverged):
+            raise ValueError("fit() should call after_epoch() after each epoch, until told to stop")
+        nothing = self.data.test.y[:0]
+        return History(
+            losses=np.empty(0),
+            checkpoints=[],
+            curves=self.monitor.curves(),
+            weights={} if self.diverged else self.weights,
+            test_outputs=nothing if self.diverged else self.test_outputs,
+            grid_outputs=nothing if self.diverged else self.grid_outputs,
+            first_steps={},
+            best=self.monitor.best,
+            diverged_at=self.epoch * plan.steps_per_epoch if self.diverged else None,
+            loss_limit=self.monitor.loss_limit,
+        )
+
+    def _after_epoch(self, loss: float, fitted: Fitted) -> bool:
+        monitor = self.monitor
+        self.epoch += 1
+        if self.epoch == 1:  # the untrained model is never seen
+            monitor.start_from(loss)
+            monitor.start_from(monitor.measure(fitted.outputs, self.data.train)["loss"])
+        last = self.epoch == self.plan.schedule.epochs
+        self.diverged = not abs(loss) <= monitor.loss_limit
+        if not self.diverged and (last or self.epoch % monitor.epochs_between_points == 0):
+            self.diverged = not monitor.add_point(self.epoch, loss, fitted.outputs)
+        if self.diverged:
+            return True
+        finished = last or monitor.should_stop(self.epoch)
+        if monitor.should_keep(self.epoch) or (finished and not self.weights):
+            self.weights = fitted.weights()
+            self.test_outputs = monitor.predict(fitted.outputs, self.data.test.x)
+            self.grid_outputs = monitor.predict(fitted.outputs, grid(self.data))
+        return finished
