@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long lint check reference
+.PHONY: run ui test test-long test-random lint check reference docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -13,8 +13,11 @@ ui: $(READY)  ## See the runs in MLflow.
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
 
-test-long: $(READY)  ## Hostile random configs, and installs into new environments.
+test-long: $(READY)  ## Random and hostile configs, the long presets, and full installs.
 	$(BIN)/python -m pytest -n 2 -m long -rP
+
+test-random: $(READY)  ## Of those, only the 300 configs that Hypothesis draws.
+	$(BIN)/python -m pytest -m long -rP tests/test_random_configs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,10 +26,12 @@ lint: $(READY)
 
 check: test lint
 
-reference: $(READY)  ## Make the README's picture again.
-	rm -rf build/reference
-	$(BIN)/python run.py results=build/reference
-	cp build/reference/runs/*/comparison.png results/reference/titanic.png
+reference: $(READY)  ## Run the presets again, for results/reference/ and docs/experiments.md.
+	$(BIN)/python tools/measure.py
+	$(BIN)/python tools/write_docs.py
+
+docs: $(READY)  ## Write docs/experiments.md from results/reference/, and renumber links to code.
+	$(BIN)/python tools/write_docs.py
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lockstep needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

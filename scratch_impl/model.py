@@ -36,7 +36,8 @@ class Model:
     ) -> None:
         hidden = len(sizes) - 2
         activations = (activation,) * hidden if isinstance(activation, str) else tuple(activation)
-        _require(len(activations) == hidden, "Give two sizes more than hidden layers' activations.")
+        _require(hidden >= 0 and min(sizes) > 0, "sizes needs the inputs and the outputs, above 0.")
+        _require(len(activations) == hidden, "Give one activation, or one for each hidden layer.")
         _require(loss != "crossentropy" or sizes[-1] > 1, "One output needs binary_crossentropy.")
         _require(0 <= dropout < 1, "dropout is a share, from 0 to below 1.")
         for name in activations:
@@ -64,6 +65,7 @@ class Model:
         """Train on from the present weights, and return each epoch's mean loss."""
         x, y = _rows("x", x, self.network.sizes[0]), self._targets(y)
         _require(len(x) == len(y), f"x has {len(x)} rows, but y has {len(y)}.")
+        _require(batch_size is None or batch_size > 0, "batch_size is at least 1, or None for all.")
         done = self.schedule.epochs
         self.schedule = replace(self.schedule, epochs=done + epochs, rate=rate)
         plan = Plan(self.spec, replace(self.schedule, batch_size=batch_size), x, y)

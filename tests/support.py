@@ -79,9 +79,9 @@ def verdict_of(line, workers):
     )
 
 
-def start(*arguments, **options):
+def start(*arguments, script=ROOT / "run.py", **options):
     """`python run.py`, as a user starts it."""
-    command = [sys.executable, str(ROOT / "run.py"), *map(str, arguments)]
+    command = [sys.executable, str(script), *map(str, arguments)]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options)
 

@@ -1,0 +1,48 @@
+"""The docs say what the code does."""
+
+import re
+import shutil
+
+import pytest
+from support import ROOT, config_for, shell
+
+from lockstep.config.schema import flatten
+from tools.write_docs import pages
+
+
+def test_generated_parts_are_current():
+    stale = [page.name for page, text in pages().items() if page.read_text("utf-8") != text]
+    assert not stale, "run `make docs`"
+
+
+def test_every_link_leads_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        text = page.read_text(encoding="utf-8")
+        for link in re.findall(r"(?:\]\(|src=\")(?!http)([\w./#-]+)[)\"]", text):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, link)
+            if anchor and target.suffix == ".md":
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [each.lower().replace(" ", "-") for each in headings], link
+
+
+@pytest.mark.parametrize("optimizer", ["momentum", "adamw", "rmsprop"])
+def test_every_key_is_in_the_manual(optimizer):
+    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    keys = flatten(config_for(f"optimizer={optimizer}").model_dump(exclude={"impl", "dataset"}))
+    assert [key for key in keys if f"`{key}`" not in page and not key.endswith(".name")] == []
+
+
+def test_adding_an_activation_as_the_docs_do(tmp_path):
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    entries = re.findall(r"^\| `(\w+_impl)/activations.py` \| `(.*)` \|$", page, re.MULTILINE)
+    assert len(entries) == 3
+    for package, entry in entries:
+        shutil.copytree(ROOT / package, tmp_path / package)
+        with (tmp_path / package / "activations.py").open("a") as file:
+            file.write(f"ACTIVATIONS |= {{{entry}}}\n")
+    shutil.copy(ROOT / "run.py", tmp_path)  # beside it, the copies come first
+    line = ("model.activation=softsign", "train.epochs=2", "figures=false")
+    done = shell(*line, script=tmp_path / "run.py", cwd=tmp_path)
+    assert (done.returncode, "\nagree: scratch, keras and torch" in done.stdout) == (0, True)

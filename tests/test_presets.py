@@ -1,0 +1,116 @@
+"""The tutorials' results, and the preset that fails."""
+
+import numpy as np
+import pytest
+from support import ROOT, job_for, logged_runs, scores_by_hand, train_by_hand
+
+from lockstep.config.launch import Command
+
+EVERY_RUN = {"comparison", "loss_by_step", "missing_values"}
+
+
+def figures(results):
+    """Of each run in MLflow."""
+    client, runs = logged_runs(results)
+    files = [[file.path for file in client.list_artifacts(run.info.run_id)] for run in runs]
+    return [{path[:-4] for path in paths if path.endswith(".png")} for paths in files]
+
+
+def test_ads_neuron(command, results, public_data):
+    assert command("experiment=ads_neuron figures=true").verdict.kind == "agree"
+    assert "Test rows: TP 23, FN 12, FP 7, TN 58.\n" in command.printed
+    for run in logged_runs(results)[1]:
+        assert [run.data.metrics[f"test_{k}"] for k in ("tp", "fn", "fp", "tn")] == [23, 12, 7, 58]
+    own = {"classes", "parameters_by_step", "decision_boundary", "confusion_matrix"}
+    assert figures(results) == [EVERY_RUN | own | {"correlations", "actual_and_predicted"}] * 3
+
+
+def test_linear_neuron(command, results):
+    assert command("experiment=linear_neuron figures=true").verdict.kind == "agree"
+    assert "Weights: w[x] = 1.000365, b = 0.996543.\n" in command.printed
+    own = {"batch_and_whole_loss", "fitted_line", "parameters_by_step"}
+    assert figures(results) == [EVERY_RUN | own] * 3
+
+
+def test_linear_neuron_for_longer_and_faster():
+    longer = train_by_hand(job_for("experiment=linear_neuron train.epochs=1000"))
+    assert [weight.item() for weight in longer.weights.values()] == pytest.approx([1, 1], abs=1e-12)
+    assert train_by_hand(job_for("experiment=linear_neuron optimizer.lr=0.05")).diverged_at
+
+
+def test_pima_optimizers(command, results, public_data):
+    command("experiment=pima_optimizers")
+    steps = {}
+    for run in logged_runs(results)[1]:
+        assert run.data.tags["verdict"] == "agree"
+        assert run.data.metrics["train_loss"] <= 0.5134
+        settings = (run.data.params["optimizer.name"], run.data.params["optimizer.lr"])
+        steps[settings] = run.data.metrics["epochs_to_target"]
+    assert steps["adam", "0.1"] < steps["momentum", "0.3"] < steps["sgd", "0.3"]
+
+
+def test_a_sweeps_figure_goes_to_all_its_runs(command, results, public_data):
+    outcome = command("experiment=pima_optimizers impl=scratch figures=true train.epochs=50")
+    assert "The training loss never reached 0.5134" in command.printed
+    assert f"The jobs side by side: {outcome.sweep_figure}" in command.printed
+    assert ["sweep" in found for found in figures(results)] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("line", "sweep", "expected"),
+    [
+        ("experiment=pima_optimizers optimizer=adam", False, [("adam", 0.1)]),
+        (
+            "experiment=pima_optimizers optimizer=sgd,rmsprop",
+            False,
+            [("sgd", 0.3), ("rmsprop", 1e-3)],
+        ),
+        (
+            "experiment=ads_neuron,pima_optimizers optimizer.lr=1",
+            True,
+            [("sgd", 1), ("sgd", 1), ("momentum", 1), ("adam", 1)],
+        ),
+    ],
+)
+def test_a_preset_that_is_a_sweep_takes_overrides(line, sweep, expected):
+    configs = Command(line.split(), sweep).configs
+    assert [(each.optimizer.name, each.optimizer.lr) for each in configs] == expected
+
+
+@pytest.mark.parametrize(
+    ("preset", "sizes", "rows", "test_positives"),
+    [
+        ("titanic_two_layer", (6, 4, 1), (624, 0, 267), 96),
+        ("churn_sequential", (12, 6, 6, 1), (7000, 0, 3000), 621),
+        ("pima_optimizers", (8, 5, 1), (375, 80, 81), 40),
+    ],
+)
+def test_the_protocols(public_data, preset, sizes, rows, test_positives):
+    job = job_for(f"experiment={preset}")
+    assert job.spec.network.sizes == sizes
+    assert (len(job.data.train), len(job.data.validation), len(job.data.test)) == rows
+    assert job.data.test.y.sum() == test_positives
+
+
+def test_wrong_gradient_is_as_the_readme_shows(command):
+    outcome = command("experiment=wrong_gradient", status=1)
+    fault = outcome.verdict.fault
+    assert (fault.odd_one_out, fault.difference.phase) == ("tutorial", "gradient")
+    assert (fault.step, fault.difference.layer) == (1, "dense0")
+    accuracy = {name: found["test_accuracy"] for name, found in outcome.measures.items()}
+    assert accuracy["tutorial"] >= accuracy["scratch"] - 0.01
+
+    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    assert f"disagree: {outcome.verdict.sentence}" in readme
+    assert all(f"{name} {share:.2%}" in readme for name, share in accuracy.items())
+    assert outcome.job != job_for("experiment=titanic_two_layer").key
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("preset", "least"), [("titanic_two_layer", 0.805), ("churn_sequential", 0.853)]
+)
+def test_the_long_presets_agree_and_score(command, public_data, preset, least):
+    assert command(f"experiment={preset}").verdict.kind == "agree"
+    scores = [scores_by_hand(f"experiment={preset} seed={seed}") for seed in range(10)]
+    assert np.mean([each["test_accuracy"] for each in scores]) >= least

@@ -1,0 +1,58 @@
+"""Bring the generated parts of the docs up to date: `experiments.md`, and links to lines."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
+LINE_LINK = re.compile(r"\[`([^`]+)`\]\(([\w./]+\.py)#L\d*\)")  # [`code`](file.py#L12)
+
+
+def experiments_page() -> str:
+    facts = json.loads((ROOT / "results/reference/experiments.json").read_text(encoding="utf-8"))
+    environment = Environment(
+        loader=FileSystemLoader(ROOT / "tools"),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+    )
+    environment.filters |= {"table": pd.DataFrame, "percent": percent, "spread": spread}
+    return environment.get_template("experiments.md.jinja").render(facts)
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def spread(shares: pd.Series) -> str:
+    return f"{100 * shares.mean():.1f} ± {100 * shares.std():.1f}%"
+
+
+def with_current_lines(page: str) -> str:
+    """Point each link at the one line that holds its text."""
+
+    def link(found: re.Match[str]) -> str:
+        code, file = found.groups()
+        lines = (DOCS / file).read_text(encoding="utf-8").splitlines()
+        numbers = [number for number, line in enumerate(lines, 1) if code in line]
+        if len(numbers) != 1:
+            raise ValueError(f"{code!r} is on {len(numbers)} lines of {file}")
+        return f"[`{code}`]({file}#L{numbers[0]})"
+
+    return LINE_LINK.sub(link, page)
+
+
+def pages() -> dict[Path, str]:
+    """What each page should hold."""
+    texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
+    texts[DOCS / "experiments.md"] = experiments_page()
+    return {page: with_current_lines(text) for page, text in texts.items()}
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8", newline="\n")
