@@ -41,7 +41,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
             stack.append(layers.Dropout(dropout))
     model = keras.Sequential(stack)
 
-    batch_size = min(schedule.batch_size or len(x), len(x))
+    batch_size = schedule.batch_rows(len(x))
     rate: float | Rates = schedule.rate
     if schedule.decay != "constant" or schedule.warmup_epochs:
         steps = math.ceil(len(x) / batch_size)

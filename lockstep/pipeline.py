@@ -37,7 +37,6 @@ class Pipeline:
         self.position = position  # in a sweep, for the progress bar
         self.job, self.overrides, self.results, self.workers = job, overrides, results, workers
         self.folder = results / "runs" / job.key
-        self.native = job.config.mode == "native"
         self.folder.mkdir(parents=True, exist_ok=True)
         # Commands that share a job take turns to save and to compare, so the last sees every run.
         self.lock = FileLock(self.folder / ".lock")
@@ -83,7 +82,7 @@ class Pipeline:
             trainers={run.impl: run.attempt.target for run in runs},
             folders=[run.folder for run in runs],
             notes=notes(self.job, runs),
-            conventions=conventions(self.job) if self.native else [],
+            conventions=conventions(self.job) if self.job.config.mode == "native" else [],
             trained=trained,
             errors=errors,
             verdict=verdict,
@@ -108,16 +107,13 @@ class Pipeline:
         )
 
     def _train(self, worker: Worker, attempt: Attempt, store: Store) -> None:
-        job = self.job
-        method = "fit_natively" if self.native else "fit"
-        request = (method, job.spec, job.schedule, job.data, job.stopping)
         label = f"Training {worker.name}{self.position}"
         with progress_bar(label) as progress, PeakMemory(worker.process.pid) as memory:
-            history, seconds = worker.call(*request, progress=progress)
+            history, seconds = worker.fit(self.job, progress)
         cost = {f"time_{phase}_s": spent for phase, spent in seconds.items()}
         cost["peak_memory_mb"] = memory.megabytes
         with self.lock:
-            log_run(store, save_run(self.folder, job, attempt, history, cost))
+            log_run(store, save_run(self.folder, self.job, attempt, history, cost))
 
     def _latest_runs(self) -> list[Run]:
         """Each implementation's newest run, unless its code has changed since or is gone."""

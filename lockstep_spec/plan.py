@@ -26,7 +26,7 @@ class Plan:
         self.schedule = schedule
         self.x = x.astype(spec.precision, copy=False)
         self.y = y.astype(spec.precision, copy=False)
-        self.batch_size = min(schedule.batch_size or len(x), len(x))
+        self.batch_size = schedule.batch_rows(len(x))
         self.steps_per_epoch = -(-len(x) // self.batch_size)
         if spec.network.has_batch_norm:  # a single row has no variance
             if self.batch_size == 1:

@@ -31,6 +31,10 @@ class Schedule:
     step_factor: float = 0.5
     warmup_epochs: int = 0
 
+    def batch_rows(self, rows: int) -> int:
+        """How many of so many rows a full batch takes."""
+        return min(self.batch_size or rows, rows)
+
     def rates(self, start: int, stop: int, steps_per_epoch: int) -> Array:
         """The learning rate of these steps, which count from 0."""
         step = np.arange(start, stop)

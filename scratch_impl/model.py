@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from types import MappingProxyType
 from typing import get_args
 
 import numpy as np
@@ -18,12 +19,13 @@ from scratch_impl.trainer import ScratchTrainer
 
 
 class Model:
-    """`sizes` counts the inputs, each hidden layer's units and the outputs."""
+    """`sizes` counts the inputs, each hidden layer's units and the outputs. The activation, ReLU
+    unless named, is the hidden layers'. The output's follows from the loss."""
 
     def __init__(
         self,
         sizes: Sequence[int],
-        activation: str | Sequence[str] = "relu",
+        activation: str | Sequence[str] | None = None,
         loss: Loss = "mse",
         optimizer: OptimizerName = "adam",
         *,
@@ -35,11 +37,18 @@ class Model:
         seed: int = 0,
     ) -> None:
         hidden = len(sizes) - 2
+        _require(
+            hidden or not (activation or dropout or norm != "none"),
+            "activation, norm and dropout are for hidden layers. For a sigmoid output, choose "
+            'loss="binary_crossentropy".',
+        )
+        activation = activation or "relu"
         activations = (activation,) * hidden if isinstance(activation, str) else tuple(activation)
         _require(hidden >= 0 and min(sizes) > 0, "sizes needs the inputs and the outputs, above 0.")
         _require(len(activations) == hidden, "Give one activation, or one for each hidden layer.")
         _require(loss != "crossentropy" or sizes[-1] > 1, "One output needs binary_crossentropy.")
         _require(0 <= dropout < 1, "dropout is a share, from 0 to below 1.")
+        _require(l1 >= 0 and l2 >= 0, "l1 and l2 can't be negative.")
         for name in activations:
             _choose(name, ACTIVATIONS)
         _choose(loss, LOSSES)
@@ -52,7 +61,8 @@ class Model:
         self.schedule = Schedule(epochs=0, batch_size=None, rate=0, seed=seed, init=init)
         self.trainer = ScratchTrainer(self.spec)
         self.trainer.load(initial_state(self.spec, self.schedule))
-        self.weights = self.trainer.weights
+        # The layers hold these very arrays: change one in place, with weights[name][...] = values.
+        self.weights = MappingProxyType(self.trainer.weights)
 
     def fit(
         self,
@@ -66,10 +76,13 @@ class Model:
         x, y = _rows("x", x, self.network.sizes[0]), self._targets(y)
         _require(len(x) == len(y), f"x has {len(x)} rows, but y has {len(y)}.")
         _require(batch_size is None or batch_size > 0, "batch_size is at least 1, or None for all.")
-        done = self.schedule.epochs
-        self.schedule = replace(self.schedule, epochs=done + epochs, rate=rate)
-        plan = Plan(self.spec, replace(self.schedule, batch_size=batch_size), x, y)
-        return [self.trainer.epoch(plan, epoch) for epoch in range(done, done + epochs)]
+        _require(epochs > 0 and rate > 0, "epochs and rate should be above 0.")
+        numbers = range(self.schedule.epochs, self.schedule.epochs + epochs)
+        self.schedule = replace(
+            self.schedule, epochs=numbers.stop, rate=rate, batch_size=batch_size
+        )
+        plan = Plan(self.spec, self.schedule, x, y)
+        return [self.trainer.epoch(plan, number) for number in numbers]
 
     def predict(self, x: ArrayLike) -> Array:
         """(rows, outputs): probabilities under a cross-entropy, and otherwise values."""

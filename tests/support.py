@@ -15,7 +15,7 @@ from lockstep.runs.job import Job
 from lockstep.runs.scores import score
 from lockstep.training.loop import Training
 from lockstep.training.stopwatch import Stopwatch
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import MOST_SHAPES, Workers
 from lockstep.workers.worker import RemoteTrainer, Worker
 from scratch_impl.trainer import ScratchTrainer
 
@@ -32,6 +32,8 @@ class WarmWorkers(Workers):
 
     def get(self, name, target, threads=1):
         key = (name, target)
+        if key in self.running and self.running[key].shapes >= 3 * MOST_SHAPES:
+            self.running.pop(key).close()
         if key not in self.running or not self.running[key].alive:
             self.running[key] = Worker(name, target, threads, self.logs / f"{name}.log")
         return self.running[key]
@@ -72,8 +74,7 @@ def verdict_of(line, workers):
     """The verdict alone, with nothing stored or logged."""
     job = job_for(line)
     started = {name: workers.get(name, target) for name, target in job.config.targets.items()}
-    request = (job.spec, job.schedule, job.data, job.stopping)
-    histories = {name: worker.call("fit", *request)[0] for name, worker in started.items()}
+    histories = {name: worker.fit(job)[0] for name, worker in started.items()}
     return compare(
         job, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
     )

@@ -32,6 +32,7 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "WrongNormGradient", f"{BATCH_NORM} preprocess.scale=none", 1, "gradient", "norm0"),
     ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dense0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
+    ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),
     ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
 ]
 

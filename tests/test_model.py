@@ -42,8 +42,18 @@ def test_class_numbers_are_one_hot_rows():
     assert np.mean(a.predict(X).argmax(axis=1) == classes) > 0.9
 
 
+def test_weights_are_changed_in_place_and_never_silently_replaced():
+    model = Model([2, 1])
+    with pytest.raises(TypeError):
+        model.weights["dense0.weight"] = np.ones((2, 1))
+    model.weights["dense0.weight"][...] = 1
+    assert model.predict([[2, 3]]) == 5
+
+
 def test_fitting_twice_is_fitting_for_longer():
     once, twice = (Model([2, 4, 1], dropout=0.2) for _ in range(2))
+    with pytest.raises(TypeError):  # and it leaves no trace
+        twice.fit(X, X[:, 0], epochs=1e2)
     assert once.fit(X, X[:, 0], 5) == twice.fit(X, X[:, 0], 2) + twice.fit(X, X[:, 0], 3)
 
 
@@ -53,6 +63,9 @@ def test_fitting_twice_is_fitting_for_longer():
         (lambda: Model([2, 3, 1], "rleu"), "Choose from: linear"),
         (lambda: Model([2, 1], loss="bce"), "Choose from: binary_crossentropy"),
         (lambda: Model([2, 3, 1], ["relu", "sigmoid"]), "one for each hidden layer"),
+        (lambda: Model([2, 1], "sigmoid"), "For a sigmoid output, choose"),
+        (lambda: Model([2, 1], l2=-1), "negative"),
+        (lambda: Model([2, 1]).fit(X, X[:, 0], epochs=-5), "above 0"),
         (lambda: Model([2]), "inputs and the outputs"),
         (lambda: Model([2, 1], loss="crossentropy"), "needs binary_crossentropy"),
         (lambda: Model([2, 1]).fit(X.T, X[:, 0]), r"x should be \(rows, 2\)"),

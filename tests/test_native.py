@@ -42,12 +42,7 @@ def test_the_three_frameworks(command, results, workers):
     )
     first_biases = {}
     for name, target in one.config.targets.items():
-        first, second = (
-            workers.get(name, target).call("fit_natively", j.spec, j.schedule, j.data, j.stopping)[
-                0
-            ]
-            for j in (one, two)
-        )
+        first, second = (workers.get(name, target).fit(job)[0] for job in (one, two))
         trainer = ScratchTrainer(two.spec)
         trainer.load(State(1, first.weights, {}))
         [loss] = trainer.train(two.plan().steps(1, 2))
@@ -72,10 +67,14 @@ def test_curves_and_stopping_are_those_of_a_matched_run(line):
         assert_allclose(ours.curves[name], curve, rtol=1e-14)
 
 
-@pytest.mark.parametrize("rate", [0.7, 1e300])
-def test_divergence(command, rate):
-    line = f"mode=native impl=scratch dataset=diabetes optimizer=sgd optimizer.lr={rate}"
-    assert command(f"{line} figures=true", status=1).verdict.kind == "diverged"
+@pytest.mark.parametrize("line", ["optimizer.lr=0.05", "optimizer.lr=5 train.epochs=1"])
+def test_divergence(command, line):
+    line = f"mode=native impl=scratch experiment=linear_neuron figures=true {line}"
+    assert command(line, status=1).verdict.kind == "diverged"
+
+
+def test_a_large_first_loss_is_not_divergence():
+    assert not natively("train.l2=1e7 train.epochs=2").diverged_at
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,14 @@ import os
 import signal
 import sys
 import time
+from contextlib import closing
+from unittest.mock import patch
 
 import psutil
 import pytest
-from support import ROOT, logged_runs, shell, start
+from support import ROOT, TARGETS, job_for, logged_runs, shell, start
+
+from lockstep.workers.pool import Workers
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
@@ -55,6 +59,7 @@ def test_no_implementation_imports_another(package, libraries):
         ("FlatOutputs", "outputs() should give the shape (2, 1) here, not (2,)"),
         ("NoTrace", "trace() should give a list with a Record for each step"),
         ("UncopiedState", "state() should give copies"),
+        ("LearnsWhilePredicting", "outputs() should leave the state as it was"),
         ("Dies", "its process exited with status 9"),
         ("Misspelt", "has no attribute 'Misspelt'"),
     ],
@@ -62,11 +67,25 @@ def test_no_implementation_imports_another(package, libraries):
 def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
     command, results, target, message
 ):
-    outcome = command(f"train.epochs=1 impl.scratch._target_=faults.in_scratch.{target}", status=1)
+    planted = f"impl.scratch._target_=faults.in_scratch.{target}"
+    outcome = command(f"train.epochs=1 model.norm=batch {planted}", status=1)
     assert "error: scratch failed" in command.printed
     assert message in command.printed
     assert (outcome.verdict.kind, list(outcome.measures)) == ("agree", ["keras", "torch"])
     assert [run.info.status for run in logged_runs(results)[1]] == ["FAILED", *["FINISHED"] * 2]
+
+
+def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_path):
+    def process_for(line):
+        worker = workers.get("scratch", TARGETS["scratch"], 1)
+        worker.fit(job_for(f"train.epochs=1 {line}"))
+        return worker.process
+
+    with closing(Workers(tmp_path)) as workers, patch("lockstep.workers.pool.MOST_SHAPES", 3):
+        lines = ["seed=0", "seed=1", "seed=2", "model=churn", "train.batch_size=8", "model=neuron"]
+        *same, last = map(process_for, lines)
+        assert len(set(same)) == 1
+        assert (same[0].poll() is None, last.poll() is None) == (False, True)
 
 
 def is_gone(process):

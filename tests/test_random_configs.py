@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from support import as_line, verdict_of
 
-from lockstep_spec.schedule import Decay, Init
+from lockstep_spec.schedule import BiasInit, Decay, Init
 from lockstep_spec.spec import MOMENTS, Norm
 from scratch_impl.activations import ACTIVATIONS
 
@@ -41,11 +41,14 @@ def configs(draw):
         "model.norm": pick(*get_args(Norm)),
         "model.dropout": pick(0, 0, 0.1, 0.2, 0.5),
         "model.init": pick(*get_args(Init)),
+        "model.bias_init": pick("zeros", *get_args(BiasInit)),
         "optimizer": optimizer,
         "optimizer.lr": pick(*RATES.get(optimizer, ADAPTIVE_RATES)),
         "train.epochs": pick(5, 10, 20, 30),
         "train.batch_size": pick(32, 16, 64, 128, "null"),
         "train.patience": pick("null", "null", 5),
+        "train.target_loss": pick("null", "null", "null", 0.4),
+        "train.shuffle": pick(True, True, False),
         "train.l1": pick(0, 0, 1e-5, 1e-3),
         "train.l2": pick(0, 0, 1e-4, 1e-2),
         "train.clip_norm": pick("null", "null", 0.5, 1, 5),
@@ -57,7 +60,8 @@ def configs(draw):
     if dataset == "diabetes":
         config["model.loss"] = pick("mse", "mae", "huber")
     else:
-        config["train.class_weight"] = pick("null", "balanced")
+        listed = [1, 3, 0.5] if dataset == "wine" else [1, 3]
+        config["train.class_weight"] = pick("null", "balanced", listed)
     if optimizer in ("momentum", "nesterov"):
         config["optimizer.momentum"] = pick(0.9, 0.5, 0.95)
     if optimizer in ("adam", "adamw"):

@@ -9,6 +9,7 @@ from sklearn import metrics
 from support import config_for, job_for, scores_by_hand, train_by_hand
 
 from lockstep.data.sources import load_table
+from lockstep.report.notes import notes
 from lockstep.runs.scores import baseline, predictions, score
 from lockstep.training.metrics import mean_loss
 from lockstep_spec import State
@@ -151,6 +152,18 @@ def test_regression_losses_worked_by_hand(loss, expected):
 def test_balanced_classes_count_the_same_in_all():
     job = job_for("dataset=wine train.class_weight=balanced")
     assert job.data.train.y.sum(axis=0) * job.spec.class_weights == pytest.approx([124 / 3] * 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "idle"),
+    [
+        ("model.dropout=0.5 train.schedule=step train.step_epochs=2", []),
+        ("model=neuron model.dropout=0.5", ["model.dropout"]),
+        ("train.step_epochs=2", ["train.step_epochs"]),
+    ],
+)
+def test_a_setting_without_effect_is_pointed_out(line, idle):
+    assert [note.split()[0] for note in notes(job_for(line), [])] == idle
 
 
 def test_a_huge_penalty_is_not_divergence():

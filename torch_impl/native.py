@@ -32,7 +32,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     targets = torch.tensor(y)
     if spec.network.loss == "crossentropy":
         targets = targets.argmax(dim=1)  # class numbers
-    batch_size = min(schedule.batch_size or len(x), len(x))
+    batch_size = schedule.batch_rows(len(x))
     lone_row = spec.network.has_batch_norm and len(x) % batch_size == 1  # BatchNorm refuses it
     loader = DataLoader(
         TensorDataset(torch.tensor(x), targets), batch_size, schedule.shuffle, drop_last=lone_row

@@ -35,7 +35,8 @@ class Step(NamedTuple):
             return values + sign * distance * random.choice([-1, 1], values.shape)
 
         weights = {name: nudge(weight) for name, weight in self.before.weights.items()}
-        batch = self.batch._replace(x=nudge(self.batch.x), y=nudge(self.batch.y))
+        # Not the targets: a label just under 1 can be read as 0, a jump that would excuse any bug.
+        batch = self.batch._replace(x=nudge(self.batch.x))
         return Step(replace(self.before, weights=weights), batch)
 
 

@@ -18,13 +18,14 @@ def refused_key(error: Exception) -> str | None:
 
 def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     section, _, rest = key.partition(".")
+    where = f" with optimizer={values[section]['name']}" if section == "optimizer" else ""
     if rest and isinstance(values.get(section), dict):
         hint = suggestion(rest, list(values[section]), prefix=f"{section}.")
     elif nested := [known for known in flatten(values) if known.endswith(f".{key}")]:
         hint = f"Did you mean {' or '.join(nested)}?"
     else:
         hint = suggestion(key, list(flatten(values) if rest else values))
-    return f"There is no key {key}. {hint}"
+    return f"There is no key {key}{where}. {hint}"
 
 
 def explain_hydra(error: Exception) -> str:

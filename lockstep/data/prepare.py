@@ -66,7 +66,8 @@ def _columns(frame: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Array
     for column in (dataset.target, *dataset.drop):
         if column not in frame:
             hint = suggestion(column, list(frame.columns))
-            raise BadInput(f"{dataset.name} has no column {column}. {hint}")
+            key = "dataset.target" if column == dataset.target else "dataset.drop"
+            raise BadInput(f"{key} names {column}, but {dataset.name} has no such column. {hint}")
     features, target = frame.drop(columns=[dataset.target, *dataset.drop]), frame[dataset.target]
     if features.columns.empty:
         raise BadInput("dataset.drop leaves no column to learn from.")

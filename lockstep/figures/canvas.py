@@ -49,6 +49,14 @@ def count_along_x(axes: Axes, unit: str) -> None:
     axes.grid(alpha=0.2)
 
 
+def scale_to_fit(axes: Axes) -> None:
+    """A logarithmic axis, for losses that span more than two orders of magnitude."""
+    losses = np.concatenate([[], *(np.asarray(line.get_ydata()) for line in axes.lines)])
+    positive = losses[losses > 0]
+    if len(positive) and positive.max() > 100 * positive.min():
+        axes.set_yscale("log", nonpositive="mask")
+
+
 def legend(figure: Figure, columns: int = 6) -> None:
     """One legend under all the panels."""
     entries: dict[str, Artist] = {}

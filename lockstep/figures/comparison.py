@@ -7,7 +7,14 @@ from matplotlib.figure import Figure
 from lockstep.comparison import tolerance
 from lockstep.comparison.recorded import WeightGaps
 from lockstep.comparison.verdict import Verdict
-from lockstep.figures.canvas import LARGEST_SHOWN, canvas, count_along_x, legend, line_of
+from lockstep.figures.canvas import (
+    LARGEST_SHOWN,
+    canvas,
+    count_along_x,
+    legend,
+    line_of,
+    scale_to_fit,
+)
 from lockstep.figures.steps import plot_step_losses
 from lockstep.report.style import SMALLEST_GAP
 from lockstep.training.history import History
@@ -45,6 +52,7 @@ def _plot_curves(axes: Axes, histories: dict[str, History], curve: str, title: s
             values = history.curves[curve]
             axes.plot(history.curves["epoch"], values, **line_of(name, len(values)))
     axes.set_title(title)
+    scale_to_fit(axes)
     count_along_x(axes, "epoch")
 
 

@@ -68,7 +68,7 @@ def confusion_matrix(job: Job, histories: dict[str, History]) -> Figure | None:
     title = f"{job.config.dataset.name}: the test rows, by {job.data.target.name}"
     figure, panels = canvas(title, len(counts), side, side + 0.3)
     for axes, (names, matrix) in zip(panels, counts.items(), strict=True):
-        axes.imshow(matrix, cmap="Blues", vmin=0)
+        axes.imshow(matrix, cmap="Blues", vmin=0, aspect="auto")
         for (row, column), count in np.ndenumerate(matrix):
             kind = ("TN ", "FP ", "FN ", "TP ")[2 * row + column] if len(classes) == 2 else ""
             color = "white" if count > matrix.max() / 2 else "black"

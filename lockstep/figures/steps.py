@@ -15,6 +15,7 @@ from lockstep.figures.canvas import (
     legend,
     look_alike,
     plain,
+    scale_to_fit,
 )
 from lockstep.report.notes import parameters
 from lockstep.runs.job import Job
@@ -44,7 +45,7 @@ def plot_step_losses(axes: Axes, histories: dict[str, History]) -> int:
         means = np.add.reduceat(losses, starts) / (ends - starts)
         style = ".-" if len(means) < 30 else "-"
         axes.plot(ends, means, style, color=color, linewidth=1, alpha=0.85, label=names)
-    _scale_to_fit(axes)
+    scale_to_fit(axes)
     count_along_x(axes, "step")
     return stride
 
@@ -62,7 +63,7 @@ def batch_and_whole_loss(job: Job, histories: dict[str, History]) -> Figure | No
         axes.plot(steps, _shown(history.losses[: len(whole)]), ".", ms=3, alpha=0.6, label=own)
         axes.plot(steps, whole, color=PALETTE[1], label="all training rows")
         axes.set(title=names, ylabel=job.spec.network.loss)
-        _scale_to_fit(axes)
+        scale_to_fit(axes)
         count_along_x(axes, "step")
     legend(figure)
     return figure
@@ -96,13 +97,6 @@ def _weights_by_step(history: History) -> dict[int, Tensors]:
     early, names = history.first_steps, history.checkpoints[0].weights
     by_step = {i: {name: early[name][i] for name in names} for i in range(len(early["loss"]))}
     return by_step | {state.step: state.weights for state in history.checkpoints}
-
-
-def _scale_to_fit(axes: Axes) -> None:
-    losses = np.concatenate([np.asarray(line.get_ydata()) for line in axes.lines])
-    positive = losses[losses > 0]
-    if len(positive) and positive.max() > 100 * positive.min():
-        axes.set_yscale("log", nonpositive="mask")
 
 
 def _shown(values: Array) -> Array:

@@ -1,12 +1,14 @@
 """The jobs of a small sweep, side by side."""
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.comparison.verdict import listed
-from lockstep.figures.canvas import PALETTE, canvas, count_along_x, legend, plain
+from lockstep.figures.canvas import PALETTE, canvas, count_along_x, legend, plain, scale_to_fit
 from lockstep.runs.run import Run
 
 MOST_JOBS = len(PALETTE)
+TITLES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
 
 
 def sweep_curves(dataset: str, runs: list[Run]) -> Figure:
@@ -14,29 +16,45 @@ def sweep_curves(dataset: str, runs: list[Run]) -> Figure:
     settings = [run.attempt.settings["train"] for run in runs]
     unit = "epoch" if any(train["batch_size"] for train in settings) else "step"
     targets = {train["target_loss"] for train in settings} - {None}
-    titles = {"train_loss": "Training loss", "val_loss": "Validation loss"}
-    curves = [curve for curve in titles if any(curve in run.history.curves for run in runs)]
-    curves = curves or ["train_loss"]  # empty, if every job diverged at once
+    validated = any("val_loss" in run.history.curves for run in runs)
+    curves = list(TITLES)[: 1 + validated]
     title = f"{dataset}: the jobs of a sweep, in {listed([*dict.fromkeys(r.impl for r in runs)])}"
     figure, panels = canvas(title, len(curves) + bool(targets))
 
-    shared = set.intersection(*(set(run.attempt.overrides) for run in runs))
-    labels = [plain(" ".join(o for o in run.attempt.overrides if o not in shared)) for run in runs]
+    labels = _labels(runs)
     for axes, curve in zip(panels, curves, strict=False):
         for run, label, color in zip(runs, labels, PALETTE, strict=False):
             if curve in (found := run.history.curves):
                 axes.plot(found["epoch"], found[curve], ".-", c=color, markevery=[-1], label=label)
-        axes.set_title(titles[curve])
+            else:  # it still belongs in the legend
+                axes.plot([], [], ".-", c=color, label=label)
+        axes.set_title(TITLES[curve])
+        scale_to_fit(axes)
         count_along_x(axes, unit)
-
+    for target in targets:
+        panels[0].axhline(target, color="0.6", linewidth=1, label="target loss")
     if targets:
-        for target in targets:
-            panels[0].axhline(target, color="0.6", linewidth=1, label="target loss")
-        epochs = [run.history.best.get("epochs_to_target", 0) for run in runs]
-        bars = panels[-1].barh(range(len(runs)), epochs, color=PALETTE)
-        panels[-1].bar_label(bars, fmt=lambda n: f"{n:,.0f}" if n else "not reached", padding=3)
-        panels[-1].set(title=f"{unit.title()}s to reach the target loss", yticks=[])
-        panels[-1].set(xlim=(0, 1.15 * max(1, *epochs)), ylim=(len(runs) - 0.5, -0.5))
-        count_along_x(panels[-1], unit)
+        _plot_times(panels[-1], runs, unit)
     legend(figure, columns=max(1, int(11 * figure.get_figwidth()) // (max(map(len, labels)) + 9)))
     return figure
+
+
+def _labels(runs: list[Run]) -> list[str]:
+    """The overrides that tell the jobs apart."""
+    shared = set.intersection(*(set(run.attempt.overrides) for run in runs))
+    return [
+        plain(" ".join(each for each in run.attempt.overrides if each not in shared))
+        + (" (diverged)" if run.history.diverged_at else "")
+        for run in runs
+    ]
+
+
+def _plot_times(axes: Axes, runs: list[Run], unit: str) -> None:
+    epochs = [run.history.best.get("epochs_to_target", 0) for run in runs]
+    bars = axes.barh(range(len(runs)), epochs, color=PALETTE)
+    texts = axes.bar_label(bars, fmt=lambda n: f"{n:,.0f}" if n else "not reached", padding=3)
+    for text, color in zip(texts, PALETTE, strict=False):
+        text.set(color=color, fontweight="bold")
+    axes.set(title=f"{unit.title()}s to reach the target loss", yticks=[])
+    axes.set(xlim=(0, 1.15 * max(1, *epochs)), ylim=(len(runs) - 0.5, -0.5))
+    count_along_x(axes, unit)

@@ -1,16 +1,18 @@
 """Results that need a sentence rather than a column."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from lockstep.comparison.verdict import listed
 from lockstep.runs.job import Job
 from lockstep.runs.run import Run
-from lockstep_spec import Tensors
+from lockstep_spec import Schedule, Tensors
 
 
 def notes(job: Job, runs: list[Run]) -> list[str]:
     """Each is said once, and names its implementations unless it holds for them all."""
-    lines = []
+    lines = [*_without_effect(job)]
     for note in (_confusion, _weights, _target):
         names: dict[str, list[str]] = {}
         for run in runs:
@@ -31,6 +33,16 @@ def parameters(job: Job, weights: Tensors) -> dict[str, float]:
         for name, tensor in weights.items()
         for index in np.ndindex(tensor.shape)
     }
+
+
+def _without_effect(job: Job) -> Iterator[str]:
+    """These are no errors, since a sweep may hold some jobs to which they do apply."""
+    model, schedule = job.config.model, job.schedule
+    if not model.hidden and (model.dropout or model.norm != "none"):
+        yield "model.dropout and model.norm have no effect without a hidden layer."
+    stepping = (schedule.step_epochs, schedule.step_factor)
+    if schedule.decay != "step" and stepping != (Schedule.step_epochs, Schedule.step_factor):
+        yield "train.step_epochs and train.step_factor have no effect without train.schedule=step."
 
 
 def _is_neuron(job: Job) -> bool:

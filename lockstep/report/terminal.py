@@ -53,8 +53,8 @@ def print_outcome(outcome: Outcome, trained_now: set[str]) -> None:
     console.print(outcome.description)
     tables = Console(width=max(console.width, 80), markup=False, highlight=False, emoji=False)
     tables.print(_scores(outcome))
-    if conventions := _conventions(outcome):
-        tables.print(conventions)
+    if outcome.conventions:
+        tables.print(_conventions(outcome.conventions))
     for note in outcome.notes:
         console.print(note)
     if earlier := [name for name in outcome.measures if name not in trained_now]:
@@ -84,11 +84,8 @@ def _scores(outcome: Outcome) -> Table:
     return table
 
 
-def _conventions(outcome: Outcome) -> Table | None:
-    impls = [name for name in Convention._fields[1:] if name in outcome.measures]
-    if not (outcome.conventions and impls):
-        return None
-    table = Table("convention", *impls, box=box.SIMPLE_HEAD, pad_edge=False)
-    for each in outcome.conventions:
-        table.add_row(each.topic, *(getattr(each, name) for name in impls))
+def _conventions(conventions: list[Convention]) -> Table:
+    table = Table("convention", *Convention._fields[1:], box=box.SIMPLE_HEAD, pad_edge=False)
+    for convention in conventions:
+        table.add_row(*convention)
     return table

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,17 +12,20 @@ from lockstep.training.history import History
 from lockstep.training.monitor import Monitor, Stopping
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Plan, Tensors
+from lockstep_spec.initial import initial_state
 from lockstep_spec.native import Fitted, NativeFit
+from scratch_impl.trainer import ScratchTrainer
 
 
 class NativeTraining:
-    """Only the plan's rows and its length are used: the framework draws the rest itself."""
+    """The framework is given the plan's rows, and draws the rest itself."""
 
     def __init__(
         self, fit: NativeFit, plan: Plan, data: Data, stopping: Stopping, watch: Stopwatch
     ) -> None:
         self.fit, self.plan, self.data, self.watch = fit, plan, data, watch
         self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, stopping, watch)
+        self._set_loss_limit()
         self.epoch = 0
         self.diverged = False
         self.weights: Tensors = {}
@@ -55,12 +59,18 @@ class NativeTraining:
             loss_limit=self.monitor.loss_limit,
         )
 
+    def _set_loss_limit(self) -> None:
+        """The framework's untrained model is never seen, so a hand-written one stands in for it:
+        with the config's initial weights, and with Glorot's, which are like a framework's own."""
+        stand_in = ScratchTrainer(self.plan.spec)
+        for init in {self.plan.schedule.init, "glorot"}:
+            stand_in.load(initial_state(self.plan.spec, replace(self.plan.schedule, init=init)))
+            self.monitor.start_from(self.monitor.measure(stand_in.outputs, self.data.train)["loss"])
+            self.monitor.start_from(float(stand_in.train(self.plan.steps(0, 1))[0]))
+
     def _after_epoch(self, loss: float, fitted: Fitted) -> bool:
         monitor = self.monitor
         self.epoch += 1
-        if self.epoch == 1:  # the untrained model is never seen
-            monitor.start_from(loss)
-            monitor.start_from(monitor.measure(fitted.outputs, self.data.train)["loss"])
         last = self.epoch == self.plan.schedule.epochs
         self.diverged = not abs(loss) <= monitor.loss_limit
         if not self.diverged and (last or self.epoch % monitor.epochs_between_points == 0):

@@ -22,23 +22,32 @@ def warm_up(trainer: Trainer, plan: Plan) -> None:
     shapes = _shapes(initial)
     _require(_shapes(state) == shapes, f"state() should give arrays of the shapes {shapes}")
     _require(state.step == 1, f"state() should count 1 step so far, not {state.step}")
-    copy = deepcopy(state.weights)
+    copy = deepcopy(state)
 
     last = plan.steps_per_epoch - 1  # the one batch that may have another shape
     trainer.train(plan.steps(last, last + 1))
-    _require(
-        all(np.array_equal(state.weights[name], copy[name], equal_nan=True) for name in copy),
-        "state() should give copies, which later steps don't change",
-    )
+    _require(_same(state, copy), "state() should give copies, which later steps don't change")
 
-    x, y = plan.x[:2], plan.y[:2]
+    x, y, before = plan.x[:2], plan.y[:2], trainer.state()
     shape = np.shape(trainer.outputs(x))
     _require(shape == y.shape, f"outputs() should give the shape {y.shape} here, not {shape}")
+    _require(
+        _same(before, trainer.state()),
+        "outputs() should leave the state as it was. Is BatchNorm still in training mode?",
+    )
 
 
 def _require(kept: bool, rule: str) -> None:
     if not kept:
         raise ValueError(rule)
+
+
+def _same(a: State, b: State) -> bool:
+    return all(
+        np.array_equal(tensor, b.tensors()[kind][name], equal_nan=True)
+        for kind, tensors in a.tensors().items()
+        for name, tensor in tensors.items()
+    )
 
 
 def _is_record(record: Any, like: State) -> bool:

@@ -4,6 +4,10 @@ from pathlib import Path
 
 from lockstep.workers.worker import Worker
 
+# TensorFlow never frees what XLA has compiled. After some 150 networks its process has used up
+# Linux's memory mappings, and aborts. So a worker is replaced long before that.
+MOST_SHAPES = 20
+
 
 class Workers:
     def __init__(self, logs: Path) -> None:
@@ -12,9 +16,10 @@ class Workers:
 
     def get(self, name: str, target: str, threads: int) -> Worker:
         worker = self.running.get(name)
-        if worker and worker.alive and (worker.target, worker.threads) == (target, threads):
-            return worker
         if worker:
+            usable = worker.alive and worker.shapes < MOST_SHAPES
+            if usable and (worker.target, worker.threads) == (target, threads):
+                return worker
             worker.close()
         self.logs.mkdir(parents=True, exist_ok=True)
         self.running[name] = Worker(name, target, threads, self.logs / f"{name}.log")

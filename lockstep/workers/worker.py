@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from lockstep.errors import WorkerFailed
+from lockstep.runs.job import Job
+from lockstep.training.history import History
 from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
 THREAD_VARIABLES = (
@@ -41,6 +43,8 @@ class Worker:
         )
         self._requests = cast(IO[bytes], self.process.stdin)
         self._replies = cast(IO[bytes], self.process.stdout)
+        self.shapes = 0  # how often a job has needed other compiled code than the one before
+        self._latest_shape: object = None
         self._starting = True
         self._failure: WorkerFailed | None = None
         self._send("start", target)
@@ -55,6 +59,17 @@ class Worker:
             self._starting = False
             with suppress(WorkerFailed):
                 self._receive()
+
+    def fit(
+        self, job: Job, progress: Callable[[float], None] | None = None
+    ) -> tuple[History, dict[str, float]]:
+        """Train. Return the history, and the seconds spent in each phase."""
+        native = job.config.mode == "native"
+        shape = (job.spec, job.schedule.batch_size, len(job.data.train))
+        self.shapes += native or shape != self._latest_shape  # a native run builds a new model
+        self._latest_shape = shape
+        request = (job.spec, job.schedule, job.data, job.stopping)
+        return self.call("fit_natively" if native else "fit", *request, progress=progress)
 
     def call(
         self, method: str, *arguments: Any, progress: Callable[[float], None] | None = None

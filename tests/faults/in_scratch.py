@@ -113,6 +113,11 @@ class NormalisesPredictionsTogether(ScratchTrainer):
         norm.predict = lambda z: norm.normalise(z, z.mean(axis=0), z.var(axis=0))
 
 
+class LearnsWhilePredicting(ScratchTrainer):
+    def outputs(self, x):
+        return self.network.forward(x)
+
+
 class NoMaskGoingBack(ScratchTrainer):
     def __init__(self, spec):
         super().__init__(spec)

@@ -51,6 +51,15 @@ class Late(TorchTrainer):
         return loss
 
 
+class OverTheSumOfWeights(TorchTrainer):
+    """It also cuts labels down to whole numbers, which is right for exactly 0 and 1."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        over_rows, weights = self.loss, torch.tensor(spec.class_weights, dtype=self.dtype)
+        self.loss = lambda z, y: over_rows(z, y) / weights[y.long()].mean()
+
+
 class NoZeroGrad(TorchTrainer):
     def __init__(self, spec):
         super().__init__(spec)
