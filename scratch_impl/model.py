@@ -1,6 +1,6 @@
 """The hand-written network on its own: build, fit, predict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import get_args
@@ -61,8 +61,11 @@ class Model:
         self.schedule = Schedule(epochs=0, batch_size=None, rate=0, seed=seed, init=init)
         self.trainer = ScratchTrainer(self.spec)
         self.trainer.load(initial_state(self.spec, self.schedule))
-        # The layers hold these very arrays: change one in place, with weights[name][...] = values.
-        self.weights = MappingProxyType(self.trainer.weights)
+
+    @property
+    def weights(self) -> Mapping[str, Array]:
+        """The layers' very arrays. Change one in place, with `weights[name][...] = values`."""
+        return MappingProxyType(self.trainer.weights)
 
     def fit(
         self,
