@@ -8,8 +8,13 @@ import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a t
 from lockstep.cli.jobs import report, run_jobs
 from lockstep.config.launch import Command
 
-DATA = Path(os.environ.pop("LOCKSTEP_DATA", None) or ROOT.parent / "shared/data/tutorials")
+DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(autouse=True)
+def no_data_unless_asked_for(monkeypatch):
+    monkeypatch.delenv("LOCKSTEP_DATA", raising=False)
 
 
 @pytest.fixture

@@ -28,8 +28,7 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "SummedBias", f"{SHORT} precision=float32", 1, "gradient", "dense1"),
     ("scratch", "BiasedRunningVariance", BATCH_NORM, 1, "forward", "norm0"),
     ("scratch", "NormalisesPredictionsTogether", BATCH_NORM, 40, "forward", "outputs()"),
-    # Unscaled, a running variance is in the thousands. It must not stretch the weights' limit.
-    ("scratch", "WrongNormGradient", f"{BATCH_NORM} preprocess.scale=none", 1, "gradient", "norm0"),
+    ("scratch", "WrongNormGradient", f"{BATCH_NORM} optimizer=sgd", 1, "gradient", "norm0"),
     ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dense0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
     ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),

@@ -46,6 +46,15 @@ def test_the_wheel_runs_from_any_folder(wheel, tmp_path):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     packages = {"lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl"}
     assert {top for top in tops if not top.endswith(".dist-info")} == packages
+    wanted = [
+        *ROOT.glob("conf/**/*.yaml"),
+        *ROOT.glob("lockstep/**/*.py"),
+        *ROOT.glob("lockstep/**/*.csv"),
+    ]
+    names = {
+        path.relative_to(ROOT).as_posix().replace("conf/", "lockstep/conf/") for path in wanted
+    }
+    assert names <= set(zipfile.ZipFile(wheel).namelist())
 
     scripts = new_environment(tmp_path / "env", "--without-pip")
     install = ("install", "--no-deps", "--no-index", wheel)

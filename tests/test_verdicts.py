@@ -83,6 +83,16 @@ def test_what_is_not_finite_matches_nothing(value):
     assert not tolerance.weights_match({"w": values}, {"w": np.ones(2)})
 
 
+def test_a_large_running_variance_stretches_no_other_limit():
+    def state(weight, mean):
+        statistics = {"norm0.running_mean": np.array([mean]), "norm0.running_var": np.array([1e9])}
+        return State(0, {"dense0.weight": np.array([weight])}, {}, statistics)
+
+    assert tolerance.models_match(state(1.0, 1.0), state(1.0, 1.0))
+    assert not tolerance.models_match(state(1.0, 1.0), state(1 + 1e-8, 1.0))
+    assert not tolerance.models_match(state(1.0, 1.0), state(1.0, 1 + 1e-8))
+
+
 class RoundsUp(ScratchTrainer):
     """As right as its parent, but its first layer's sums come out a last bit higher."""
 

@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -57,14 +58,17 @@ def scale_to_fit(axes: Axes) -> None:
         axes.set_yscale("log", nonpositive="mask")
 
 
-def legend(figure: Figure, columns: int = 6) -> None:
-    """One legend under all the panels."""
+def legend(figure: Figure) -> None:
+    """One legend under all the panels, in as few rows as its labels fit in."""
     entries: dict[str, Artist] = {}
     for axes in figure.axes:
         entries |= {
             label: each for each, label in zip(*axes.get_legend_handles_labels(), strict=True)
         }
     if entries:
+        inches_each = 0.75 + 0.07 * max(map(len, entries))
+        rows = math.ceil(len(entries) / max(1, figure.get_figwidth() // inches_each))
+        columns = math.ceil(len(entries) / rows)
         options: dict[str, Any] = {"ncols": columns, "frameon": False, "handlelength": 3}
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", **options)
 

@@ -35,7 +35,7 @@ def decision_boundary(job: Job, histories: dict[str, History]) -> Figure | None:
             axes.contour(*surface, [0], colors="0.2", linewidths=1)
         scatter_classes(axes, data, data.test or data.train)
         axes.set_title(names)
-    legend(figure, columns=3)
+    legend(figure)
     return figure
 
 
@@ -54,7 +54,7 @@ def fitted_line(job: Job, histories: dict[str, History]) -> Figure | None:
     shown = sample(data.train)
     axes.plot(x[shown], y[shown], "o", color="0.2", fillstyle="none", label="training rows")
     axes.set(xlabel=plain(data.inputs[0]), ylabel=plain(data.target.name))
-    legend(figure, columns=3)
+    legend(figure)
     return figure
 
 

@@ -81,7 +81,7 @@ def parameters_by_step(job: Job, histories: dict[str, History]) -> Figure | None
             axes.plot(list(by_step), values, color=color, label=plain(label))
         axes.set_title(names)
         count_along_x(axes, "step")
-    legend(figure, columns=3)
+    legend(figure)
     return figure
 
 

@@ -35,7 +35,7 @@ def sweep_curves(dataset: str, runs: list[Run]) -> Figure:
         panels[0].axhline(target, color="0.6", linewidth=1, label="target loss")
     if targets:
         _plot_times(panels[-1], runs, unit)
-    legend(figure, columns=max(1, int(11 * figure.get_figwidth()) // (max(map(len, labels)) + 9)))
+    legend(figure)
     return figure
 
 

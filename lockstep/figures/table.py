@@ -61,7 +61,7 @@ def classes(job: Job) -> Figure | None:
         return None
     figure, [axes] = canvas(f"{job.config.dataset.name}: the training rows", height=4.8)
     scatter_classes(axes, job.data, job.data.train)
-    legend(figure, columns=3)
+    legend(figure)
     return figure
 
 

@@ -12,6 +12,8 @@ from lockstep_spec import Plan, Record, State, Trainer
 def warm_up(trainer: Trainer, plan: Plan) -> None:
     initial = plan.initial_state()
     trainer.load(initial)
+    shapes = _shapes(initial)
+    _require(_shapes(trainer.state()) == shapes, f"state() should give the shapes {shapes}")
     records = trainer.trace(plan.steps(0, 1))
     _require(
         isinstance(records, list) and len(records) == 1 and _is_record(records[0], initial),
@@ -19,8 +21,6 @@ def warm_up(trainer: Trainer, plan: Plan) -> None:
     )
 
     state = trainer.state()
-    shapes = _shapes(initial)
-    _require(_shapes(state) == shapes, f"state() should give arrays of the shapes {shapes}")
     _require(state.step == 1, f"state() should count 1 step so far, not {state.step}")
     copy = deepcopy(state)
 

@@ -176,7 +176,7 @@ class NoTrace(ScratchTrainer):
 
 class UncopiedState(ScratchTrainer):
     def state(self):
-        return State(self.t, self.weights, self.moments)
+        return State(self.t, self.weights, self.moments, self.statistics)
 
 
 class Raises(ScratchTrainer):
