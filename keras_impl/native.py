@@ -15,6 +15,14 @@ from lockstep_spec.native import AfterEpoch, Fitted
 
 NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
 STOCK_ACTIVATIONS = ACTIVATIONS | {"leaky_relu": "leaky_relu", "gelu": "gelu"}
+# Keras' names for the optimizer's settings. One that is at Lockstep's default is left to Keras.
+ARGUMENTS = {
+    "beta1": "beta_1",
+    "beta2": "beta_2",
+    "rho": "rho",
+    "eps": "epsilon",
+    "weight_decay": "weight_decay",
+}
 
 
 class Rates(optimizers.schedules.LearningRateSchedule):
@@ -43,14 +51,16 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
 
     batch_size = schedule.batch_rows(len(x))
     rate: float | Rates = schedule.rate
-    if schedule.decay != "constant" or schedule.warmup_epochs:
+    if schedule.rate_varies:
         steps = math.ceil(len(x) / batch_size)
         rate = Rates(schedule.rates(0, schedule.epochs * steps, steps))
 
     settings = spec.optimizer
-    changed = settings.changed(
-        beta1="beta_1", beta2="beta_2", rho="rho", eps="epsilon", weight_decay="weight_decay"
-    )
+    changed = {
+        argument: getattr(settings, name)
+        for name, argument in ARGUMENTS.items()
+        if not settings.is_default(name)
+    }
     optimizer = {
         "sgd": optimizers.SGD,
         "momentum": partial(optimizers.SGD, momentum=settings.momentum),

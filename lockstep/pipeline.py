@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from lockstep.comparison.compare import compare
-from lockstep.comparison.recorded import weight_gaps
+from lockstep.comparison.recorded import WeightGaps, weight_gaps
 from lockstep.comparison.verdict import Verdict
 from lockstep.errors import LockstepError, WorkerFailed
 from lockstep.figures.comparison import comparison
@@ -22,6 +22,7 @@ from lockstep.runs.run import Attempt, Run, versions
 from lockstep.runs.scores import baseline
 from lockstep.tracking.log import log_error, log_failure, log_figures, log_run, log_verdict
 from lockstep.tracking.store import Store, store_errors
+from lockstep.training.history import History
 from lockstep.workers.memory import PeakMemory
 from lockstep.workers.pool import Workers
 from lockstep.workers.worker import RemoteTrainer, Worker
@@ -63,13 +64,12 @@ class Pipeline:
                 log_failure(store, attempt, str(error))
 
         failed = targets.keys() - trained
-        runs, verdict, figures = [], None, []
+        runs, verdict = [], None
         if trained:
             with self.lock:
                 runs = [run for run in self._latest_runs() if run.impl not in failed]
                 try:
                     verdict = self._conclude(runs, store)
-                    figures = self._draw(runs, verdict, store)
                 except LockstepError as error:
                     errors.append(self._unfinished(error, runs, trained, store))
         return Outcome(
@@ -86,7 +86,7 @@ class Pipeline:
             trained=trained,
             errors=errors,
             verdict=verdict,
-            figures=figures,
+            figures=self.folder if verdict else None,
         )
 
     def _worker(self, name: str, target: str) -> Worker:
@@ -147,15 +147,17 @@ class Pipeline:
         histories = {run.impl: run.history for run in runs}
         with progress_bar(f"Comparing{self.position}") as progress:
             verdict = compare(self.job, histories, open_trainers, progress)
-        log_verdict(store, runs, verdict, weight_gaps(histories), self.job.plan().steps_per_epoch)
+        gaps = weight_gaps(histories)
+        log_verdict(store, runs, verdict, gaps, self.job.plan().steps_per_epoch)
+        with progress_bar(f"Drawing{self.position}"):
+            log_figures(store, runs, self._draw(histories, gaps, verdict))
         return verdict
 
-    def _draw(self, runs: list[Run], verdict: Verdict, store: Store) -> list[Path]:
-        histories, dataset = {run.impl: run.history for run in runs}, self.job.config.dataset.name
+    def _draw(
+        self, histories: dict[str, History], gaps: dict[str, WeightGaps], verdict: Verdict
+    ) -> list[Path]:
         files = [self.folder / "comparison.png"]
-        with progress_bar(f"Drawing{self.position}"):
-            comparison(dataset, histories, weight_gaps(histories), verdict).savefig(files[0])
-            if self.job.config.figures:
-                files += draw_gallery(self.folder, self.job, histories)
-            log_figures(store, runs, files)
+        comparison(self.job.config.dataset.name, histories, gaps, verdict).savefig(files[0])
+        if self.job.config.figures:
+            files += draw_gallery(self.folder, self.job, histories)
         return files

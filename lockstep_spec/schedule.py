@@ -31,6 +31,10 @@ class Schedule:
     step_factor: float = 0.5
     warmup_epochs: int = 0
 
+    @property
+    def rate_varies(self) -> bool:
+        return self.decay != "constant" or self.warmup_epochs > 0
+
     def batch_rows(self, rows: int) -> int:
         """How many of so many rows a full batch takes."""
         return min(self.batch_size or rows, rows)

@@ -85,13 +85,8 @@ class Optimizer:
         """The names of the running values that the rule keeps for each weight."""
         return MOMENTS[self.name]
 
-    def changed(self, **names: str) -> dict[str, float]:
-        """Those of the named settings that are not at their default, under the new names given."""
-        return {
-            new_name: getattr(self, name)
-            for name, new_name in names.items()
-            if getattr(self, name) != getattr(Optimizer, name)
-        }
+    def is_default(self, setting: str) -> bool:
+        return getattr(self, setting) == getattr(Optimizer, setting)
 
 
 @dataclass(frozen=True)

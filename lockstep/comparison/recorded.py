@@ -40,7 +40,7 @@ def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
 def _match(a: History, b: History) -> bool:
     return (
         losses_match(a.losses, b.losses)
-        and all(map(models_match, a.checkpoints, b.checkpoints))
+        and all(models_match(*pair) for pair in zip(a.checkpoints, b.checkpoints, strict=True))
         and models_match(_kept(a), _kept(b))
         and values_match(a.test_outputs, b.test_outputs)
         and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())

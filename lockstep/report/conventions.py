@@ -52,18 +52,17 @@ def _of_layers(job: Job) -> Iterator[Convention]:
 def _of_optimizer(job: Job) -> Iterator[Convention]:
     """A setting that the config has changed is passed on to every framework."""
     settings, schedule = job.spec.optimizer, job.schedule
-    changed = settings.changed(eps="eps", rho="rho", weight_decay="weight_decay")
-    if "square" in settings.moments and "eps" not in changed:
+    if "square" in settings.moments and settings.is_default("eps"):
         yield _keras_differs("eps", "1e-7", "1e-8")
     if "mean" in settings.moments:
         yield _keras_differs("eps is added", "before bias correction", "after bias correction")
-    if settings.name == "adamw" and "weight_decay" not in changed:
+    if settings.name == "adamw" and settings.is_default("weight_decay"):
         yield _keras_differs("weight decay", "0.004", "0.01")
     if settings.name == "rmsprop":
         yield _keras_differs("eps is added", "under the root", "to the root")
-        if "rho" not in changed:
+        if settings.is_default("rho"):
             yield _keras_differs("rho", "0.9", "0.99")
-    if "velocity" in settings.moments and (schedule.decay != "constant" or schedule.warmup_epochs):
+    if "velocity" in settings.moments and schedule.rate_varies:
         yield _keras_differs("the rate is", "inside the velocity", "outside the velocity")
     if settings.clip_norm:
         yield _keras_differs("clipping divides by", "the norm", "the norm + 1e-6")

@@ -23,7 +23,7 @@ class Outcome:
     trained: list[str]  # the rest of the implementations ran earlier
     errors: list[LockstepError]
     verdict: Verdict | None  # None if no implementation finished, or comparing them failed
-    figures: list[Path]  # all in one folder
+    figures: Path | None  # their folder
     sweep_figure: Path | None = None
 
     def covers(self, earlier: "Outcome") -> bool:

@@ -63,7 +63,7 @@ def print_outcome(outcome: Outcome, trained_now: set[str]) -> None:
         style = f"bold {COLORS.get(verdict.kind, '')}"
         console.print(Text.assemble((verdict.kind, style), f": {verdict.sentence}"))
     if outcome.figures:
-        console.print(f"Figures: {shortened(outcome.figures[0].parent)}")
+        console.print(f"Figures: {shortened(outcome.figures)}")
 
 
 def shortened(path: Path) -> Path:
