@@ -33,10 +33,13 @@ train:
   warmup_epochs: 0
 
 split:
-  kind: holdout  # or ordered: training rows first, then validation rows, then test rows
+  kind: holdout  # or cv; or ordered: training rows first, then validation rows, then test rows
+  folds: 5  # with kind=cv, each fold is the test rows once
+  repeats: 1
+  group: null  # a column. Rows that share a value in it stay on one side of every split
   test: 0.2  # shares of all rows; 0: none
   validation: 0.1
-  stratify: true  # keep the shares of the classes, in a holdout split
+  stratify: true  # keep the shares of the classes, unless kind=ordered
   skip: 0  # leave out this many of the table's first rows
   undersample: false  # keep as many rows of each class as the rarest has
   seed: 0
@@ -45,9 +48,16 @@ preprocess:
   scale: standard  # or minmax, robust, none
   categories: one_hot  # or ordinal
 
+compare:
+  metric: auto  # accuracy, or rmse for a number. Also auc, f1, loss; mae, r2
+  margin: 0.01  # a smaller difference is "equivalent". For loss, rmse and mae, a share of the error
+
 seed: 0  # decides the initial weights, the order of batches and the dropout masks
+seeds: 1  # how many, from that one on
+baselines: false  # true: scikit-learn's models too, on the same splits
 mode: matched  # or native: each framework's own defaults and usual loop
 precision: float64  # or float32
 threads: 1
 figures: true  # false: only the comparison's
+rerun: false  # true: a sweep trains its finished jobs again
 results: results

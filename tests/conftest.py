@@ -1,12 +1,16 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from support import ROOT, WarmWorkers, unavailable
 
 import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
-from lockstep.cli.jobs import report, run_jobs
+from lockstep.cli.ending import tell
+from lockstep.cli.jobs import run_jobs
 from lockstep.config.launch import Command
+from lockstep.errors import warn
+from lockstep.tracking.store import Store
 
 DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -43,8 +47,16 @@ def results(request, tmp_path):
     return tmp_path / getattr(request, "param", "results")
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Copying one takes a hundredth of the time that creating one does."""
+    folder = tmp_path_factory.mktemp("store")
+    Store(folder)
+    return folder / "mlflow.db"
+
+
 @pytest.fixture
-def command(workers, results, capsys):
+def command(workers, results, empty_store, capsys):
     """Run a command line in this process, on the warm workers. Gives the last job's outcome."""
 
     def run(line, status=0, config_dir=None):
@@ -52,12 +64,16 @@ def command(workers, results, capsys):
         # Figures take a second a job, so only the tests that ask for them get them.
         words = ["figures=false", *words] if "figures=true" not in words else words
         parsed = Command([*words, f"results={results}"], "-m" in line.split(), config_dir)
+        is_new = not results.exists()
         parsed.check_surroundings()
-        outcomes = run_jobs(parsed, workers)
-        found = report(outcomes, results)
+        if is_new and "MLFLOW_TRACKING_URI" not in os.environ:
+            shutil.copy(empty_store, results)
+        warn.cache_clear()
+        run.ending = run_jobs(parsed, workers)
+        found = tell(run.ending)
         printed = capsys.readouterr()
         run.printed = printed.out + printed.err
         assert found == status, run.printed
-        return outcomes[-1]
+        return run.ending.outcomes[-1] if run.ending.outcomes else None
 
     return run

@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from lockstep.comparison.compare import compare
 from lockstep.config.launch import Command
-from lockstep.data.prepare import prepare
+from lockstep.data.folds import Folds
 from lockstep.data.sources import load_table
 from lockstep.runs.job import Job
 from lockstep.runs.scores import score
@@ -53,17 +54,21 @@ def config_for(line=""):
 
 def job_for(line="", table=None):
     config = config_for(line)
-    return Job(config, prepare(table or load_table(config.dataset, ROOT / "unused"), config))
+    return Job(config, Folds(table or load_table(config.dataset, ROOT / "unused"), config))
 
 
-def train_by_hand(job, build=ScratchTrainer):
+def trial_for(line="", table=None):
+    return job_for(line, table).first
+
+
+def train_by_hand(trial, build=ScratchTrainer):
     """The job's history from scratch_impl, in this process."""
-    return Training(build(job.spec), job.plan(), job.data, job.stopping, Stopwatch()).run()
+    return Training(build(trial.spec), trial.plan(), trial.data, trial.stopping, Stopwatch()).run()
 
 
 def scores_by_hand(line):
-    job = job_for(line)
-    return score(job.data, job.spec.network.loss, train_by_hand(job).test_outputs)
+    trial = trial_for(line)
+    return score(trial.data, "test", trial.spec.network.loss, train_by_hand(trial).test_outputs)
 
 
 def as_line(settings):
@@ -72,11 +77,11 @@ def as_line(settings):
 
 def verdict_of(line, workers):
     """The verdict alone, with nothing stored or logged."""
-    job = job_for(line)
-    started = {name: workers.get(name, target) for name, target in job.config.targets.items()}
-    histories = {name: worker.fit(job)[0] for name, worker in started.items()}
+    trial = trial_for(line)
+    started = {name: workers.get(name, target) for name, target in trial.config.targets.items()}
+    histories = {name: worker.fit(trial)[0] for name, worker in started.items()}
     return compare(
-        job, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
+        trial, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
     )
 
 
@@ -91,6 +96,22 @@ def shell(*arguments, **options):
     process = start(*arguments, **options)
     out, err = process.communicate(timeout=300)
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+def impls(outcome):
+    return [run.impl for run in outcome.runs]
+
+
+def measures(outcome):
+    """Of each implementation's first trial."""
+    return {run.impl: run.results[0].measures for run in outcome.runs}
 
 
 def logged_runs(results):

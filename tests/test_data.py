@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import train_test_split
-from support import config_for, job_for, shell
+from support import config_for, shell, trial_for
 
 from lockstep.data.sources import load_table
 from lockstep.errors import BadInput
@@ -80,7 +80,7 @@ def test_lockstep_data_comes_before_a_download_and_is_checked_too(server, tmp_pa
 def test_every_row_is_in_exactly_one_part(request, name, rows, inputs, outputs):
     if config_for(f"dataset={name}").dataset.source == "download":
         request.getfixturevalue("public_data")
-    data = job_for(f"dataset={name}").data
+    data = trial_for(f"dataset={name}").data
     parts = (data.train, data.validation, data.test)
     assert sorted(row for part in parts for row in part.rows) == list(range(rows))
     for part in parts:
@@ -92,12 +92,12 @@ def test_every_row_is_in_exactly_one_part(request, name, rows, inputs, outputs):
 def test_the_test_rows_are_scikit_learns(validation):
     survived = load_table(config_for().dataset, None).frame.Survived
     _, expected = train_test_split(range(891), test_size=0.2, random_state=3, stratify=survived)
-    data = job_for(f"split.seed=3 split.validation={validation} seed=8").data
+    data = trial_for(f"split.seed=3 split.validation={validation} seed=8").data
     assert data.test.rows.tolist() == expected
 
 
 def test_an_ordered_split_keeps_the_order():
-    data = job_for("split.kind=ordered").data
+    data = trial_for("split.kind=ordered").data
     assert [*data.train.rows, *data.validation.rows, *data.test.rows] == list(range(891))
 
 
@@ -111,25 +111,25 @@ def test_an_ordered_split_keeps_the_order():
     ],
 )
 def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
-    train = job_for(f"preprocess.scale={scale}").data.train
+    train = trial_for(f"preprocess.scale={scale}").data.train
     assert_allclose(statistic(train.x, axis=0), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
 def test_scaled_inputs_can_be_put_back_in_their_own_units(scale):
-    data, unscaled = (job_for(f"preprocess.scale={each}").data for each in (scale, "none"))
+    data, unscaled = (trial_for(f"preprocess.scale={each}").data for each in (scale, "none"))
     assert_allclose(data.in_own_units(data.test.x), unscaled.test.x, atol=1e-10)
 
 
 def test_ordinal_categories_take_one_column_each():
-    data = job_for("preprocess.categories=ordinal preprocess.scale=none").data
+    data = trial_for("preprocess.categories=ordinal preprocess.scale=none").data
     assert data.inputs[-2:] == ["Sex", "Embarked"]
     assert set(data.train.x[:, -1]) == {0, 1, 2}
 
 
 def test_skipped_and_undersampled_rows_are_in_no_part():
     survived = load_table(config_for().dataset, None).frame.Survived
-    data = job_for("split.skip=2 split.undersample=true").data
+    data = trial_for("split.skip=2 split.undersample=true").data
     rows = np.concatenate([data.train.rows, data.validation.rows, data.test.rows])
     assert rows.min() >= 2
     assert len(set(rows)) == 2 * 341
@@ -138,6 +138,6 @@ def test_skipped_and_undersampled_rows_are_in_no_part():
 
 def test_a_missing_age_is_the_training_rows_median():
     age = load_table(config_for().dataset, None).frame.Age.to_numpy()
-    data = job_for("preprocess.scale=none split.test=0.8").data
+    data = trial_for("preprocess.scale=none split.test=0.8").data
     filled = data.test.x[np.isnan(age[data.test.rows]), data.inputs.index("Age")]
     assert set(filled) == {np.nanmedian(age[data.train.rows])} != {np.nanmedian(age)}

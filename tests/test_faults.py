@@ -4,7 +4,7 @@ import re
 
 import pytest
 from faults import LATE_STEP
-from support import CHAOTIC, ROOT, TARGETS, logged_runs
+from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs
 
 SHORT = "train.epochs=2"
 BATCH_NORM = f"{SHORT} model.norm=batch"
@@ -82,5 +82,5 @@ def test_the_fourth_implementation_in_the_docs(command, results, tmp_path, monke
     results.mkdir()  # beside impl/, where Hydra could mistake it for a config group
     monkeypatch.syspath_prepend(tmp_path)
     outcome = command("impl=[all,mine]", status=1, config_dir=tmp_path)
-    assert list(outcome.measures) == ["scratch", "keras", "torch", "mine"]
+    assert impls(outcome) == ["scratch", "keras", "torch", "mine"]
     assert blocks["console"].splitlines()[-1] in command.printed

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from support import job_for, train_by_hand
+from support import train_by_hand, trial_for
 
 from lockstep.data.sources import Table
 from lockstep.figures import fit, steps, table
@@ -15,8 +15,8 @@ ALWAYS = "missing_values loss_by_step"
 
 
 def trained(line, frame=None):
-    job = job_for(line, frame is not None and Table(frame, "hash"))
-    return job, {"scratch": train_by_hand(job)}
+    trial = trial_for(line, frame is not None and Table(frame, "hash"))
+    return trial, {"scratch": train_by_hand(trial)}
 
 
 def lines(figure):
@@ -36,19 +36,19 @@ def lines(figure):
 )
 @pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid value")
 def test_a_run_gets_the_figures_that_fit_it(line, expected):
-    job, histories = trained(f"{line} train.epochs=1")
-    drawn = {draw.__name__ for draw in OF_DATA if draw(job)}
-    drawn |= {draw.__name__ for draw in OF_RUNS if draw(job, histories)}
+    trial, histories = trained(f"{line} train.epochs=1")
+    drawn = {draw.__name__ for draw in OF_DATA if draw(trial)}
+    drawn |= {draw.__name__ for draw in OF_RUNS if draw(trial, histories)}
     assert drawn == {*ALWAYS.split(), *expected.split()}
 
 
 def test_the_first_steps_of_a_line_worked_by_hand():
     """Row (0, 1) costs 1, and moves b to 0.02. All rows cost the mean of 1^2 to 10^2."""
-    job, histories = trained("experiment=linear_neuron")
-    losses = lines(steps.batch_and_whole_loss(job, histories))
+    trial, histories = trained("experiment=linear_neuron")
+    losses = lines(steps.batch_and_whole_loss(trial, histories))
     assert_allclose(losses["the step's own row"][:2], [[1, 1], [2, 1.98**2]])
     assert_allclose(losses["all training rows"][:2, 1], [38.5, 38.5 - 0.22 + 0.0004])
-    bias = lines(steps.parameters_by_step(job, histories))["b"]
+    bias = lines(steps.parameters_by_step(trial, histories))["b"]
     assert_allclose(bias[[0, 1, 1000]], [[0, 0], [1, 0.02], [1000, 0.996543]], atol=1e-6)
 
 
@@ -61,23 +61,23 @@ def test_the_fitted_line_is_in_the_tables_units():
 
 
 def test_the_boundary_is_where_the_logit_is_0():
-    job, histories = trained(f"{TWO_INPUTS} model=neuron optimizer=sgd")
-    [_, contour, *_] = fit.decision_boundary(job, histories).axes[0].collections
+    trial, histories = trained(f"{TWO_INPUTS} model=neuron optimizer=sgd")
+    [_, contour, *_] = fit.decision_boundary(trial, histories).axes[0].collections
     points, weights = contour.get_paths()[0].vertices, histories["scratch"].weights
-    x = (points - job.data.input_offsets) / job.data.input_scales
+    x = (points - trial.data.input_offsets) / trial.data.input_scales
     assert len(x) > 100
     assert_allclose(x @ weights["dense0.weight"] + weights["dense0.bias"], 0, atol=1e-9)
 
 
 def test_implementations_share_a_panel_only_if_their_results_are_the_same():
-    job, histories = trained("train.epochs=1")
-    histories |= {"keras": histories["scratch"], "mine": train_by_hand(job_for("train.epochs=9"))}
-    titles = [axes.get_title() for axes in fit.confusion_matrix(job, histories).axes]
+    trial, histories = trained("train.epochs=1")
+    histories |= {"keras": histories["scratch"], "mine": train_by_hand(trial_for("train.epochs=9"))}
+    titles = [axes.get_title() for axes in fit.confusion_matrix(trial, histories).axes]
     assert titles == ["scratch and keras", "mine"]
 
 
 def test_missing_values_are_counted_before_they_are_filled():
-    axes = table.missing_values(job_for()).axes[0]
+    axes = table.missing_values(trial_for()).axes[0]
     names = [label.get_text() for label in axes.get_yticklabels()]
     rows = {
         name: round(891 * bar.get_width()) for name, bar in zip(names, axes.patches, strict=True)
@@ -89,5 +89,5 @@ def test_names_are_not_taken_for_formulas(tmp_path):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.normal(size=(40, 2)), columns=[r"$\cost$", "_$^$"])
     frame["Survived"] = [r"$\no$", "$_$"] * 20
-    job, histories = trained("dataset.drop=[] model=neuron train.batch_size=8", frame)
-    assert len(draw_gallery(tmp_path, job, histories)) == 9
+    trial, histories = trained("dataset.drop=[] model=neuron train.batch_size=8", frame)
+    assert len(draw_gallery(tmp_path, trial, histories)) == 9

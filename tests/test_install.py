@@ -50,6 +50,7 @@ def test_the_wheel_runs_from_any_folder(wheel, tmp_path):
         *ROOT.glob("conf/**/*.yaml"),
         *ROOT.glob("lockstep/**/*.py"),
         *ROOT.glob("lockstep/**/*.csv"),
+        *ROOT.glob("lockstep/**/*.jinja"),
     ]
     names = {
         path.relative_to(ROOT).as_posix().replace("conf/", "lockstep/conf/") for path in wanted

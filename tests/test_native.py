@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import job_for, logged_runs, train_by_hand
+from support import logged_runs, train_by_hand, trial_for
 
 from lockstep.report.conventions import conventions
 from lockstep.training.native import NativeTraining
@@ -14,8 +14,8 @@ from scratch_impl.trainer import ScratchTrainer
 
 
 def natively(line):
-    job = job_for(f"mode=native {line}")
-    return NativeTraining(native.fit, job.plan(), job.data, job.stopping, Stopwatch()).run()
+    trial = trial_for(f"mode=native {line}")
+    return NativeTraining(native.fit, trial.plan(), trial.data, trial.stopping, Stopwatch()).run()
 
 
 def test_the_three_frameworks(command, results, workers):
@@ -38,11 +38,12 @@ def test_the_three_frameworks(command, results, workers):
     settings = "train.l1=0.01 train.l2=0.1 train.class_weight=[1,3] train.clip_norm=0.5"
     schedule = "train.schedule=step train.step_epochs=1 train.batch_size=null"
     one, two = (
-        job_for(f"mode=native optimizer=sgd {settings} {schedule} train.epochs={n}") for n in (1, 2)
+        trial_for(f"mode=native optimizer=sgd {settings} {schedule} train.epochs={n}")
+        for n in (1, 2)
     )
     first_biases = {}
     for name, target in one.config.targets.items():
-        first, second = (workers.get(name, target).fit(job)[0] for job in (one, two))
+        first, second = (workers.get(name, target).fit(trial)[0] for trial in (one, two))
         trainer = ScratchTrainer(two.spec)
         trainer.load(State(1, first.weights, {}))
         [loss] = trainer.train(two.plan().steps(1, 2))
@@ -57,7 +58,7 @@ def test_the_three_frameworks(command, results, workers):
     "line", ["train.patience=3 optimizer.lr=0.01 model.norm=batch", "train.target_loss=0.45"]
 )
 def test_curves_and_stopping_are_those_of_a_matched_run(line):
-    ours, matched = natively(line), train_by_hand(job_for(line))
+    ours, matched = natively(line), train_by_hand(trial_for(line))
     assert len(ours.curves["epoch"]) < 50
     np.testing.assert_equal(
         (ours.best, ours.weights, ours.test_outputs),
@@ -92,5 +93,5 @@ def test_a_large_first_loss_is_not_divergence():
     ],
 )
 def test_only_the_conventions_that_matter_are_listed(line, topics):
-    listed = [each.topic for each in conventions(job_for(f"train.shuffle=false {line}"))]
+    listed = [each.topic for each in conventions(trial_for(f"train.shuffle=false {line}"))]
     assert listed == ["initial weights", "initial biases", *topics]

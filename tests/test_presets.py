@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import ROOT, job_for, logged_runs, scores_by_hand, train_by_hand
+from support import ROOT, job_for, logged_runs, measures, scores_by_hand, train_by_hand, trial_for
 
 from lockstep.config.launch import Command
 
@@ -33,9 +33,9 @@ def test_linear_neuron(command, results):
 
 
 def test_linear_neuron_for_longer_and_faster():
-    longer = train_by_hand(job_for("experiment=linear_neuron train.epochs=1000"))
+    longer = train_by_hand(trial_for("experiment=linear_neuron train.epochs=1000"))
     assert [weight.item() for weight in longer.weights.values()] == pytest.approx([1, 1], abs=1e-12)
-    assert train_by_hand(job_for("experiment=linear_neuron optimizer.lr=0.05")).diverged_at
+    assert train_by_hand(trial_for("experiment=linear_neuron optimizer.lr=0.05")).diverged_at
 
 
 def test_pima_optimizers(command, results, public_data):
@@ -50,9 +50,9 @@ def test_pima_optimizers(command, results, public_data):
 
 
 def test_a_sweeps_figure_goes_to_all_its_runs(command, results, public_data):
-    outcome = command("experiment=pima_optimizers impl=scratch figures=true train.epochs=50")
+    command("experiment=pima_optimizers impl=scratch figures=true train.epochs=50")
     assert "The training loss never reached 0.5134" in command.printed
-    assert f"The jobs side by side: {outcome.sweep_figure}" in command.printed
+    assert f"The jobs side by side: {command.ending.figures[0]}" in command.printed
     assert ["sweep" in found for found in figures(results)] == [True] * 3
 
 
@@ -86,10 +86,10 @@ def test_a_preset_that_is_a_sweep_takes_overrides(line, sweep, expected):
     ],
 )
 def test_the_protocols(public_data, preset, sizes, rows, test_positives):
-    job = job_for(f"experiment={preset}")
-    assert job.spec.network.sizes == sizes
-    assert (len(job.data.train), len(job.data.validation), len(job.data.test)) == rows
-    assert job.data.test.y.sum() == test_positives
+    trial = trial_for(f"experiment={preset}")
+    assert trial.spec.network.sizes == sizes
+    assert (len(trial.data.train), len(trial.data.validation), len(trial.data.test)) == rows
+    assert trial.data.test.y.sum() == test_positives
 
 
 def test_wrong_gradient_is_as_the_readme_shows(command):
@@ -97,13 +97,13 @@ def test_wrong_gradient_is_as_the_readme_shows(command):
     fault = outcome.verdict.fault
     assert (fault.odd_one_out, fault.difference.phase) == ("tutorial", "gradient")
     assert (fault.step, fault.difference.layer) == (1, "dense0")
-    accuracy = {name: found["test_accuracy"] for name, found in outcome.measures.items()}
+    accuracy = {name: found["test_accuracy"] for name, found in measures(outcome).items()}
     assert accuracy["tutorial"] >= accuracy["scratch"] - 0.01
 
     readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
     assert f"disagree: {outcome.verdict.sentence}" in readme
     assert all(f"{name} {share:.2%}" in readme for name, share in accuracy.items())
-    assert outcome.job != job_for("experiment=titanic_two_layer").key
+    assert outcome.job != job_for("experiment=titanic_two_layer").key()
 
 
 @pytest.mark.long

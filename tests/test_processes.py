@@ -4,13 +4,12 @@ import ast
 import os
 import signal
 import sys
-import time
 from contextlib import closing
 from unittest.mock import patch
 
 import psutil
 import pytest
-from support import ROOT, TARGETS, job_for, logged_runs, shell, start
+from support import ROOT, TARGETS, impls, logged_runs, shell, start, trial_for, wait_for
 
 from lockstep.workers.pool import Workers
 
@@ -71,14 +70,14 @@ def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
     outcome = command(f"train.epochs=1 model.norm=batch {planted}", status=1)
     assert "error: scratch failed" in command.printed
     assert message in command.printed
-    assert (outcome.verdict.kind, list(outcome.measures)) == ("agree", ["keras", "torch"])
+    assert (outcome.verdict.kind, impls(outcome)) == ("agree", ["keras", "torch"])
     assert [run.info.status for run in logged_runs(results)[1]] == ["FAILED", *["FINISHED"] * 2]
 
 
 def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_path):
     def process_for(line):
         worker = workers.get("scratch", TARGETS["scratch"], 1)
-        worker.fit(job_for(f"train.epochs=1 {line}"))
+        worker.fit(trial_for(f"train.epochs=1 {line}"))
         return worker.process
 
     with closing(Workers(tmp_path)) as workers, patch("lockstep.workers.pool.MOST_SHAPES", 3):
@@ -93,13 +92,6 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def wait_for(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
 
 
 @posix_only

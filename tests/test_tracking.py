@@ -6,16 +6,18 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pytest
-from support import job_for, logged_runs, train_by_hand
+from support import impls, job_for, logged_runs, train_by_hand, trial_for
 
 from lockstep.errors import BadInput
 from lockstep.runs import code
-from lockstep.runs.folder import load_run
+from lockstep.storage.runs import load_run
+from lockstep.storage.trials import load_history
 
 METRICS = {
     *("train_loss", "val_loss", "train_accuracy", "val_accuracy", "log10_weight_gap"),
     *("test_loss", "test_accuracy", "test_f1", "test_auc", "test_precision", "test_recall"),
     *("test_tp", "test_fp", "test_tn", "test_fn"),
+    *(f"validation_{name}" for name in ("loss", "accuracy", "f1", "auc", "precision", "recall")),
     *("best_epoch", "best_val_loss", "max_weight_gap"),
     *("time_import_s", "time_compile_s", "time_train_s", "time_predict_s", "peak_memory_mb"),
 }
@@ -37,7 +39,7 @@ def test_each_run_has_the_same_names(command, results):
         assert {file.path for file in client.list_artifacts(run.info.run_id)} == ARTIFACTS
         assert run.info.artifact_uri.startswith(results.as_uri())
 
-        curves = pd.read_csv(results / "runs" / run.data.tags["folder"] / "curves.csv")
+        curves = pd.read_csv(results / "runs" / run.data.tags["folder"] / "seed0/curves.csv")
         points = client.get_metric_history(run.info.run_id, "train_loss")
         assert [point.step for point in points] == [1, 2, 3, 4]
         assert [point.value for point in points] == pytest.approx(curves.train_loss.tolist())
@@ -69,21 +71,21 @@ def test_the_same_seed_gives_the_same_bits_twice(command, results):
     command("train.epochs=3")
     command("train.epochs=3")
     for impl in ("scratch", "keras", "torch"):
-        first, second = (load_run(folder).history for folder in results.glob(f"runs/*/{impl}.*"))
+        first, second = (load_history(folder) for folder in results.glob(f"runs/*/{impl}.*/seed0"))
         assert first.losses.tobytes() == second.losses.tobytes()
         for name, weight in first.weights.items():
             assert weight.tobytes() == second.weights[name].tobytes()
 
 
 def test_the_job_key_covers_config_data_and_code(monkeypatch):
-    key = job_for().key
-    assert key == job_for("impl=torch results=elsewhere figures=false optimizer.lr=1e-3").key
-    assert key not in {job_for(line).key for line in ("seed=1", "split.seed=1", "threads=2")}
-    edited = job_for()
-    object.__setattr__(edited.data, "data_sha256", "another")
-    assert key != edited.key
+    key = job_for().key()
+    same = "impl=torch results=elsewhere figures=false optimizer.lr=1e-3 baselines=true rerun=true"
+    assert key == job_for(f"{same} compare.margin=0.1").key()
+    others = ("seed=1", "seeds=2", "split.seed=1", "threads=2")
+    assert key not in {job_for(line).key() for line in others}
+    assert key != job_for(table=job_for().folds.table._replace(sha256="another")).key()
     monkeypatch.setattr("lockstep.runs.job.source_sha256", lambda package: "edited")
-    assert key != job_for().key
+    assert key != job_for().key()
 
 
 def test_a_run_whose_code_has_changed_is_left_out(command, tmp_path, monkeypatch):
@@ -94,7 +96,7 @@ def test_a_run_whose_code_has_changed_is_left_out(command, tmp_path, monkeypatch
     assert both.verdict.kind == "agree"
     module.write_text("")
     code.source_sha256.cache_clear()
-    assert list(command("impl=scratch train.epochs=1").measures) == ["scratch"]
+    assert impls(command("impl=scratch train.epochs=1")) == ["scratch"]
 
 
 def test_long_curves_are_thinned_to_a_thousand_points(command, results):
@@ -109,7 +111,7 @@ def test_the_results_folder_may_have_any_name(command, results):
     command("impl=scratch train.epochs=1")
     assert list(results.parent.iterdir()) == [results]
     assert len(list(results.glob("artifacts/**/weights.npz"))) == 1
-    assert len(list(results.glob("hydra/*/.hydra/config.yaml"))) == 1
+    assert len(list(results.glob("commands/*/hydra/*/.hydra/config.yaml"))) == 1
     assert len(logged_runs(results)[1]) == 1
 
 
@@ -135,7 +137,9 @@ def test_deleting_a_run_or_an_experiment_does_not_break_the_next(command, result
 def test_a_run_folder_gives_back_the_history(command, results, line):
     command(f"impl=scratch {line}")
     [folder] = results.glob("runs/*/scratch.*")
-    np.testing.assert_equal(asdict(load_run(folder).history), asdict(train_by_hand(job_for(line))))
+    np.testing.assert_equal(
+        asdict(load_history(folder / "seed0")), asdict(train_by_hand(trial_for(line)))
+    )
     facts = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps(facts | {"format": facts["format"] + 1}))
     with pytest.raises(BadInput, match="newer Lockstep"):
@@ -144,8 +148,8 @@ def test_a_run_folder_gives_back_the_history(command, results, line):
 
 def test_a_damaged_earlier_run_is_named(command, results):
     command("impl=scratch train.epochs=1")
-    [file] = results.glob("runs/*/scratch.*/trajectory.npz")
+    [file] = results.glob("runs/*/scratch.*/seed0/trajectory.npz")
     file.write_bytes(file.read_bytes()[:100])
     command("impl=torch train.epochs=1", status=2)
-    assert f"Can't read the run in {file.parent}" in command.printed
+    assert f"Can't read {file.parents[1]}" in command.printed
     assert command("impl=scratch train.epochs=1").verdict.kind == "agree"

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import start, unavailable
+from support import measures, start, unavailable
 
 from lockstep.report.style import style_of
 
@@ -51,21 +51,21 @@ def test_the_addresses_show_the_latest_comparison_without_a_click(page, served):
 
     page.goto(addresses["Scores"])
     expect(page.get_by_text("3 matching runs")).to_be_visible()
-    for index, (impl, measures) in enumerate(outcome.measures.items()):
+    for index, (impl, measured) in enumerate(measures(outcome).items()):
         row = page.locator(f".ag-row[row-index='{index}']")
         expect(row.get_by_text(f"{impl} train.epochs=5")).to_be_in_viewport()
         expect(row.locator("[col-id='tags.`verdict`']")).to_have_text("agree")
         for name in ("test_accuracy", "time_train_s", "time_compile_s", "time_import_s"):
             cell = row.locator(f"[col-id='metrics.`{name}`']")
             expect(cell).to_be_in_viewport(ratio=0.9)
-            assert float(cell.inner_text()) == pytest.approx(measures[name])
+            assert float(cell.inner_text()) == pytest.approx(measured[name])
 
     page.goto(addresses["Curves"])
     for curve in ("train_loss", "val_loss"):
         chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(
             has=page.get_by_role("heading", name=curve)
         )
-        for impl in outcome.measures:
+        for impl in measures(outcome):
             color = "rgb({}, {}, {})".format(*bytes.fromhex(style_of(impl).color[1:]))
             expect(chart.locator(f".js-line[style*='stroke: {color}']")).not_to_have_count(0)
             expect(chart.get_by_text(f"{impl} train.epochs=5")).to_have_count(1)

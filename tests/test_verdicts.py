@@ -33,7 +33,7 @@ def test_they_agree_on_other_shapes_of_training(command, line):
 
 def test_they_agree_on_churn_to_the_stored_weights(command, results, public_data):
     assert command("dataset=churn model=churn train.epochs=50").verdict.kind == "agree"
-    stored = [dict(np.load(file)) for file in results.glob("runs/*/*/weights.npz")]
+    stored = [dict(np.load(file)) for file in results.glob("runs/*/*/*/weights.npz")]
     assert len(stored) == 3
     for a, b in combinations(stored, 2):
         assert a["dense0.weight"].shape == (12, 6)

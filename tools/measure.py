@@ -12,8 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from lockstep.runs.folder import load_run
 from lockstep.runs.run import Run, versions
+from lockstep.storage.runs import load_run
+from lockstep.storage.trials import load_history
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "results" / "reference"
@@ -42,7 +43,7 @@ def main() -> None:
         draft.mkdir()
         presets = {name: measure(name, work, draft) for name in PRESETS}
         lockstep("", work / "default")
-        shutil.copy(next(work.glob("default/runs/*/comparison.png")), draft / "titanic.png")
+        shutil.copy(next(work.glob("default/runs/*/*/comparison.png")), draft / "titanic.png")
 
         machine = f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}"
         facts = {"machine": machine, "versions": versions(), "presets": presets}
@@ -62,8 +63,8 @@ def measure(preset: str, work: Path, draft: Path) -> dict[str, Any]:
     }
     for figure in figures.split():
         drawn = [
-            *work.glob(f"{preset}/runs/*/{figure}.png"),
-            *work.glob(f"*/sweeps/*/*/{figure}.png"),
+            *work.glob(f"{preset}/runs/*/*/{figure}.png"),
+            *work.glob(f"{preset}/commands/*/*/{figure}.png"),
         ]
         shutil.copy(drawn[0], draft / f"{preset}.{figure}.png")
     if seeds:
@@ -83,10 +84,11 @@ def lockstep(line: str, results: Path) -> tuple[str, list[Run]]:
 
 
 def summary(run: Run) -> dict[str, Any]:
-    history, settings = run.history, run.attempt.settings
+    [result], settings = run.results, run.attempt.settings
+    history = load_history(run.folder / result.place.name)
     numbers = {
         name: value
-        for name, value in (run.scores | history.best).items()
+        for name, value in result.measures.items()
         if name in ("test_accuracy", "test_tp", "test_fn", "test_fp", "test_tn", "epochs_to_target")
     }
     if "train_accuracy" in history.curves:

@@ -1,81 +1,93 @@
-"""Running the jobs of a command, and reporting on them."""
+"""Running the jobs of a command."""
 
 import shlex
-import sys
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from lockstep.cli.program import program
 from lockstep.config.launch import Command
-from lockstep.config.schema import Config
-from lockstep.data.arrays import Data
-from lockstep.data.prepare import prepare
-from lockstep.data.sources import load_table
-from lockstep.errors import LockstepError
-from lockstep.report.outcome import Outcome
-from lockstep.report.terminal import print_outcome, progress_bar, shortened
-from lockstep.runs.job import Job
+from lockstep.errors import LockstepError, disk_error, first_cause
+from lockstep.pipeline.task import Tables, Task
+from lockstep.report.outcome import Outcome, merged
+from lockstep.report.progress import progress_bar, watching
+from lockstep.storage.commands import CommandRecord, begin_command
+from lockstep.storage.records import mark_format
 from lockstep.workers.pool import Workers
 
 
-def run_jobs(command: Command, workers: Workers) -> list[Outcome | LockstepError]:
-    numbers, jobs = count(1), len(command.configs)
-
-    def data_for(config: Config) -> Data:
-        return prepare(load_table(config.dataset, command.results / "data"), config)
-
-    def run(config: Config, overrides: list[str]) -> Outcome:
-        position = f" ({next(numbers)} of {jobs})" if jobs > 1 else ""
-        with progress_bar(f"Loading{position}"):
-            job = Job(config, data_for(config))
-            for name, target in config.targets.items():
-                workers.get(name, target, config.threads)
-            # MLflow and matplotlib are imported while the workers import their frameworks.
-            from lockstep.pipeline import Pipeline
-
-        return Pipeline(job, overrides, command.results, workers, position).run()
-
-    if jobs == 1:
-        return command.launch(run)
-
-    # A missing file, or a config that doesn't suit its data, must not wait until its job's turn.
-    by_data: dict[str, list[Config]] = {}
-    for config in command.configs:
-        by_data.setdefault(repr((config.dataset, config.split)), []).append(config)
-    for configs in by_data.values():
-        data = data_for(configs[0])
-        for config in configs:
-            Job(config, data)
-
-    endings = command.launch(run)
-    if not command.configs[0].figures:
-        return endings
-    from lockstep.sweeps import add_sweep_figures
-
-    return add_sweep_figures(endings, command.results, command.name)
+class Ending(NamedTuple):
+    record: CommandRecord
+    outcomes: list[Outcome]  # one for each job that has ended
+    figures: list[Path]
+    errors: list[LockstepError]  # of the whole command
 
 
-def report(endings: list[Outcome | LockstepError], results: Path) -> int:
-    """Print the outcomes that no later one covers. Return the exit status."""
-    outcomes = [ending for ending in endings if isinstance(ending, Outcome)]
-    last: list[Outcome] = []
-    for outcome in outcomes:
-        if outcome.measures:
-            last = [*(earlier for earlier in last if not outcome.covers(earlier)), outcome]
-    for outcome in last:
-        trained = {name for each in outcomes if each.job == outcome.job for name in each.trained}
-        print_outcome(outcome, trained)
-        print()
-    for figure in dict.fromkeys(each.sweep_figure for each in last if each.sweep_figure):
-        print(f"The jobs side by side: {shortened(figure)}")
-    if last:
-        folder = str(shortened(results))
-        option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
-        print(f"See it in MLflow: {program()} ui{option}", flush=True)
+def run_jobs(command: Command, workers: Workers) -> Ending:
+    results, tables = command.results, Tables(command.results / "data")
+    with progress_bar("Starting"):
+        _get_ready(command, tables, workers)
+    line = f"{program()} {shlex.join(command.words)}".strip()
+    record = begin_command(results, line, command.jobs)
+    task = Task(record, command.is_sweep, command.configs[0].metric, tables, workers)
 
-    errors = [ending for ending in endings if isinstance(ending, LockstepError)]
-    errors += [error for outcome in outcomes for error in outcome.errors]
-    for message in dict.fromkeys(map(str, errors)):
-        print(f"error: {message}", file=sys.stderr)
-    verdicts = [outcome.verdict for outcome in last if outcome.verdict]
-    return max([int(any(verdict.failed for verdict in verdicts)), *(e.status for e in errors)])
+    from lockstep.pipeline.sweep_figures import draw_sweep_figures
+    from lockstep.tracking.publish import catch_up, publish_figure
+
+    errors: list[LockstepError] = []
+    try:
+        with _collected(errors, results):
+            _launch(command, task)
+    except KeyboardInterrupt:
+        with suppress(LockstepError):  # a launcher kills its processes, even as they log
+            catch_up(results)
+        raise
+    outcomes, figures = record.outcomes(), []
+    with _collected(errors, results):
+        catch_up(results)
+        for figure, jobs in draw_sweep_figures(record, merged(outcomes)).items():
+            figures.append(figure)
+            publish_figure(results, [run for job in jobs for run in job.runs], figure)
+    return Ending(record, outcomes, figures, errors)
+
+
+def _get_ready(command: Command, tables: Tables, workers: Workers) -> None:
+    """A missing file, a config that doesn't suit its data, or a store that can't be reached must
+    show before anything is trained."""
+    mark_format(command.results)
+    for config in sorted(command.configs, key=tables.key):
+        tables.job(config)
+    if not command.is_sweep:  # they import their frameworks while this process imports MLflow
+        for name, target in config.targets.items():
+            workers.get(name, target, config.threads)
+
+    from lockstep.tracking.store import Store, store_errors
+
+    with store_errors(command.results):
+        Store(command.results).experiment(command.configs[0].dataset.name)
+
+
+def _launch(command: Command, task: Task) -> None:
+    record, here = task.command, command.launcher == "basic"
+    label = f"Running {record.jobs:,} jobs with {command.launcher}"
+    try:
+        with nullcontext() if here else watching(label, lambda: len(record.ended()) / record.jobs):
+            command.launch(task, record.folder / "hydra")
+    except OSError:
+        raise
+    except Exception as error:  # the jobs keep their own errors, so this is the launcher's
+        raise LockstepError(
+            f"The {command.launcher} launcher failed: {first_cause(error)}."
+        ) from None
+
+
+@contextmanager
+def _collected(errors: list[LockstepError], results: Path) -> Iterator[None]:
+    """What has been trained is still to be shown."""
+    try:
+        yield
+    except LockstepError as error:
+        errors.append(error)
+    except OSError as error:
+        errors.append(disk_error(error, results))

@@ -2,11 +2,11 @@
 
 import sys
 
-from lockstep.cli import train, ui
+from lockstep.cli import report, train, ui
 from lockstep.errors import LockstepError
 from lockstep.interrupts import terminate_as_interrupt
 
-COMMANDS = {"ui": ui.main}
+COMMANDS = {"report": report.main, "ui": ui.main}
 INTERRUPTED = 130
 
 
@@ -24,5 +24,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept.", file=sys.stderr)
+        print(
+            "Interrupted. Finished runs are kept, and a sweep goes on if run again.",
+            file=sys.stderr,
+        )
         return INTERRUPTED

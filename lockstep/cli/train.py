@@ -17,7 +17,9 @@ examples:
   dataset=churn model=churn              all three, and a verdict
   experiment=wrong_gradient              a preset: a bug that accuracy doesn't show
   mode=native                            each framework's own defaults and usual loop
-  -m impl=scratch,keras,torch seed=0,1   a sweep
+  split.kind=cv seeds=3 baselines=true   means with intervals, beside scikit-learn's models
+  -m optimizer=sgd,adam split.kind=cv    a sweep: is one better? Run it again to resume it
+  report                                 the latest run or sweep on one page (report --help)
   ui                                     see the runs in MLflow (ui --help)
 
 choices, with the default first:
@@ -51,12 +53,15 @@ def main(arguments: list[str]) -> int:
         return 0
     command.check_surroundings()
 
-    from lockstep.cli.jobs import report, run_jobs
+    from lockstep.cli.jobs import run_jobs
     from lockstep.workers.pool import Workers
 
     with closing(Workers(command.results / "logs")) as workers:
-        outcomes = run_jobs(command, workers)
-    return report(outcomes, command.results)
+        ending = run_jobs(command, workers)
+
+    from lockstep.cli.ending import tell
+
+    return tell(ending)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -18,18 +18,22 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--port", type=int, help="default: 5000, or any free one if that is taken")
     options = parser.parse_args(arguments)
     results = options.results.expanduser().absolute()
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "mlflow.db").exists():
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "runs").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
 
+    from lockstep.storage.records import check_format
+    from lockstep.tracking.publish import catch_up
     from lockstep.tracking.server import listen, serve
-    from lockstep.tracking.store import Store, store_errors
+    from lockstep.tracking.store import Store, store_errors, without_password
     from lockstep.tracking.views import latest_pages
 
-    with store_errors():
+    check_format(results)
+    catch_up(results)
+    with store_errors(results):
         store = Store(results)
         pages = latest_pages(store) or {"MLflow": "/"}
     if store.is_server:
-        _print(pages, store.uri.rstrip("/"))
+        _print(pages, without_password(store.uri).rstrip("/"))
         return 0
     with listen(options.port) as listener, suppress(KeyboardInterrupt):
         _print(pages, "http://{}:{}".format(*listener.getsockname()))

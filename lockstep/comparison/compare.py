@@ -1,4 +1,4 @@
-"""From the runs of one job to a verdict, doing no more work than the verdict needs."""
+"""From the runs of one trial to a verdict, doing no more work than the verdict needs."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +12,7 @@ from lockstep.comparison.replay import Stretch, replay
 from lockstep.comparison.tolerance import RUN
 from lockstep.comparison.verdict import Fault, Verdict, listed
 from lockstep.errors import LockstepError
-from lockstep.runs.job import Job
+from lockstep.runs.trial import Trial
 from lockstep.training.history import History
 from lockstep_spec import Plan, Spec, Trainer
 
@@ -23,13 +23,13 @@ DIVERGED = "The loss was no longer finite, or had grown a millionfold, for"
 
 
 def compare(
-    job: Job,
+    trial: Trial,
     histories: dict[str, History],
     open_trainers: OpenTrainers,
     progress: Progress = lambda share: None,
 ) -> Verdict:
-    if job.config.mode == "native":
-        return _native_verdict(job, histories)
+    if trial.config.mode == "native":
+        return _native_verdict(trial, histories)
     names = listed(list(histories))
     endings = {history.diverged_at for history in histories.values()}
     if len(endings) == 1 and None not in endings:
@@ -46,10 +46,10 @@ def compare(
             f"their weights differ by at most {gap:.1e}.",
         )
 
-    if fault := _find_fault(job, histories, open_trainers, progress):
+    if fault := _find_fault(trial, histories, open_trainers, progress):
         return Verdict("disagree", f"{fault} {_divergence(histories)}".strip(), fault)
-    for name, trainer in open_trainers(job.spec).items():
-        if not _repeats(trainer, job.plan(), histories[name]):
+    for name, trainer in open_trainers(trial.spec).items():
+        if not _repeats(trainer, trial.plan(), histories[name]):
             raise LockstepError(
                 f"There is no verdict: {name} doesn't repeat its own run. Either its steps depend "
                 "on more than the state that it loads, or its code, its libraries or the machine "
@@ -57,7 +57,7 @@ def compare(
             )
     if endings != {None}:
         causes = "Replayed in float64, no step before that is wrong. The rate may be too high"
-        if job.spec.precision == "float32":
+        if trial.spec.precision == "float32":
             causes += ", or a formula may overflow in float32"
         return Verdict("diverged", f"{_divergence(histories)} {causes}.")
     return Verdict(
@@ -67,8 +67,8 @@ def compare(
     )
 
 
-def _native_verdict(job: Job, histories: dict[str, History]) -> Verdict:
-    per_epoch = job.plan().steps_per_epoch
+def _native_verdict(trial: Trial, histories: dict[str, History]) -> Verdict:
+    per_epoch = trial.plan().steps_per_epoch
     endings = [
         f"{name} in epoch {history.diverged_at // per_epoch:,}"
         for name, history in histories.items()
@@ -84,17 +84,17 @@ def _native_verdict(job: Job, histories: dict[str, History]) -> Verdict:
 
 
 def _find_fault(
-    job: Job, histories: dict[str, History], open_trainers: OpenTrainers, progress: Progress
+    trial: Trial, histories: dict[str, History], open_trainers: OpenTrainers, progress: Progress
 ) -> Fault | None:
-    """Go through the job again in float64, setting out from one run's checkpoints: the first to
+    """Go through the trial again in float64, setting out from one run's checkpoints: the first to
     diverge, since only its own path shows why, or else the longest."""
     diverged = [history for history in histories.values() if history.diverged_at]
     if diverged:
         leader = min(diverged, key=lambda history: len(history.losses))
     else:
         leader = max(histories.values(), key=lambda history: len(history.losses))
-    exact = replace(job.spec, precision="float64")
-    audit = Audit(open_trainers(exact), job.plan(exact), leader.loss_limit)
+    exact = replace(trial.spec, precision="float64")
+    audit = Audit(open_trainers(exact), trial.plan(exact), leader.loss_limit)
 
     end = len(leader.losses)
     starts = [state.astype("float64") for state in leader.checkpoints if state.step < end]
@@ -102,7 +102,7 @@ def _find_fault(
         progress(start.step / end)
         if fault := audit.interval(start, stop):
             return fault
-    rows = job.data.test or job.data.train
+    rows = trial.data.test or trial.data.train
     return audit.predictions(leader.checkpoints[-1].astype("float64"), rows.x)
 
 

@@ -4,7 +4,13 @@ from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
-from lockstep.comparison.tolerance import losses_match, models_match, values_match, weight_gap
+from lockstep.comparison.tolerance import (
+    losses_match,
+    models_match,
+    values_match,
+    weight_gap,
+    weight_limit,
+)
 from lockstep.training.history import History
 from lockstep_spec import State
 
@@ -37,11 +43,16 @@ def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
     }
 
 
+def weight_limits(history: History) -> dict[int, float]:
+    return {state.step: weight_limit(state.weights) for state in history.checkpoints}
+
+
 def _match(a: History, b: History) -> bool:
     return (
         losses_match(a.losses, b.losses)
         and all(models_match(*pair) for pair in zip(a.checkpoints, b.checkpoints, strict=True))
         and models_match(_kept(a), _kept(b))
+        and values_match(a.validation_outputs, b.validation_outputs)
         and values_match(a.test_outputs, b.test_outputs)
         and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
     )

@@ -4,13 +4,12 @@ This drives Hydra's own application object, as `@hydra.main` does. The decorator
 it turns every error into a traceback and status 1, and its parser fails on Python 3.14.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from hydra import initialize_config_dir
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -20,28 +19,40 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import Container, DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import ValidationError
 from yaml import YAMLError
 
 from lockstep.config import messages
+from lockstep.config.overrides import defining, key_of
 from lockstep.config.schema import Config
-from lockstep.errors import BadInput, LockstepError
+from lockstep.config.search import corners, is_search, search_settings
+from lockstep.errors import BadInput
 from lockstep.runs.code import source_sha256
-
-Result = TypeVar("Result")
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+
+
+class Request(NamedTuple):
+    """A job, as Hydra hands it over."""
+
+    number: int  # in its command, from 0
+    overrides: list[str]  # those that define it
+    values: dict[str, Any]  # its config. A search can propose one that is not valid
 
 
 class Launch(NamedTuple):
     """One call of Hydra."""
 
     overrides: list[str]
-    sweep: bool
-    jobs: list[list[str]]  # the overrides of each
+    jobs: list[list[str]]  # the overrides of each, or in a search of some examples
+    sweeper: DictConfig | None = None
+    launcher: str = "basic"
+
+    @property
+    def size(self) -> int:
+        return self.sweeper.n_trials if self.sweeper and is_search(self.sweeper) else len(self.jobs)
 
 
 class Command:
@@ -52,18 +63,24 @@ class Command:
     ) -> None:
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
-        self.overrides = [each for each in overrides if _key(each) != "results"]
-        folders = [each.partition("=")[2] for each in overrides if _key(each) == "results"]
+        self.overrides = [each for each in overrides if key_of(each) != "results"]
+        folders = [each.partition("=")[2] for each in overrides if key_of(each) == "results"]
         self._folder = {"results": _unquoted(folders[-1])} if folders else {}
+        self.words = (
+            ["-m"] * sweep + ["--config-dir", str(config_dir)] * bool(config_dir) + overrides
+        )
         if config_dir:
             location = _quoted(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
+        self.configs: list[Config] = []
+        self._launches: list[Launch] = []
         with _hydra() as hydra, _explained():
-            self._launches = [_launch(hydra, each, sweep) for each in self._presets(sweep)]
-            jobs = [job for launch in self._launches for job in launch.jobs]
-            self.configs = [self._validate(_compose(hydra, job)) for job in jobs]
-        self.name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{os.getpid()}"
+            for each in self._presets(sweep):
+                self._add(hydra, _launch(hydra, each, sweep))
         self.results = Path(self.configs[0].results).expanduser().absolute()
+        self.jobs = sum(launch.size for launch in self._launches)
+        self.is_sweep = any(launch.sweeper for launch in self._launches)
+        self.launcher = self._launches[0].launcher
 
     def as_yaml(self) -> str:
         return "---\n".join(OmegaConf.to_yaml(c.model_dump(by_alias=True)) for c in self.configs)
@@ -86,65 +103,59 @@ class Command:
                 "Choose another with results=FOLDER."
             ) from None
 
-    def launch(self, task: Callable[[Config, list[str]], Result]) -> list[Result | LockstepError]:
-        """Call the task with each job's config and the overrides that define the job.
-
-        A job's error takes the place of its result, so that it neither stops nor hides the others.
-        """
-
-        def job(values: DictConfig) -> Result | LockstepError:
-            overrides = HydraConfig.get().overrides.task
-            defining = [each for each in overrides if _key(each) not in ("impl", "figures")]
-            try:
-                return task(self._validate(values), defining)
-            except LockstepError as error:
-                return error
-            except OSError as error:  # such as a full disk
-                return LockstepError(str(error))
-
-        batches = []
+    def launch(self, task: Callable[[Request], float], folder: Path) -> None:
+        """Have the task called for each job. What it returns is the score for a search."""
+        first = 0
         for number, launch in enumerate(self._launches):
-            output = _quoted(str(self.results / "hydra" / f"{self.name}_{number}"))
+            output = _quoted(str(folder / str(number)))
             overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *launch.overrides]
             with _hydra() as hydra:
-                if launch.sweep:
-                    batches += hydra.multirun("config", job, overrides)
-                else:
-                    batches.append([hydra.run("config", job, overrides)])
-        return [returned.return_value for batch in batches for returned in batch]
+                start = hydra.multirun if launch.sweeper else hydra.run
+                start("config", partial(_call, task, first, self._folder), overrides)
+            first += launch.size
 
-    def _validate(self, values: DictConfig) -> Config:
-        plain = _plain(OmegaConf.merge(values, self._folder))
-        try:
-            return Config.model_validate(plain)
-        except ValidationError as error:
-            raise BadInput(messages.explain_validation(error, plain)) from None
+    def _add(self, hydra: Any, launch: Launch) -> None:
+        composed = (_compose(hydra, job) for job in launch.jobs)
+        configs = [messages.validated(_plain(each, self._folder)) for each in composed]
+        if launch.sweeper and is_search(launch.sweeper):
+            settings = search_settings(launch.sweeper, configs)
+            launch = launch._replace(overrides=[*launch.overrides, *settings])
+        self.configs += configs
+        self._launches.append(launch)
 
     def _presets(self, sweep: bool) -> list[list[str]]:
         """The overrides, once for each preset swept over. A preset may be a sweep itself, which
         Hydra would pass over in a sweep of presets."""
-        presets = [each for each in self.overrides if _key(each) == "experiment"]
+        presets = [each for each in self.overrides if key_of(each) == "experiment"]
         if not (sweep and presets):
             return [self.overrides]
         others = [each for each in self.overrides if each not in presets]
-        return [[*preset, *others] for preset in _expand(presets)]
+        return [[*preset, *others] for preset in _expand(presets)] or [self.overrides]
+
+
+def _call(
+    task: Callable[[Request], float], first: int, folder: dict[str, str], values: DictConfig
+) -> float:
+    hydra = HydraConfig.get()
+    number = first + OmegaConf.select(cast(DictConfig, hydra), "job.num", default=0)
+    return task(Request(number, defining(list(hydra.overrides.task)), _plain(values, folder)))
 
 
 def _launch(hydra: Any, overrides: list[str], sweep: bool) -> Launch:
     if not sweep and hydra.get_mode("config", overrides) != RunMode.MULTIRUN:
-        return Launch(overrides, False, [overrides])
-    _compose(hydra, _expand(overrides)[0])  # explains a wrong key better than what follows would
-    sweeper = hydra.compose_config("config", overrides, RunMode.MULTIRUN).hydra.sweeper
-    preset = [f"{key}={values}" for key, values in (sweeper.get("params") or {}).items()]
-    return Launch(overrides, True, _expand([*preset, *overrides]))
+        return Launch(overrides, [overrides])
+    _compose(hydra, corners(overrides)[0])  # explains a wrong key better than what follows would
+    settings = hydra.compose_config("config", overrides, RunMode.MULTIRUN).hydra
+    preset = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]
+    jobs = (corners if is_search(settings.sweeper) else _expand)([*preset, *overrides])
+    return Launch(overrides, jobs, settings.sweeper, settings.runtime.choices["hydra/launcher"])
 
 
 def _expand(overrides: list[str]) -> list[list[str]]:
     parsed = OverridesParser.create().parse_overrides(overrides)
-    jobs = BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
-    if not jobs:
-        raise BadInput("The sweep has no jobs: one of its ranges is empty.")
-    return jobs
+    if intervals := [each.input_line for each in parsed if each.is_interval_sweep()]:
+        raise BadInput(f"{intervals[0]} needs a search: add hydra/sweeper=optuna.")
+    return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0]
 
 
 @contextmanager
@@ -166,7 +177,7 @@ def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
         values = hydra.compose_config("config", overrides, RunMode.RUN)
     except HydraException as error:
         key = messages.refused_key(error)
-        others = [override for override in overrides if _key(override) != key]
+        others = [override for override in overrides if key_of(override) != key]
         if key is None or others == overrides:
             raise
         known = _plain(_compose(hydra, others))
@@ -174,12 +185,9 @@ def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
     return OmegaConf.masked_copy(values, [key for key in values if key != "hydra"])
 
 
-def _plain(values: Container) -> dict[str, Any]:
+def _plain(*parts: DictConfig | dict[str, str]) -> dict[str, Any]:
+    values = OmegaConf.merge(*parts)
     return cast(dict[str, Any], OmegaConf.to_container(values, resolve=True, throw_on_missing=True))
-
-
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def _unquoted(text: str) -> str:

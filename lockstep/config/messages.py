@@ -6,8 +6,22 @@ from typing import Any
 from hydra.errors import MissingConfigException, OverrideParseException
 from pydantic import ValidationError
 
-from lockstep.config.schema import flatten
-from lockstep.errors import suggestion
+from lockstep.config.schema import Config, flatten
+from lockstep.errors import BadInput, suggestion
+
+EXTRAS = {  # that bring Hydra's plugins
+    "hydra/launcher/joblib": "joblib",
+    "hydra/launcher/submitit_local": "slurm",
+    "hydra/launcher/submitit_slurm": "slurm",
+    "hydra/sweeper/optuna": "optuna",
+}
+
+
+def validated(values: dict[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise BadInput(_explain_validation(error, values)) from None
 
 
 def refused_key(error: Exception) -> str | None:
@@ -31,6 +45,8 @@ def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
 def explain_hydra(error: Exception) -> str:
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, choice = error.missing_cfg_file.rpartition("/")
+        if extra := EXTRAS.get(error.missing_cfg_file):
+            return f'{group}={choice} needs an extra. In the checkout: pip install ".[{extra}]"'
         return f"There is no {group}={choice}. {suggestion(choice, list(error.options))}"
     if isinstance(error, OverrideParseException):
         return (
@@ -42,7 +58,7 @@ def explain_hydra(error: Exception) -> str:
     return " ".join(str(error).partition("\n\n")[0].split("full_key:")[0].split())
 
 
-def explain_validation(error: ValidationError, values: dict[str, Any]) -> str:
+def _explain_validation(error: ValidationError, values: dict[str, Any]) -> str:
     problems = error.errors()
     key, value = _locate(problems[0]["loc"], values)
     # A value that fits no member of a union has a problem for each. The longest path got furthest.

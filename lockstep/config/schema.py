@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from lockstep.errors import suggestion
+from lockstep.metrics import BY_TASK, Metric, metric_for
 from lockstep_spec.schedule import BiasInit, Decay, Init
 from lockstep_spec.spec import Loss, Norm, Precision
 from scratch_impl.activations import ACTIVATIONS
@@ -18,6 +19,11 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
+
+MOST_TRIALS = 10_000
+# These say who trains, and what becomes of the results. Every other key is part of the job.
+OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "figures", "rerun", "results")
+FOR_BASELINES = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 
 class Section(BaseModel):
@@ -161,7 +167,10 @@ class Train(Section):
 
 
 class Split(Section):
-    kind: Literal["holdout", "ordered"]
+    kind: Literal["holdout", "ordered", "cv"]
+    folds: Annotated[int, Field(ge=2)]
+    repeats: Count
+    group: str | None
     test: Fraction
     validation: Fraction
     stratify: bool
@@ -171,14 +180,26 @@ class Split(Section):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if self.test + self.validation >= 1:
-            raise ValueError("split.test and split.validation together leave no rows to train on")
+        key, test = ("folds", 1 / self.folds) if self.kind == "cv" else ("test", self.test)
+        if test + self.validation >= 1:
+            raise ValueError(f"split.{key} and split.validation together leave no rows to train on")
+        return self
+
+    @model_validator(mode="after")
+    def _can_keep_groups_whole(self) -> Self:
+        if self.kind == "ordered" and self.group is not None:
+            raise ValueError("split.group needs split.kind=holdout or cv")
         return self
 
 
 class Preprocess(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
     categories: Literal["one_hot", "ordinal"]
+
+
+class Compare(Section):
+    metric: str
+    margin: Positive
 
 
 class Config(Section):
@@ -189,11 +210,15 @@ class Config(Section):
     train: Train
     split: Split
     preprocess: Preprocess
+    compare: Compare
     seed: Seed
+    seeds: Count
+    baselines: bool
     mode: Literal["matched", "native"]
     precision: Precision
     threads: Count
     figures: bool
+    rerun: bool
     results: str = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -209,6 +234,36 @@ class Config(Section):
                 raise ValueError(f"{name} can't run with mode=native: it has no impl.{name}.native")
         return self
 
+    @model_validator(mode="after")
+    def _has_few_enough_trials(self) -> Self:
+        splits = self.split.folds * self.split.repeats if self.split.kind == "cv" else 1
+        if splits * self.seeds > MOST_TRIALS:
+            raise ValueError(
+                f"The seeds and folds make {splits * self.seeds:,} trials. "
+                f"A job takes at most {MOST_TRIALS:,}"
+            )
+        if self.seed + self.seeds > 2**32:
+            raise ValueError(f"seed and seeds go past the largest seed, {2**32 - 1}")
+        return self
+
+    @model_validator(mode="after")
+    def _groups_by_another_column(self) -> Self:
+        if self.split.group == self.dataset.target:
+            raise ValueError("split.group names the target, so no test row's value would be learnt")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_metric_for_its_task(self) -> Self:
+        name, task = self.compare.metric, self.dataset.task
+        if name not in (choices := ["auto", *BY_TASK[task]]):
+            hint = suggestion(name, choices)
+            raise ValueError(f"There is no compare.metric={name} for {task}. {hint}")
+        return self
+
+    @property
+    def metric(self) -> Metric:
+        return metric_for(self.compare.metric, self.dataset.task)
+
     @property
     def targets(self) -> dict[str, str]:
         """What trains, by implementation: a class, or with mode=native a function."""
@@ -219,8 +274,10 @@ class Config(Section):
         }
 
     def settings(self) -> dict[str, Any]:
-        """What makes the job: everything but who trains it and what is written where."""
-        return self.model_dump(exclude={"impl", "figures", "results"})
+        return self.model_dump(exclude=set(OUTSIDE_THE_JOB))
+
+    def baseline_settings(self) -> dict[str, Any]:
+        return self.model_dump(include=set(FOR_BASELINES))
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

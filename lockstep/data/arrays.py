@@ -42,7 +42,6 @@ class Data:
     input_scales: Array
     target: Target
     missing: dict[str, float]  # the share of the table's rows without a value, by column
-    data_sha256: str
     split_sha256: str
 
     def in_own_units(self, x: Array) -> Array:

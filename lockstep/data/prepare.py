@@ -1,4 +1,4 @@
-"""Split first, then learn imputation, encoding and scaling from the training rows alone."""
+"""One split's arrays. Imputation, encoding and scaling are learnt from its training rows alone."""
 
 import warnings
 
@@ -16,21 +16,18 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from lockstep.config.schema import Config, Dataset, Preprocess
+from lockstep.config.schema import Config, Preprocess
 from lockstep.data.arrays import Data, Part, Target
 from lockstep.data.sources import Table
-from lockstep.data.split import split_rows
-from lockstep.errors import BadInput, suggestion
+from lockstep.data.split import Rows
 from lockstep_spec import Array
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
 
 
-def prepare(table: Table, config: Config) -> Data:
-    features, actual = _columns(table.frame, config.dataset)
-    classify = config.dataset.task == "classification"
-    rows = split_rows(config.split, len(actual), actual if classify else None)
-
+def prepare(
+    table: Table, features: pd.DataFrame, actual: Array, rows: Rows, config: Config
+) -> Data:
     scale = config.preprocess.scale
     encoder = _encoder(features, config.preprocess).fit(features.iloc[rows.train])
     with warnings.catch_warnings():
@@ -39,7 +36,7 @@ def prepare(table: Table, config: Config) -> Data:
         x = np.asarray(encoder.transform(features), np.float64)
 
     name = config.dataset.target
-    if classify:
+    if config.dataset.task == "classification":
         target, y = _classes(name, actual)
     else:
         target, y = _values(name, actual, rows.train, scaled=scale != "none")
@@ -57,27 +54,8 @@ def prepare(table: Table, config: Config) -> Data:
         input_scales=one - zero,
         target=target,
         missing=table.frame.isna().mean().to_dict(),
-        data_sha256=table.sha256,
         split_sha256=rows.sha256,
     )
-
-
-def _columns(frame: pd.DataFrame, dataset: Dataset) -> tuple[pd.DataFrame, Array]:
-    for column in (dataset.target, *dataset.drop):
-        if column not in frame:
-            hint = suggestion(column, list(frame.columns))
-            key = "dataset.target" if column == dataset.target else "dataset.drop"
-            raise BadInput(f"{key} names {column}, but {dataset.name} has no such column. {hint}")
-    features, target = frame.drop(columns=[dataset.target, *dataset.drop]), frame[dataset.target]
-    if features.columns.empty:
-        raise BadInput("dataset.drop leaves no column to learn from.")
-    if target.hasnans:
-        raise BadInput(f"The target {dataset.target} is missing in {target.isna().sum()} rows.")
-    if target.nunique() < 2:
-        raise BadInput(f"The target {dataset.target} is the same in every row.")
-    if dataset.task == "regression" and not pd.api.types.is_numeric_dtype(target):
-        raise BadInput(f"The target {dataset.target} holds text, so it can't be a regression.")
-    return features, target.to_numpy()
 
 
 def _encoder(features: pd.DataFrame, settings: Preprocess) -> Pipeline:

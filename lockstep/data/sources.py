@@ -10,7 +10,7 @@ import pooch
 import sklearn.datasets
 
 from lockstep.config.schema import AnyDataset, DownloadedDataset, SklearnDataset
-from lockstep.errors import BadInput
+from lockstep.errors import BadInput, first_cause
 
 
 class Table(NamedTuple):
@@ -52,18 +52,11 @@ def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
         return Path(pooch.retrieve(dataset.url, dataset.sha256, dataset.file, downloads))
     except (OSError, ValueError) as error:
         raise BadInput(
-            f"Can't download the {dataset.name} data: {_cause(error)}.\n"
+            f"Can't download the {dataset.name} data: {first_cause(error)}.\n"
             f"Get {dataset.url}\n"
             f"and save it as {downloads / dataset.file}, or as {dataset.file} in a folder that "
             "LOCKSTEP_DATA names."
         ) from None
-
-
-def _cause(error: BaseException) -> str:
-    """The first failure behind an error, without the wrappers that HTTP libraries add."""
-    while earlier := error.__cause__ or error.__context__:
-        error = earlier
-    return str(error).partition(". ")[0]
 
 
 def _sha256(content: bytes) -> str:

@@ -3,10 +3,18 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    train_test_split,
+)
 
 from lockstep.config.schema import Split
 from lockstep.errors import BadInput
@@ -25,17 +33,86 @@ class Rows(NamedTuple):
         return hashlib.sha256(json.dumps([part.tolist() for part in self]).encode()).hexdigest()
 
 
-def split_rows(split: Split, count: int, classes: Array | None) -> Rows:
-    """Take the test rows first, so that they don't depend on the validation share."""
-    strata = classes if split.stratify and split.kind == "holdout" else None
-    if split.skip >= count:
-        raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
-    rows = np.arange(split.skip, count)
-    if split.undersample:
-        rows = _undersample(rows, classes, split.seed)
-    rest, test = _take(rows, "test", len(rows), split, strata)
-    train, validation = _take(rest, "validation", len(rows), split, strata)
-    return Rows(train, validation, test)
+class Splitter:
+    """The classes and the groups, where a table has them, hold a label for each of its rows."""
+
+    def __init__(
+        self, split: Split, count: int, classes: Array | None, groups: Array | None
+    ) -> None:
+        self.split, self.groups = split, groups
+        self.strata = classes if split.stratify and split.kind != "ordered" else None
+        if split.skip >= count:
+            raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
+        self.rows = np.arange(split.skip, count)
+        if split.undersample:
+            self.rows = _undersample(self.rows, classes, split.seed)
+
+    def __iter__(self) -> Iterator[Rows]:
+        """The test rows are taken first, so that they don't depend on the validation share."""
+        halves = self._folds() if self.split.kind == "cv" else [self._take(self.rows, "test")]
+        for rest, test in halves:
+            yield Rows(*self._take(rest, "validation"), test)
+
+    def _folds(self) -> Iterator[tuple[Array, Array]]:
+        rows, folds = self.rows, self.split.folds
+        strata, groups = _at(self.strata, rows), _at(self.groups, rows)
+        _require_one_for_each_fold(folds, rows, strata, groups)
+        plain, grouped = (
+            (KFold, GroupKFold) if strata is None else (StratifiedKFold, StratifiedGroupKFold)
+        )
+        # One generator for all repeats, as scikit-learn's RepeatedStratifiedKFold has.
+        options = {"shuffle": True, "random_state": np.random.RandomState(self.split.seed)}
+        splitter = (plain if groups is None else grouped)(folds, **options)
+        for _ in range(self.split.repeats):
+            for rest, test in splitter.split(rows, strata, groups):
+                if not len(test):
+                    raise BadInput(
+                        f"The groups of {self.split.group} leave one of the {folds} folds empty. "
+                        "Lower split.folds, or set split.stratify=false."
+                    )
+                yield rows[rest], rows[test]
+
+    def _take(self, rows: Array, part: str) -> tuple[Array, Array]:
+        """The rest of these rows, and the part."""
+        share = getattr(self.split, part)
+        if share == 0:
+            return rows, rows[:0]
+        if self.groups is not None:
+            return self._take_groups(rows, part, self.groups)
+        size = math.ceil(share * len(self.rows))  # as scikit-learn rounds a share
+        if size >= len(rows):
+            raise BadInput(
+                f"split.{part}={share} leaves none of the {len(self.rows)} rows to train on."
+            )
+        try:
+            return train_test_split(
+                rows,
+                test_size=size,
+                random_state=self.split.seed,
+                shuffle=self.split.kind != "ordered",
+                stratify=_at(self.strata, rows),
+            )
+        except ValueError:
+            raise BadInput(
+                f"split.{part}={share} takes {size} of {len(rows)} rows, and can't put every class "
+                "on both sides. Change the share, or set split.stratify=false."
+            ) from None
+
+    def _take_groups(self, rows: Array, part: str, groups: Array) -> tuple[Array, Array]:
+        share, count = getattr(self.split, part), len(np.unique(groups[self.rows]))
+        size = math.ceil(share * count)
+        if size >= len(np.unique(groups[rows])):
+            raise BadInput(
+                f"split.{part}={share} leaves none of the {count} groups of {self.split.group} to "
+                "train on."
+            )
+        splitter = GroupShuffleSplit(1, test_size=size, random_state=self.split.seed)
+        rest, taken = next(splitter.split(rows, groups=groups[rows]))
+        return rows[rest], rows[taken]
+
+
+def _at(labels: Array | None, rows: Array) -> Array | None:
+    return None if labels is None else labels[rows]
 
 
 def _undersample(rows: Array, classes: Array | None, seed: int) -> Array:
@@ -47,25 +124,16 @@ def _undersample(rows: Array, classes: Array | None, seed: int) -> Array:
     return np.sort(np.concatenate([random.choice(each, size, replace=False) for each in by_class]))
 
 
-def _take(
-    rows: Array, part: str, count: int, split: Split, strata: Array | None
-) -> tuple[Array, Array]:
-    share = getattr(split, part)
-    size = math.ceil(share * count)  # as scikit-learn rounds a share
-    if size == 0:
-        return rows, rows[:0]
-    if size >= len(rows):
-        raise BadInput(f"split.{part}={share} leaves none of the {count} rows to train on.")
-    try:
-        return train_test_split(
-            rows,
-            test_size=size,
-            random_state=split.seed,
-            shuffle=split.kind == "holdout",
-            stratify=None if strata is None else strata[rows],
-        )
-    except ValueError:
-        raise BadInput(
-            f"split.{part}={share} takes {size} of {len(rows)} rows, and can't put every class on "
-            "both sides. Change the share, or set split.stratify=false."
-        ) from None
+def _require_one_for_each_fold(
+    folds: int, rows: Array, strata: Array | None, groups: Array | None
+) -> None:
+    count, unit = (len(rows), "rows") if groups is None else (len(np.unique(groups)), "groups")
+    if count < folds:
+        raise BadInput(f"split.folds={folds} is more than the {count} {unit}.")
+    if strata is not None:
+        labels, counts = np.unique(strata, return_counts=True)
+        if counts.min() < folds:
+            raise BadInput(
+                f"split.folds={folds} is more than the {counts.min()} rows of the class "
+                f"{labels[counts.argmin()]}. Lower it, or set split.stratify=false."
+            )

@@ -16,21 +16,6 @@ from lockstep_spec import Array
 
 Value = TypeVar("Value")
 
-# Okabe and Ito's, which colour-blind readers can tell apart, and then some more.
-PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#222222",
-    "#999999",
-    "#882255",
-    "#999933",
-)
-LARGEST_SHOWN = 1e100  # beyond this, working out an axis's limits would overflow
-
 
 def canvas(
     title: str, panels: int = 1, width: float = 4.2, height: float = 4.1

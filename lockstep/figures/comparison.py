@@ -4,29 +4,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lockstep.comparison import tolerance
+from lockstep.comparison.overall import TrialComparison
 from lockstep.comparison.recorded import WeightGaps
-from lockstep.comparison.verdict import Verdict
-from lockstep.figures.canvas import (
-    LARGEST_SHOWN,
-    canvas,
-    count_along_x,
-    legend,
-    line_of,
-    scale_to_fit,
-)
+from lockstep.figures.canvas import canvas, count_along_x, legend, line_of, scale_to_fit
 from lockstep.figures.steps import plot_step_losses
-from lockstep.report.style import SMALLEST_GAP
+from lockstep.report.style import LARGEST_SHOWN, SMALLEST_GAP
 from lockstep.training.history import History
 
 
-def comparison(
-    dataset: str, histories: dict[str, History], gaps: dict[str, WeightGaps], verdict: Verdict
-) -> Figure:
+def comparison(title: str, histories: dict[str, History], trial: TrialComparison) -> Figure:
     validated = any("val_loss" in history.curves for history in histories.values())
-    # When the second implementation is measured against the first, the reverse adds nothing.
-    gaps = {name: found for name, found in list(gaps.items())[1:] if found.by_step}
-    figure, panels = canvas(f"{dataset}: {verdict.kind}", 1 + validated + bool(gaps))
+    gaps = trial.gaps_to_first
+    figure, panels = canvas(f"{title}: {trial.verdict.kind}", 1 + validated + bool(gaps))
 
     if any(_needs_steps(history) for history in histories.values()):
         plot_step_losses(panels[0], histories)
@@ -36,7 +25,7 @@ def comparison(
     if validated:
         _plot_curves(panels[1], histories, "val_loss", "Validation loss")
     if gaps:
-        _plot_gaps(panels[-1], gaps, next(iter(histories.values())), verdict)
+        _plot_gaps(panels[-1], gaps, trial)
     legend(figure)
     return figure
 
@@ -56,14 +45,13 @@ def _plot_curves(axes: Axes, histories: dict[str, History], curve: str, title: s
     count_along_x(axes, "epoch")
 
 
-def _plot_gaps(axes: Axes, gaps: dict[str, WeightGaps], first: History, verdict: Verdict) -> None:
+def _plot_gaps(axes: Axes, gaps: dict[str, WeightGaps], trial: TrialComparison) -> None:
     for name, found in gaps.items():
         values = np.clip(list(found.by_step.values()), SMALLEST_GAP, LARGEST_SHOWN)
         axes.plot(list(found.by_step), values, **line_of(name, len(values)))
-    steps = [state.step for state in first.checkpoints]
-    limits = [tolerance.weight_limit(state.weights) for state in first.checkpoints]
+    steps, limits = list(trial.limits), list(trial.limits.values())
     axes.plot(steps, limits, color="0.6", linewidth=1, label="limit for agree")
-    if verdict.fault:
-        axes.axvline(verdict.fault.step, color="#cc79a7", label="first wrong step")
+    if fault := trial.verdict.fault:
+        axes.axvline(fault.step, color="#cc79a7", label="first wrong step")
     axes.set(title=f"Largest weight gap to {next(iter(gaps.values())).to}", yscale="log")
     count_along_x(axes, "step")

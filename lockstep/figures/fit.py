@@ -5,10 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.data.arrays import Data
-from lockstep.figures.canvas import PALETTE, canvas, distinct, legend, line_of, look_alike, plain
+from lockstep.figures.canvas import canvas, distinct, legend, line_of, look_alike, plain
 from lockstep.figures.table import can_scatter_classes, sample, scatter_classes
-from lockstep.runs.job import Job
+from lockstep.report.style import PALETTE
 from lockstep.runs.scores import confusion
+from lockstep.runs.trial import Trial
 from lockstep.training.close_up import GRID_SIDE, grid
 from lockstep.training.history import History
 from lockstep.training.metrics import class_numbers, log_probabilities
@@ -18,12 +19,12 @@ MOST_CLASSES = 20
 ROWS_SIDE_BY_SIDE = 50
 
 
-def decision_boundary(job: Job, histories: dict[str, History]) -> Figure | None:
-    data, results = job.data, distinct(_outputs(histories, "grid_outputs"), look_alike)
+def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | None:
+    data, results = trial.data, distinct(_outputs(histories, "grid_outputs"), look_alike)
     if not (results and can_scatter_classes(data)):
         return None
     rows = "test" if data.test else "training"
-    title = f"{job.config.dataset.name}: the decision boundary and the {rows} rows"
+    title = f"{trial.config.dataset.name}: the decision boundary and the {rows} rows"
     figure, panels = canvas(title, len(results), width=5, height=4.8)
     across, up = data.in_own_units(grid(data)).T.reshape(2, GRID_SIDE, GRID_SIDE)
     for axes, (names, outputs) in zip(panels, results.items(), strict=True):
@@ -39,11 +40,11 @@ def decision_boundary(job: Job, histories: dict[str, History]) -> Figure | None:
     return figure
 
 
-def fitted_line(job: Job, histories: dict[str, History]) -> Figure | None:
-    data, results = job.data, _outputs(histories, "grid_outputs")
+def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
+    data, results = trial.data, _outputs(histories, "grid_outputs")
     if data.target.classes or not results:
         return None
-    figure, [axes] = canvas(f"{job.config.dataset.name}: the fit, beside least squares", width=7)
+    figure, [axes] = canvas(f"{trial.config.dataset.name}: the fit, beside least squares", width=7)
     along, x = data.in_own_units(grid(data))[:, 0], data.in_own_units(data.train.x)[:, 0]
     for name, outputs in results.items():
         axes.plot(along, data.target.in_own_units(outputs), **line_of(name, len(along)))
@@ -58,14 +59,14 @@ def fitted_line(job: Job, histories: dict[str, History]) -> Figure | None:
     return figure
 
 
-def confusion_matrix(job: Job, histories: dict[str, History]) -> Figure | None:
-    classes, results = job.data.target.classes or [], _outputs(histories, "test_outputs")
+def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | None:
+    classes, results = trial.data.target.classes or [], _outputs(histories, "test_outputs")
     if not (results and 0 < len(classes) <= MOST_CLASSES):
         return None
-    counts = {name: confusion(job.data, outputs) for name, outputs in results.items()}
+    counts = {name: confusion(trial.data, outputs) for name, outputs in results.items()}
     counts = distinct(counts, np.array_equal)
     side, labels = 3.3 + 0.25 * len(classes), [*map(plain, classes)]
-    title = f"{job.config.dataset.name}: the test rows, by {job.data.target.name}"
+    title = f"{trial.config.dataset.name}: the test rows, by {trial.data.target.name}"
     figure, panels = canvas(title, len(counts), side, side + 0.3)
     for axes, (names, matrix) in zip(panels, counts.items(), strict=True):
         axes.imshow(matrix, cmap="Blues", vmin=0, aspect="auto")
@@ -79,11 +80,11 @@ def confusion_matrix(job: Job, histories: dict[str, History]) -> Figure | None:
     return figure
 
 
-def actual_and_predicted(job: Job, histories: dict[str, History]) -> Figure | None:
-    data, results = job.data, distinct(_outputs(histories, "test_outputs"), look_alike)
+def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure | None:
+    data, results = trial.data, distinct(_outputs(histories, "test_outputs"), look_alike)
     if not results or len(data.target.classes or ()) > MOST_CLASSES:
         return None
-    title = f"{job.config.dataset.name}: actual and predicted {data.target.name}"
+    title = f"{trial.config.dataset.name}: actual and predicted {data.target.name}"
     figure, panels = canvas(title, len(results), width=6.5 if len(results) == 1 else 4.6)
     for axes, (names, outputs) in zip(panels, results.items(), strict=True):
         (_plot_classes if data.target.classes else _plot_values)(axes, data, outputs)

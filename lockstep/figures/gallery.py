@@ -1,4 +1,4 @@
-"""Every figure that fits a job. Each function gives None for a job that it doesn't fit."""
+"""Every figure that fits a trial. Each function gives None for a trial that it doesn't fit."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,15 +6,15 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from lockstep.figures import fit, steps, table
-from lockstep.runs.job import Job
+from lockstep.runs.trial import Trial
 from lockstep.training.history import History
 
-OF_DATA: list[Callable[[Job], Figure | None]] = [
+OF_DATA: list[Callable[[Trial], Figure | None]] = [
     table.missing_values,
     table.correlations,
     table.classes,
 ]
-OF_RUNS: list[Callable[[Job, dict[str, History]], Figure | None]] = [
+OF_RUNS: list[Callable[[Trial, dict[str, History]], Figure | None]] = [
     steps.loss_by_step,
     steps.batch_and_whole_loss,
     steps.parameters_by_step,
@@ -25,10 +25,10 @@ OF_RUNS: list[Callable[[Job, dict[str, History]], Figure | None]] = [
 ]
 
 
-def draw_gallery(folder: Path, job: Job, histories: dict[str, History]) -> list[Path]:
+def draw_gallery(folder: Path, trial: Trial, histories: dict[str, History]) -> list[Path]:
     """Save each figure under its function's name."""
-    figures = {draw.__name__: draw(job) for draw in OF_DATA}
-    figures |= {draw.__name__: draw(job, histories) for draw in OF_RUNS}
+    figures = {draw.__name__: draw(trial) for draw in OF_DATA}
+    figures |= {draw.__name__: draw(trial, histories) for draw in OF_RUNS}
     files = {folder / f"{name}.png": figure for name, figure in figures.items() if figure}
     for file, figure in files.items():
         figure.savefig(file)

@@ -7,8 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.figures.canvas import (
-    LARGEST_SHOWN,
-    PALETTE,
     canvas,
     count_along_x,
     distinct,
@@ -18,17 +16,18 @@ from lockstep.figures.canvas import (
     scale_to_fit,
 )
 from lockstep.report.notes import parameters
-from lockstep.runs.job import Job
+from lockstep.report.style import LARGEST_SHOWN, PALETTE
+from lockstep.runs.trial import Trial
 from lockstep.training.history import History
 from lockstep_spec import Array, Tensors
 
 MOST_POINTS = 1000
 
 
-def loss_by_step(job: Job, histories: dict[str, History]) -> Figure | None:
-    if job.config.mode == "native":
+def loss_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
+    if trial.config.mode == "native":
         return None
-    figure, [axes] = canvas(f"{job.config.dataset.name}: training loss by step", width=7)
+    figure, [axes] = canvas(f"{trial.config.dataset.name}: training loss by step", width=7)
     stride = plot_step_losses(axes, histories)
     axes.set_ylabel(f"mean loss of {stride:,} steps" if stride > 1 else "loss")
     legend(figure)
@@ -50,32 +49,32 @@ def plot_step_losses(axes: Axes, histories: dict[str, History]) -> int:
     return stride
 
 
-def batch_and_whole_loss(job: Job, histories: dict[str, History]) -> Figure | None:
+def batch_and_whole_loss(trial: Trial, histories: dict[str, History]) -> Figure | None:
     """A step lowers its own rows' loss. This shows what that does to the whole set's."""
-    plan, seen = job.plan(), _seen_closely(histories)
+    plan, seen = trial.plan(), _seen_closely(histories)
     if not seen or plan.steps_per_epoch == 1:
         return None
-    figure, panels = canvas(f"{job.config.dataset.name}: loss before each step", len(seen), 7)
+    figure, panels = canvas(f"{trial.config.dataset.name}: loss before each step", len(seen), 7)
     own = "the step's own row" if plan.batch_size == 1 else "the step's own batch"
     for axes, (names, history) in zip(panels, seen.items(), strict=True):
         whole = _shown(history.first_steps["loss"][:-1])
         steps = np.arange(1, len(whole) + 1)
         axes.plot(steps, _shown(history.losses[: len(whole)]), ".", ms=3, alpha=0.6, label=own)
         axes.plot(steps, whole, color=PALETTE[1], label="all training rows")
-        axes.set(title=names, ylabel=job.spec.network.loss)
+        axes.set(title=names, ylabel=trial.spec.network.loss)
         scale_to_fit(axes)
         count_along_x(axes, "step")
     legend(figure)
     return figure
 
 
-def parameters_by_step(job: Job, histories: dict[str, History]) -> Figure | None:
+def parameters_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
     if not (seen := _seen_closely(histories)):
         return None
-    figure, panels = canvas(f"{job.config.dataset.name}: parameters by step", len(seen), 7)
+    figure, panels = canvas(f"{trial.config.dataset.name}: parameters by step", len(seen), 7)
     for axes, (names, history) in zip(panels, seen.items(), strict=True):
         by_step = _weights_by_step(history)
-        rows = [parameters(job, weights) for weights in by_step.values()]
+        rows = [parameters(trial, weights) for weights in by_step.values()]
         for label, color in zip(rows[0], PALETTE, strict=False):
             values = _shown(np.array([row[label] for row in rows]))
             axes.plot(list(by_step), values, color=color, label=plain(label))

@@ -1,31 +1,34 @@
 """The jobs of a small sweep, side by side."""
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.comparison.verdict import listed
-from lockstep.figures.canvas import PALETTE, canvas, count_along_x, legend, plain, scale_to_fit
+from lockstep.figures.canvas import canvas, count_along_x, legend, plain, scale_to_fit
+from lockstep.report.style import PALETTE
 from lockstep.runs.run import Run
+from lockstep.summary.estimates import means_and_intervals
 
 MOST_JOBS = len(PALETTE)
 TITLES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
 
 
-def sweep_curves(dataset: str, runs: list[Run]) -> Figure:
-    """One run of each job: their losses, and how long each took to reach `train.target_loss`."""
+def sweep_curves(dataset: str, runs: list[Run], means: list[pd.DataFrame]) -> Figure:
+    """One run of each job: their mean losses, and their epochs to reach the target loss."""
     settings = [run.attempt.settings["train"] for run in runs]
     unit = "epoch" if any(train["batch_size"] for train in settings) else "step"
     targets = {train["target_loss"] for train in settings} - {None}
-    validated = any("val_loss" in run.history.curves for run in runs)
+    validated = any("val_loss" in found for found in means)
     curves = list(TITLES)[: 1 + validated]
     title = f"{dataset}: the jobs of a sweep, in {listed([*dict.fromkeys(r.impl for r in runs)])}"
     figure, panels = canvas(title, len(curves) + bool(targets))
 
     labels = _labels(runs)
     for axes, curve in zip(panels, curves, strict=False):
-        for run, label, color in zip(runs, labels, PALETTE, strict=False):
-            if curve in (found := run.history.curves):
-                axes.plot(found["epoch"], found[curve], ".-", c=color, markevery=[-1], label=label)
+        for found, label, color in zip(means, labels, PALETTE, strict=False):
+            if curve in found:
+                axes.plot(found[curve], ".-", c=color, markevery=[-1], label=label)
             else:  # it still belongs in the legend
                 axes.plot([], [], ".-", c=color, label=label)
         axes.set_title(TITLES[curve])
@@ -44,13 +47,13 @@ def _labels(runs: list[Run]) -> list[str]:
     shared = set.intersection(*(set(run.attempt.overrides) for run in runs))
     return [
         plain(" ".join(each for each in run.attempt.overrides if each not in shared))
-        + (" (diverged)" if run.history.diverged_at else "")
+        + (" (diverged)" if run.diverged else "")
         for run in runs
     ]
 
 
 def _plot_times(axes: Axes, runs: list[Run], unit: str) -> None:
-    epochs = [run.history.best.get("epochs_to_target", 0) for run in runs]
+    epochs = [means_and_intervals(run.results).get("epochs_to_target", 0) for run in runs]
     bars = axes.barh(range(len(runs)), epochs, color=PALETTE)
     texts = axes.bar_label(bars, fmt=lambda n: f"{n:,.0f}" if n else "not reached", padding=3)
     for text, color in zip(texts, PALETTE, strict=False):

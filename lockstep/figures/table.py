@@ -7,17 +7,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from lockstep.data.arrays import Data, Part
-from lockstep.figures.canvas import PALETTE, canvas, legend, plain
-from lockstep.runs.job import Job
+from lockstep.figures.canvas import canvas, legend, plain
+from lockstep.report.style import PALETTE
+from lockstep.runs.trial import Trial
 from lockstep.training.metrics import class_numbers
 
 MOST_COLUMNS = 15
 MOST_DOTS = 2000
 
 
-def missing_values(job: Job) -> Figure:
-    shares = pd.Series(job.data.missing)
-    title = f"{job.config.dataset.name}: missing values" + ("" if shares.any() else " (none)")
+def missing_values(trial: Trial) -> Figure:
+    shares = pd.Series(trial.data.missing)
+    title = f"{trial.config.dataset.name}: missing values" + ("" if shares.any() else " (none)")
     shown = shares.nlargest(2 * MOST_COLUMNS)
     figure, [axes] = canvas(title, height=1.3 + 0.22 * len(shown))
     bars = axes.barh(range(len(shown)), shown, tick_label=[*map(plain, shown.index)])
@@ -29,9 +30,9 @@ def missing_values(job: Job) -> Figure:
     return figure
 
 
-def correlations(job: Job) -> Figure | None:
+def correlations(trial: Trial) -> Figure | None:
     """Of the training rows. Several classes have no order, so such a target is left out."""
-    data = job.data
+    data = trial.data
     names, values = data.inputs, data.train.x
     if has_target := data.train.y.shape[1] == 1:
         names, values = [*names, data.target.name], np.hstack([values, data.train.y])
@@ -44,7 +45,9 @@ def correlations(job: Job) -> Figure | None:
     matrix, labels = matrix[np.ix_(kept, kept)], [plain(names[i]) for i in varying[kept]]
 
     side = 2.6 + 0.42 * len(kept)
-    figure, [axes] = canvas(f"{job.config.dataset.name}: correlations", width=side + 1, height=side)
+    figure, [axes] = canvas(
+        f"{trial.config.dataset.name}: correlations", width=side + 1, height=side
+    )
     figure.colorbar(axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.6)
     axes.set_xticks(range(len(kept)), labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(kept)), labels)
@@ -56,11 +59,11 @@ def correlations(job: Job) -> Figure | None:
     return figure
 
 
-def classes(job: Job) -> Figure | None:
-    if not can_scatter_classes(job.data):
+def classes(trial: Trial) -> Figure | None:
+    if not can_scatter_classes(trial.data):
         return None
-    figure, [axes] = canvas(f"{job.config.dataset.name}: the training rows", height=4.8)
-    scatter_classes(axes, job.data, job.data.train)
+    figure, [axes] = canvas(f"{trial.config.dataset.name}: the training rows", height=4.8)
+    scatter_classes(axes, trial.data, trial.data.train)
     legend(figure)
     return figure
 

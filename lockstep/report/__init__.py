@@ -1,1 +1,1 @@
-"""What people read: the terminal and the figure."""
+"""What people read: the terminal, the report and its table."""

@@ -1,9 +1,9 @@
-"""The conventions in which a job's native runs differ. `docs/frameworks.md` has them all."""
+"""The conventions in which a trial's native runs differ. `docs/frameworks.md` has them all."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lockstep.runs.job import Job
+from lockstep.runs.trial import Trial
 
 
 class Convention(NamedTuple):
@@ -13,26 +13,29 @@ class Convention(NamedTuple):
     torch: str
 
 
-def conventions(job: Job) -> list[Convention]:
-    return [*_of_drawing(job), *_of_layers(job), *_of_optimizer(job)]
+HEADINGS = ["convention", *Convention._fields[1:]]
+
+
+def conventions(trial: Trial) -> list[Convention]:
+    return [*_of_drawing(trial), *_of_layers(trial), *_of_optimizer(trial)]
 
 
 def _keras_differs(topic: str, keras: str, others: str) -> Convention:
     return Convention(topic, others, keras, others)
 
 
-def _of_drawing(job: Job) -> Iterator[Convention]:
-    schedule, uniform = job.schedule, "uniform in ±1/sqrt(inputs)"
+def _of_drawing(trial: Trial) -> Iterator[Convention]:
+    schedule, uniform = trial.schedule, "uniform in ±1/sqrt(inputs)"
     yield Convention("initial weights", schedule.init, "glorot", uniform)
     yield Convention("initial biases", schedule.bias_init, "zeros", uniform)
-    if schedule.shuffle and job.plan().steps_per_epoch > 1:
+    if schedule.shuffle and trial.plan().steps_per_epoch > 1:
         yield Convention("order of rows", "new each epoch", "shuffled once", "new each epoch")
-    if any(layer.dropout for layer in job.spec.network.layers):
+    if any(layer.dropout for layer in trial.spec.network.layers):
         yield Convention("dropout masks", "NumPy's draw", "Keras' draw", "PyTorch's draw")
 
 
-def _of_layers(job: Job) -> Iterator[Convention]:
-    network = job.spec.network
+def _of_layers(trial: Trial) -> Iterator[Convention]:
+    network = trial.spec.network
     if "leaky_relu" in network.activations:
         yield _keras_differs("leaky ReLU's slope", "0.2", "0.01")
     if "softplus" in network.activations:
@@ -43,15 +46,15 @@ def _of_layers(job: Job) -> Iterator[Convention]:
         yield _keras_differs("running averages", "0.01 of the new", "0.1 of the new")
         yield _keras_differs("running variance", "biased", "unbiased")
         yield Convention("bias before norm", "none", "kept", "kept")
-        if len(job.data.train) % job.plan().batch_size == 1:
+        if len(trial.data.train) % trial.plan().batch_size == 1:
             yield Convention("last batch of 1 row", "joins the one before", "kept", "dropped")
-    if job.spec.class_weights and network.loss == "crossentropy":
+    if trial.spec.class_weights and network.loss == "crossentropy":
         yield Convention("weighted loss over", "the rows", "the rows", "the sum of the weights")
 
 
-def _of_optimizer(job: Job) -> Iterator[Convention]:
+def _of_optimizer(trial: Trial) -> Iterator[Convention]:
     """A setting that the config has changed is passed on to every framework."""
-    settings, schedule = job.spec.optimizer, job.schedule
+    settings, schedule = trial.spec.optimizer, trial.schedule
     if "square" in settings.moments and settings.is_default("eps"):
         yield _keras_differs("eps", "1e-7", "1e-8")
     if "mean" in settings.moments:

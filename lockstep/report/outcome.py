@@ -1,31 +1,87 @@
-"""What there is to tell about a job. Small enough to keep for every job of a long sweep."""
+"""What there is to tell about a job."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from lockstep.comparison.overall import Comparison
 from lockstep.comparison.verdict import Verdict
-from lockstep.errors import LockstepError
 from lockstep.report.conventions import Convention
+from lockstep.runs.run import Run
+
+
+class Problem(NamedTuple):
+    message: str
+    status: int
 
 
 @dataclass(frozen=True)
 class Outcome:
-    job: str
-    dataset: str
-    overrides: list[str]
-    description: str
-    baseline: dict[str, float]
-    measures: dict[str, dict[str, float]]  # scores and cost, by implementation
-    trainers: dict[str, str]  # the class of each of them
-    folders: list[Path]  # of their runs
-    notes: list[str]
-    conventions: list[Convention]  # with mode=native
-    trained: list[str]  # the rest of the implementations ran earlier
-    errors: list[LockstepError]
-    verdict: Verdict | None  # None if no implementation finished, or comparing them failed
-    figures: Path | None  # their folder
-    sweep_figure: Path | None = None
+    overrides: list[str]  # those that define the job
+    config: dict[str, Any]
+    asked: list[str]  # the implementations of this command
+    job: str | None = None  # its key, unless it failed before it had one
+    description: str = ""
+    runs: list[Run] = field(default_factory=list)  # all that were compared, earlier commands' too
+    baselines: list[Run] = field(default_factory=list)
+    trained: list[str] = field(default_factory=list)  # the rest of the runs had finished already
+    comparison: Comparison | None = None  # None if nothing finished, or comparing failed
+    notes: list[str] = field(default_factory=list)
+    conventions: list[Convention] = field(default_factory=list)  # with mode=native
+    problems: list[Problem] = field(default_factory=list)
 
-    def covers(self, earlier: "Outcome") -> bool:
-        """Whether this says all that an earlier outcome of the same command did."""
-        return self.job == earlier.job and earlier.trainers.items() <= self.trainers.items()
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.comparison.verdict if self.comparison else None
+
+    @property
+    def kind(self) -> str:
+        """The verdict's, or "failed". A failure hides no disagreement."""
+        kind = self.verdict.kind if self.verdict else "failed"
+        return "failed" if self.problems and kind != "disagree" else kind
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether the job alone asks which is better."""
+        native = self.config["mode"] == "native" and len(self.asked) > 1
+        return bool(self.baselines) or (native and any(len(run.results) > 1 for run in self.runs))
+
+    @property
+    def skipped(self) -> bool:
+        return not (self.trained or self.problems)
+
+    @property
+    def status(self) -> int:
+        failed = bool(self.verdict and self.verdict.failed)
+        return max([int(failed), *(problem.status for problem in self.problems)])
+
+
+def merged(outcomes: list[Outcome]) -> list[Outcome]:
+    """A sweep over `impl` has several outcomes for a job. Whichever ended last saw all their runs,
+    and takes in the others."""
+    by_job: dict[object, list[Outcome]] = {}
+    for outcome in outcomes:
+        kept = by_job.setdefault(outcome.job or object(), [])
+        for other in list(kept):
+            if _trainers(other) <= _trainers(outcome):
+                outcome = _taking_in(outcome, other)
+            elif _trainers(outcome) <= _trainers(other):
+                outcome = _taking_in(other, outcome)
+            else:
+                continue
+            kept.remove(other)
+        kept.append(outcome)
+    return [outcome for kept in by_job.values() for outcome in kept]
+
+
+def _trainers(outcome: Outcome) -> set[tuple[str, str]]:
+    return {(run.impl, run.attempt.target) for run in outcome.runs}
+
+
+def _taking_in(outcome: Outcome, other: Outcome) -> Outcome:
+    return replace(
+        outcome,
+        asked=list(dict.fromkeys(other.asked + outcome.asked)),
+        baselines=outcome.baselines or other.baselines,
+        trained=other.trained + outcome.trained,
+        problems=other.problems + outcome.problems,
+    )

@@ -1,8 +1,23 @@
-"""How each implementation looks, the same in the figure and in MLflow."""
+"""How each implementation looks, the same in the figures, the report and MLflow."""
 
 from typing import NamedTuple
 
 SMALLEST_GAP = 1e-18  # stands for a gap of exactly 0 on a logarithmic axis
+LARGEST_SHOWN = 1e100  # beyond this, working out an axis's limits would overflow
+
+# Okabe and Ito's, which colour-blind readers can tell apart, and then some more.
+PALETTE = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#999999",
+    "#882255",
+    "#999933",
+)
 
 
 class Style(NamedTuple):

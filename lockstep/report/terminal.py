@@ -1,91 +1,80 @@
-"""A progress bar on standard error while working, then the results on standard output."""
+"""The results, on standard output."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
+from lockstep.comparison.overall import shown_trial, tally
 from lockstep.comparison.verdict import listed
-from lockstep.report.conventions import Convention
+from lockstep.report import cells
+from lockstep.report.cells import Cells
+from lockstep.report.conventions import HEADINGS
 from lockstep.report.outcome import Outcome
+from lockstep.runs.run import Run
+from lockstep.summary.tables import Table
 
-COLUMNS = {
-    "test_accuracy": ("accuracy", "{:.2%}"),
-    "test_auc": ("AUC", "{:.4f}"),
-    "test_rmse": ("RMSE", "{:.5g}"),
-    "test_r2": ("R2", "{:.4f}"),
-    "test_loss": ("loss", "{:.4g}"),
-    "time_import_s": ("import", "{:.2f}s"),
-    "time_compile_s": ("compile", "{:.2f}s"),
-    "time_train_s": ("train", "{:.2f}s"),
-}
 COLORS = {"agree": "green", "drift": "yellow", "disagree": "red", "diverged": "red"}
+MOST_JOBS_IN_FULL = 10
 
 
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share that is done. Shows nothing outside a terminal."""
-    console = Console(stderr=True)
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    bar = Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        refresh_per_second=5,
-        disable=not console.is_interactive,
-    )
-    task = bar.add_task(label, total=None)
-    with bar:
-        yield lambda share: bar.update(task, completed=share, total=1)
+def print_jobs(outcomes: list[Outcome]) -> None:
+    """Of a large sweep, only those whose verdict is a failure."""
+    for outcome in outcomes:
+        failed = outcome.verdict and outcome.verdict.failed
+        if outcome.runs and (len(outcomes) <= MOST_JOBS_IN_FULL or failed):
+            _print_job(outcome, outcome.baselines if len(outcomes) == 1 else [])
+            print()
 
 
-def print_outcome(outcome: Outcome, trained_now: set[str]) -> None:
-    # Soft wrapping leaves lines whole, so that paths can be copied and output can be searched.
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if outcome.overrides:
-        console.print(" ".join(outcome.overrides), style="bold")
-    console.print(outcome.description)
-    tables = Console(width=max(console.width, 80), markup=False, highlight=False, emoji=False)
-    tables.print(_scores(outcome))
-    if outcome.conventions:
-        tables.print(_conventions(outcome.conventions))
-    for note in outcome.notes:
-        console.print(note)
-    if earlier := [name for name in outcome.measures if name not in trained_now]:
-        console.print(f"From an earlier command with the same job: {listed(earlier)}.")
-    if verdict := outcome.verdict:
-        style = f"bold {COLORS.get(verdict.kind, '')}"
-        console.print(Text.assemble((verdict.kind, style), f": {verdict.sentence}"))
-    if outcome.figures:
-        console.print(f"Figures: {shortened(outcome.figures)}")
+def print_table(table: Table) -> None:
+    _console().print(table.title, style="bold")
+    _print_cells(cells.ranking(table))
+    if notes := list(cells.about_ranking(table)):
+        print(*notes, "", sep="\n")
+
+
+def print_tally(outcomes: list[Outcome]) -> None:
+    counts = tally(outcome.kind for outcome in outcomes)
+    print("Verdicts:", ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + ".")
 
 
 def shortened(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _scores(outcome: Outcome) -> Table:
-    rows = dict(outcome.measures)
-    if outcome.baseline:
-        rows["majority class" if "test_accuracy" in outcome.baseline else "mean"] = outcome.baseline
-    keys = [key for key in COLUMNS if any(key in row for row in rows.values())]
-    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for key in keys:
-        table.add_column(COLUMNS[key][0], justify="right")
-    for name, row in rows.items():
-        cells = [COLUMNS[key][1].format(row[key]) if key in row else "" for key in keys]
-        table.add_row(name, *cells, style=None if name in outcome.measures else "dim")
-    return table
+def _print_job(outcome: Outcome, baselines: list[Run]) -> None:
+    console = _console()
+    if outcome.overrides:
+        console.print(" ".join(outcome.overrides), style="bold")
+    console.print(outcome.description)
+    _print_cells(cells.scores(outcome, baselines, with_times=True))
+    if outcome.conventions:
+        _print_cells(Cells(HEADINGS, [list(each) for each in outcome.conventions]))
+    for line in cells.about_intervals(outcome):
+        print(f"{line} Times are sums.")
+    for note in outcome.notes:
+        print(note)
+    if earlier := [run.impl for run in outcome.runs if run.impl not in outcome.trained]:
+        console.print(f"From an earlier command with the same job: {listed(earlier)}.")
+    if comparison := outcome.comparison:
+        kind, sentence = comparison.verdict.kind, comparison.verdict.sentence
+        console.print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
+        of = f", of {shown_trial(comparison.trials).place}" if len(comparison.trials) > 1 else ""
+        console.print(f"Figures{of}: {shortened(comparison.folder)}")
 
 
-def _conventions(conventions: list[Convention]) -> Table:
-    table = Table("convention", *Convention._fields[1:], box=box.SIMPLE_HEAD, pad_edge=False)
-    for convention in conventions:
-        table.add_row(*convention)
-    return table
+def _print_cells(found: Cells) -> None:
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in found.headings:
+        grid.add_column(Text(heading), justify="right" if heading in cells.NUMBERS else "left")
+    for row in found.rows:
+        grid.add_row(*row)
+    _console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
+
+
+def _console(width: int | None = None) -> Console:
+    # Soft wrapping leaves lines whole, so that paths can be copied and output can be searched.
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)

@@ -1,1 +1,1 @@
-"""Finished runs: their identity, their scores and their folders."""
+"""Jobs, their trials and their runs: what each is, and its scores."""

@@ -1,40 +1,46 @@
-"""A job: one config on one data set, whichever implementation trains it."""
+"""A job: one config on one data set, with all its seeds and folds, whoever trains it."""
 
 import hashlib
 import json
-from functools import cached_property
+from typing import Any
 
 from lockstep.config.schema import Config
-from lockstep.data.arrays import Data
+from lockstep.data.folds import Folds
 from lockstep.runs.code import OWN_PACKAGES, source_sha256
-from lockstep.runs.specs import schedule_for, spec_for
-from lockstep.training.monitor import Stopping
-from lockstep_spec import Plan, Spec
+from lockstep.runs.trial import Place, Trial
 
 
 class Job:
     """Making one raises `BadInput` if the config doesn't suit the data."""
 
-    def __init__(self, config: Config, data: Data) -> None:
-        self.config, self.data = config, data
-        self.spec, self.schedule = spec_for(config, data), schedule_for(config)
-        self.stopping = Stopping(config.train.patience, config.train.target_loss)
+    def __init__(self, config: Config, folds: Folds) -> None:
+        self.config, self.folds = config, folds
+        numbers = range(len(folds.rows)) if config.split.kind == "cv" else [None]
+        seeds = range(config.seed, config.seed + config.seeds)
+        self.places = [Place(fold, seed) for fold in numbers for seed in seeds]
+        self.first = self.trial(self.places[0])
 
-    @cached_property
-    def key(self) -> str:
-        """Runs with the same key were asked for the same computation, so they are compared."""
+    def trial(self, place: Place) -> Trial:
+        return Trial(self.config, self.folds.data(place.fold or 0), place)
+
+    def key(self, settings: dict[str, Any] | None = None) -> str:
+        """Runs with the same key were asked for the same computation. The baselines have a key
+        of their own, from the few settings that bear on them."""
         code = [source_sha256(package) for package in OWN_PACKAGES]
-        identity = [self.config.settings(), self.data.data_sha256, self.data.split_sha256, code]
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-
-    def plan(self, spec: Spec | None = None) -> Plan:
-        return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)
+        data = [self.folds.table.sha256, self.folds.sha256]
+        identity = json.dumps([settings or self.config.settings(), data, code], sort_keys=True)
+        return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
-        data, config, network = self.data, self.config, self.spec.network
+        data, config, network = self.first.data, self.config, self.first.spec.network
         rows = f"{len(data.train):,} training, {len(data.validation):,} validation"
+        rows += f" and {len(data.test):,} test rows"
+        if config.split.kind == "cv":
+            repeats = f"{config.split.repeats} times " if config.split.repeats > 1 else ""
+            rows = f"{repeats}{config.split.folds} folds, the first with {rows}"
         shape = " ".join(["-".join(map(str, network.sizes)), *dict.fromkeys(network.activations)])
+        seeds = f", {config.seeds} seeds" if config.seeds > 1 else ""
         return (
-            f"{config.dataset.name}: {rows} and {len(data.test):,} test rows. "
-            f"{shape}, {config.optimizer.name}, {config.precision}."
+            f"{config.dataset.name}: {rows}. "
+            f"{shape}, {config.optimizer.name}, {config.precision}{seeds}."
         )

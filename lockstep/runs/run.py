@@ -7,38 +7,80 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from lockstep.training.history import History
+from lockstep.runs.trial import Place
 
 LIBRARIES = ("nn-lockstep", "numpy", "keras", "tensorflow", "torch", "scikit-learn", "pandas")
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """Who trained what, and when. It describes a run that failed as well as one that finished."""
+    """Who set out to train what, and when."""
 
     impl: str
-    target: str  # the trainer's class, or with mode=native its function
-    source_sha256: str | None  # of the module or package that holds it
+    target: str  # the trainer's class, or a function for mode=native or a baseline
+    source_sha256: str | None  # of its code
     job: str
+    command: str
     settings: dict[str, Any]
     overrides: list[str]
+    places: list[Place]
     data_sha256: str
     split_sha256: str
     versions: dict[str, str]
     started: float  # seconds since 1970
+
+    def is_like(self, other: "Attempt") -> bool:
+        """Whether the same code was to train the same job."""
+        same = ("job", "impl", "target", "source_sha256", "versions")
+        return all(getattr(self, name) == getattr(other, name) for name in same)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished trial, in a few numbers. Its arrays are a `History`."""
+
+    place: Place
+    split_sha256: str
+    train_rows: int
+    test_rows: int
+    scores: dict[str, float]
+    naive_scores: dict[str, float]
+    best: dict[str, float]
+    cost: dict[str, float]
+    diverged_at: int | None
+
+    @property
+    def measures(self) -> dict[str, float]:
+        return self.scores | self.best | self.cost
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
     attempt: Attempt
-    history: History
-    scores: dict[str, float]
-    cost: dict[str, float]
+    results: list[Result]  # of the trials that have finished
+    error: str | None = None
 
     @property
     def impl(self) -> str:
         return self.attempt.impl
+
+    @property
+    def name(self) -> str:
+        """It is unique, in any results folder."""
+        return f"{self.attempt.job}/{self.folder.name}"
+
+    @property
+    def finished(self) -> bool:
+        return len(self.results) == len(self.attempt.places)
+
+    @property
+    def diverged(self) -> bool:
+        return any(result.diverged_at for result in self.results)
+
+    def total(self, cost: str) -> float | None:
+        spent = [result.cost[cost] for result in self.results if cost in result.cost]
+        return sum(spent) if spent else None
 
 
 @cache

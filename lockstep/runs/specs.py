@@ -25,14 +25,14 @@ def spec_for(config: Config, data: Data) -> Spec:
     return Spec(network, optimizer, config.precision, train.l1, train.l2, class_weights)
 
 
-def schedule_for(config: Config) -> Schedule:
+def schedule_for(config: Config, seed: int) -> Schedule:
     train = config.train
     return Schedule(
         epochs=train.epochs,
         batch_size=train.batch_size,
         rate=config.optimizer.lr,
         shuffle=train.shuffle,
-        seed=config.seed,
+        seed=seed,
         init=config.model.init,
         bias_init=config.model.bias_init,
         decay=train.schedule,

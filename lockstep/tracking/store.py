@@ -1,39 +1,81 @@
 """Opening the MLflow store of a results folder, and finding things in it."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Thread
 from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
+from sqlalchemy import create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from lockstep.errors import LockstepError
+from lockstep.errors import LockstepError, first_cause
 from lockstep.interrupts import uninterrupted
+from lockstep.tracking.database import ARTIFACTS_TAG, created_whole, follow_the_folder
 
 DATABASE = "mlflow.db"
+SECONDS_TO_ANSWER = 5
+DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
 
 
-def tracking_uri(results: Path) -> str:
-    # Unquoted, a ? or a %20 in the folder's name would open some other database.
-    default = f"sqlite:///{quote((results / DATABASE).as_posix(), safe='/:')}"
-    return os.environ.get("MLFLOW_TRACKING_URI") or default
+class StoreError(LockstepError):
+    def __init__(self, place: str, cause: str) -> None:
+        super().__init__(place, cause)
+        self.place, self.cause = place, cause
+
+    def __str__(self) -> str:
+        return f"{self.place} can't be used: {self.cause}."
 
 
 class Store:
+    """Use one within `store_errors`."""
+
     def __init__(self, results: Path) -> None:
-        self.uri = tracking_uri(results)
+        database = results / DATABASE
+        # Unquoted, a ? or a %20 in the folder's name would open some other database.
+        own = f"sqlite:///{quote(database.as_posix(), safe='/:')}"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or own
         self.is_server = self.uri.startswith(("http://", "https://"))
         self.artifacts = results / "artifacts"
         # Two commands that met a new store together would both create its tables.
         self._lock = FileLock(results / "mlflow.lock")
-        with self._lock, uninterrupted(), _created_whole(results / DATABASE):
-            self.client = MlflowClient(self.uri)
+        if self.is_server or self.uri.startswith(DATABASE_SERVERS):
+            self._await_an_answer()
+        with self._lock, uninterrupted():
+            if self.uri != own:
+                self.client = MlflowClient(self.uri)
+                return
+            with created_whole(database):
+                self.client = MlflowClient(self.uri)
+            follow_the_folder(database, self.artifacts.as_uri())
+
+    def _await_an_answer(self) -> None:
+        """MLflow would wait for minutes, and a name that doesn't resolve obeys no timeout."""
+        answer: Future[None] = Future()
+
+        def ask() -> None:
+            try:
+                if self.is_server:
+                    MlflowClient(self.uri).search_experiments(max_results=1)
+                else:
+                    create_engine(self.uri).connect().close()
+                answer.set_result(None)
+            except Exception as error:
+                answer.set_exception(MlflowException(first_cause(error)))
+
+        Thread(target=ask, daemon=True).start()
+        try:
+            answer.result(SECONDS_TO_ANSWER)
+        except TimeoutError:
+            raise MlflowException(f"no answer within {SECONDS_TO_ANSWER} s") from None
 
     def experiment(self, name: str) -> str:
         """The id of the experiment with this name, which is created if need be."""
@@ -45,8 +87,18 @@ class Store:
                 self.client.restore_experiment(found.experiment_id)
                 self.client.rename_experiment(found.experiment_id, f"{name}-{found.experiment_id}")
                 self.client.delete_experiment(found.experiment_id)
-            location = None if self.is_server else (self.artifacts / name).as_uri()
-            return self.client.create_experiment(name, location)
+            try:
+                return self._create_experiment(name)
+            except MlflowException as error:  # another machine, which the lock doesn't hold back
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+        return self.experiment(name)
+
+    def _create_experiment(self, name: str) -> str:
+        if self.is_server:
+            return self.client.create_experiment(name)
+        tags = {ARTIFACTS_TAG: self.artifacts.as_uri()}
+        return self.client.create_experiment(name, (self.artifacts / name).as_uri(), tags)
 
     def newest(
         self, condition: str, experiment: str | None = None, deleted_too: bool = False
@@ -67,22 +119,14 @@ class Store:
 
 
 @contextmanager
-def _created_whole(database: Path) -> Iterator[None]:
-    """MLflow can never open a database whose creation was cut short, so that one is begun again.
-    It holds no run: nothing is logged while the mark stands."""
-    mark = database.with_suffix(".creating")
-    if mark.exists():
-        database.unlink(missing_ok=True)
-    if not database.exists():
-        mark.touch()
-    yield
-    mark.unlink(missing_ok=True)
-
-
-@contextmanager
-def store_errors() -> Iterator[None]:
+def store_errors(results: Path) -> Iterator[None]:
     try:
         yield
-    except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise LockstepError(f"Can't use the MLflow store: {cause}") from None
+    except (MlflowException, SQLAlchemyError, sqlite3.Error, OSError) as error:
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or str(results / DATABASE)
+        place, cause = map(without_password, (uri, first_cause(error)))
+        raise StoreError(f"The MLflow store {place}", cause) from None
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/\s]*@", "://", text)

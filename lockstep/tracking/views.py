@@ -23,7 +23,7 @@ def latest_pages(store: Store) -> dict[str, str]:
     newest = store.newest("tags.comparison != ''")
     if newest is None:
         return {}
-    compared = store.newest("tags.weight_gap_to != ''") or newest
+    compared = store.newest("tags.comparison != '' AND tags.weight_gap_to != ''") or newest
     pages = {
         "Scores": _save_view(store, compared, "scores", "TABLE", _table(compared)),
         "Curves": _save_view(store, compared, "curves", "CHART", _charts(compared)),

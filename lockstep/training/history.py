@@ -1,6 +1,8 @@
 """What training leaves behind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from lockstep_spec import Array, State, Tensors
 
@@ -9,14 +11,19 @@ MOST_CURVE_POINTS = 1000
 
 @dataclass(frozen=True)
 class History:
-    losses: Array  # of every step. A native run shows no steps, and has no checkpoints either
-    checkpoints: list[State]
-    curves: dict[str, Array]  # "epoch", "train_loss" and so on, all of one length
-    # With BatchNorm's statistics. The best with early stopping, else the last; none if diverged.
-    weights: Tensors
-    test_outputs: Array  # from those weights
-    grid_outputs: Array  # the same at `close_up.grid`
-    first_steps: Tensors  # see `close_up.first_steps`
-    best: dict[str, float]  # "best_epoch", "best_val_loss" and "epochs_to_target", where they apply
-    diverged_at: int | None  # a step, counted from 1
-    loss_limit: float  # a loss beyond this has diverged
+    """A native run shows no steps, so it has no losses or checkpoints. A baseline has only its
+    outputs. A run that diverged has no outputs or weights."""
+
+    validation_outputs: Array
+    test_outputs: Array
+    grid_outputs: Array = field(default_factory=lambda: np.empty(0))  # at `close_up.grid`
+    # Those that gave the outputs, with BatchNorm's statistics: the last, or with patience the best.
+    weights: Tensors = field(default_factory=dict)
+    losses: Array = field(default_factory=lambda: np.empty(0))  # of every step
+    checkpoints: list[State] = field(default_factory=list)
+    curves: Tensors = field(default_factory=dict)  # "epoch", "train_loss" and so on, of one length
+    first_steps: Tensors = field(default_factory=dict)  # see `close_up.first_steps`
+    # "best_epoch", "best_val_loss" and "epochs_to_target", where they apply.
+    best: dict[str, float] = field(default_factory=dict)
+    diverged_at: int | None = None  # a step, counted from 1
+    loss_limit: float = 0.0  # a loss beyond this has diverged

@@ -6,7 +6,7 @@ import numpy as np
 
 from lockstep.data.arrays import Data
 from lockstep.training.checkpoints import Checkpoints
-from lockstep.training.close_up import first_steps, grid
+from lockstep.training.close_up import first_steps
 from lockstep.training.history import History
 from lockstep.training.monitor import Monitor, Stopping
 from lockstep.training.stopwatch import Stopwatch
@@ -19,7 +19,7 @@ class Training:
     def __init__(
         self, trainer: Trainer, plan: Plan, data: Data, stopping: Stopping, watch: Stopwatch
     ) -> None:
-        self.trainer, self.plan, self.data, self.watch = trainer, plan, data, watch
+        self.trainer, self.plan, self.watch = trainer, plan, watch
         self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, stopping, watch)
         sure_epochs = 1 if stopping.target_loss else plan.schedule.epochs
         if stopping.patience:
@@ -77,19 +77,15 @@ class Training:
 
     def _history(self) -> History:
         kept = State(self.step, {}, {})
-        test_outputs = grid_outputs = self.data.test.y[:0]
         if not self.diverged:
             kept = self.best_state or self.checkpoints.states[-1]
             self.trainer.load(kept)
-            test_outputs = self.monitor.predict(self.trainer.outputs, self.data.test.x)
-            grid_outputs = self.monitor.predict(self.trainer.outputs, grid(self.data))
         return History(
+            **self.monitor.final_outputs(None if self.diverged else self.trainer.outputs),
             losses=np.concatenate(self.losses),
             checkpoints=self.checkpoints.states,
             curves=self.monitor.curves(),
             weights=kept.weights | kept.statistics,
-            test_outputs=test_outputs,
-            grid_outputs=grid_outputs,
             first_steps=first_steps(self.trainer, self.plan, self.step),
             best=self.monitor.best,
             diverged_at=self.step if self.diverged else None,

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lockstep.data.arrays import Data, Part
+from lockstep.training.close_up import grid
 from lockstep.training.history import MOST_CURVE_POINTS
 from lockstep.training.metrics import accuracy, mean_loss, outputs_of
 from lockstep.training.stopwatch import Stopwatch
@@ -70,6 +71,15 @@ class Monitor:
             return self.data.train.y[:0]
         with self.watch("predict"):
             return outputs_of(outputs, x.astype(self.spec.precision, copy=False))
+
+    def final_outputs(self, outputs: Outputs | None) -> dict[str, Any]:
+        """Those that a `History` keeps. They are empty for a model that diverged."""
+        data = self.data
+        inputs = {"validation": data.validation.x, "test": data.test.x, "grid": grid(data)}
+        return {
+            f"{name}_outputs": self.predict(outputs, x) if outputs else data.train.y[:0]
+            for name, x in inputs.items()
+        }
 
     def measure(self, outputs: Outputs, part: Part) -> dict[str, float]:
         predicted = self.predict(outputs, part.x)

@@ -4,10 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from lockstep.data.arrays import Data
-from lockstep.training.close_up import grid
 from lockstep.training.history import History
 from lockstep.training.monitor import Monitor, Stopping
 from lockstep.training.stopwatch import Stopwatch
@@ -29,7 +26,7 @@ class NativeTraining:
         self.epoch = 0
         self.diverged = False
         self.weights: Tensors = {}
-        self.test_outputs = self.grid_outputs = data.test.y[:0]
+        self.outputs = self.monitor.final_outputs(None)
 
     def run(self, progress: Callable[[float], None] = lambda share: None) -> History:
         plan, resumed = self.plan, time.perf_counter()
@@ -45,15 +42,10 @@ class NativeTraining:
         self.fit(plan.spec, plan.schedule, plan.x, plan.y, after_epoch)
         if not (self.weights or self.diverged):
             raise ValueError("fit() should call after_epoch() after each epoch, until told to stop")
-        nothing = self.data.test.y[:0]
         return History(
-            losses=np.empty(0),
-            checkpoints=[],
+            **(self.monitor.final_outputs(None) if self.diverged else self.outputs),
             curves=self.monitor.curves(),
             weights={} if self.diverged else self.weights,
-            test_outputs=nothing if self.diverged else self.test_outputs,
-            grid_outputs=nothing if self.diverged else self.grid_outputs,
-            first_steps={},
             best=self.monitor.best,
             diverged_at=self.epoch * plan.steps_per_epoch if self.diverged else None,
             loss_limit=self.monitor.loss_limit,
@@ -80,6 +72,5 @@ class NativeTraining:
         finished = last or monitor.should_stop(self.epoch)
         if monitor.should_keep(self.epoch) or (finished and not self.weights):
             self.weights = fitted.weights()
-            self.test_outputs = monitor.predict(fitted.outputs, self.data.test.x)
-            self.grid_outputs = monitor.predict(fitted.outputs, grid(self.data))
+            self.outputs = monitor.final_outputs(fitted.outputs)
         return finished

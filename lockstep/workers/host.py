@@ -22,7 +22,7 @@ class Host:
         self.watch = Stopwatch()
 
     def start(self, target: str) -> None:
-        """The target is a trainer's class, or for `fit_natively` a function."""
+        """The target is a trainer's class, or a function for `fit_natively` or `fit_baseline`."""
         # Processor time, because the workers all import at once and so wait for each other.
         with self.watch("import", time.process_time):
             self.target = pkgutil.resolve_name(target)
@@ -48,6 +48,11 @@ class Host:
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         training = NativeTraining(self.target, plan, data, stopping, watch)
         return training.run(self.progress), watch.seconds
+
+    def fit_baseline(self, name: str, data: Data, seed: int) -> tuple[History, dict[str, float]]:
+        watch, self.watch = self.watch, Stopwatch()
+        del watch.seconds["compile"]
+        return self.target(name, data, seed, watch), watch.seconds
 
     def trainer(self, spec: Spec, method: str, *arguments: Any) -> Any:
         return getattr(self.trainer_for(spec), method)(*arguments)

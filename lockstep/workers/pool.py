@@ -1,6 +1,8 @@
 """The workers of one command, started on demand and kept warm through a sweep."""
 
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from lockstep.workers.worker import Worker
 
@@ -14,6 +16,10 @@ class Workers:
         self.logs = logs
         self.running: dict[str, Worker] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A launcher sends a copy with each job. Every process that gets them keeps one pool."""
+        return _this_process_pool, (self.logs,)
+
     def get(self, name: str, target: str, threads: int) -> Worker:
         worker = self.running.get(name)
         if worker:
@@ -25,6 +31,15 @@ class Workers:
         self.running[name] = Worker(name, target, threads, self.logs / f"{name}.log")
         return self.running[name]
 
+    def wait_until_ready(self) -> None:
+        for worker in self.running.values():
+            worker.wait_until_ready()
+
     def close(self) -> None:
         while self.running:
             self.running.popitem()[1].close()
+
+
+@cache
+def _this_process_pool(logs: Path) -> Workers:
+    return Workers(logs)

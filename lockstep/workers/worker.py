@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from lockstep.errors import WorkerFailed
-from lockstep.runs.job import Job
+from lockstep.runs.trial import Trial
 from lockstep.training.history import History
 from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
@@ -43,8 +43,8 @@ class Worker:
         )
         self._requests = cast(IO[bytes], self.process.stdin)
         self._replies = cast(IO[bytes], self.process.stdout)
-        self.shapes = 0  # how often a job has needed other compiled code than the one before
-        self._latest_shape: object = None
+        self.shapes = 0  # how often a trial has needed code that was not compiled yet
+        self._compiled: set[tuple[Spec, int | None, int]] = set()  # for the latest spec
         self._starting = True
         self._failure: WorkerFailed | None = None
         self._send("start", target)
@@ -61,14 +61,14 @@ class Worker:
                 self._receive()
 
     def fit(
-        self, job: Job, progress: Callable[[float], None] | None = None
+        self, trial: Trial, progress: Callable[[float], None] | None = None
     ) -> tuple[History, dict[str, float]]:
         """Train. Return the history, and the seconds spent in each phase."""
-        native = job.config.mode == "native"
-        shape = (job.spec, job.schedule.batch_size, len(job.data.train))
-        self.shapes += native or shape != self._latest_shape  # a native run builds a new model
-        self._latest_shape = shape
-        request = (job.spec, job.schedule, job.data, job.stopping)
+        native = trial.config.mode == "native"
+        shape = (trial.spec, trial.schedule.batch_size, len(trial.data.train))
+        self.shapes += native or shape not in self._compiled  # a native run builds a new model
+        self._compiled = {shape, *(each for each in self._compiled if each[0] == trial.spec)}
+        request = (trial.spec, trial.schedule, trial.data, trial.stopping)
         return self.call("fit_natively" if native else "fit", *request, progress=progress)
 
     def call(

@@ -1,0 +1,62 @@
+"""What a command says when its jobs have ended."""
+
+import shlex
+import sys
+
+from lockstep.cli.jobs import Ending
+from lockstep.cli.program import program
+from lockstep.report.outcome import Outcome, merged
+from lockstep.report.terminal import print_jobs, print_table, print_tally, shortened
+from lockstep.summary.tables import summarise
+from lockstep.tracking.store import StoreError
+
+MOST_JOBS_NAMED = 5
+
+
+def tell(ending: Ending) -> int:
+    """Return the exit status."""
+    jobs = merged(ending.outcomes)
+    print_jobs(jobs)
+    if len(jobs) > 1 or any(job.has_rivals for job in jobs):
+        for table in summarise(jobs):
+            print_table(table)
+    if len(jobs) > 1:
+        print_tally(jobs)
+    if skipped := sum(outcome.skipped for outcome in ending.outcomes):
+        total = ending.record.jobs
+        print(f"Skipped {skipped:,} of {total:,} jobs as finished. rerun=true trains them again.")
+    for figure in ending.figures:
+        print(f"The jobs side by side: {shortened(figure)}")
+    if any(job.runs for job in jobs):
+        folder = str(shortened(ending.record.results))
+        option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
+        print(f"See it in MLflow: {program()} ui{option}")
+        print(f"Or on one page: {program()} report{option}")
+    sys.stdout.flush()
+
+    for message in _errors(ending, jobs):
+        print(f"error: {message}", file=sys.stderr)
+    return max([0, *(each.status for each in ending.errors), *(job.status for job in jobs)])
+
+
+def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
+    """Each once, with the jobs that had it."""
+    where: dict[str, list[str]] = {}
+    for job in jobs:
+        for problem in job.problems:
+            where.setdefault(problem.message, []).append(" ".join(job.overrides))
+    messages = []
+    for message, names in where.items():
+        if len(jobs) > 1:
+            more = len(names) - MOST_JOBS_NAMED
+            message += f"\nIn {'; '.join(names[:MOST_JOBS_NAMED])}"
+            message += f"; and {more:,} more" if more > 0 else ""
+        messages.append(message)
+    for error in ending.errors:
+        later = "\nThe finished runs are kept, and the next command or `ui` logs them."
+        messages.append(f"{error}{later if isinstance(error, StoreError) else ''}")
+    if (missing := ending.record.jobs - len(ending.outcomes)) and ending.record.jobs > 1:
+        messages.append(
+            f"{missing:,} of the jobs have not ended. The same command goes on with them."
+        )
+    return list(dict.fromkeys(messages))

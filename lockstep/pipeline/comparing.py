@@ -1,0 +1,85 @@
+"""From the finished runs of a job to their verdict and their figures."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from lockstep.comparison.compare import compare
+from lockstep.comparison.overall import Comparison, TrialComparison
+from lockstep.comparison.recorded import largest_weight_gap, weight_gaps, weight_limits
+from lockstep.figures.comparison import comparison
+from lockstep.figures.gallery import draw_gallery
+from lockstep.pipeline.training import Runner
+from lockstep.report.progress import progress_bar
+from lockstep.runs.code import source_sha256
+from lockstep.runs.run import Run
+from lockstep.runs.trial import Place
+from lockstep.storage.comparisons import earlier_comparison, save_comparison
+from lockstep.storage.runs import impls_in, runs_in
+from lockstep.storage.trials import load_history
+from lockstep.storage.unlogged import mark_unlogged
+from lockstep.training.history import History
+from lockstep.workers.worker import RemoteTrainer
+from lockstep_spec import Spec, Trainer
+
+BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
+
+
+def with_earlier_runs(own: list[Run]) -> list[Run]:
+    """Those of these that finished, and each other implementation's newest finished run of the
+    job, unless its code has changed since or is gone."""
+    folder, runs = own[0].folder.parent, {run.impl: run for run in own}
+    for impl in set(impls_in(folder)) - runs.keys():
+        run = next((run for run in runs_in(folder, impl) if run.finished), None)
+        if run and run.attempt.source_sha256 == source_sha256(run.attempt.target):
+            runs[impl] = run
+    order = [*BUILT_IN, *sorted(runs)]
+    return sorted((run for run in runs.values() if run.finished), key=lambda r: order.index(r.impl))
+
+
+def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
+    job, gallery = runner.job, runner.job.config.figures
+    if (found := earlier_comparison(runs)) and (found.gallery or not gallery):
+        mark_unlogged(found.folder)
+        return found
+
+    def draw(folder: Path, shown: TrialComparison) -> None:
+        histories, title = _histories(runs, shown.place), job.config.dataset.name
+        title += f", {shown.place}" if len(job.places) > 1 else ""
+        comparison(title, histories, shown).savefig(folder / "comparison.png")
+        if gallery:
+            draw_gallery(folder, job.trial(shown.place), histories)
+
+    trials: list[TrialComparison] = []
+    with progress_bar(f"Comparing{runner.position}") as progress:
+
+        def within_trial(share: float) -> None:
+            progress((len(trials) + share) / len(job.places))
+
+        for place in job.places:
+            trials.append(_compare_trial(runs, runner, place, within_trial))
+    with progress_bar(f"Drawing{runner.position}"):
+        return save_comparison(runs, trials, gallery, draw)
+
+
+def _compare_trial(
+    runs: list[Run], runner: Runner, place: Place, progress: Callable[[float], None]
+) -> TrialComparison:
+    def open_trainers(spec: Spec) -> dict[str, Trainer]:
+        return {
+            run.impl: RemoteTrainer(runner.worker(run.impl, run.attempt.target), spec)
+            for run in runs
+        }
+
+    trial, histories = runner.job.trial(place), _histories(runs, place)
+    return TrialComparison(
+        place=place,
+        verdict=compare(trial, histories, open_trainers, progress),
+        gaps=weight_gaps(histories),
+        largest_gap=largest_weight_gap(histories.values()),
+        limits=weight_limits(histories[runs[0].impl]),
+        steps_per_epoch=trial.plan().steps_per_epoch,
+    )
+
+
+def _histories(runs: list[Run], place: Place) -> dict[str, History]:
+    return {run.impl: load_history(run.folder / place.name) for run in runs}

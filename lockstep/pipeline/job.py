@@ -1,0 +1,80 @@
+"""One job from start to end: train, compare, log."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from lockstep.baselines import MODELS
+from lockstep.errors import LockstepError, warn
+from lockstep.pipeline.comparing import comparison_of, with_earlier_runs
+from lockstep.pipeline.training import BASELINES, Runner
+from lockstep.report.conventions import conventions
+from lockstep.report.notes import notes
+from lockstep.report.outcome import Outcome, Problem
+from lockstep.report.progress import progress_bar
+from lockstep.runs.run import Run
+from lockstep.storage.unlogged import job_lock
+from lockstep.tracking.publish import publish, publish_error
+from lockstep.tracking.store import StoreError
+
+
+def run_job(runner: Runner) -> Outcome:
+    job, config = runner.job, runner.job.config
+    baselines = dict.fromkeys(MODELS, BASELINES) if config.baselines else {}
+    for impl, target in [*config.targets.items(), *baselines.items()]:
+        earlier = runner.earlier(runner.attempt(impl, target))
+        if not (earlier and earlier.finished):
+            runner.worker(impl, target)  # they import side by side
+
+    trained = []
+
+    def run(impl: str, target: str) -> Run:
+        run, took_training = runner.run(impl, target)
+        if took_training:
+            trained.append(impl)
+        _log(run.folder.parent, runner)
+        return run
+
+    own = [run(*each) for each in config.targets.items()]
+    yardsticks = [run(*each) for each in baselines.items()]
+    outcome = Outcome(
+        overrides=runner.overrides,
+        config=config.model_dump(by_alias=True),
+        asked=list(config.targets),
+        job=job.key(),
+        description=str(job),
+        baselines=[run for run in yardsticks if run.finished],
+        trained=trained,
+        conventions=conventions(job.first) if config.mode == "native" else [],
+        problems=[Problem(run.error, 1) for run in own + yardsticks if run.error],
+    )
+    if any(run.finished for run in own):
+        outcome = _compared(outcome, own, runner)
+        _log(own[0].folder.parent, runner)
+    return outcome
+
+
+def _compared(outcome: Outcome, own: list[Run], runner: Runner) -> Outcome:
+    folder = own[0].folder.parent
+    with job_lock(folder):
+        runs = with_earlier_runs(own)
+        outcome = replace(outcome, runs=runs)
+        try:
+            comparison = comparison_of(runs, runner)
+            return replace(outcome, comparison=comparison, notes=notes(runner.job, runs))
+        except LockstepError as error:
+            with suppress(StoreError):
+                publish_error(runner.command.results, own, str(error))
+            earlier = [run.impl for run in runs if run.impl not in outcome.asked]
+            hints = [f"{i} ran earlier. Train it again, or delete {folder / i}.*" for i in earlier]
+            problem = Problem("\n".join([str(error), *hints]), error.status)
+            return replace(outcome, problems=[*outcome.problems, problem])
+
+
+def _log(job_folder: Path, runner: Runner) -> None:
+    """Training goes on without the store. The command tries again when its jobs have ended."""
+    try:
+        with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
+            publish(runner.command.results, job_folder)
+    except StoreError as error:
+        warn(f"{error.place} has stopped taking runs. They are kept, and training goes on.")

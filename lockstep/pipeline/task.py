@@ -1,0 +1,112 @@
+"""What Hydra's launcher calls for each job, in this process or in another."""
+
+import math
+import os
+import traceback
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from threading import Thread
+from typing import Any
+
+import psutil
+
+from lockstep.config.launch import Request
+from lockstep.config.messages import validated
+from lockstep.config.schema import Config
+from lockstep.data.folds import Folds
+from lockstep.data.sources import load_table
+from lockstep.errors import LockstepError, disk_error
+from lockstep.metrics import Metric
+from lockstep.report.outcome import Outcome, Problem
+from lockstep.report.progress import progress_bar
+from lockstep.runs.job import Job
+from lockstep.storage.commands import CommandRecord
+from lockstep.workers.pool import Workers
+
+
+class Tables:
+    """Keeps the latest split table, which the next job of a sweep most likely needs too."""
+
+    def __init__(self, downloads: Path) -> None:
+        self.downloads = downloads
+        self._latest: dict[str, Folds] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tables, (self.downloads,)  # a launcher's processes read the table for themselves
+
+    @staticmethod
+    def key(config: Config) -> str:
+        return repr((config.dataset, config.split, config.preprocess))
+
+    def job(self, config: Config) -> Job:
+        if (key := self.key(config)) not in self._latest:
+            self._latest.clear()
+            self._latest[key] = Folds(load_table(config.dataset, self.downloads), config)
+        return Job(config, self._latest[key])
+
+
+@dataclass(frozen=True)
+class Task:
+    command: CommandRecord
+    sweep: bool
+    metric: Metric  # the one that a search optimises
+    tables: Tables
+    workers: Workers
+    command_pid: int = field(default_factory=os.getpid)
+
+    def __call__(self, request: Request) -> float:
+        """Leave the job's outcome in the command's folder, and give its validation score."""
+        if os.getppid() == self.command_pid:
+            _serve_the_command()
+        try:
+            outcome = self._run(request)
+        except Exception as error:  # it must neither stop nor hide the other jobs
+            asked = list(request.values["impl"])
+            outcome = Outcome(
+                request.overrides, request.values, asked, problems=[self._told(error)]
+            )
+        self.command.add(request.number, outcome)
+        return self._score(outcome)
+
+    def _run(self, request: Request) -> Outcome:
+        from lockstep.pipeline.job import run_job  # it imports MLflow and matplotlib
+        from lockstep.pipeline.training import Runner
+
+        position = f" ({request.number + 1} of {self.command.jobs})" if self.sweep else ""
+        with progress_bar(f"Loading{position}"):
+            job = self.tables.job(validated(request.values))
+        resume = self.sweep and not job.config.rerun
+        return run_job(Runner(job, request.overrides, self.command, resume, self.workers, position))
+
+    def _told(self, error: Exception) -> Problem:
+        if isinstance(error, OSError):
+            error = disk_error(error, self.command.results)
+        if isinstance(error, LockstepError):
+            return Problem(str(error), error.status)
+        log = self.command.folder / "errors.log"
+        with log.open("a", encoding="utf-8") as file:
+            traceback.print_exception(error, file=file)
+        return Problem(f"{type(error).__name__}: {error}\nIts traceback is in {log}", 1)
+
+    def _score(self, outcome: Outcome) -> float:
+        """A job that went wrong is the worst there can be, so that a search turns away from it."""
+        key, runs = f"validation_{self.metric.name}", outcome.runs
+        results = [each for run in runs if run.impl in outcome.asked for each in run.results]
+        if outcome.status or not all(key in each.scores for each in results):
+            return -self.metric.sign * math.inf
+        return fmean(each.scores[key] for each in results)
+
+
+@cache
+def _serve_the_command() -> None:
+    """For a process that a launcher has started beside others: leave the terminal to the command,
+    and end when it does, even if it is killed."""
+
+    def follow(command: psutil.Process) -> None:
+        command.wait()
+        os._exit(1)
+
+    os.environ["TTY_INTERACTIVE"] = "0"  # Rich reads it
+    Thread(target=follow, args=(psutil.Process(os.getppid()),), daemon=True).start()

@@ -1,0 +1,141 @@
+"""Tables as text, the same for the terminal and for the report."""
+
+from collections.abc import Iterator
+from statistics import fmean
+from typing import NamedTuple
+
+from lockstep.metrics import METRICS, Metric
+from lockstep.report.outcome import Outcome
+from lockstep.runs.run import Run
+from lockstep.summary.estimates import Estimate, estimate_of, is_one_split
+from lockstep.summary.tables import Row, Table
+
+SHOWN = ("accuracy", "auc", "rmse", "r2", "loss")
+TIMES = {"time_import_s": "import", "time_compile_s": "compile", "time_train_s": "train"}
+NUMBERS = {*(each.title for each in METRICS.values()), *TIMES.values()}
+NUMBERS |= {"#", "trials", "validation", "test", "difference", "predict", "peak memory"}
+
+
+class Cells(NamedTuple):
+    headings: list[str]
+    rows: list[list[str]]
+
+    @classmethod
+    def of(cls, rows: list[dict[str, str]]) -> "Cells":
+        """Without the columns that are empty."""
+        every = dict.fromkeys(heading for row in rows for heading in row)
+        headings = [heading for heading in every if any(row.get(heading) for row in rows)]
+        return cls(headings, [[row.get(heading, "") for heading in headings] for row in rows])
+
+
+def with_interval(found: Estimate | None, metric: Metric, sign: str = "") -> str:
+    if found is None:
+        return ""
+    mean = format(found.mean, sign + metric.form)
+    if found.size == 1:
+        return mean
+    reach = float(f"{found.reach:.2g}") if metric.form.endswith("g") else found.reach
+    return f"{mean} ± {reach:{metric.form}}"
+
+
+def scores(outcome: Outcome, others: list[Run], with_times: bool) -> Cells:
+    """A job's test scores, beside those of other runs and of a guess that ignores the inputs."""
+    rows = [
+        {"": run.impl} | _scores(run) | (_times(run) if with_times else {})
+        for run in outcome.runs + others
+    ]
+    naive = [result.naive_scores for result in outcome.runs[0].results]
+    means = {
+        METRICS[name].title: f"{fmean(each[f'test_{name}'] for each in naive):{METRICS[name].form}}"
+        for name in SHOWN
+        if all(f"test_{name}" in each for each in naive)
+    }
+    if means:
+        rows.append({"": "majority class" if "accuracy" in means else "mean"} | means)
+    return Cells.of(rows)
+
+
+def _times(run: Run) -> dict[str, str]:
+    totals = {title: run.total(cost) for cost, title in TIMES.items()}
+    return {title: "" if total is None else f"{total:.2f}s" for title, total in totals.items()}
+
+
+def about_intervals(outcome: Outcome) -> Iterator[str]:
+    results = outcome.runs[0].results
+    if len(results) > 1:
+        over = "the seeds, for this split alone" if is_one_split(results) else "the folds"
+        yield f"Means of {len(results):,} trials, ± a 95% interval over {over}."
+
+
+def ranking(table: Table) -> Cells:
+    return Cells.of([_ranked(row, table) for row in table.rows])
+
+
+def label(row: Row, table: Table) -> str:
+    """What tells a row from the others."""
+    typed = [
+        f"{key}={row.entry.overrides[key]}" for key in table.keys if key in row.entry.overrides
+    ]
+    impls = {_impls(each) for each in table.rows if not each.entry.is_baseline}
+    named = row.entry.is_baseline or len(impls) > 1 or not typed
+    return " ".join([_impls(row)] * named + typed)
+
+
+def answer(row: Row, table: Table) -> str:
+    if not (table.reference and row.test) or row.number == table.reference.number:
+        return ""
+    if not (row.answer and row.difference):
+        return "can't tell: other splits"
+    if row.answer.kind != "better":
+        return row.answer.kind
+    winner = row if table.metric.sign * row.difference.estimate.mean > 0 else table.reference
+    return f"#{winner.number} is better"
+
+
+def about_ranking(table: Table) -> Iterator[str]:
+    spread = [row.results for row in table.rows if row.test and row.test.size > 1]
+    if spread:
+        yield "± gives a 95% interval."
+    if table.reference:
+        yield (
+            f"The difference is a row's test {table.metric.title} less that of "
+            f"#{table.reference.number}, the first network, on the trials that they share."
+        )
+    if table.reference and not spread:
+        yield "One trial can't tell two models apart. Add split.kind=cv, or seeds=10."
+    elif table.reference:
+        holm = f" Answers, unlike intervals, allow for {table.family:,} comparisons (Holm)."
+        margin = format(table.margin, table.metric.form)
+        yield f"Equivalent means surely within {margin}.{holm if table.family > 1 else ''}"
+    differences = [row.difference for row in table.rows if row.difference]
+    if any(map(is_one_split, spread)) or any(
+        d.on_one_split and d.estimate.size > 1 for d in differences
+    ):
+        yield "Over seeds on one split, an answer holds for that split alone. Try split.kind=cv."
+
+
+def _scores(run: Run) -> dict[str, str]:
+    return {
+        METRICS[name].title: with_interval(estimate_of(run.results, f"test_{name}"), METRICS[name])
+        for name in SHOWN
+    }
+
+
+def _ranked(row: Row, table: Table) -> dict[str, str]:
+    metric, overrides = table.metric, row.entry.overrides
+    return {
+        "#": str(row.number),
+        **{key: overrides.get(key, "") for key in table.keys},
+        "impl": _impls(row),
+        "verdict": row.entry.verdict,
+        "trials": str(len(row.results)) if table.pooled_over else "",
+        "validation": format(row.validation.mean, metric.form) if row.validation else "",
+        "test": with_interval(row.test, metric),
+        "difference": with_interval(row.difference and row.difference.estimate, metric, "+"),
+        "answer": answer(row, table),
+    }
+
+
+def _impls(row: Row) -> str:
+    names = [entry.impl for entry in row.entries]
+    return "all" if names == ["scratch", "keras", "torch"] else ", ".join(names)

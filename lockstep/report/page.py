@@ -1,0 +1,118 @@
+"""The report: one HTML file, which holds all that it needs."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+import plotly.graph_objects as go
+from jinja2 import Environment, StrictUndefined
+from plotly.offline import get_plotlyjs
+
+from lockstep.comparison.overall import WORST_FIRST, tally
+from lockstep.report import cells, charts
+from lockstep.report.cells import Cells
+from lockstep.report.conventions import HEADINGS
+from lockstep.report.outcome import Outcome
+from lockstep.report.subject import Subject
+from lockstep.summary.tables import Table
+
+TEMPLATE = Path(__file__).with_name("page.html.jinja")
+COSTS = cells.TIMES | {"time_predict_s": "predict"}
+
+
+@dataclass(frozen=True)
+class Block:
+    """A part of a section, shown in this order."""
+
+    heading: str = ""
+    figures: list[go.Figure | None] = field(default_factory=list)
+    table: Cells | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def charts(self) -> list[dict[str, object]]:
+        return [figure.to_plotly_json() for figure in self.figures if figure is not None]
+
+
+def page(subject: Subject, tables: list[Table]) -> str:
+    jobs = subject.jobs
+    sections = _of_a_job(jobs[0], tables) if len(jobs) == 1 else _of_a_sweep(jobs, tables)
+    sections["Timings"] = [_timings(jobs)]
+    runs = [run for job in jobs for run in job.runs]
+    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(
+        TEMPLATE.read_text(encoding="utf-8")
+    )
+    return template.render(
+        subject=subject,
+        datasets=list(dict.fromkeys(job.config["dataset"]["name"] for job in jobs)),
+        started=datetime.fromtimestamp(subject.command.started),
+        tally=tally(job.kind for job in jobs),
+        worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
+        sections={
+            title: shown
+            for title, blocks in sections.items()
+            if (shown := [block for block in blocks if block.charts or block.table])
+        },
+        numbers=cells.NUMBERS,
+        versions=runs[0].attempt.versions if runs else {},
+        plotly=get_plotlyjs(),
+    )
+
+
+def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
+    if not job.runs:
+        return {}
+    trials = len(job.runs[0].results)
+    means = [f"Means over the {trials:,} trials, while they all lasted."] if trials > 1 else []
+    each = ["A line for each trial."] if trials > 1 else []
+    gap = job.comparison and charts.gap_by_step(job.comparison)
+    scores = cells.scores(job, job.baselines, with_times=False)
+    rivals = [_ranking(table) for table in tables] if job.has_rivals else []
+    conventions = Cells(HEADINGS, [list(row) for row in job.conventions])
+    return {
+        "Curves": [Block(figures=[*charts.job_curves(job.runs)], notes=means)],
+        "Weight gap": [Block(figures=[gap], notes=[*each, "A gap of 0 is drawn at 1e-18."])],
+        "Scores": [
+            Block(
+                "On the test rows", table=scores, notes=[*cells.about_intervals(job), *job.notes]
+            ),
+            *rivals,
+        ],
+        "Conventions": [Block(table=conventions)] if job.conventions else [],
+    }
+
+
+def _of_a_sweep(jobs: list[Outcome], tables: list[Table]) -> dict[str, list[Block]]:
+    by_job = [table for table in tables if not table.pooled_over]
+    means_first = sorted(tables, key=lambda table: (table.dataset, not table.pooled_over))
+    return {
+        "Curves": [Block(table.dataset, [*charts.sweep_curves(table)]) for table in by_job],
+        "Weight gap": [
+            Block(figures=[charts.gap_by_job(jobs)], notes=["A gap of 0 is drawn at 1e-18."])
+        ],
+        "Scores": [_ranking(table) for table in means_first],
+    }
+
+
+def _ranking(table: Table) -> Block:
+    notes = list(cells.about_ranking(table))
+    return Block(table.title, [charts.intervals(table)], cells.ranking(table), notes)
+
+
+def _timings(jobs: list[Outcome]) -> Block:
+    runs = {run.name: run for job in jobs for run in job.runs + job.baselines}.values()
+    by_impl: dict[str, list[dict[str, float]]] = {}
+    for run in runs:
+        by_impl.setdefault(run.impl, []).extend(result.cost for result in run.results)
+    totals = {
+        impl: {key: sum(each.get(key, 0) for each in costs) for key in COSTS if key in costs[0]}
+        for impl, costs in by_impl.items()
+    }
+    rows = [
+        {"": impl, "trials": f"{len(costs):,}"}
+        | {title: f"{totals[impl][key]:.2f}s" for key, title in COSTS.items() if key in costs[0]}
+        | {"peak memory": f"{max(each['peak_memory_mb'] for each in costs):,.0f} MiB"}
+        for impl, costs in by_impl.items()
+    ]
+    notes = ["Sums over the trials, each timed once. Jobs that ran side by side shared the cores."]
+    return Block("", [charts.seconds(totals)], Cells.of(rows) if rows else None, notes)

@@ -1,0 +1,65 @@
+"""The summary as CSV: a line for each implementation or baseline of each job."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from lockstep.report.cells import TIMES, answer
+from lockstep.summary.entries import Entry
+from lockstep.summary.estimates import means_and_intervals
+from lockstep.summary.tables import Row, Table
+
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel doesn't read UTF-8
+
+
+def spreadsheet(tables: list[Table]) -> str:
+    lines = [
+        _labels(entry, row, table) | _scores(entry) | _against(row, table)
+        for table in tables
+        if not table.pooled_over
+        for row in table.rows
+        for entry in row.entries
+    ]
+    frame = pd.DataFrame(lines).map(_as_text).rename(columns=_as_text)
+    text = frame.to_csv(index=False)
+    return text if text.isascii() else BYTE_ORDER_MARK + text
+
+
+def _labels(entry: Entry, row: Row, table: Table) -> dict[str, Any]:
+    return {
+        "dataset": table.dataset,
+        "rank": row.number if row.validation else "",
+        **{key: entry.overrides.get(key, "") for key in table.keys},
+        "impl": entry.impl,
+        "verdict": entry.verdict,
+        "job": entry.runs[0].attempt.job if entry.runs else "",
+        "trials": len(entry.results),
+    }
+
+
+def _scores(entry: Entry) -> dict[str, Any]:
+    if not entry.runs:
+        return {}
+    means = means_and_intervals(entry.results)
+    scores = {name: means[name] for name in means if name.startswith(("validation_", "test_"))}
+    return scores | {f"total_{cost}": entry.runs[0].total(cost) for cost in TIMES}
+
+
+def _against(row: Row, table: Table) -> dict[str, Any]:
+    if not (row.difference and row.answer):
+        return {"answer": answer(row, table)} if table.reference else {}
+    found = row.difference.estimate
+    return {
+        "answer": answer(row, table),
+        "difference": found.mean,
+        "difference_low": found.mean - found.reach,
+        "difference_high": found.mean + found.reach,
+        **row.answer._asdict(),
+    }
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run what looks like a formula."""
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value

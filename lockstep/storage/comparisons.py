@@ -1,0 +1,57 @@
+"""A comparison's folder: the verdict on some runs of a job, and their figures."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from lockstep.comparison.overall import Comparison, TrialComparison, overall_verdict, shown_trial
+from lockstep.runs.run import Run
+from lockstep.storage.records import (
+    Unreadable,
+    as_a,
+    new_name,
+    read_record,
+    reading,
+    write_record,
+    written_whole,
+)
+from lockstep.storage.unlogged import mark_unlogged
+
+RECORD = "verdict.json"
+
+
+def save_comparison(
+    runs: list[Run],
+    trials: list[TrialComparison],
+    gallery: bool,
+    draw: Callable[[Path, TrialComparison], None],
+) -> Comparison:
+    folder = runs[0].folder.with_name(new_name("comparison", time.time()))
+    verdict = overall_verdict([run.impl for run in runs], trials)
+    names = [run.folder.name for run in runs]
+    with written_whole(folder) as draft:
+        facts = {"runs": names, "verdict": verdict, "gallery": gallery, "trials": trials}
+        write_record(draft / RECORD, facts)
+        draw(draft, shown_trial(trials))
+        mark_unlogged(draft)
+    return Comparison(folder, names, verdict, gallery, trials)
+
+
+def is_comparison(folder: Path) -> bool:
+    return (folder / RECORD).exists()
+
+
+def load_comparison(folder: Path) -> Comparison:
+    with reading(folder):
+        return as_a(Comparison, read_record(folder / RECORD) | {"folder": folder})
+
+
+def earlier_comparison(runs: list[Run]) -> Comparison | None:
+    """The newest one of exactly these runs."""
+    for file in sorted(runs[0].folder.parent.glob(f"*/{RECORD}"), reverse=True):
+        with suppress(Unreadable):
+            comparison = load_comparison(file.parent)
+            if comparison.runs == [run.folder.name for run in runs]:
+                return comparison
+    return None

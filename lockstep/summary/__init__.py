@@ -1,0 +1,1 @@
+"""Is A better than B? Means, intervals and ranked tables. `docs/comparing.md` has the method."""

@@ -1,0 +1,82 @@
+"""What competes in a table: one implementation or baseline, on one config."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lockstep.comparison.overall import tally
+from lockstep.config.overrides import by_key, for_baselines
+from lockstep.report.outcome import Outcome
+from lockstep.runs.run import Result, Run
+
+SEED_KEYS = ("seed", "split.seed")
+
+
+@dataclass(frozen=True)
+class Entry:
+    overrides: dict[str, str]
+    impl: str
+    verdict: str  # empty for a baseline
+    runs: list[Run]  # none if it failed, and several if it is pooled
+    is_baseline: bool = False
+
+    @property
+    def results(self) -> list[Result]:
+        """Each seed on each split once, though pooled jobs may overlap."""
+        every = (result for run in self.runs for result in run.results)
+        return list({(each.split_sha256, each.place.seed): each for each in every}.values())
+
+
+def entries_of(outcomes: list[Outcome]) -> list[Entry]:
+    """A baseline appears once, however many jobs it serves."""
+    networks, baselines = [], {}
+    for outcome in outcomes:
+        overrides, runs = by_key(outcome.overrides), {run.impl: run for run in outcome.runs}
+        kind = outcome.verdict.kind if outcome.verdict else "failed"
+        networks += [Entry(overrides, i, kind, [runs[i]]) for i in runs if i in outcome.asked]
+        networks += [Entry(overrides, i, "failed", []) for i in outcome.asked if i not in runs]
+        for run in outcome.baselines:
+            overrides = by_key(for_baselines(outcome.overrides))
+            baselines[run.name] = Entry(overrides, run.impl, "", [run], is_baseline=True)
+    return [*networks, *baselines.values()]
+
+
+def pooled(entries: list[Entry]) -> list[Entry]:
+    """Those that differ only in their seeds, as one. Those that failed are left out."""
+    pools: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.runs:
+            pools.setdefault(_apart_from_seeds(entry), []).append(entry)
+    return [
+        replace(
+            pool[0],
+            overrides={k: v for k, v in pool[0].overrides.items() if k not in SEED_KEYS},
+            verdict=next(iter(tally(entry.verdict for entry in pool)), ""),
+            runs=[run for entry in pool for run in entry.runs],
+        )
+        for pool in pools.values()
+    ]
+
+
+def agreeing(entries: list[Entry]) -> list[list[Entry]]:
+    """Implementations that did the same computation, or failed together, are one competitor."""
+    groups: dict[object, list[Entry]] = {}
+    for entry in entries:
+        jobs = frozenset(run.attempt.job for run in entry.runs)
+        together = entry.verdict == "agree" or not entry.runs
+        key = (jobs, *entry.overrides.items()) if together else object()
+        groups.setdefault(key, []).append(entry)
+    return list(groups.values())
+
+
+def varied_keys(entries: list[Entry]) -> list[str]:
+    typed = [entry.overrides for entry in entries if not entry.is_baseline]
+    keys = dict.fromkeys(key for overrides in typed for key in overrides)
+    return [key for key in keys if len({overrides.get(key) for overrides in typed}) > 1]
+
+
+def _apart_from_seeds(entry: Entry) -> str:
+    attempt = entry.runs[0].attempt
+    settings: dict[str, Any] = attempt.settings | {"seed": None}
+    settings["split"] = settings["split"] | {"seed": None}
+    return json.dumps([attempt.impl, attempt.target, settings], sort_keys=True)

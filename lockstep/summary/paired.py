@@ -1,0 +1,67 @@
+"""Comparing models on the splits and seeds that they share."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+import numpy as np
+from statsmodels.stats.multitest import multipletests
+
+from lockstep.runs.run import Result
+from lockstep.summary.estimates import ALPHA, Estimate, estimate, is_one_split
+
+ROUND_OFF = 1e-12  # of a score
+
+
+class Difference(NamedTuple):
+    """One model's score less another's."""
+
+    estimate: Estimate
+    on_one_split: bool
+
+
+class Answer(NamedTuple):
+    p_different: float  # both after Holm's correction
+    p_equivalent: float
+
+    @property
+    def kind(self) -> Literal["better", "equivalent", "can't tell"]:
+        """A difference that is real, but surely within the margin, is "equivalent". Which model
+        is the better one, the sign of the difference says."""
+        if self.p_equivalent < ALPHA:
+            return "equivalent"
+        return "better" if self.p_different < ALPHA else "can't tell"
+
+
+def difference(ours: Sequence[Result], theirs: Sequence[Result], measure: str) -> Difference | None:
+    """None if they share no trial, or if either has a trial without the measure."""
+    if not all(measure in result.scores for result in (*ours, *theirs)):
+        return None
+    other = {(result.split_sha256, result.place.seed): result for result in theirs}
+    pairs = [(a, b) for a in ours if (b := other.get((a.split_sha256, a.place.seed)))]
+    if not pairs:
+        return None
+    shared = [a for a, _ in pairs]
+    found = estimate(shared, [a.scores[measure] - b.scores[measure] for a, b in pairs])
+    noise = ROUND_OFF * fmean(abs(result.scores[measure]) for result in shared)
+    if found.error <= noise:
+        found = found._replace(mean=found.mean if abs(found.mean) > noise else 0.0, error=0.0)
+    return Difference(found, is_one_split(shared))
+
+
+def answers(differences: list[Estimate], margin: float, family: int = 0) -> list[Answer]:
+    """The family is how many comparisons these were chosen from, if more than there are here."""
+    if not differences:
+        return []
+    p_values = np.ones((max(family, len(differences)), 2))
+    p_values[: len(differences)] = [_p_values(each, margin) for each in differences]
+    different, equivalent = (multipletests(column, method="holm")[1] for column in p_values.T)
+    return list(map(Answer, different[: len(differences)].tolist(), equivalent.tolist()))
+
+
+def _p_values(found: Estimate, margin: float) -> tuple[float, float]:
+    """Of the two-sided t-test, and of the two one-sided tests for equivalence."""
+    if not found.error > 0:  # one pair, or the same difference in each: there is no spread to go by
+        return 1.0, 0.0 if found.size > 1 and found.mean == 0 else 1.0
+    gap = found._replace(mean=abs(found.mean))
+    return 2 * gap.p_above(0), 1 - gap.p_above(margin)

@@ -1,0 +1,117 @@
+"""The summary of a command: for each data set, its entries ranked on their validation scores."""
+
+import math
+from dataclasses import dataclass, replace
+
+from lockstep.comparison.verdict import listed
+from lockstep.metrics import Metric, metric_for
+from lockstep.report.outcome import Outcome
+from lockstep.runs.run import Result
+from lockstep.summary.entries import SEED_KEYS, Entry, agreeing, entries_of, pooled, varied_keys
+from lockstep.summary.estimates import Estimate, estimate_of
+from lockstep.summary.paired import Answer, Difference, answers, difference
+
+
+@dataclass(frozen=True)
+class Row:
+    entries: list[Entry]  # with the same scores
+    validation: Estimate | None
+    test: Estimate | None
+    number: int = 0  # from 1
+    difference: Difference | None = None  # this row's test score, less the reference's
+    answer: Answer | None = None
+
+    @property
+    def entry(self) -> Entry:
+        return self.entries[0]
+
+    @property
+    def results(self) -> list[Result]:
+        return self.entry.results
+
+
+@dataclass(frozen=True)
+class Table:
+    dataset: str
+    metric: Metric
+    keys: list[str]  # those that varied
+    rows: list[Row]
+    pooled_over: list[str]  # the keys over which its rows are means
+    reference: Row | None = None  # the first network, if the other rows are compared with it
+    margin: float = 0.0  # in the metric's units
+    family: int = 0  # how many comparisons Holm's correction allows for
+
+    @property
+    def title(self) -> str:
+        means = f", means over {listed(self.pooled_over)}" if self.pooled_over else ""
+        if any(row.validation for row in self.rows):
+            return f"{self.dataset}{means}, ranked on validation {self.metric.title}"
+        return f"{self.dataset}{means}, not ranked: there are no validation scores"
+
+
+def summarise(outcomes: list[Outcome]) -> list[Table]:
+    by_target: dict[tuple[str, ...], list[Outcome]] = {}
+    for outcome in outcomes:
+        dataset = outcome.config["dataset"]
+        by_target.setdefault((dataset["name"], dataset["target"], dataset["task"]), []).append(
+            outcome
+        )
+    tables = []
+    for (name, target, task), jobs in by_target.items():
+        if finished := next((job for job in jobs if job.runs), None):
+            several = sum(other[0] == name for other in by_target) > 1
+            metric = metric_for(finished.config["compare"]["metric"], task)
+            title = f"{name} ({target}, {task})" if several else name
+            tables += _tables(title, entries_of(jobs), metric, finished.config["compare"]["margin"])
+    return tables
+
+
+def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -> list[Table]:
+    """The jobs, and then, if they differ in their seeds, the means over those. It is the means
+    that are compared: the best of several seeds is luck."""
+    jobs = _ranked(dataset, entries, metric, [])
+    if not (seeds := [key for key in jobs.keys if key in SEED_KEYS]):
+        return [_compared(jobs, margin)]
+    return [jobs, _compared(_ranked(dataset, pooled(entries), metric, seeds), margin)]
+
+
+def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: list[str]) -> Table:
+    def standing(row: Row) -> tuple[float, float]:
+        if not row.validation:
+            return math.inf, math.inf
+        loss = estimate_of(row.results, "validation_loss")
+        # Rounded, so that it is the loss that breaks a tie, and not the order of a sum.
+        return -metric.sign * float(f"{row.validation.mean:.12g}"), loss.mean if loss else math.inf
+
+    measures = (f"validation_{metric.name}", f"test_{metric.name}")
+    rows = [
+        Row(group, *(estimate_of(group[0].results, each) for each in measures))  # type: ignore[arg-type]
+        for group in agreeing(entries)
+    ]
+    rows = [replace(row, number=n) for n, row in enumerate(sorted(rows, key=standing), 1)]
+    return Table(dataset, metric, varied_keys(entries), rows, pooled_over)
+
+
+def _compared(table: Table, margin: float) -> Table:
+    scored = [row for row in table.rows if row.test]
+    networks = [row for row in scored if not row.entry.is_baseline]
+    if not networks or len(scored) == 1:
+        return table
+    reference, metric = networks[0], table.metric
+    if reference.test and not metric.higher_is_better:
+        margin *= reference.test.mean
+    # Any network might have come first, so every pair that has one counts.
+    family = math.comb(len(scored), 2) - math.comb(len(scored) - len(networks), 2)
+    differences = {
+        row.number: found
+        for row in scored
+        if row is not reference
+        if (found := difference(row.results, reference.results, f"test_{metric.name}"))
+    }
+    estimates = [each.estimate for each in differences.values()]
+    answered = dict(zip(differences, answers(estimates, margin, family), strict=True))
+    rows = [
+        replace(row, difference=differences.get(row.number), answer=answered.get(row.number))
+        for row in table.rows
+    ]
+    return replace(table, rows=rows, reference=reference, margin=margin, family=family)

@@ -1,0 +1,68 @@
+"""A comparison folder as tags, a curve and figures on the MLflow runs that it compared."""
+
+import math
+
+from mlflow.entities import Metric, RunTag
+from mlflow.entities import Run as LoggedRun
+
+from lockstep.comparison.overall import Comparison, TrialComparison, shown_trial
+from lockstep.comparison.verdict import Verdict
+from lockstep.interrupts import uninterrupted
+from lockstep.report.style import SMALLEST_GAP
+from lockstep.storage.runs import load_run
+from lockstep.tracking.log_runs import RunLog
+from lockstep.tracking.store import Store
+
+
+def log_comparison(store: Store, comparison: Comparison) -> None:
+    """Its verdict takes the place of any earlier one."""
+    logs = [RunLog(store, load_run(comparison.folder.with_name(name))) for name in comparison.runs]
+    with uninterrupted():
+        for log in logs:
+            logged = log.write()
+            if _is_active(logged) and logged.data.tags.get("comparison") != comparison.name:
+                _log_for_run(log, logged, comparison)
+
+
+def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None:
+    run_id, trials, subfolder = logged.info.run_id, comparison.trials, None
+    if len(trials) > 1:
+        subfolder = shown_trial(trials).place.name
+        for trial in trials:
+            if (child := log.find(trial.place)) and _is_active(child):
+                _log_verdict(log, child, trial.verdict, [trial])
+    for figure in sorted(comparison.folder.glob("*.png")):
+        log.client.log_artifact(run_id, str(figure), subfolder)
+    _log_verdict(log, logged, comparison.verdict, trials)
+    log.client.set_tag(run_id, "comparison", comparison.name)  # last, as it marks the whole
+    if "error" in logged.data.tags:  # from a comparison that failed
+        log.client.delete_tag(run_id, "error")
+
+
+def _log_verdict(
+    log: RunLog, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
+) -> None:
+    tags = {"verdict": verdict.kind, "mlflow.note.content": f"{verdict.kind}: {verdict.sentence}"}
+    metrics = []
+    # MLflow can't replace a curve, so a run keeps the gap of its first comparison.
+    if log.run.impl in trials[0].gaps and "weight_gap_to" not in logged.data.tags:
+        tags["weight_gap_to"] = trials[0].gaps[log.run.impl].to
+        metrics = _gap_metrics(log, trials)
+    log.client.log_batch(logged.info.run_id, metrics, tags=[RunTag(*each) for each in tags.items()])
+
+
+def _gap_metrics(log: RunLog, trials: list[TrialComparison]) -> list[Metric]:
+    """The largest gap in each epoch, over the trials."""
+    by_epoch: dict[int, float] = {}
+    for trial in trials:
+        for step, gap in trial.gaps[log.run.impl].by_step.items():
+            epoch = math.ceil(step / trial.steps_per_epoch)
+            by_epoch[epoch] = max(gap, by_epoch.get(epoch, 0))
+    metrics = log.metrics({"max_weight_gap": max(by_epoch.values(), default=math.nan)})
+    for epoch, gap in by_epoch.items():
+        metrics += log.metrics({"log10_weight_gap": math.log10(max(gap, SMALLEST_GAP))}, epoch)
+    return metrics
+
+
+def _is_active(logged: LoggedRun) -> bool:
+    return logged.info.lifecycle_stage == "active"

@@ -1,0 +1,145 @@
+"""A run folder as an MLflow run, with a child for each trial if it has several.
+
+A run is created only when training is over, so no logging is ever timed. Its status is set last,
+and every step can be repeated. So logging a run again completes it, and never doubles it.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.entities import Metric, Param
+from mlflow.entities import Run as LoggedRun
+from mlflow.exceptions import MlflowException
+
+from lockstep.config.schema import flatten
+from lockstep.interrupts import uninterrupted
+from lockstep.report.style import style_of
+from lockstep.runs.run import Result, Run
+from lockstep.runs.trial import Place
+from lockstep.storage.runs import mean_curves
+from lockstep.storage.trials import ARTIFACTS, load_curves
+from lockstep.summary.estimates import means_and_intervals
+from lockstep.tracking.store import Store
+from lockstep.training.history import MOST_CURVE_POINTS
+
+LONGEST_TAG = 5000
+WHOLE = ("FINISHED", "FAILED")
+
+
+class RunLog:
+    """One run's entries in a store."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.client, self.run = store, store.client, run
+        self.experiment = store.experiment(run.attempt.settings["dataset"]["name"])
+        self.started = int(run.attempt.started * 1000)
+
+    def find(self, place: Place | None = None) -> LoggedRun | None:
+        """The run, or its child for a trial."""
+        condition = f"tags.folder = '{self._folder(place)}'"
+        return self.store.newest(condition, self.experiment, deleted_too=True)
+
+    def write(self) -> LoggedRun:
+        """Log whatever the store lacks of the run."""
+        if (found := self.find()) and _needs_nothing(found):
+            return found
+        run, name = self.run, " ".join([self.run.impl, *self.run.attempt.overrides])
+        tags = {"split_sha256": run.attempt.split_sha256}
+        tags |= {"error": run.error[:LONGEST_TAG]} if run.error else {}
+        failed = bool(run.error) or run.diverged
+        with uninterrupted(), self._entry(found, None, name, tags, {}, failed) as run_id:
+            if len(run.attempt.places) > 1:
+                self._write_parent(run_id, begun=found is not None)
+            elif run.results:
+                self._write_trial(run_id, run.results[0])
+        return self.client.get_run(run_id)
+
+    def metrics(self, values: dict[str, float], epoch: int = 0) -> list[Metric]:
+        """With a fixed time, since the store drops a point that it has already. NaN breaks its
+        run page, and it stores infinity as a number."""
+        return [
+            Metric(name, float(value), self.started, int(epoch))
+            for name, value in values.items()
+            if math.isfinite(value)
+        ]
+
+    def _write_parent(self, parent: str, begun: bool) -> None:
+        run = self.run
+        for result in run.results:
+            place = result.place
+            if (found := self.find(place) if begun else None) and _needs_nothing(found):
+                continue
+            tags = {"mlflow.parentRunId": parent, "split_sha256": result.split_sha256}
+            params = {"seed": place.seed} | ({} if place.fold is None else {"fold": place.fold})
+            name, failed = f"{run.impl} {place}", bool(result.diverged_at)
+            with self._entry(found, place, name, tags, params, failed) as child:
+                self._write_trial(child, result)
+        if run.finished:
+            curves = mean_curves(run)
+            means = self.metrics(means_and_intervals(run.results))
+            self.client.log_batch(parent, means + self._points(curves))
+            trials = pd.DataFrame([each.place._asdict() | each.measures for each in run.results])
+            self.client.log_text(parent, trials.to_csv(index=False), "trials.csv")
+            if not curves.empty:
+                self.client.log_text(parent, curves.to_csv(), "curves.csv")
+
+    def _write_trial(self, run_id: str, result: Result) -> None:
+        folder = self.run.folder / result.place.name
+        curves = pd.DataFrame(load_curves(folder))
+        points = [] if curves.empty else self._points(curves.set_index("epoch"))
+        self.client.log_batch(run_id, self.metrics(result.measures) + points)
+        for file in filter(Path.exists, (folder / name for name in ARTIFACTS)):
+            self.client.log_artifact(run_id, str(file))
+
+    def _points(self, curves: pd.DataFrame) -> list[Metric]:
+        kept = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVE_POINTS)).round()
+        by_epoch = curves.iloc[kept.astype(int)].to_dict("index")
+        return [
+            point for epoch, values in by_epoch.items() for point in self.metrics(values, epoch)
+        ]
+
+    @contextmanager
+    def _entry(
+        self,
+        found: LoggedRun | None,
+        place: Place | None,
+        name: str,
+        own_tags: dict[str, str],
+        own_params: dict[str, Any],
+        failed: bool,
+    ) -> Iterator[str]:
+        attempt, client = self.run.attempt, self.client
+        params = {"impl": attempt.impl, "dataset": attempt.settings["dataset"]["name"]}
+        params |= flatten(attempt.settings) | own_params
+        tags = own_tags | {
+            "verdict": "not compared",
+            "job": attempt.job,
+            "folder": self._folder(place),
+            "data_sha256": attempt.data_sha256,
+            "trainer": attempt.target,
+            "mlflow.runColor": style_of(attempt.impl).color,
+            **{f"version.{library}": version for library, version in attempt.versions.items()},
+        }
+        entry = found or client.create_run(self.experiment, self.started, tags, name[:250])
+        run_id = entry.info.run_id
+        try:
+            client.log_batch(run_id, params=[Param(k, str(v)) for k, v in params.items()])
+            client.log_artifact(run_id, str(self.run.folder / "config.yaml"))
+            yield run_id
+        except BaseException:
+            with suppress(MlflowException):
+                client.set_terminated(run_id, "KILLED")
+            raise
+        client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
+
+    def _folder(self, place: Place | None) -> str:
+        return f"{self.run.name}/{place.name}" if place else self.run.name
+
+
+def _needs_nothing(logged: LoggedRun) -> bool:
+    return logged.info.status in WHOLE or logged.info.lifecycle_stage != "active"
