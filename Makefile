@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random lint check reference docs
+.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -13,11 +13,18 @@ ui: $(READY)  ## See the runs in MLflow.
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
 
-test-long: $(READY)  ## Random and hostile configs, the long presets, and full installs.
+test-long: $(READY)  ## Every check that takes minutes. The next three are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
-test-random: $(READY)  ## Of those, only the 300 configs that Hypothesis draws.
+test-random: $(READY)  ## The 300 configs that Hypothesis draws.
 	$(BIN)/python -m pytest -m long -rP tests/test_random_configs.py
+
+test-sweeps: $(READY)  ## Sweeps that are killed, crowded, out of disk or 200 jobs long; false alarms.
+	$(BIN)/python -m pytest -n 2 -m long -rPs -k "not slurm" \
+		tests/test_resume.py tests/test_stores.py tests/test_launchers.py tests/test_statistics.py
+
+test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, and Slurm installed.
+	$(BIN)/python -m pytest -m long -rPs -k slurm
 
 lint: $(READY)
 	$(BIN)/ruff check .

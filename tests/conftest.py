@@ -1,8 +1,10 @@
 import os
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 from support import ROOT, WarmWorkers, unavailable
 
 import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
@@ -60,14 +62,14 @@ def command(workers, results, empty_store, capsys):
     """Run a command line in this process, on the warm workers. Gives the last job's outcome."""
 
     def run(line, status=0, config_dir=None):
-        words = [word for word in line.split() if word != "-m"]
+        words = [word for word in shlex.split(line) if word != "-m"]
         # Figures take a second a job, so only the tests that ask for them get them.
         words = ["figures=false", *words] if "figures=true" not in words else words
-        parsed = Command([*words, f"results={results}"], "-m" in line.split(), config_dir)
-        is_new = not results.exists()
+        parsed = Command([f"results={results}", *words], "-m" in line.split(), config_dir)
+        is_new = not parsed.results.exists()
         parsed.check_surroundings()
         if is_new and "MLFLOW_TRACKING_URI" not in os.environ:
-            shutil.copy(empty_store, results)
+            shutil.copy(empty_store, parsed.results)
         warn.cache_clear()
         run.ending = run_jobs(parsed, workers)
         found = tell(run.ending)
@@ -77,3 +79,19 @@ def command(workers, results, empty_store, capsys):
         return run.ending.outcomes[-1] if run.ending.outcomes else None
 
     return run
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        unavailable("needs Chromium on the PATH")
+    offline = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
+        expect.set_options(timeout=60_000)
+        yield browser.new_page(viewport={"width": 1366, "height": 768})

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lockstep.comparison.compare import compare
@@ -24,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TARGETS = {
     name: f"{name}_impl.trainer.{name.title()}Trainer" for name in ("scratch", "keras", "torch")
 }
+WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
 # Round-off grows until the runs have nothing in common, within a few hundred of the 1,000 steps.
 CHAOTIC = "model.hidden=[16,16] model.activation=tanh optimizer.lr=0.3"
 
@@ -85,16 +87,16 @@ def verdict_of(line, workers):
     )
 
 
-def start(*arguments, script=ROOT / "run.py", **options):
+def start(*arguments, script=ROOT / "run.py", under=(), **options):
     """`python run.py`, as a user starts it."""
-    command = [sys.executable, str(script), *map(str, arguments)]
+    command = [*under, sys.executable, str(script), *map(str, arguments)]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options)
 
 
-def shell(*arguments, **options):
+def shell(*arguments, timeout=300, **options):
     process = start(*arguments, **options)
-    out, err = process.communicate(timeout=300)
+    out, err = process.communicate(timeout=timeout)
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
@@ -121,3 +123,31 @@ def logged_runs(results):
     client = Store(results).client
     experiments = [each.experiment_id for each in client.search_experiments()]
     return client, client.search_runs(experiments, order_by=["attributes.start_time ASC"])
+
+
+def assert_whole(results, parents, children=0, epochs=1):
+    """That the store has so many runs, each once, FINISHED and with all its parts."""
+    client, runs = logged_runs(results)
+    trials = [run for run in runs if "mlflow.parentRunId" in run.data.tags]
+    assert (len(runs) - len(trials), len(trials)) == (parents, children)
+    assert len({run.data.tags["folder"] for run in runs}) == len(runs)
+    for run in runs:
+        run_id = run.info.run_id
+        assert (run.info.status, "test_loss" in run.data.metrics) == ("FINISHED", True)
+        assert "mlflow.note.content" in run.data.tags
+        assert len(client.get_metric_history(run_id, "train_loss")) == epochs
+        files = {file.path for file in client.list_artifacts(run_id)}
+        own = "trials.csv" if children and run not in trials else "weights.npz"
+        assert {"config.yaml", "curves.csv", own} <= files
+    assert not list(results.glob("runs/*/*/unlogged"))
+    return runs
+
+
+def weights_in(results):
+    """The bytes of each trial's weights, by job, implementation and trial."""
+    found = []
+    for file in results.glob("runs/*/*/*/weights.npz"):
+        job, run, trial = file.parts[-4:-1]
+        with np.load(file) as weights:
+            found.append((job, run.split(".")[0], trial, [w.tobytes() for w in weights.values()]))
+    return sorted(found)

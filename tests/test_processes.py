@@ -9,12 +9,21 @@ from unittest.mock import patch
 
 import psutil
 import pytest
-from support import ROOT, TARGETS, impls, logged_runs, shell, start, trial_for, wait_for
+from support import (
+    ROOT,
+    TARGETS,
+    WITH_FAULTS,
+    impls,
+    logged_runs,
+    shell,
+    start,
+    trial_for,
+    wait_for,
+)
 
 from lockstep.workers.pool import Workers
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
 
 
 def test_scratch_runs_where_neither_framework_can_be_imported(tmp_path):
@@ -143,11 +152,3 @@ def test_a_command_killed_while_creating_the_store_does_not_break_the_next(comma
     command("impl=scratch train.epochs=1")
     assert logged_runs(results)[1][-1].info.status == "FINISHED"
     assert not list(results.glob("*.creating"))
-
-
-def test_commands_started_together_share_a_new_store_and_a_verdict(results):
-    arguments = ("train.epochs=1", f"results={results}")
-    processes = [start(f"impl={impl}", *arguments) for impl in ("scratch", "torch")]
-    errors = [process.communicate(timeout=200)[1] for process in processes]
-    assert errors == ["", ""]
-    assert [run.data.tags["verdict"] for run in logged_runs(results)[1]] == ["agree"] * 2

@@ -160,6 +160,9 @@ def test_balanced_classes_count_the_same_in_all():
         ("model.dropout=0.5 train.schedule=step train.step_epochs=2", []),
         ("model=neuron model.dropout=0.5", ["model.dropout"]),
         ("train.step_epochs=2", ["train.step_epochs"]),
+        ("split.kind=cv split.folds=3", []),
+        ("split.folds=3", ["split.folds"]),
+        ("split.kind=cv split.test=0.3", ["split.test"]),
     ],
 )
 def test_a_setting_without_effect_is_pointed_out(line, idle):

@@ -1,30 +1,13 @@
 """The addresses that `ui` prints, in a real browser."""
 
-import shutil
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support import measures, start, unavailable
+from playwright.sync_api import expect
+from support import measures, start
 
 from lockstep.report.style import style_of
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        unavailable("needs Chromium on the PATH")
-    offline = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        expect.set_options(timeout=60_000)
-        yield browser.new_page(viewport={"width": 1366, "height": 768})
 
 
 @pytest.fixture

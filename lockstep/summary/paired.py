@@ -5,10 +5,10 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 import numpy as np
-from statsmodels.stats.multitest import multipletests
 
 from lockstep.runs.run import Result
 from lockstep.summary.estimates import ALPHA, Estimate, estimate, is_one_split
+from lockstep_spec import Array
 
 ROUND_OFF = 1e-12  # of a score
 
@@ -51,12 +51,16 @@ def difference(ours: Sequence[Result], theirs: Sequence[Result], measure: str) -
 
 def answers(differences: list[Estimate], margin: float, family: int = 0) -> list[Answer]:
     """The family is how many comparisons these were chosen from, if more than there are here."""
-    if not differences:
-        return []
-    p_values = np.ones((max(family, len(differences)), 2))
-    p_values[: len(differences)] = [_p_values(each, margin) for each in differences]
-    different, equivalent = (multipletests(column, method="holm")[1] for column in p_values.T)
-    return list(map(Answer, different[: len(differences)].tolist(), equivalent.tolist()))
+    p_values = np.reshape([_p_values(each, margin) for each in differences], (-1, 2))
+    different, equivalent = (holm(each, max(family, len(each))).tolist() for each in p_values.T)
+    return list(map(Answer, different, equivalent))
+
+
+def holm(p_values: Array, family: int) -> Array:
+    """The rest of the family count as having no evidence at all, which errs on the safe side."""
+    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(p_values[order] * (family - np.arange(len(order))))
+    return np.minimum(corrected, 1)
 
 
 def _p_values(found: Estimate, margin: float) -> tuple[float, float]:

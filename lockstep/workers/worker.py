@@ -77,8 +77,12 @@ class Worker:
         self.wait_until_ready()
         if self._failure:
             raise self._failure
-        self._send(method, *arguments)
-        return self._receive(progress)
+        try:
+            self._send(method, *arguments)
+            return self._receive(progress)
+        except BaseException:  # the reply that is still to come would pass for the next call's
+            self.close()
+            raise
 
     def close(self) -> None:
         """A worker holds nothing that needs saving, so it is simply killed."""

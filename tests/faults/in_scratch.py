@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
-from lockstep_spec import State
+from lockstep_spec import Schedule, State
+from lockstep_spec.initial import initial_state
 from scratch_impl.activations import ACTIVATIONS, Activation, sigmoid
 from scratch_impl.optimizers import clipped
 from scratch_impl.trainer import ScratchTrainer
@@ -193,3 +194,37 @@ class Hangs(ScratchTrainer):
     def train(self, steps):
         Path("training").touch()
         time.sleep(120)
+
+
+class BlowsUpWithSeed1(ScratchTrainer):
+    """It tells the seed by the initial weights."""
+
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.cursed = initial_state(spec, Schedule(1, 1, 1, seed=1)).weights["dense0.weight"]
+
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        is_cursed = np.array_equal(self.state().weights["dense0.weight"], self.cursed)
+        return (np.nan if is_cursed else loss), gradients
+
+
+class RaisesAtARateOf1(ScratchTrainer):
+    def update(self, gradients, rate):
+        if rate == 1:
+            raise RuntimeError("the cat sat on the keyboard")
+        super().update(gradients, rate)
+
+
+class WaitsForLeave(ScratchTrainer):
+    """Touches the file that GATE names, and trains on once that has been deleted."""
+
+    waited = False
+
+    def outputs(self, x):
+        if not self.waited and len(x) > 2:  # after the warm-up
+            self.waited, gate = True, Path(os.environ["GATE"])
+            gate.touch()
+            while gate.exists():
+                time.sleep(0.02)
+        return super().outputs(x)
