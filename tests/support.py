@@ -100,11 +100,11 @@ def shell(*arguments, timeout=300, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
-def wait_for(condition, seconds):
+def wait_for(condition, seconds, pause=0.05):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
 
 
 def impls(outcome):

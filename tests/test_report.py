@@ -72,7 +72,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     html, csv = report("--csv")
 
     page = show(html, charts=5)
-    expect(page.locator(".tally")).to_have_text("disagree 2")
+    expect(page.locator(".tally")).to_contain_text("disagree In 2 of 2 jobs")
     expect(page.get_by_text("mine differ at step 1").first).to_be_in_viewport()
     assert page.locator("img, a").count() == 0
     assert page.get_by_role("cell", name=NASTY).count() == 2

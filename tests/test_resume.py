@@ -135,20 +135,22 @@ def test_a_sweep_killed_twenty_times_ends_as_one_left_alone(tmp_path, extra, chi
     killed, alone, dice = tmp_path / "killed", tmp_path / "alone", random.Random(0)
     assert shell(*sweep, f"results={alone}", timeout=1000).returncode == 0
 
-    def begun():
-        return len(list(killed.glob("runs/*/*/run.json")))
+    def wait_for_more(pattern, more):
+        before = len(list(killed.glob(pattern)))
+        wait_for(lambda: len(list(killed.glob(pattern))) >= before + more, 300, pause=0.005)
 
     left_running = 0
     for number in range(20):
-        process, before = start(*sweep, f"results={killed}", start_new_session=True), begun()
-        if number % 5:  # the other kills fall in the start-up
-            wait_for(lambda before=before: begun() > before, seconds=200)
-        if number % 4 == 3:  # and these in the logging
-            files = len(list(killed.glob("artifacts/*/*")))
-            wait_for(lambda files=files: len(list(killed.glob("artifacts/*/*"))) > files, 200)
+        process = start(*sweep, f"results={killed}", start_new_session=True)
+        if number % 5 == 0:  # in the start-up, or among the jobs that are skipped
+            time.sleep(dice.uniform(1, 15))
         else:
-            time.sleep(dice.uniform(0, 4 if number % 5 else 12))
+            wait_for_more("runs/*/*/run.json", dice.randint(1, 3))
         family = psutil.Process(process.pid).children(recursive=True)
+        if number % 5 in (1, 2):  # in the logging of a run
+            wait_for_more("artifacts/*/*", 1)
+        elif number % 5:
+            time.sleep(dice.uniform(0, 2))
         assert process.poll() is None, "the sweep ended before its last kill"
         name = ("SIGKILL", "SIGTERM", "SIGINT")[number % 3]
         (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))

@@ -4,6 +4,7 @@ This drives Hydra's own application object, as `@hydra.main` does. The decorator
 it turns every error into a traceback and status 1, and its parser fails on Python 3.14.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -32,6 +33,7 @@ from lockstep.runs.code import source_sha256
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+JOBLIB_START = "lockstep.workers.beside.serve_the_command"
 
 
 class Request(NamedTuple):
@@ -117,11 +119,14 @@ class Command:
     def _add(self, hydra: Any, launch: Launch) -> None:
         composed = (_compose(hydra, job) for job in launch.jobs)
         configs = [messages.validated(_plain(each, self._folder)) for each in composed]
+        overrides = list(launch.overrides)
         if launch.sweeper and is_search(launch.sweeper):
-            settings = search_settings(launch.sweeper, configs)
-            launch = launch._replace(overrides=[*launch.overrides, *settings])
+            overrides += search_settings(launch.sweeper, configs)
+        if launch.launcher == "joblib":
+            start = f"_target_:{JOBLIB_START},_partial_:true,pid:{os.getpid()}"
+            overrides.append(f"+hydra.launcher.initializer={{{start}}}")
         self.configs += configs
-        self._launches.append(launch)
+        self._launches.append(launch._replace(overrides=overrides))
 
     def _presets(self, sweep: bool) -> list[list[str]]:
         """The overrides, once for each preset swept over. A preset may be a sweep itself, which

@@ -1,16 +1,11 @@
 """What Hydra's launcher calls for each job, in this process or in another."""
 
 import math
-import os
 import traceback
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from threading import Thread
 from typing import Any
-
-import psutil
 
 from lockstep.config.launch import Request
 from lockstep.config.messages import validated
@@ -54,12 +49,9 @@ class Task:
     metric: Metric  # the one that a search optimises
     tables: Tables
     workers: Workers
-    command_pid: int = field(default_factory=os.getpid)
 
     def __call__(self, request: Request) -> float:
         """Leave the job's outcome in the command's folder, and give its validation score."""
-        if os.getppid() == self.command_pid:
-            _serve_the_command()
         try:
             outcome = self._run(request)
         except Exception as error:  # it must neither stop nor hide the other jobs
@@ -97,16 +89,3 @@ class Task:
         if outcome.status or not all(key in each.scores for each in results):
             return -self.metric.sign * math.inf
         return fmean(each.scores[key] for each in results)
-
-
-@cache
-def _serve_the_command() -> None:
-    """For a process that a launcher has started beside others: leave the terminal to the command,
-    and end when it does, even if it is killed."""
-
-    def follow(command: psutil.Process) -> None:
-        command.wait()
-        os._exit(1)
-
-    os.environ["TTY_INTERACTIVE"] = "0"  # Rich reads it
-    Thread(target=follow, args=(psutil.Process(os.getppid()),), daemon=True).start()

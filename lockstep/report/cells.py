@@ -12,8 +12,9 @@ from lockstep.summary.tables import Row, Table
 
 SHOWN = ("accuracy", "auc", "rmse", "r2", "loss")
 TIMES = {"time_import_s": "import", "time_compile_s": "compile", "time_train_s": "train"}
-NUMBERS = {*(each.title for each in METRICS.values()), *TIMES.values()}
-NUMBERS |= {"#", "trials", "validation", "test", "difference", "predict", "peak memory"}
+COSTS = TIMES | {"time_predict_s": "predict"}
+NUMBERS = {*(each.title for each in METRICS.values()), *COSTS.values()}
+NUMBERS |= {"#", "trials", "validation", "test", "difference", "peak memory"}
 
 
 class Cells(NamedTuple):

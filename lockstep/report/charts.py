@@ -9,7 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from lockstep.comparison.overall import Comparison
-from lockstep.report.cells import TIMES, label
+from lockstep.report.cells import COSTS, label
 from lockstep.report.outcome import Outcome
 from lockstep.report.style import LARGEST_SHOWN, PALETTE, SMALLEST_GAP, style_of
 from lockstep.runs.run import Run
@@ -55,12 +55,14 @@ def gap_by_step(comparison: Comparison) -> go.Figure | None:
         lines = [trial.gaps[impl].by_step for trial in comparison.trials]
         steps, values = _joined(lines)
         figure.add_scatter(x=steps, y=values, mode="lines", **_line_of(impl))
+    if len(comparison.trials) > 1:
+        figure.update_traces(line={"width": 1, "dash": "solid"}, opacity=0.7)
     steps, values = _joined([trial.limits for trial in comparison.trials])
     limit = {"name": "limit for agree", "line": {"color": GREY, "width": 1}}
     figure.add_scatter(x=steps, y=values, mode="lines", **limit)
     if fault := comparison.verdict.fault:
         figure.add_vline(fault.step, line_color="#cc79a7", annotation_text="first wrong step")
-    return figure.update_yaxes(type="log")
+    return figure.update_yaxes(type="log").update_xaxes(tickformat=",")
 
 
 def gap_by_job(jobs: list[Outcome]) -> go.Figure | None:
@@ -94,9 +96,9 @@ def intervals(table: Table) -> go.Figure | None:
     rows = [row for row in table.rows if row.test]
     if len(rows) < 2:
         return None
-    first = f", the first {MOST_ROWS} of {len(rows):,}" if len(rows) > MOST_ROWS else ""
+    title = f"The first {MOST_ROWS} of {len(rows):,}" if len(rows) > MOST_ROWS else "Side by side"
     rows = rows[:MOST_ROWS]
-    figure = _figure(f"{table.dataset}{first}", table.metric.title, height=170 + 26 * len(rows))
+    figure = _figure(title, table.metric.title, height=170 + 26 * len(rows))
     names = [_text(f"#{row.number} {label(row, table)}") for row in rows]
     tests = [row.test for row in rows if row.test]
     reaches = [each.reach if each.size > 1 else None for each in tests]
@@ -121,7 +123,8 @@ def seconds(totals: dict[str, dict[str, float]]) -> go.Figure | None:
     if not totals:
         return None
     figure = _figure("Time in all", "seconds", height=170 + 34 * len(totals))
-    for (cost, title), colour in zip(TIMES.items(), (GREY, PALETTE[4], PALETTE[0]), strict=True):
+    colours = (GREY, PALETTE[4], PALETTE[0], PALETTE[5])
+    for (cost, title), colour in zip(COSTS.items(), colours, strict=True):
         spent = [costs.get(cost) for costs in totals.values()]
         figure.add_bar(x=spent, y=list(totals), orientation="h", name=title, marker_color=colour)
     figure.update_layout(barmode="stack", legend_traceorder="normal")
@@ -144,7 +147,7 @@ def _curves(lines: list[tuple[pd.DataFrame, dict[str, Any]]]) -> list[go.Figure]
 
 
 def _figure(title: str, along_x: str, height: int = 400) -> go.Figure:
-    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True, "exponentformat": "e"}
+    axis = {"gridcolor": "#eceef1", "zeroline": False, "automargin": True, "ticklabelstandoff": 4}
     return go.Figure(
         layout={
             "template": "none",
@@ -153,7 +156,7 @@ def _figure(title: str, along_x: str, height: int = 400) -> go.Figure:
             "height": height,
             "margin": {"l": 50, "r": 15, "t": 45, "b": 45},
             "xaxis": axis | {"title": {"text": along_x, "standoff": 6}},
-            "yaxis": axis,
+            "yaxis": axis | {"exponentformat": "e"},
             "showlegend": True,
             "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
             "hoverlabel": {"namelength": -1},

@@ -10,14 +10,21 @@ from plotly.offline import get_plotlyjs
 
 from lockstep.comparison.overall import WORST_FIRST, tally
 from lockstep.report import cells, charts
-from lockstep.report.cells import Cells
+from lockstep.report.cells import COSTS, Cells
 from lockstep.report.conventions import HEADINGS
 from lockstep.report.outcome import Outcome
 from lockstep.report.subject import Subject
 from lockstep.summary.tables import Table
 
 TEMPLATE = Path(__file__).with_name("page.html.jinja")
-COSTS = cells.TIMES | {"time_predict_s": "predict"}
+MEANINGS = {
+    "agree": "the implementations did the same computation",
+    "drift": "the runs part by round-off, and every step is right",
+    "disagree": "an implementation takes a wrong step",
+    "diverged": "the loss blew up",
+    "not compared": "only one implementation trained, or the mode was native",
+    "failed": "something raised an error",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,7 @@ def page(subject: Subject, tables: list[Table]) -> str:
         datasets=list(dict.fromkeys(job.config["dataset"]["name"] for job in jobs)),
         started=datetime.fromtimestamp(subject.command.started),
         tally=tally(job.kind for job in jobs),
+        meanings=MEANINGS,
         worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
         sections={
             title: shown

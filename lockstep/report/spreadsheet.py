@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.report.cells import TIMES, answer
+from lockstep.report.cells import COSTS, answer
 from lockstep.summary.entries import Entry
 from lockstep.summary.estimates import means_and_intervals
 from lockstep.summary.tables import Row, Table
@@ -44,7 +44,7 @@ def _scores(entry: Entry) -> dict[str, Any]:
         return {}
     means = means_and_intervals(entry.results)
     scores = {name: means[name] for name in means if name.startswith(("validation_", "test_"))}
-    return scores | {f"total_{cost}": entry.runs[0].total(cost) for cost in TIMES}
+    return scores | {f"total_{cost}": entry.runs[0].total(cost) for cost in COSTS}
 
 
 def _against(row: Row, table: Table) -> dict[str, Any]:
