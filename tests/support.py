@@ -139,7 +139,7 @@ def assert_whole(results, parents, children=0, epochs=1):
         files = {file.path for file in client.list_artifacts(run_id)}
         own = "trials.csv" if children and run not in trials else "weights.npz"
         assert {"config.yaml", "curves.csv", own} <= files
-    assert not list(results.glob("runs/*/*/unlogged"))
+    assert not list(results.glob("runs/*/*/unlogged*"))
     return runs
 
 

@@ -68,6 +68,7 @@ CASES = {
     "-m hydra/sweeper=optuna split.validation=0": "split.validation is 0",
     "-m hydra/sweeper=optuna dataset=wine,titanic": "needs one data set",
     "-m hydra/sweeper=optuna hydra.sweeper.storage=sqlite:///a.db": "doesn't work beside MLflow",
+    "-m compare.metric=auc,f1": "A sweep has one compare.metric",
     "report": "holds no runs",
     "-cd nowhere": "is not a folder",
     "ui": "holds no runs",

@@ -1,6 +1,7 @@
 """Sweeps on Hydra's plugins, and sweeps that are long."""
 
 import pickle
+import re
 from contextlib import closing
 
 import psutil
@@ -53,7 +54,11 @@ def test_slurm_and_joblib_give_the_basic_launchers_weights_and_verdicts(tmp_path
     def run(name, launcher, **options):
         line = f"{sweep} train.epochs=5 figures=false {launcher} results={folders[name]}"
         done = shell(*line.split(), timeout=900, **options)
-        assert (done.returncode, done.stderr) == (0, "")
+        # submitit remarks that this cluster keeps no accounts.
+        complaints = [
+            line for line in done.stderr.splitlines() if not re.search("sacct|accounting", line)
+        ]
+        assert (done.returncode, complaints) == (0, [])
         assert "Verdicts: 2 drift, 2 agree." in done.stdout
 
     with cluster(tmp_path / "cluster") as options:
@@ -80,6 +85,14 @@ def test_a_search_goes_by_the_validation_score_and_resumes(command, dataset, bes
     assert (
         str(found["best_params"]["optimizer.lr"]) == table.rows[0].entry.overrides["optimizer.lr"]
     )
+
+
+def test_a_search_is_not_swayed_by_the_runs_of_earlier_commands(command):
+    command("impl=scratch train.epochs=1 +impl.old._target_=faults.in_scratch.SummedBias", status=1)
+    outcome = command(f"{SEARCH} hydra.sweeper.n_trials=1", status=1)
+    found = command.ending.record.folder / "hydra/0/optimization_results.yaml"
+    scores = outcome.own_runs[0].results[0].scores
+    assert yaml.safe_load(found.read_text())["best_value"] == scores["validation_accuracy"]
 
 
 def test_a_search_goes_on_past_a_config_that_is_not_valid(command):

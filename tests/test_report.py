@@ -74,6 +74,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     page = show(html, charts=5)
     expect(page.locator(".tally")).to_contain_text("disagree In 2 of 2 jobs")
     expect(page.get_by_text("mine differ at step 1").first).to_be_in_viewport()
+    expect(page.get_by_text("On titanic, the first network is #1")).to_be_in_viewport()
     assert page.locator("img, a").count() == 0
     assert page.get_by_role("cell", name=NASTY).count() == 2
     assert NASTY in page.locator("pre").inner_text()
@@ -107,6 +108,8 @@ def test_choosing_what_to_report(command, report, results, tmp_path, capsys):
     command("impl=scratch train.epochs=1 dataset=wine")
     assert "Lockstep: wine" in text()
     assert "A sweep of 2 jobs" in text(sweep)
+    *_, means = report(sweep, "--csv")
+    assert pd.read_csv(means).trials.tolist() == [4]
     [child] = [run for run in logged_runs(results)[1] if run.info.run_name == "scratch seed 8"]
     for what in (job, child.info.run_id):
         assert "its job with <code>train.epochs=1 seeds=2 seed=7</code>" in text(what)

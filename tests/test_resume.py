@@ -41,8 +41,9 @@ def test_a_finished_job_needs_no_worker_and_keeps_its_verdict(command, workers, 
 
 
 def test_a_job_is_trained_again_when_its_code_has_changed(command, tmp_path, monkeypatch):
-    (tmp_path / "coursework.py").write_text("from its_helper import Mine\n")
-    helper = tmp_path / "its_helper.py"
+    (tmp_path / "coursework.py").write_text("from its_helpers.conf import Mine\n")
+    helper = tmp_path / "its_helpers/conf/__init__.py"
+    helper.parent.mkdir(parents=True)
     helper.write_text(
         "import coursework\nfrom scratch_impl.trainer import ScratchTrainer as Mine\n"
     )

@@ -22,8 +22,9 @@ from lockstep.summary.estimates import Estimate, estimate_of
 from lockstep.summary.paired import answers, difference, holm
 
 
-def result(value, split=0, seed=0, rows=(90, 10)):
-    return Result(Place(split, seed), str(split), *rows, {"score": value}, {}, {}, {}, None)
+def result(value, split=0, seed=0, rows=(90, 10), **others):
+    scores = {"score": value, **others}
+    return Result(Place(None, seed), str(split), *rows, scores, {}, {}, {}, None)
 
 
 def by_split(values):
@@ -99,6 +100,11 @@ def test_holms_correction_is_statsmodels():
 def test_the_three_answers(gaps, kind):
     theirs = np.linspace(0.3, 0.6, len(gaps))
     assert answer(by_split(theirs + gaps), by_split(theirs)).kind == kind
+
+
+def test_a_tie_between_different_models_is_not_equivalence():
+    ours, theirs = ([result(0.9, seed=s, loss=loss) for s in range(2)] for loss in (0.31, 0.32))
+    assert answer(ours, theirs).kind == "can't tell"
 
 
 def test_more_seeds_are_not_more_folds():

@@ -66,9 +66,12 @@ def server(tmp_path_factory, empty_store, monkeypatch):
     server.stop()
 
 
-def test_a_shared_server_that_goes_away_gets_the_runs_later(command, results, server, monkeypatch):
+def test_a_shared_server_that_goes_away_gets_the_runs_later(
+    command, results, server, empty_store, monkeypatch
+):
     command(f"{QUICK} seed=5")
     assert_whole(results, parents=1)
+    assert not (results / "mlflow.db").exists()
     assert len(list(server.folder.glob("artifacts/**/weights.npz"))) == 1
 
     def stop_and_save(*arguments, **options):
@@ -83,10 +86,15 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(command, results, se
     assert re.search(f"error: {place} can't be used: .*refused", command.printed)
     assert "Verdicts: 2 not compared." in command.printed
 
+    with monkeypatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI")
+        shutil.copy(empty_store, results)
+        command(f"{QUICK} seed=9")
+        assert len(logged_runs(results)[1]) == 1, "the server's runs should wait for the server"
+
     server.start()
     assert main(["ui", "--results", str(results)]) == 0
     assert_whole(results, parents=3)
-    assert not (results / "mlflow.db").exists()
 
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer within")])

@@ -78,6 +78,30 @@ def test_a_failed_job_neither_stops_nor_hides_the_others(command):
     assert [job.trained for job in command.ending.outcomes] == [["scratch"], [], []]
 
 
+def test_a_seed_that_failed_leaves_no_mean(command):
+    command("-m impl=scratch train.epochs=1 seed=0,1 optimizer=sgd,adam")
+    failed, *others = command.ending.outcomes
+    _, means = summarise([replace(failed, runs=[], comparison=None), *others])
+    assert (column(means, "optimizer"), means.rows[1].test) == (["adam", "sgd"], None)
+    assert column(means, "verdict") == ["not compared", "failed"]
+
+
+@pytest.mark.parametrize(("seed", "warned"), [("0", True), ("${split.seed}", False)])
+def test_splits_that_share_their_weights_are_pointed_out(command, seed, warned):
+    command(f"-m impl=scratch train.epochs=1 split.seed=0,1 seed={seed}")
+    assert ("Every split starts from the same weights" in command.printed) == warned
+    assert command.printed.count("the ranks rest on different validation rows") == 1
+
+
+def test_folds_that_come_up_twice_all_count(command):
+    folds = "split.kind=cv split.group=Pclass split.folds=3 split.repeats=2 split.validation=0"
+    [run] = command(f"impl=scratch train.epochs=1 {folds}").runs
+    assert len({result.split_sha256 for result in run.results}) == 3
+    [row] = tables_of(command)[0].rows
+    assert row.test.mean == pytest.approx(np.mean([r.scores["test_accuracy"] for r in run.results]))
+    assert row.test.size == 3
+
+
 def test_a_bug_in_the_harness_fails_only_its_own_job(command, monkeypatch):
     monkeypatch.setattr("lockstep.pipeline.job.notes", lambda job, runs: [str(1 / job.config.seed)])
     assert command("-m impl=scratch seed=0,1 train.epochs=1", status=1).status == 0

@@ -5,7 +5,7 @@ import sys
 
 from lockstep.cli.jobs import Ending
 from lockstep.cli.program import program
-from lockstep.report.outcome import Outcome, merged
+from lockstep.report.outcome import Outcome, are_rivals, merged
 from lockstep.report.terminal import print_jobs, print_table, print_tally, shortened
 from lockstep.summary.tables import summarise
 from lockstep.tracking.store import StoreError
@@ -17,12 +17,12 @@ def tell(ending: Ending) -> int:
     """Return the exit status."""
     jobs = merged(ending.outcomes)
     print_jobs(jobs)
-    if len(jobs) > 1 or any(job.has_rivals for job in jobs):
+    if are_rivals(jobs):
         for table in summarise(jobs):
             print_table(table)
     if len(jobs) > 1:
         print_tally(jobs)
-    if skipped := sum(outcome.skipped for outcome in ending.outcomes):
+    if skipped := sum(_was_done_before(outcome, ending) for outcome in ending.outcomes):
         total = ending.record.jobs
         print(f"Skipped {skipped:,} of {total:,} jobs as finished. rerun=true trains them again.")
     for figure in ending.figures:
@@ -39,6 +39,12 @@ def tell(ending: Ending) -> int:
     return max([0, *(each.status for each in ending.errors), *(job.status for job in jobs)])
 
 
+def _was_done_before(outcome: Outcome, ending: Ending) -> bool:
+    """A search may also skip a job because it has proposed it twice."""
+    commands = {run.attempt.command for run in outcome.own_runs}
+    return outcome.skipped and ending.record.name not in commands
+
+
 def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
     """Each once, with the jobs that had it."""
     where: dict[str, list[str]] = {}
@@ -53,7 +59,9 @@ def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
             message += f"; and {more:,} more" if more > 0 else ""
         messages.append(message)
     for error in ending.errors:
-        later = "\nThe finished runs are kept, and the next command or `ui` logs them."
+        later = (
+            "\nThe finished runs are kept, and the next command or `ui` on that store logs them."
+        )
         messages.append(f"{error}{later if isinstance(error, StoreError) else ''}")
     if (missing := ending.record.jobs - len(ending.outcomes)) and ending.record.jobs > 1:
         messages.append(

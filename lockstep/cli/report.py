@@ -29,7 +29,10 @@ def main(arguments: list[str]) -> int:
     print(f"Report: {shortened(_write(out, page(subject, tables)))}")
     if options.csv:
         file = out.with_suffix(".csv") if options.csv is True else options.csv
-        print(f"Table: {shortened(_write(file, spreadsheet(tables)))}")
+        by_job = [table for table in tables if not table.pooled_over]
+        print(f"Table: {shortened(_write(file, spreadsheet(by_job)))}")
+        if means := [table for table in tables if table.pooled_over]:
+            print(f"Means: {shortened(_write(file.with_suffix('.means.csv'), spreadsheet(means)))}")
     return 0
 
 

@@ -79,6 +79,11 @@ class Command:
         with _hydra() as hydra, _explained():
             for each in self._presets(sweep):
                 self._add(hydra, _launch(hydra, each, sweep))
+        if len({config.compare for config in self.configs}) > 1:
+            raise BadInput(
+                "A sweep has one compare.metric and one compare.margin. For another, run it again: "
+                "nothing is trained twice."
+            )
         self.results = Path(self.configs[0].results).expanduser().absolute()
         self.jobs = sum(launch.size for launch in self._launches)
         self.is_sweep = any(launch.sweeper for launch in self._launches)

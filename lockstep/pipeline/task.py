@@ -12,7 +12,7 @@ from lockstep.config.messages import validated
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
 from lockstep.data.sources import load_table
-from lockstep.errors import LockstepError, disk_error
+from lockstep.errors import LockstepError, disk_error, warn
 from lockstep.metrics import Metric
 from lockstep.report.outcome import Outcome, Problem
 from lockstep.report.progress import progress_bar
@@ -83,9 +83,11 @@ class Task:
         return Problem(f"{type(error).__name__}: {error}\nIts traceback is in {log}", 1)
 
     def _score(self, outcome: Outcome) -> float:
-        """A job that went wrong is the worst there can be, so that a search turns away from it."""
-        key, runs = f"validation_{self.metric.name}", outcome.runs
-        results = [each for run in runs if run.impl in outcome.asked for each in run.results]
-        if outcome.status or not all(key in each.scores for each in results):
+        """A job that failed or diverged gets the worst, so that a search turns away from it."""
+        key = f"validation_{self.metric.name}"
+        scores = [result.scores for run in outcome.own_runs for result in run.results]
+        if any("validation_loss" in each and key not in each for each in scores):
+            warn(f"The validation rows leave {self.metric.title} undefined, so it ranks nothing.")
+        if len(outcome.own_runs) < len(outcome.asked) or not all(key in each for each in scores):
             return -self.metric.sign * math.inf
-        return fmean(each.scores[key] for each in results)
+        return fmean(each[key] for each in scores)

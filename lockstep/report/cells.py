@@ -1,13 +1,14 @@
 """Tables as text, the same for the terminal and for the report."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
 from lockstep.metrics import METRICS, Metric
 from lockstep.report.outcome import Outcome
-from lockstep.runs.run import Run
-from lockstep.summary.estimates import Estimate, estimate_of, is_one_split
+from lockstep.runs.run import Result, Run
+from lockstep.summary.estimates import Estimate, estimate_of, is_one_split, shares_its_seeds
 from lockstep.summary.tables import Row, Table
 
 SHOWN = ("accuracy", "auc", "rmse", "r2", "loss")
@@ -33,7 +34,7 @@ def with_interval(found: Estimate | None, metric: Metric, sign: str = "") -> str
     if found is None:
         return ""
     mean = format(found.mean, sign + metric.form)
-    if found.size == 1:
+    if not found.has_interval:
         return mean
     reach = float(f"{found.reach:.2g}") if metric.form.endswith("g") else found.reach
     return f"{mean} ± {reach:{metric.form}}"
@@ -86,15 +87,34 @@ def answer(row: Row, table: Table) -> str:
     if not (table.reference and row.test) or row.number == table.reference.number:
         return ""
     if not (row.answer and row.difference):
-        return "can't tell: other splits"
+        return "can't tell: no shared trial"
+    if row.difference.estimate.size > 1 and not row.difference.estimate.has_interval:
+        return "can't tell: no spread"
     if row.answer.kind != "better":
         return row.answer.kind
     winner = row if table.metric.sign * row.difference.estimate.mean > 0 else table.reference
     return f"#{winner.number} is better"
 
 
+def headline(table: Table) -> str | None:
+    """The answers, in a sentence."""
+    if not (first := table.reference):
+        return None
+    wording = {f"#{first.number} is better": "worse", "equivalent": "equivalent"}
+    found = [answer(row, table) for row in table.rows]
+    kinds = Counter(
+        wording.get(each, "better" if each.endswith("better") else "can't tell")
+        for each in filter(None, found)
+    )
+    counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+    return (
+        f"On {table.dataset}, the first network is #{first.number}, {label(first, table)}. "
+        f"The other rows beside it, in test {table.metric.title}: {counts}."
+    )
+
+
 def about_ranking(table: Table) -> Iterator[str]:
-    spread = [row.results for row in table.rows if row.test and row.test.size > 1]
+    spread = [row.results for row in table.rows if row.test and row.test.has_interval]
     if spread:
         yield "± gives a 95% interval."
     if table.reference:
@@ -108,11 +128,22 @@ def about_ranking(table: Table) -> Iterator[str]:
         holm = f" Answers, unlike intervals, allow for {table.family:,} comparisons (Holm)."
         margin = format(table.margin, table.metric.form)
         yield f"Equivalent means surely within {margin}.{holm if table.family > 1 else ''}"
+    yield from _caveats(table, spread)
+
+
+def _caveats(table: Table, spread: list[list[Result]]) -> Iterator[str]:
     differences = [row.difference for row in table.rows if row.difference]
-    if any(map(is_one_split, spread)) or any(
-        d.on_one_split and d.estimate.size > 1 for d in differences
-    ):
+    over_seeds = any(each.on_one_split and each.estimate.size > 1 for each in differences)
+    if over_seeds or any(map(is_one_split, spread)):
         yield "Over seeds on one split, an answer holds for that split alone. Try split.kind=cv."
+    if any(map(shares_its_seeds, spread)):
+        yield (
+            "Every split starts from the same weights, so an answer holds for those alone. "
+            "Add 'seed=${split.seed}', or try split.kind=cv."
+        )
+    splits = {frozenset(each.split_sha256 for each in row.results) for row in table.rows}
+    if len(splits - {frozenset()}) > 1:
+        yield "The jobs differ in their splits, so the ranks rest on different validation rows."
 
 
 def _scores(run: Run) -> dict[str, str]:

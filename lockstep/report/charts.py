@@ -101,7 +101,7 @@ def intervals(table: Table) -> go.Figure | None:
     figure = _figure(title, table.metric.title, height=170 + 26 * len(rows))
     names = [_text(f"#{row.number} {label(row, table)}") for row in rows]
     tests = [row.test for row in rows if row.test]
-    reaches = [each.reach if each.size > 1 else None for each in tests]
+    reaches = [each.reach if each.has_interval else None for each in tests]
     figure.add_scatter(
         x=[each.mean for each in tests],
         y=names,

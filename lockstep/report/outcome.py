@@ -40,10 +40,8 @@ class Outcome:
         return "failed" if self.problems and kind != "disagree" else kind
 
     @property
-    def has_rivals(self) -> bool:
-        """Whether the job alone asks which is better."""
-        native = self.config["mode"] == "native" and len(self.asked) > 1
-        return bool(self.baselines) or (native and any(len(run.results) > 1 for run in self.runs))
+    def own_runs(self) -> list[Run]:
+        return [run for run in self.runs if run.impl in self.asked]
 
     @property
     def skipped(self) -> bool:
@@ -53,6 +51,15 @@ class Outcome:
     def status(self) -> int:
         failed = bool(self.verdict and self.verdict.failed)
         return max([int(failed), *(problem.status for problem in self.problems)])
+
+
+def are_rivals(jobs: list[Outcome]) -> bool:
+    """Whether these jobs ask which is better. One alone does with baselines, or natively."""
+    if len(jobs) != 1:
+        return bool(jobs)
+    [job] = jobs
+    native = job.config["mode"] == "native" and len(job.asked) > 1
+    return bool(job.baselines) or (native and any(len(run.results) > 1 for run in job.runs))
 
 
 def merged(outcomes: list[Outcome]) -> list[Outcome]:

@@ -12,7 +12,7 @@ from lockstep.comparison.overall import WORST_FIRST, tally
 from lockstep.report import cells, charts
 from lockstep.report.cells import COSTS, Cells
 from lockstep.report.conventions import HEADINGS
-from lockstep.report.outcome import Outcome
+from lockstep.report.outcome import Outcome, are_rivals
 from lockstep.report.subject import Subject
 from lockstep.summary.tables import Table
 
@@ -54,6 +54,7 @@ def page(subject: Subject, tables: list[Table]) -> str:
         datasets=list(dict.fromkeys(job.config["dataset"]["name"] for job in jobs)),
         started=datetime.fromtimestamp(subject.command.started),
         tally=tally(job.kind for job in jobs),
+        headlines=[*filter(None, map(cells.headline, tables))] if are_rivals(jobs) else [],
         meanings=MEANINGS,
         worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
         sections={
@@ -75,7 +76,7 @@ def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
     each = ["A line for each trial."] if trials > 1 else []
     gap = job.comparison and charts.gap_by_step(job.comparison)
     scores = cells.scores(job, job.baselines, with_times=False)
-    rivals = [_ranking(table) for table in tables] if job.has_rivals else []
+    rivals = [_ranking(table) for table in tables] if are_rivals([job]) else []
     conventions = Cells(HEADINGS, [list(row) for row in job.conventions])
     return {
         "Curves": [Block(figures=[*charts.job_curves(job.runs)], notes=means)],

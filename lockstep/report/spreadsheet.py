@@ -1,4 +1,4 @@
-"""The summary as CSV: a line for each implementation or baseline of each job."""
+"""The summary as CSV: a line for each implementation or baseline in each row."""
 
 import re
 from typing import Any
@@ -18,7 +18,6 @@ def spreadsheet(tables: list[Table]) -> str:
     lines = [
         _labels(entry, row, table) | _scores(entry) | _against(row, table)
         for table in tables
-        if not table.pooled_over
         for row in table.rows
         for entry in row.entries
     ]
@@ -34,7 +33,7 @@ def _labels(entry: Entry, row: Row, table: Table) -> dict[str, Any]:
         **{key: entry.overrides.get(key, "") for key in table.keys},
         "impl": entry.impl,
         "verdict": entry.verdict,
-        "job": entry.runs[0].attempt.job if entry.runs else "",
+        "job": " ".join(run.attempt.job for run in entry.runs),
         "trials": len(entry.results),
     }
 
@@ -44,7 +43,8 @@ def _scores(entry: Entry) -> dict[str, Any]:
         return {}
     means = means_and_intervals(entry.results)
     scores = {name: means[name] for name in means if name.startswith(("validation_", "test_"))}
-    return scores | {f"total_{cost}": entry.runs[0].total(cost) for cost in COSTS}
+    trials = len(entry.results)
+    return scores | {f"total_{cost}": trials * means[cost] for cost in COSTS if cost in means}
 
 
 def _against(row: Row, table: Table) -> dict[str, Any]:

@@ -37,7 +37,8 @@ def _files(module: str) -> list[Path]:
         file
         for folder in found.submodule_search_locations or []
         for file in sorted(Path(folder).rglob("*.py"))
-        if file.parent.name != "conf"  # only an installed package has it, and the config is hashed
+        # Only an installed Lockstep has this folder, and the config is hashed anyway.
+        if (module, file.parent.name) != ("lockstep", "conf")
     ]
     return list(filter(Path.is_file, files or [Path(found.origin or "")]))
 

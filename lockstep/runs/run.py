@@ -50,6 +50,11 @@ class Result:
     diverged_at: int | None
 
     @property
+    def draw(self) -> tuple[str, int]:
+        """All that chance decided. Trials that share it can be paired."""
+        return self.split_sha256, self.place.own_seed
+
+    @property
     def measures(self) -> dict[str, float]:
         return self.scores | self.best | self.cost
 

@@ -1,8 +1,6 @@
 """What competes in a table: one implementation or baseline, on one config."""
 
-import json
 from dataclasses import dataclass, replace
-from typing import Any
 
 from lockstep.comparison.overall import tally
 from lockstep.config.overrides import by_key, for_baselines
@@ -24,7 +22,7 @@ class Entry:
     def results(self) -> list[Result]:
         """Each seed on each split once, though pooled jobs may overlap."""
         every = (result for run in self.runs for result in run.results)
-        return list({(each.split_sha256, each.place.seed): each for each in every}.values())
+        return list({each.draw: each for each in every}.values())
 
 
 def entries_of(outcomes: list[Outcome]) -> list[Entry]:
@@ -42,17 +40,17 @@ def entries_of(outcomes: list[Outcome]) -> list[Entry]:
 
 
 def pooled(entries: list[Entry]) -> list[Entry]:
-    """Those that differ only in their seeds, as one. Those that failed are left out."""
-    pools: dict[str, list[Entry]] = {}
+    """Those that differ only in their seeds, as one. It fails if any of them did, since a mean of
+    the others might flatter."""
+    pools: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
-        if entry.runs:
-            pools.setdefault(_apart_from_seeds(entry), []).append(entry)
+        others = {key: value for key, value in entry.overrides.items() if key not in SEED_KEYS}
+        pools.setdefault((entry.impl, *others.items()), []).append(replace(entry, overrides=others))
     return [
         replace(
             pool[0],
-            overrides={k: v for k, v in pool[0].overrides.items() if k not in SEED_KEYS},
             verdict=next(iter(tally(entry.verdict for entry in pool)), ""),
-            runs=[run for entry in pool for run in entry.runs],
+            runs=[run for each in pool for run in each.runs] if all(e.runs for e in pool) else [],
         )
         for pool in pools.values()
     ]
@@ -73,10 +71,3 @@ def varied_keys(entries: list[Entry]) -> list[str]:
     typed = [entry.overrides for entry in entries if not entry.is_baseline]
     keys = dict.fromkeys(key for overrides in typed for key in overrides)
     return [key for key in keys if len({overrides.get(key) for overrides in typed}) > 1]
-
-
-def _apart_from_seeds(entry: Entry) -> str:
-    attempt = entry.runs[0].attempt
-    settings: dict[str, Any] = attempt.settings | {"seed": None}
-    settings["split"] = settings["split"] | {"seed": None}
-    return json.dumps([attempt.impl, attempt.target, settings], sort_keys=True)

@@ -15,7 +15,7 @@ ALPHA = 0.05
 
 class Estimate(NamedTuple):
     mean: float
-    error: float  # the standard error, or NaN of a single value
+    error: float  # the standard error, or NaN if there is no spread to go by
     size: int  # how many values
 
     @classmethod
@@ -29,6 +29,10 @@ class Estimate(NamedTuple):
         return cls(fmean(values), math.sqrt(variance), len(values))
 
     @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.error)
+
+    @property
     def reach(self) -> float:
         """Of the 95% interval, to either side of the mean."""
         return float(self.error * stats.t.ppf(1 - ALPHA / 2, self.size - 1))
@@ -40,6 +44,12 @@ class Estimate(NamedTuple):
 
 def is_one_split(results: Sequence[Result]) -> bool:
     return len({result.split_sha256 for result in results}) == 1
+
+
+def shares_its_seeds(results: Sequence[Result]) -> bool:
+    """Whether several splits all start from the same weights, as in a sweep over `split.seed`."""
+    splits, seeds = zip(*(result.draw for result in results), strict=True)
+    return not is_one_split(results) and len(set(splits)) * len(set(seeds)) == len(results)
 
 
 def estimate(results: Sequence[Result], values: Sequence[float]) -> Estimate:
@@ -67,7 +77,7 @@ def means_and_intervals(results: Sequence[Result]) -> dict[str, float]:
     for name in results[0].measures:
         if each := estimate_of(results, name):
             found[name] = each.mean
-            if name.startswith("test_") and each.size > 1:
+            if name.startswith("test_") and each.has_interval:
                 found[f"{name}_low"] = each.mean - each.reach
                 found[f"{name}_high"] = each.mean + each.reach
     return found

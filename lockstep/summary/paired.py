@@ -1,5 +1,6 @@
 """Comparing models on the splits and seeds that they share."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -37,16 +38,24 @@ def difference(ours: Sequence[Result], theirs: Sequence[Result], measure: str) -
     """None if they share no trial, or if either has a trial without the measure."""
     if not all(measure in result.scores for result in (*ours, *theirs)):
         return None
-    other = {(result.split_sha256, result.place.seed): result for result in theirs}
-    pairs = [(a, b) for a in ours if (b := other.get((a.split_sha256, a.place.seed)))]
+    other = {result.draw: result for result in theirs}
+    pairs = [(a, other[a.draw]) for a in ours if a.draw in other]
     if not pairs:
         return None
     shared = [a for a, _ in pairs]
     found = estimate(shared, [a.scores[measure] - b.scores[measure] for a, b in pairs])
-    noise = ROUND_OFF * fmean(abs(result.scores[measure]) for result in shared)
-    if found.error <= noise:
-        found = found._replace(mean=found.mean if abs(found.mean) > noise else 0.0, error=0.0)
+    if found.error <= ROUND_OFF * fmean(abs(result.scores[measure]) for result in shared):
+        # Accuracy moves by whole rows, so that a few differences are often equal by chance.
+        same = all(_score_the_same(*pair) for pair in pairs)
+        found = found._replace(mean=0.0, error=0.0) if same else found._replace(error=math.nan)
     return Difference(found, is_one_split(shared))
+
+
+def _score_the_same(a: Result, b: Result) -> bool:
+    """In every score, the loss among them."""
+    return all(
+        math.isclose(value, b.scores.get(name, math.nan)) for name, value in a.scores.items()
+    )
 
 
 def answers(differences: list[Estimate], margin: float, family: int = 0) -> list[Answer]:
@@ -65,7 +74,9 @@ def holm(p_values: Array, family: int) -> Array:
 
 def _p_values(found: Estimate, margin: float) -> tuple[float, float]:
     """Of the two-sided t-test, and of the two one-sided tests for equivalence."""
-    if not found.error > 0:  # one pair, or the same difference in each: there is no spread to go by
-        return 1.0, 0.0 if found.size > 1 and found.mean == 0 else 1.0
+    if not found.has_interval:
+        return 1.0, 1.0
+    if found.error == 0:  # the two are the same model
+        return 1.0, 0.0
     gap = found._replace(mean=abs(found.mean))
     return 2 * gap.p_above(0), 1 - gap.p_above(margin)

@@ -46,7 +46,7 @@ class Table:
         means = f", means over {listed(self.pooled_over)}" if self.pooled_over else ""
         if any(row.validation for row in self.rows):
             return f"{self.dataset}{means}, ranked on validation {self.metric.title}"
-        return f"{self.dataset}{means}, not ranked: there are no validation scores"
+        return f"{self.dataset}{means}, not ranked: there is no validation {self.metric.title}"
 
 
 def summarise(outcomes: list[Outcome]) -> list[Table]:
