@@ -35,7 +35,7 @@ class WarmWorkers(Workers):
 
     def get(self, name, target, threads=1):
         key = (name, target)
-        if key in self.running and self.running[key].shapes >= 3 * MOST_SHAPES:
+        if key in self.running and self.running[key].shapes >= 6 * MOST_SHAPES:
             self.running.pop(key).close()
         if key not in self.running or not self.running[key].alive:
             self.running[key] = Worker(name, target, threads, self.logs / f"{name}.log")

@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -120,13 +120,14 @@ def test_a_missing_plugin_names_its_extra(monkeypatch):
 def test_memory_does_not_grow_through_a_sweep(results, keys):
     process = start("-m", keys, "train.epochs=2", f"results={results}")
     megabytes = {}
-    for jobs in range(20, 201, 10):
-        wait_for(lambda jobs=jobs: len(list(results.glob("commands/*/jobs/*.json"))) >= jobs, 600)
-        # At the next job's last run, when every worker is there and has trained.
-        wait_for(lambda jobs=jobs: len(list(results.glob("runs/*/torch.*/seed*"))) > jobs, 600)
+    for jobs in range(20, 201):
+        # With a job's last run, every worker is there and has trained.
+        wait_for(
+            lambda jobs=jobs: len(list(results.glob("runs/*/torch.*/seed*"))) >= jobs, 600, 0.2
+        )
         family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
-        assert len(family) == 4
-        megabytes[jobs] = sum(each.memory_info().rss for each in family) // 2**20
+        with suppress(psutil.NoSuchProcess):  # a worker is being replaced
+            megabytes[jobs] = sum(each.memory_info().rss for each in family) // 2**20
     print(megabytes)
     assert "Verdicts: 201 agree." in process.communicate(timeout=300)[0]
-    assert max(megabytes.values()) <= 1.2 * megabytes[20]
+    assert max(megabytes.values()) <= 1.2 * min(megabytes[jobs] for jobs in range(20, 30))

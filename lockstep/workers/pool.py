@@ -6,9 +6,9 @@ from typing import Any
 
 from lockstep.workers.worker import Worker
 
-# TensorFlow never frees what XLA has compiled. After some 150 networks its process has used up
-# Linux's memory mappings, and aborts. So a worker is replaced long before that.
-MOST_SHAPES = 20
+# TensorFlow never frees what XLA has compiled: some 17 MB for each network, until after 150 its
+# process has used up Linux's memory mappings, and aborts. So a worker is replaced long before that.
+MOST_SHAPES = 10
 
 
 class Workers:
