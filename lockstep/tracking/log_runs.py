@@ -125,7 +125,9 @@ class RunLog:
             "mlflow.runColor": style_of(attempt.impl).color,
             **{f"version.{library}": version for library, version in attempt.versions.items()},
         }
-        entry = found or client.create_run(self.experiment, self.started, tags, name[:250])
+        # The UI lists the newest first, a page at a time. This puts a parent above its children.
+        started = self.started - (1 + attempt.places.index(place) if place else 0)
+        entry = found or client.create_run(self.experiment, started, tags, name[:250])
         run_id = entry.info.run_id
         try:
             client.log_batch(run_id, params=[Param(k, str(v)) for k, v in params.items()])

@@ -1,5 +1,6 @@
 """MLflow's UI, served from this process, on loopback."""
 
+import logging
 import os
 import socket
 import warnings
@@ -48,6 +49,9 @@ def _application(store: Store) -> Any:
         from mlflow.server import app, constants
         from mlflow.server.fastapi_app import create_fastapi_app
 
+    # The UI asks for a cloud link to every artifact first, and the refusal is logged as an error.
+    handlers = logging.getLogger("mlflow.server.handlers")
+    handlers.addFilter(lambda record: "Presigned download" not in record.getMessage())
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = store.uri
     os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = store.uri
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = store.artifacts.as_uri()
