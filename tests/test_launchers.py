@@ -97,9 +97,10 @@ def test_a_search_is_not_swayed_by_the_runs_of_earlier_commands(command):
 
 def test_a_search_goes_on_past_a_config_that_is_not_valid(command):
     grid = "hydra/sweeper/sampler=grid split.test=0.2,0.6 split.validation=0.1,0.5"
-    command(f"{SEARCH} {grid} hydra.sweeper.n_trials=4 hydra.sweeper.n_jobs=1", status=2)
+    command(f"{SEARCH} {grid} hydra.sweeper.n_jobs=1", status=2)
     assert "Verdicts: 1 failed, 3 not compared." in command.printed
     assert "leave no rows to train on" in command.printed
+    assert "have not ended" not in command.printed
 
 
 def test_a_missing_plugin_names_its_extra(monkeypatch):

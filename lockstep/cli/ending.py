@@ -11,6 +11,7 @@ from lockstep.summary.tables import summarise
 from lockstep.tracking.store import StoreError
 
 MOST_JOBS_NAMED = 5
+LOGGED_LATER = "The finished runs are kept, and the next command or `ui` on that store logs them."
 
 
 def tell(ending: Ending) -> int:
@@ -59,10 +60,7 @@ def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
             message += f"; and {more:,} more" if more > 0 else ""
         messages.append(message)
     for error in ending.errors:
-        later = (
-            "\nThe finished runs are kept, and the next command or `ui` on that store logs them."
-        )
-        messages.append(f"{error}{later if isinstance(error, StoreError) else ''}")
+        messages.append(f"{error}\n{LOGGED_LATER}" if isinstance(error, StoreError) else str(error))
     if (missing := ending.record.jobs - len(ending.outcomes)) and ending.record.jobs > 1:
         messages.append(
             f"{missing:,} of the jobs have not ended. The same command goes on with them."

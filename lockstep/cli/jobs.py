@@ -39,6 +39,7 @@ def run_jobs(command: Command, workers: Workers) -> Ending:
     try:
         with _collected(errors, results):
             _launch(command, task)
+            record = record.completed()
     except KeyboardInterrupt:
         with suppress(LockstepError):  # a launcher kills its processes, even as they log
             catch_up(results)

@@ -68,10 +68,9 @@ class Command:
         self.overrides = [each for each in overrides if key_of(each) != "results"]
         folders = [each.partition("=")[2] for each in overrides if key_of(each) == "results"]
         self._folder = {"results": _unquoted(folders[-1])} if folders else {}
-        self.words = (
-            ["-m"] * sweep + ["--config-dir", str(config_dir)] * bool(config_dir) + overrides
-        )
+        self.words = ["-m", *overrides] if sweep else list(overrides)  # to type it again
         if config_dir:
+            self.words += ["--config-dir", str(config_dir)]
             location = _quoted(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
         self.configs: list[Config] = []

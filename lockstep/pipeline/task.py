@@ -55,10 +55,8 @@ class Task:
         try:
             outcome = self._run(request)
         except Exception as error:  # it must neither stop nor hide the other jobs
-            asked = list(request.values["impl"])
-            outcome = Outcome(
-                request.overrides, request.values, asked, problems=[self._told(error)]
-            )
+            asked, problem = list(request.values["impl"]), self._told(error)
+            outcome = Outcome(request.overrides, request.values, asked, problems=[problem])
         self.command.add(request.number, outcome)
         return self._score(outcome)
 

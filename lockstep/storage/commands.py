@@ -7,7 +7,7 @@ launcher, and can be made of a sweep that is still going or was cut short.
 import secrets
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -41,6 +41,17 @@ class CommandRecord:
         }
         write_record(self.folder / "jobs" / f"{number:06}.json", vars(outcome) | named)
 
+    def completed(self) -> "CommandRecord":
+        """A search of a grid stops when the grid is done, with fewer jobs than it was allowed."""
+        record = replace(self, jobs=len(self.ended()))
+        if record != self:
+            record.save()
+        return record
+
+    def save(self) -> None:
+        facts = {"line": self.line, "jobs": self.jobs, "started": self.started}
+        write_record(self.folder / "command.json", facts)
+
     def ended(self) -> list[Path]:
         return sorted(self.folder.glob("jobs/*.json"))
 
@@ -63,9 +74,9 @@ class CommandRecord:
 
 def begin_command(results: Path, line: str, jobs: int) -> CommandRecord:
     name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
-    facts = {"line": line, "jobs": jobs, "started": time.time()}
-    write_record(results / "commands" / name / "command.json", facts)
-    return as_a(CommandRecord, facts | {"folder": results / "commands" / name})
+    record = CommandRecord(results / "commands" / name, line, jobs, time.time())
+    record.save()
+    return record
 
 
 def commands_in(results: Path) -> list[CommandRecord]:

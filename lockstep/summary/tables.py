@@ -52,10 +52,8 @@ class Table:
 def summarise(outcomes: list[Outcome]) -> list[Table]:
     by_target: dict[tuple[str, ...], list[Outcome]] = {}
     for outcome in outcomes:
-        dataset = outcome.config["dataset"]
-        by_target.setdefault((dataset["name"], dataset["target"], dataset["task"]), []).append(
-            outcome
-        )
+        key = tuple(outcome.config["dataset"][each] for each in ("name", "target", "task"))
+        by_target.setdefault(key, []).append(outcome)
     tables = []
     for (name, target, task), jobs in by_target.items():
         if finished := next((job for job in jobs if job.runs), None):
@@ -83,11 +81,10 @@ def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: lis
         # Rounded, so that it is the loss that breaks a tie, and not the order of a sum.
         return -metric.sign * float(f"{row.validation.mean:.12g}"), loss.mean if loss else math.inf
 
-    measures = (f"validation_{metric.name}", f"test_{metric.name}")
-    rows = [
-        Row(group, *(estimate_of(group[0].results, each) for each in measures))  # type: ignore[arg-type]
-        for group in agreeing(entries)
-    ]
+    def mean(group: list[Entry], part: str) -> Estimate | None:
+        return estimate_of(group[0].results, f"{part}_{metric.name}")
+
+    rows = [Row(each, mean(each, "validation"), mean(each, "test")) for each in agreeing(entries)]
     rows = [replace(row, number=n) for n, row in enumerate(sorted(rows, key=standing), 1)]
     return Table(dataset, metric, varied_keys(entries), rows, pooled_over)
 
