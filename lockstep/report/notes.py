@@ -62,7 +62,7 @@ def _confusion(trial: Trial, run: Run) -> str | None:
     if "test_tp" not in (scores := run.results[0].scores):
         return None
     kinds = ("tp", "fn", "fp", "tn")
-    return "Test rows: " + ", ".join(f"{k.upper()} {scores[f'test_{k}']:,.0f}" for k in kinds)
+    return "Test rows: " + ", ".join(f"{k.upper()} {scores[f'test_{k}']:,}" for k in kinds)
 
 
 def _weights(trial: Trial, run: Run) -> str | None:
@@ -79,7 +79,7 @@ def _target(trial: Trial, run: Run) -> str | None:
     if not (epochs := run.results[0].best.get("epochs_to_target")):
         return f"The training loss never reached {target}"
     unit = "step" if trial.plan().steps_per_epoch == 1 else "epoch"
-    return f"The training loss reached {target} at {unit} {epochs:,.0f}"
+    return f"The training loss reached {target} at {unit} {epochs:,}"
 
 
 def _targets(trial: Trial, run: Run) -> str | None:

@@ -43,9 +43,9 @@ class Result:
     split_sha256: str
     train_rows: int
     test_rows: int
-    scores: dict[str, float]
+    scores: dict[str, int | float]  # a count stays whole when it is read back
     naive_scores: dict[str, float]
-    best: dict[str, float]
+    best: dict[str, int | float]
     cost: dict[str, float]
     diverged_at: int | None
 
