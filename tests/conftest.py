@@ -2,6 +2,7 @@ import os
 import shlex
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -79,6 +80,12 @@ def command(workers, results, empty_store, capsys):
         return run.ending.outcomes[-1] if run.ending.outcomes else None
 
     return run
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """The comparison's figure takes half a second a job, and other tests look after it."""
+    monkeypatch.setattr("lockstep.pipeline.comparing.comparison", Mock())
 
 
 @pytest.fixture

@@ -14,9 +14,12 @@ FAULTS = [
     ("SummedBias", SHORT, 1, "gradient", "dense1"),
     ("StockAdam", SHORT, 1, "update", "dense0"),
     ("ShortBatch", SHORT, 20, "loss", "loss"),
-    ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2"),
 ]
+LATE = ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2")  # 25 s for each implementation
 CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
+    ("scratch", *LATE),
+    pytest.param("keras", *LATE, marks=pytest.mark.long),
+    pytest.param("torch", *LATE, marks=pytest.mark.long),
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
     ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "dense1"),
     ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),

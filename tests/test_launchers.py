@@ -17,6 +17,8 @@ from lockstep.storage.commands import commands_in
 from lockstep.summary.tables import summarise
 from lockstep.workers.pool import Workers
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 JOBLIB = "hydra/launcher=joblib hydra.launcher.n_jobs=2"
 SEARCH = "-m hydra/sweeper=optuna impl=scratch train.epochs=1"
 

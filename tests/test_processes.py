@@ -23,6 +23,8 @@ from support import (
 
 from lockstep.workers.pool import Workers
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 

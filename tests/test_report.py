@@ -7,6 +7,8 @@ from support import logged_runs
 
 from lockstep.cli.main import main
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 NASTY = "=1</script><img src=x onerror=alert(1)><a href=//example.invalid>größe</a>"
 
 

@@ -13,6 +13,8 @@ from support import assert_whole, logged_runs, shell, start, wait_for, weights_i
 
 from lockstep.runs import code
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 SWEEP = "-m impl=scratch train.epochs=1"
 
 

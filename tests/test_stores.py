@@ -20,6 +20,8 @@ from lockstep.storage.room import reserved_room
 from lockstep.storage.trials import save_trial
 from lockstep.tracking.store import StoreError
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 QUICK = "impl=scratch train.epochs=1"
 WAITS = "impl.scratch._target_=faults.in_scratch.WaitsForLeave"
 

@@ -15,6 +15,8 @@ from lockstep.runs.scores import score
 from lockstep.summary.tables import summarise
 from lockstep.training.stopwatch import Stopwatch
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 
 def tables_of(command):
     return summarise(merged(command.ending.outcomes))
