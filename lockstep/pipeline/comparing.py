@@ -11,7 +11,7 @@ from lockstep.figures.gallery import draw_gallery
 from lockstep.pipeline.training import Runner
 from lockstep.report.progress import progress_bar
 from lockstep.runs.code import source_sha256
-from lockstep.runs.run import Run
+from lockstep.runs.run import BUILT_IN, Run
 from lockstep.runs.trial import Place
 from lockstep.storage.comparisons import earlier_comparison, save_comparison
 from lockstep.storage.runs import impls_in, runs_in
@@ -20,8 +20,6 @@ from lockstep.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
 from lockstep.workers.worker import RemoteTrainer
 from lockstep_spec import Spec, Trainer
-
-BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
 
 
 def with_earlier_runs(own: list[Run]) -> list[Run]:

@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from lockstep.metrics import METRICS, Metric
+from lockstep.report.conventions import Convention
 from lockstep.report.outcome import Outcome
-from lockstep.runs.run import Result, Run
+from lockstep.runs.run import BUILT_IN, Result, Run
 from lockstep.summary.estimates import Estimate, estimate_of, is_one_split, shares_its_seeds
 from lockstep.summary.tables import Row, Table
 
@@ -67,6 +68,11 @@ def about_intervals(outcome: Outcome) -> Iterator[str]:
     if len(results) > 1:
         over = "the seeds, for this split alone" if is_one_split(results) else "the folds"
         yield f"Means of {len(results):,} trials, ± a 95% interval over {over}."
+
+
+def conventions(outcome: Outcome) -> Cells:
+    headings = ["convention", *Convention._fields[1:]]
+    return Cells(headings, [list(row) for row in outcome.conventions])
 
 
 def ranking(table: Table) -> Cells:
@@ -170,4 +176,4 @@ def _ranked(row: Row, table: Table) -> dict[str, str]:
 
 def _impls(row: Row) -> str:
     names = [entry.impl for entry in row.entries]
-    return "all" if names == ["scratch", "keras", "torch"] else ", ".join(names)
+    return "all" if tuple(names) == BUILT_IN else ", ".join(names)

@@ -13,9 +13,6 @@ class Convention(NamedTuple):
     torch: str
 
 
-HEADINGS = ["convention", *Convention._fields[1:]]
-
-
 def conventions(trial: Trial) -> list[Convention]:
     return [*_of_drawing(trial), *_of_layers(trial), *_of_optimizer(trial)]
 

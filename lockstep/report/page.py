@@ -11,7 +11,6 @@ from plotly.offline import get_plotlyjs
 from lockstep.comparison.overall import WORST_FIRST, tally
 from lockstep.report import cells, charts
 from lockstep.report.cells import COSTS, Cells
-from lockstep.report.conventions import HEADINGS
 from lockstep.report.outcome import Outcome, are_rivals
 from lockstep.report.subject import Subject
 from lockstep.summary.tables import Table
@@ -77,7 +76,6 @@ def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
     gap = job.comparison and charts.gap_by_step(job.comparison)
     scores = cells.scores(job, job.baselines, with_times=False)
     rivals = [_ranking(table) for table in tables] if are_rivals([job]) else []
-    conventions = Cells(HEADINGS, [list(row) for row in job.conventions])
     return {
         "Curves": [Block(figures=[*charts.job_curves(job.runs)], notes=means)],
         "Weight gap": [Block(figures=[gap], notes=[*each, "A gap of 0 is drawn at 1e-18."])],
@@ -87,7 +85,7 @@ def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
             ),
             *rivals,
         ],
-        "Conventions": [Block(table=conventions)] if job.conventions else [],
+        "Conventions": [Block(table=cells.conventions(job))] if job.conventions else [],
     }
 
 

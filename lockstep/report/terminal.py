@@ -11,7 +11,6 @@ from lockstep.comparison.overall import shown_trial, tally
 from lockstep.comparison.verdict import listed
 from lockstep.report import cells
 from lockstep.report.cells import Cells
-from lockstep.report.conventions import HEADINGS
 from lockstep.report.outcome import Outcome
 from lockstep.runs.run import Run
 from lockstep.summary.tables import Table
@@ -52,7 +51,7 @@ def _print_job(outcome: Outcome, baselines: list[Run]) -> None:
     console.print(outcome.description)
     _print_cells(cells.scores(outcome, baselines, with_times=True))
     if outcome.conventions:
-        _print_cells(Cells(HEADINGS, [list(each) for each in outcome.conventions]))
+        _print_cells(cells.conventions(outcome))
     for line in cells.about_intervals(outcome):
         print(f"{line} Times are sums.")
     for note in outcome.notes:

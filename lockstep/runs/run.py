@@ -9,6 +9,7 @@ from typing import Any
 
 from lockstep.runs.trial import Place
 
+BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
 LIBRARIES = ("nn-lockstep", "numpy", "keras", "tensorflow", "torch", "scikit-learn", "pandas")
 
 

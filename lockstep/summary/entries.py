@@ -29,9 +29,9 @@ def entries_of(outcomes: list[Outcome]) -> list[Entry]:
     """A baseline appears once, however many jobs it serves."""
     networks, baselines = [], {}
     for outcome in outcomes:
-        overrides, runs = by_key(outcome.overrides), {run.impl: run for run in outcome.runs}
+        overrides, runs = by_key(outcome.overrides), {run.impl: run for run in outcome.own_runs}
         kind = outcome.verdict.kind if outcome.verdict else "failed"
-        networks += [Entry(overrides, i, kind, [runs[i]]) for i in runs if i in outcome.asked]
+        networks += [Entry(overrides, impl, kind, [run]) for impl, run in runs.items()]
         networks += [Entry(overrides, i, "failed", []) for i in outcome.asked if i not in runs]
         for run in outcome.baselines:
             overrides = by_key(for_baselines(outcome.overrides))

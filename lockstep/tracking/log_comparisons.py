@@ -10,7 +10,7 @@ from lockstep.comparison.verdict import Verdict
 from lockstep.interrupts import uninterrupted
 from lockstep.report.style import SMALLEST_GAP
 from lockstep.storage.runs import load_run
-from lockstep.tracking.log_runs import RunLog
+from lockstep.tracking.log_runs import RunLog, is_active
 from lockstep.tracking.store import Store
 
 
@@ -20,7 +20,7 @@ def log_comparison(store: Store, comparison: Comparison) -> None:
     with uninterrupted():
         for log in logs:
             logged = log.write()
-            if _is_active(logged) and logged.data.tags.get("comparison") != comparison.name:
+            if is_active(logged) and logged.data.tags.get("comparison") != comparison.name:
                 _log_for_run(log, logged, comparison)
 
 
@@ -29,7 +29,7 @@ def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None
     if len(trials) > 1:
         subfolder = shown_trial(trials).place.name
         for trial in trials:
-            if (child := log.find(trial.place)) and _is_active(child):
+            if (child := log.find(trial.place)) and is_active(child):
                 _log_verdict(log, child, trial.verdict, [trial])
     for figure in sorted(comparison.folder.glob("*.png")):
         log.client.log_artifact(run_id, str(figure), subfolder)
@@ -62,7 +62,3 @@ def _gap_metrics(log: RunLog, trials: list[TrialComparison]) -> list[Metric]:
     for epoch, gap in by_epoch.items():
         metrics += log.metrics({"log10_weight_gap": math.log10(max(gap, SMALLEST_GAP))}, epoch)
     return metrics
-
-
-def _is_active(logged: LoggedRun) -> bool:
-    return logged.info.lifecycle_stage == "active"

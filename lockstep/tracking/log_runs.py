@@ -143,5 +143,9 @@ class RunLog:
         return f"{self.run.name}/{place.name}" if place else self.run.name
 
 
+def is_active(logged: LoggedRun) -> bool:
+    return logged.info.lifecycle_stage == "active"
+
+
 def _needs_nothing(logged: LoggedRun) -> bool:
-    return logged.info.status in WHOLE or logged.info.lifecycle_stage != "active"
+    return logged.info.status in WHOLE or not is_active(logged)

@@ -11,7 +11,7 @@ from lockstep.storage.records import Unreadable
 from lockstep.storage.runs import load_run
 from lockstep.storage.unlogged import job_lock, jobs_with_unlogged, mark_logged, unlogged_in
 from lockstep.tracking.log_comparisons import log_comparison
-from lockstep.tracking.log_runs import LONGEST_TAG, RunLog
+from lockstep.tracking.log_runs import LONGEST_TAG, RunLog, is_active
 from lockstep.tracking.store import Store, store_errors
 
 
@@ -61,8 +61,4 @@ def _active(results: Path, runs: list[Run]) -> list[tuple[RunLog, str]]:
     store = Store(results)
     logs = [RunLog(store, run) for run in runs]
     found = [(log, log.find()) for log in logs]
-    return [
-        (log, logged.info.run_id)
-        for log, logged in found
-        if logged and logged.info.lifecycle_stage == "active"
-    ]
+    return [(log, logged.info.run_id) for log, logged in found if logged and is_active(logged)]
