@@ -19,16 +19,16 @@ LOSSES: dict[str, Callable[[], keras.Loss]] = {
 }
 
 
-def build_loss(spec: Spec) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-    """A function of the targets and the outputs. Class weights become Keras' sample weights."""
+def build_loss(spec: Spec) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]:
+    """A function of the targets, the outputs and the sample weights, which class weights scale."""
     loss = LOSSES[spec.network.loss]()
     if spec.class_weights is None:
         return loss
     class_weights = np.array(spec.class_weights, spec.precision)
 
-    def weighted(y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
+    def weighted(y: tf.Tensor, z: tf.Tensor, sample_weight: tf.Tensor) -> tf.Tensor:
         classes = ops.cast(y[:, 0] > 0.5, "int32") if y.shape[1] == 1 else ops.argmax(y, axis=1)
-        return loss(y, z, sample_weight=ops.take(class_weights, classes))
+        return loss(y, z, sample_weight * ops.take(class_weights, classes))
 
     return weighted
 

@@ -4,14 +4,13 @@ A call into TensorFlow costs far more than a small network's step, so one call t
 `trace` calls that same compiled loop for one step at a time, and so gets the same bits.
 """
 
-from collections.abc import Iterator
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_impl.blocks import Block, blocks
 from keras_impl.layers import Dropout
 from keras_impl.losses import build_loss
 from keras_impl.network import build_network, named_weights, use_precision
@@ -20,24 +19,12 @@ from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
 TensorsInGraph = dict[str, tf.Tensor]
 
-# XLA compiles once for each shape. Batches therefore go in stacks whose height depends on the
-# batch's shape alone, within these limits, and the loop is told which part of a stack to take.
-STACK_VALUES = 2**17
-STACK_STEPS = 256
-
-
-class Stack(NamedTuple):
-    x: tf.Tensor  # (height, rows, inputs)
-    y: tf.Tensor  # (height, rows, outputs)
-    rates: tf.Tensor  # (height,)
-    masks: list[tf.Tensor]  # each (height, rows, width)
-
 
 class KerasTrainer:
     """`lockstep_spec.Trainer`, in Keras."""
 
     def __init__(self, spec: Spec) -> None:
-        self.dtype = spec.precision
+        self.spec, self.dtype = spec, spec.precision
         use_precision(self.dtype)
         self.network = build_network(spec)
         self.dropouts = [layer for layer in self.network.layers if isinstance(layer, Dropout)]
@@ -65,12 +52,12 @@ class KerasTrainer:
         self._assign = tf.function(self.assign, autograph=False)
 
     def gradients(
-        self, x: tf.Tensor, y: tf.Tensor
+        self, x: tf.Tensor, y: tf.Tensor, row_weights: tf.Tensor
     ) -> tuple[tf.Tensor, TensorsInGraph, TensorsInGraph]:
         """The loss, its gradients, and each layer's output."""
         with tf.GradientTape() as tape:
             outputs = self.exposed(x, training=True)
-            loss = self.loss(y, outputs[self.network.layers[-1].name])
+            loss = self.loss(y, outputs[self.network.layers[-1].name], row_weights)
             loss = sum(self.network.losses, loss)  # the penalties
         return loss, tape.gradient(loss, self.weights), outputs
 
@@ -79,40 +66,40 @@ class KerasTrainer:
         in_order = [gradients[name] for name in self.weights]
         self.optimizer.apply(clipped(in_order, self.clip_norm) if self.clip_norm else in_order)
 
-    def loop(self, stack: Stack, start: tf.Tensor, stop: tf.Tensor) -> Any:
-        """Take steps from a stack. Return their losses, and the last's gradients and outputs."""
+    def loop(self, block: Block, start: tf.Tensor, stop: tf.Tensor) -> Any:
+        """Take steps from a block. Return their losses, and the last's gradients and outputs."""
 
         def step(i: tf.Tensor, losses: tf.Tensor, *_: TensorsInGraph) -> Any:
-            for dropout, masks in zip(self.dropouts, stack.masks, strict=True):
-                dropout.factors = masks[i]
-            loss, gradients, outputs = self.gradients(stack.x[i], stack.y[i])
-            self.descend(gradients, stack.rates[i])
+            rows, row_weights = block.batch(i)
+            x, y, *masks = (tf.gather(values, rows) for values in (block.x, block.y, *block.masks))
+            for dropout, mask in zip(self.dropouts, masks, strict=True):
+                dropout.factors = mask
+            loss, gradients, outputs = self.gradients(x, y, row_weights)
+            self.descend(gradients, block.rates[i])
             return i + 1, tf.tensor_scatter_nd_update(losses, [[i]], [loss]), gradients, outputs
 
-        rows = stack.x.shape[1]
         gradients = {name: tf.zeros(w.shape, self.dtype) for name, w in self.weights.items()}
         outputs = {
-            name: tf.zeros((rows, output.shape[-1]), self.dtype)
+            name: tf.zeros((block.rows, output.shape[-1]), self.dtype)
             for name, output in self.exposed.output.items()
         }
-        before = (start, tf.zeros_like(stack.rates), gradients, outputs)
+        before = (start, tf.zeros_like(block.rates), gradients, outputs)
         return tf.while_loop(lambda i, *_: i < stop, step, before)[1:]
 
     def train(self, steps: Steps) -> Array:
         losses = [
-            self._loop(stack, tf.constant(0), tf.constant(count))[0].numpy()[:count]
-            for stack, count in self._stacks(steps)
+            self._loop(block, tf.constant(0), tf.constant(count))[0].numpy()[:count]
+            for block, count in blocks(steps, self.spec)
         ]
         return np.concatenate(losses)
 
     def trace(self, steps: Steps) -> list[Record]:
-        records = []
-        for stack, count in self._stacks(steps):
+        records, sizes = [], iter(steps.sizes)
+        for block, count in blocks(steps, self.spec):
             for i in range(count):
-                losses, gradients, outputs = self._loop(stack, tf.constant(i), tf.constant(i + 1))
-                in_order = {
-                    layer.name: outputs[layer.name].numpy() for layer in self.network.layers
-                }
+                losses, gradients, outputs = self._loop(block, tf.constant(i), tf.constant(i + 1))
+                names, rows = (layer.name for layer in self.network.layers), next(sizes)
+                in_order = {name: outputs[name].numpy()[:rows] for name in names}
                 loss = float(losses.numpy()[i])
                 records.append(Record(in_order, loss, _arrays(gradients), self.state()))
         return records
@@ -138,28 +125,6 @@ class KerasTrainer:
         for kind, variables in by_kind.items():
             for name, variable in variables.items():
                 variable.assign(tensors[kind][name])
-
-    def _stacks(self, steps: Steps) -> Iterator[tuple[Stack, int]]:
-        """Runs of equally large batches, each padded to a stack, and how many batches it holds."""
-        step = row = 0
-        row_values = sum(values.shape[1] for values in (steps.x, *steps.masks))
-        for rows, run in groupby(steps.sizes.tolist()):
-            height = max(1, min(STACK_STEPS, STACK_VALUES // (rows * row_values)))
-            end = step + len(list(run))
-            while step < end:
-                count = min(height, end - step)
-                x, y, *masks = (
-                    self._padded(values[row : row + count * rows].reshape(count, rows, -1), height)
-                    for values in (steps.x, steps.y, *steps.masks)
-                )
-                rates = self._padded(steps.rates[step : step + count], height)
-                yield Stack(x, y, rates, masks), count
-                step, row = step + count, row + count * rows
-
-    def _padded(self, values: Array, height: int) -> tf.Tensor:
-        padded = np.zeros((height, *values.shape[1:]), self.dtype)
-        padded[: len(values)] = values
-        return tf.constant(padded)
 
 
 def _arrays(tensors: TensorsInGraph) -> Tensors:

@@ -37,8 +37,12 @@ class Plan:
 
         self._masked = [layer for layer in spec.network.layers if layer.dropout]
         row_values = x.shape[1] + y.shape[1] + sum(layer.outputs for layer in self._masked)
-        self.block_steps = max(1, min(BLOCK_STEPS, BLOCK_VALUES // (self.batch_size * row_values)))
-        self._latest_order = (-1, np.arange(len(x)))
+        self.step_values = self.batch_size * row_values
+        self._latest_order = (-1, np.arange(0))
+
+    @property
+    def block_steps(self) -> int:
+        return max(1, min(BLOCK_STEPS, BLOCK_VALUES // self.step_values))
 
     def initial_state(self) -> State:
         return initial_state(self.spec, self.schedule)
@@ -50,6 +54,14 @@ class Plan:
     def steps(self, start: int, stop: int) -> Steps:
         """The batches of these steps, which may span epochs."""
         first, end = self._rows_before(np.array([start, stop])).tolist()
+        rows, masks = self.draws(first, end)
+        x, y = self.x.take(rows, axis=0), self.y.take(rows, axis=0)  # far quicker than x[rows]
+        rates = self.schedule.rates(start, stop, self.steps_per_epoch)
+        return Steps(x, y, self.sizes(start, stop), rates, masks)
+
+    def draws(self, first: int, end: int) -> tuple[Array, tuple[Array, ...]]:
+        """What the seed decides for a stretch of the run, counted in rows: which rows they are,
+        and each layer's dropout masks for them."""
         count = len(self.x)
         rows = np.concatenate(
             [
@@ -57,9 +69,7 @@ class Plan:
                 for epoch in range(first // count, (end - 1) // count + 1)
             ]
         )
-        rates = self.schedule.rates(start, stop, self.steps_per_epoch)
-        masks = tuple(self._masks(layer, first, end) for layer in self._masked)
-        return Steps(self.x[rows], self.y[rows], self.sizes(start, stop), rates, masks)
+        return rows, tuple(self._masks(layer, first, end) for layer in self._masked)
 
     def blocks(self, start: int, stop: int, most_steps: int = BLOCK_STEPS) -> Iterator[Steps]:
         """The same batches as `steps`, in pieces of bounded memory."""
@@ -74,9 +84,11 @@ class Plan:
 
     def _order(self, epoch: int) -> Array:
         shuffled = self.schedule.shuffle and self.steps_per_epoch > 1
-        if shuffled and self._latest_order[0] != epoch:
-            random = np.random.Generator(self.schedule.bits("order", epoch))
-            self._latest_order = (epoch, random.permutation(len(self.x)))
+        epoch = epoch if shuffled else 0
+        if self._latest_order[0] != epoch:
+            self._latest_order = (epoch, order := np.arange(len(self.x)))
+            if shuffled:
+                np.random.Generator(self.schedule.bits("order", epoch)).shuffle(order)
         return self._latest_order[1]
 
     def _masks(self, layer: Layer, first: int, end: int) -> Array:

@@ -1,5 +1,6 @@
 """What to train: a `Spec` fixes the arithmetic of a step."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -8,6 +9,7 @@ Loss = Literal["binary_crossentropy", "crossentropy", "mse", "mae", "huber"]
 Norm = Literal["none", "batch", "layer"]
 OptimizerName = Literal["sgd", "momentum", "nesterov", "adam", "adamw", "rmsprop"]
 Precision = Literal["float64", "float32"]
+Shapes = dict[str, tuple[int, ...]]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("binary_crossentropy", "crossentropy")
 
@@ -56,6 +58,32 @@ class Network:
             for number, (shape, activation) in enumerate(zip(hidden, self.activations, strict=True))
         ]
         return [*layers, Layer(len(layers), *last)]
+
+    @property
+    def weight_shapes(self) -> Shapes:
+        """By the names that a `State` gives them, in the order of the layers."""
+        shapes: Shapes = {}
+        for layer in self.layers:
+            shapes[f"dense{layer.number}.weight"] = (layer.inputs, layer.outputs)
+            if layer.has_bias:
+                shapes[f"dense{layer.number}.bias"] = (layer.outputs,)
+            if layer.norm != "none":
+                shapes[f"norm{layer.number}.weight"] = (layer.outputs,)
+                shapes[f"norm{layer.number}.bias"] = (layer.outputs,)
+        return shapes
+
+    @property
+    def statistic_shapes(self) -> Shapes:
+        return {
+            f"norm{layer.number}.{statistic}": (layer.outputs,)
+            for layer in self.layers
+            if layer.norm == "batch"
+            for statistic in ("running_mean", "running_var")
+        }
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.weight_shapes.values()))
 
     @property
     def has_batch_norm(self) -> bool:

@@ -1,6 +1,6 @@
 """The interface between the harness and an implementation. Only NumPy arrays cross it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -26,13 +26,22 @@ class State:
         """The weights, the statistics and each moment, by kind."""
         return {"weights": self.weights, "statistics": self.statistics, **self.moments}
 
-    def astype(self, dtype: str) -> "State":
-        cast = {
-            kind: {name: tensor.astype(dtype) for name, tensor in tensors.items()}
+    @classmethod
+    def of(cls, step: int, tensors: dict[str, Tensors]) -> "State":
+        """From the form that `tensors` gives."""
+        moments = dict(tensors)
+        weights, statistics = moments.pop("weights"), moments.pop("statistics", {})
+        return cls(step, weights, moments, statistics)
+
+    def map(self, change: Callable[[Array], Array]) -> "State":
+        changed = {
+            kind: {name: change(tensor) for name, tensor in tensors.items()}
             for kind, tensors in self.tensors().items()
         }
-        weights, statistics = cast.pop("weights"), cast.pop("statistics")
-        return State(self.step, weights, cast, statistics)
+        return State.of(self.step, changed)
+
+    def astype(self, dtype: str) -> "State":
+        return self.map(lambda tensor: tensor.astype(dtype))
 
 
 class Batch(NamedTuple):
@@ -66,11 +75,11 @@ class Steps:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Batch]:
-        start = 0
+        end = 0
         for size, rate in zip(self.sizes.tolist(), self.rates.tolist(), strict=True):
-            rows = slice(start, start + size)
-            yield Batch(self.x[rows], self.y[rows], rate, tuple(mask[rows] for mask in self.masks))
-            start += size
+            rows = (..., slice(end, end := end + size), slice(None))
+            masks = self.masks and tuple(mask[rows] for mask in self.masks)
+            yield Batch(self.x[rows], self.y[rows], rate, masks)
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,8 @@ class Record:
 class Trainer(Protocol):
     """A network and its optimizer, built from a `Spec`.
 
-    A trainer never changes the arrays that it is given, or those that it has returned.
+    A trainer never changes the arrays that it is given, or those that it has returned. It may
+    offer to train several seeds at once: see `stack.py`.
     """
 
     def load(self, state: State) -> None:

@@ -17,7 +17,6 @@ class Activation(Layer):
     def __init__(
         self, function: Callable[[Array], Array], slope: Callable[[Array, Array], Array]
     ) -> None:
-        super().__init__()
         self.function, self.slope = function, slope
 
     def forward(self, z: Array) -> Array:
@@ -34,8 +33,9 @@ def sigmoid(z: Array) -> Array:
 
 
 def normal_cdf(z: Array) -> Array:
-    erf = np.vectorize(math.erf, otypes=[z.dtype])  # NumPy has none of its own
-    return (1 + erf(z / math.sqrt(2))) / 2
+    values = (z / math.sqrt(2)).ravel().tolist()
+    erf = np.fromiter(map(math.erf, values), z.dtype, z.size)  # NumPy has no erf of its own
+    return (1 + erf.reshape(z.shape)) / 2
 
 
 def normal_pdf(z: Array) -> Array:
@@ -56,8 +56,8 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], 
         lambda z, a: 1 - a**2,
     ),
     "relu": (
-        lambda z: np.maximum(z, 0),
-        lambda z, a: z > 0,
+        lambda z: np.maximum(z, 0.0),
+        lambda z, a: np.sign(a),  # 1 where z > 0, and otherwise 0
     ),
     "leaky_relu": (
         lambda z: np.where(z > 0, z, 0.01 * z),

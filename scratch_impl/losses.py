@@ -8,12 +8,13 @@ logarithm is infinite, and the derivative is simpler this way too.
 import numpy as np
 
 from lockstep_spec import Array, Spec
-from scratch_impl.activations import sigmoid
 
 
 def binary_crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
     """-y log(p) - (1 - y) log(1 - p) with p = sigmoid(z), which comes to log(1 + e^z) - y z."""
-    return np.logaddexp(0, z) - y * z, sigmoid(z) - y
+    log_total = np.logaddexp(0.0, z)
+    p = np.exp(z - log_total)  # e^z / (1 + e^z)
+    return log_total - y * z, p - y
 
 
 def crossentropy(z: Array, y: Array) -> tuple[Array, Array]:

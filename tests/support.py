@@ -15,10 +15,11 @@ from lockstep.data.folds import Folds
 from lockstep.data.sources import load_table
 from lockstep.runs.job import Job
 from lockstep.runs.scores import score
-from lockstep.training.loop import Training
+from lockstep.training.loop import train
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.workers.pool import MOST_SHAPES, Workers
-from lockstep.workers.worker import RemoteTrainer, Worker
+from lockstep.workers.remote import RemoteTrainer
+from lockstep.workers.worker import Worker
 from scratch_impl.trainer import ScratchTrainer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -65,7 +66,7 @@ def trial_for(line="", table=None):
 
 def train_by_hand(trial, build=ScratchTrainer):
     """The job's history from scratch_impl, in this process."""
-    return Training(build(trial.spec), trial.plan(), trial.data, trial.stopping, Stopwatch()).run()
+    return train(build(trial.spec), trial.plan(), trial.data, trial.stopping, Stopwatch())
 
 
 def scores_by_hand(line):
@@ -81,7 +82,7 @@ def verdict_of(line, workers):
     """The verdict alone, with nothing stored or logged."""
     trial = trial_for(line)
     started = {name: workers.get(name, target) for name, target in trial.config.targets.items()}
-    histories = {name: worker.fit(trial)[0] for name, worker in started.items()}
+    histories = {name: worker.fit([trial])[0][0] for name, worker in started.items()}
     return compare(
         trial, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
     )

@@ -43,7 +43,7 @@ def test_the_three_frameworks(command, results, workers):
     )
     first_biases = {}
     for name, target in one.config.targets.items():
-        first, second = (workers.get(name, target).fit(trial)[0] for trial in (one, two))
+        first, second = (workers.get(name, target).fit([trial])[0][0] for trial in (one, two))
         trainer = ScratchTrainer(two.spec)
         trainer.load(State(1, first.weights, {}))
         [loss] = trainer.train(two.plan().steps(1, 2))

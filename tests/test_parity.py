@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from support import TARGETS
 
-from lockstep.workers.worker import RemoteTrainer
+from lockstep.workers.remote import RemoteTrainer
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
 from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.trainer import ScratchTrainer

@@ -88,7 +88,7 @@ def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
 def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_path):
     def process_for(line):
         worker = workers.get("scratch", TARGETS["scratch"], 1)
-        worker.fit(trial_for(f"train.epochs=1 {line}"))
+        worker.fit([trial_for(f"train.epochs=1 {line}")])
         return worker.process
 
     with closing(Workers(tmp_path)) as workers, patch("lockstep.workers.pool.MOST_SHAPES", 3):

@@ -1,5 +1,7 @@
 """The hand-written arithmetic, against finite differences and against pencil and paper."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -35,7 +37,7 @@ def test_gradients_match_finite_differences(activation, loss, layers, objective)
         weight[...] = random.normal(size=weight.shape)
     for dropout in trainer.network.dropouts:
         dropout.mask = random.choice([0, 2], (5, 4))
-    gradients = trainer.gradients(x, y)[1]
+    gradients = deepcopy(trainer.gradients(x, y)[1])
 
     h = 1e-6
     for name, weight in trainer.weights.items():

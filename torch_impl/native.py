@@ -1,16 +1,18 @@
 """`mode=native`: stock layers, a stock optimizer and a `DataLoader`, with PyTorch's defaults."""
 
+from collections.abc import Iterable
+
 import torch
+import torch._dynamo  # or the first optimizer would, and that would be timed as training
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from lockstep_spec import Array, Schedule, Spec, Tensors
+from lockstep_spec import Array, Optimizer, Schedule, Spec, Tensors
 from lockstep_spec.native import AfterEpoch, Fitted
 from torch_impl.activations import ACTIVATIONS
 from torch_impl.layers import NORMS
 from torch_impl.losses import build_loss, penalty
-from torch_impl.network import from_torch_layout, predict, statistics
-from torch_impl.optimizers import build_optimizer
+from torch_impl.network import as_arrays, predict, statistics
 
 STOCK_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
 
@@ -42,7 +44,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
 
     def weights() -> Tensors:
         tensors = dict(model.named_parameters()) | statistics(model)
-        return {name: from_torch_layout(tensor) for name, tensor in tensors.items()}
+        return {name: array.copy() for name, array in as_arrays(tensors).items()}
 
     for epoch in range(schedule.epochs):
         rates = schedule.rates(epoch * len(loader), (epoch + 1) * len(loader), len(loader))
@@ -60,3 +62,21 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
             total, rows = total + loss.item() * len(batch_x), rows + len(batch_x)
         if after_epoch(total / rows, Fitted(lambda x: predict(model, x), weights)):
             break
+
+
+def build_optimizer(settings: Optimizer, weights: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
+    betas, eps = (settings.beta1, settings.beta2), settings.eps
+    match settings.name:
+        case "sgd":
+            return torch.optim.SGD(weights)
+        case "momentum":
+            return torch.optim.SGD(weights, momentum=settings.momentum)
+        case "nesterov":
+            return torch.optim.SGD(weights, momentum=settings.momentum, nesterov=True)
+        case "rmsprop":
+            return torch.optim.RMSprop(weights, alpha=settings.rho, eps=eps)
+        case "adam":
+            return torch.optim.Adam(weights, betas=betas, eps=eps)
+        case "adamw":
+            decay = settings.weight_decay
+            return torch.optim.AdamW(weights, betas=betas, eps=eps, weight_decay=decay)

@@ -1,20 +1,26 @@
 """The `torch.nn.Sequential` model, and the layout of its weights."""
 
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatch
+
 import torch
 from torch import nn
 
-from lockstep_spec import Array, Network
+from lockstep_spec import Array, Network, Tensors
+from torch_impl import stacked
 from torch_impl.activations import ACTIVATIONS
 from torch_impl.layers import NORMS, Dropout
 
 
-def build_network(network: Network, dtype: torch.dtype) -> nn.Sequential:
+def build_network(network: Network, dtype: torch.dtype, stack: tuple[int, ...]) -> nn.Sequential:
+    linear: Callable[..., nn.Module] = stacked.Linear if stack else nn.Linear
+    norms: Mapping[str, Callable[..., nn.Module]] = stacked.NORMS if stack else NORMS
     model = nn.Sequential()
     for layer in network.layers:
-        dense = nn.Linear(layer.inputs, layer.outputs, bias=layer.has_bias)
+        dense = linear(*stack, layer.inputs, layer.outputs, bias=layer.has_bias)
         model.add_module(f"dense{layer.number}", dense)
         if layer.norm != "none":
-            model.add_module(f"norm{layer.number}", NORMS[layer.norm](layer.outputs))
+            model.add_module(f"norm{layer.number}", norms[layer.norm](*stack, layer.outputs))
         if layer.activation:
             model.add_module(f"activation{layer.number}", ACTIVATIONS[layer.activation]())
         if layer.dropout:
@@ -35,10 +41,12 @@ def statistics(model: nn.Module) -> dict[str, torch.Tensor]:
     return {name: buffer for name, buffer in model.named_buffers() if ".running_" in name}
 
 
-def to_torch_layout(array: Array, dtype: torch.dtype) -> torch.Tensor:
-    """A copy of a weight, gradient or moment. PyTorch keeps matrices as (outputs, inputs)."""
-    return torch.tensor(array.T, dtype=dtype).contiguous()
+def as_arrays(tensors: Mapping[str, torch.Tensor]) -> Tensors:
+    """The same memory, in Lockstep's layout."""
+    return {name: _laid_out(name, tensor.detach().numpy()) for name, tensor in tensors.items()}
 
 
-def from_torch_layout(tensor: torch.Tensor) -> Array:
-    return tensor.detach().numpy().T.copy()
+def _laid_out(name: str, array: Array) -> Array:
+    if fnmatch(name, "dense*.weight"):
+        return array.T if array.ndim == 2 else array  # `nn.Linear` has (outputs, inputs)
+    return array[:, 0] if array.ndim == 3 else array  # a stack has (seeds, 1, width)

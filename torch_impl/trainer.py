@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,54 +11,56 @@ from torch import nn
 
 from lockstep_spec import Array, Batch, Record, Spec, State, Steps, Tensors
 from torch_impl.layers import Dropout
-from torch_impl.losses import build_loss, penalty
-from torch_impl.network import (
-    build_network,
-    from_torch_layout,
-    predict,
-    statistics,
-    to_torch_layout,
-)
-from torch_impl.optimizers import STATE_KEYS, build_optimizer
+from torch_impl.losses import build_loss, build_stacked_loss, penalty
+from torch_impl.network import as_arrays, build_network, predict, statistics
+from torch_impl.optimizers import Descent
+from torch_impl.vector import Vector
 
 
 class TorchTrainer:
     """`lockstep_spec.Trainer`, in PyTorch."""
 
-    def __init__(self, spec: Spec) -> None:
+    stacks = True
+
+    def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         self.spec = spec
         self.dtype: torch.dtype = getattr(torch, spec.precision)
-        self.network = build_network(spec.network, self.dtype)
+        self.network = build_network(spec.network, self.dtype, stack)
         self.dropouts = [layer for layer in self.network if isinstance(layer, Dropout)]
-        self.loss = build_loss(spec)
+        self.loss = build_stacked_loss(spec) if stack else build_loss(spec)
         self.weights = dict(self.network.named_parameters())
-        self.statistics = statistics(self.network)
-        self.optimizer = build_optimizer(spec.optimizer, self.weights.values())
-        self.state_keys = STATE_KEYS.get(spec.optimizer.name, {})
+        self.vector = Vector(self.weights, stack)
+        self.optimizer = Descent(spec.optimizer, self.vector.whole)
         self.t = 0
+
+        tensors = {name: self.vector.parts(each) for name, each in self.optimizer.moments.items()}
+        tensors |= {"weights": dict(self.weights), "statistics": statistics(self.network)}
+        self.arrays = {kind: as_arrays(each) for kind, each in tensors.items()}
+
+    def zero_grad(self) -> None:
+        for weight in self.weights.values():
+            weight.grad = None
 
     def backward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """Return the loss, and leave its gradients in each weight's `grad`."""
-        self.optimizer.zero_grad()
+        self.zero_grad()
         loss = self.loss(self.network(x), y)
         if self.spec.l1 or self.spec.l2:
             loss = loss + penalty(self.network, self.spec.l1, self.spec.l2)
-        loss.backward()
+        # In a stack, a seed's weights reach only its own loss, so the sum gives each its gradient.
+        (loss.sum() if loss.ndim else loss).backward()
         return loss
 
     def descend(self, rate: float) -> None:
-        if limit := self.spec.optimizer.clip_norm:
-            nn.utils.clip_grad_norm_(self.weights.values(), limit)
-        self.optimizer.param_groups[0]["lr"] = rate
-        self.optimizer.step()
+        gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
+        self.optimizer.step(self.vector.joined(gradients), rate)
         self.t += 1
 
-    def feed(self, batch: Batch) -> float:
-        """All of a step but its update."""
+    def feed(self, batch: Batch) -> Any:
+        """All of a step but its update. It gives the loss, or a stack's list of them."""
         for dropout, mask in zip(self.dropouts, batch.masks, strict=True):
-            dropout.mask = torch.tensor(mask)
-        # Copies, not views: the last bit of a product can depend on where its rows lie in memory.
-        return self.backward(torch.tensor(batch.x), torch.tensor(batch.y)).item()
+            dropout.mask = _copy(mask)
+        return self.backward(_copy(batch.x), _copy(batch.y)).tolist()
 
     def train(self, steps: Steps) -> Array:
         losses = []
@@ -69,48 +73,34 @@ class TorchTrainer:
         records = []
         with self._watch_layers() as outputs:
             for batch in steps:
-                loss = self.feed(batch)
-                gradients = {
-                    name: from_torch_layout(weight.grad)
-                    for name, weight in self.weights.items()
-                    if weight.grad is not None
-                }
+                loss, gradients = self.feed(batch), deepcopy(self._gradients())
                 self.descend(batch.rate)
                 records.append(Record(dict(outputs), loss, gradients, self.state()))
         return records
 
     def update(self, gradients: Tensors, rate: float) -> None:
-        for name, weight in self.weights.items():
-            weight.grad = to_torch_layout(gradients[name], self.dtype)
+        for weight in self.weights.values():
+            weight.grad = torch.empty_like(weight)
+        for name, gradient in self._gradients().items():
+            gradient[...] = gradients[name]
         self.descend(rate)
 
     def outputs(self, x: Array) -> Array:
         return predict(self.network, x)
 
     def state(self) -> State:
-        weights, running = (
-            {name: from_torch_layout(tensor) for name, tensor in tensors.items()}
-            for tensors in (self.weights, self.statistics)
-        )
-        moments = {
-            moment: {
-                name: from_torch_layout(self.optimizer.state[weight][key])
-                for name, weight in self.weights.items()
-            }
-            for moment, key in self.state_keys.items()
-        }
-        return State(self.t, weights, moments, running)
+        return State.of(self.t, self.arrays).map(np.ndarray.copy)
 
     def load(self, state: State) -> None:
         self.t = state.step
-        for name, weight in self.weights.items():
-            weight.detach().copy_(to_torch_layout(state.weights[name], self.dtype))
-            saved = {"step": torch.tensor(state.step, dtype=torch.float64)}
-            for moment, key in self.state_keys.items():
-                saved[key] = to_torch_layout(state.moments[moment][name], self.dtype)
-            self.optimizer.state[weight] = saved
-        for name, statistic in self.statistics.items():
-            statistic.copy_(to_torch_layout(state.statistics[name], self.dtype))
+        self.optimizer.steps.fill_(state.step)
+        given = state.tensors()
+        for kind, arrays in self.arrays.items():
+            for name, array in arrays.items():
+                array[...] = given[kind][name]
+
+    def _gradients(self) -> Tensors:
+        return as_arrays({name: w.grad for name, w in self.weights.items() if w.grad is not None})
 
     @contextmanager
     def _watch_layers(self) -> Iterator[Tensors]:
@@ -125,3 +115,8 @@ class TorchTrainer:
             for layer in names:
                 hooks.enter_context(layer.register_forward_hook(keep))
             yield outputs
+
+
+def _copy(array: Array) -> torch.Tensor:
+    """Not a view: the last bit of a product can depend on where its rows lie in memory."""
+    return torch.from_numpy(array).clone()

@@ -10,6 +10,7 @@ from lockstep.cli.program import program
 from lockstep.config.launch import Command
 from lockstep.errors import LockstepError, disk_error, first_cause
 from lockstep.pipeline.task import Tables, Task
+from lockstep.quick import quick_imports
 from lockstep.report.outcome import Outcome, merged
 from lockstep.report.progress import progress_bar, watching
 from lockstep.storage.commands import CommandRecord, begin_command
@@ -27,7 +28,7 @@ class Ending(NamedTuple):
 def run_jobs(command: Command, workers: Workers) -> Ending:
     results, tables = command.results, Tables(command.results / "data")
     with progress_bar("Starting"):
-        _get_ready(command, tables, workers)
+        _get_ready(command, tables)
     line = f"{program()} {shlex.join(command.words)}".strip()
     record = begin_command(results, line, command.jobs)
     task = Task(record, command.is_sweep, command.configs[0].metric, tables, workers)
@@ -53,20 +54,18 @@ def run_jobs(command: Command, workers: Workers) -> Ending:
     return Ending(record, outcomes, figures, errors)
 
 
-def _get_ready(command: Command, tables: Tables, workers: Workers) -> None:
+def _get_ready(command: Command, tables: Tables) -> None:
     """A missing file, a config that doesn't suit its data, or a store that can't be reached must
     show before anything is trained."""
     mark_format(command.results)
     for config in sorted(command.configs, key=tables.key):
         tables.job(config)
-    if not command.is_sweep:  # they import their frameworks while this process imports MLflow
-        for name, target in config.targets.items():
-            workers.get(name, target, config.threads)
+    with quick_imports():
+        import lockstep.pipeline.job  # noqa: F401  (MLflow and matplotlib)
+        from lockstep.tracking.store import Store, store_errors
 
-    from lockstep.tracking.store import Store, store_errors
-
-    with store_errors(command.results):
-        Store(command.results).experiment(command.configs[0].dataset.name)
+        with store_errors(command.results):  # opening one imports as much again
+            Store(command.results).experiment(command.configs[0].dataset.name)
 
 
 def _launch(command: Command, task: Task) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lockstep.cli.program import program
 from lockstep.errors import BadInput
+from lockstep.quick import quick_imports
 
 HELP = """\
 examples:
@@ -24,7 +25,8 @@ examples:
 
 choices, with the default first:
   impl        all, scratch, keras, torch, or a list such as [scratch,torch]
-  dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes
+  dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes,
+              synthetic
   model       mlp, churn, neuron
   optimizer   adam, sgd, momentum, nesterov, adamw, rmsprop
   experiment  (no default) ads_neuron, linear_neuron, titanic_two_layer, churn_sequential,
@@ -43,7 +45,8 @@ def main(arguments: list[str]) -> int:
         raise BadInput(f"--config-dir {options.config_dir} is not a folder.")
     sys.path.append(str(Path.cwd()))  # for users' own implementations; last, so it hides nothing
 
-    from lockstep.config.launch import Command
+    with quick_imports():
+        from lockstep.config.launch import Command
 
     if options.cfg and "job" in options.overrides:  # Hydra's own flag is written `--cfg job`
         options.overrides.remove("job")
@@ -53,10 +56,14 @@ def main(arguments: list[str]) -> int:
         return 0
     command.check_surroundings()
 
-    from lockstep.cli.jobs import run_jobs
     from lockstep.workers.pool import Workers
 
     with closing(Workers(command.results / "logs")) as workers:
+        if command.launcher == "basic":  # they import their frameworks while the data loads
+            workers.start_for(command.configs)
+        with quick_imports():
+            from lockstep.cli.jobs import run_jobs
+
         ending = run_jobs(command, workers)
 
     from lockstep.cli.ending import tell

@@ -34,8 +34,8 @@ def retrace(
     trainer: Trainer, plan: Plan, start: State, stop: int
 ) -> Iterator[tuple[Batch, Record]]:
     """With a record of each step. The trainer may be put to other uses between two of them."""
-    weights = sum(weight.size for weight in start.weights.values())
-    record_values = 4 * weights + 4 * plan.batch_size * sum(plan.spec.network.sizes)
+    network = plan.spec.network
+    record_values = 4 * network.parameters + 4 * plan.batch_size * sum(network.sizes)
     state = start
     for block in plan.blocks(start.step, stop, most_steps=max(1, TRACE_VALUES // record_values)):
         trainer.load(state)

@@ -21,6 +21,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 MOST_TRIALS = 10_000
+MOST_SYNTHETIC_VALUES = 200_000_000
 # These say who trains, and what becomes of the results. Every other key is part of the job.
 OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "figures", "rerun", "results")
 FOR_BASELINES = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
@@ -60,7 +61,21 @@ class SklearnDataset(Dataset):
     name: Literal["breast_cancer", "wine", "digits", "diabetes"]
 
 
-AnyDataset = BundledDataset | DownloadedDataset | SklearnDataset
+class SyntheticDataset(Dataset):
+    source: Literal["synthetic"]
+    rows: Count
+    columns: Count
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        if self.rows * self.columns > MOST_SYNTHETIC_VALUES:
+            raise ValueError(
+                f"dataset.rows times dataset.columns is at most {MOST_SYNTHETIC_VALUES:,}"
+            )
+        return self
+
+
+AnyDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
 
 
 class Model(Section):

@@ -1,10 +1,10 @@
 """One split's arrays. Imputation, encoding and scaling are learnt from its training rows alone."""
 
 import warnings
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
@@ -23,28 +23,30 @@ from lockstep.data.split import Rows
 from lockstep_spec import Array
 
 SCALERS = {"standard": StandardScaler, "minmax": MinMaxScaler, "robust": RobustScaler}
+VALUES_AT_ONCE = 2**20
 
 
 def prepare(
     table: Table, features: pd.DataFrame, actual: Array, rows: Rows, config: Config
 ) -> Data:
-    scale = config.preprocess.scale
-    encoder = _encoder(features, config.preprocess).fit(features.iloc[rows.train])
-    with warnings.catch_warnings():
-        # A category that no training row has is encoded as all zeros, as intended.
-        warnings.filterwarnings("ignore", "Found unknown categories")
-        x = np.asarray(encoder.transform(features), np.float64)
+    settings = config.preprocess
+    encoders = [
+        encoder.fit(features[columns].iloc[rows.train])
+        for columns, encoder in _encoders(features, settings)
+    ]
+    inputs = [name for encoder in encoders for name in encoder.get_feature_names_out()]
+    zero, one = np.hstack([_ends(encoder, settings) for encoder in encoders])
 
     name = config.dataset.target
     if config.dataset.task == "classification":
         target, y = _classes(name, actual)
     else:
-        target, y = _values(name, actual, rows.train, scaled=scale != "none")
+        target, y = _values(name, actual, rows.train, scaled=settings.scale != "none")
 
-    train, validation, test = (Part(part, x[part], y[part], actual[part]) for part in rows)
-    inputs = encoder.get_feature_names_out().tolist()
-    ends = np.outer([0.0, 1.0], np.ones(len(inputs)))
-    zero, one = ends if scale == "none" else encoder[-1].inverse_transform(ends)
+    train, validation, test = (
+        Part(part, x, y[part], actual[part])
+        for part, x in zip(rows, _encoded(features, encoders, rows, len(inputs)), strict=True)
+    )
     return Data(
         train=train,
         validation=validation,
@@ -53,28 +55,57 @@ def prepare(
         input_offsets=zero,
         input_scales=one - zero,
         target=target,
-        missing=table.frame.isna().mean().to_dict(),
+        missing={name: float(column.isna().mean()) for name, column in table.frame.items()},
         split_sha256=rows.sha256,
     )
 
 
-def _encoder(features: pd.DataFrame, settings: Preprocess) -> Pipeline:
-    numbers = features.select_dtypes("number").columns
-    impute = SimpleImputer(strategy="median", keep_empty_features=True)
-    encode = make_pipeline(
-        SimpleImputer(strategy="most_frequent", keep_empty_features=True),
-        OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
-        if settings.categories == "one_hot"
-        else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
-    )
-    columns = ColumnTransformer(
-        [("numbers", impute, numbers), ("categories", encode, features.columns.drop(numbers))],
-        verbose_feature_names_out=False,
-    )
+def _encoders(features: pd.DataFrame, settings: Preprocess) -> Iterator[tuple[list[str], Pipeline]]:
+    """The numbers, then the categories. scikit-learn copies what it is given several times over,
+    so a large table goes to it a few columns at a time."""
+    numbers = [name for name, column in features.items() if column.dtype.kind in "iuf"]
+    categories = [name for name in features if name not in numbers]
+    at_once = max(1, VALUES_AT_ONCE // len(features))
+    for names, are_numbers in ((numbers, True), (categories, False)):
+        for start in range(0, len(names), at_once):
+            yield names[start : start + at_once], _encoder(are_numbers, settings)
+
+
+def _encoder(of_numbers: bool, settings: Preprocess) -> Pipeline:
+    strategy = "median" if of_numbers else "most_frequent"
+    steps = [SimpleImputer(strategy=strategy, keep_empty_features=True)]
+    if not of_numbers:
+        steps.append(
+            OneHotEncoder(drop="if_binary", handle_unknown="ignore", sparse_output=False)
+            if settings.categories == "one_hot"
+            else OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+        )
     # The last bit of a column's mean depends on the layout in memory, which pandas doesn't fix.
-    row_major = FunctionTransformer(np.ascontiguousarray, feature_names_out="one-to-one")
+    steps.append(FunctionTransformer(np.ascontiguousarray, feature_names_out="one-to-one"))
     scalers = [] if settings.scale == "none" else [SCALERS[settings.scale]()]
-    return make_pipeline(columns, row_major, *scalers)
+    return make_pipeline(*steps, *scalers)
+
+
+def _ends(encoder: Pipeline, settings: Preprocess) -> Array:
+    """What 0 and 1 stand for in each of its inputs."""
+    ends = np.outer([0.0, 1.0], np.ones(len(encoder.get_feature_names_out())))
+    return ends if settings.scale == "none" else encoder[-1].inverse_transform(ends)
+
+
+def _encoded(
+    features: pd.DataFrame, encoders: list[Pipeline], rows: Rows, inputs: int
+) -> list[Array]:
+    """The x of each part."""
+    matrices, end = [np.empty((len(part), inputs)) for part in rows], 0
+    for encoder in encoders:
+        with warnings.catch_warnings():
+            # A category that no training row has is encoded as all zeros, as intended.
+            warnings.filterwarnings("ignore", "Found unknown categories")
+            values = encoder.transform(features[encoder.feature_names_in_])
+        start, end = end, end + values.shape[1]
+        for x, part in zip(matrices, rows, strict=True):
+            x[:, start:end] = values[part]
+    return matrices
 
 
 def _classes(name: str, actual: Array) -> tuple[Target, Array]:

@@ -5,11 +5,10 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
-import pooch
-import sklearn.datasets
 
-from lockstep.config.schema import AnyDataset, DownloadedDataset, SklearnDataset
+from lockstep.config.schema import AnyDataset, DownloadedDataset, SklearnDataset, SyntheticDataset
 from lockstep.errors import BadInput, first_cause
 
 
@@ -19,7 +18,11 @@ class Table(NamedTuple):
 
 
 def load_table(dataset: AnyDataset, downloads: Path) -> Table:
+    if isinstance(dataset, SyntheticDataset):
+        return _synthetic(dataset)
     if isinstance(dataset, SklearnDataset):
+        import sklearn.datasets
+
         frame = getattr(sklearn.datasets, f"load_{dataset.name}")(as_frame=True).frame
         return Table(frame, _sha256(frame.to_csv(lineterminator="\n").encode()))
     if isinstance(dataset, DownloadedDataset):
@@ -40,6 +43,20 @@ def load_table(dataset: AnyDataset, downloads: Path) -> Table:
     return Table(pd.read_csv(path), sha256)
 
 
+def _synthetic(dataset: SyntheticDataset) -> Table:
+    """Normal columns, and a class that a small random network decides, with some noise."""
+    random = np.random.default_rng(0)
+    weight = random.normal(0, 2 / dataset.columns**0.5, (8, dataset.columns))
+    columns = random.normal(size=(dataset.columns, dataset.rows))  # the layout that pandas keeps
+    score = random.normal(0, 0.5, dataset.rows)
+    for unit in weight:
+        score += np.tanh(unit @ columns)
+    frame = pd.DataFrame(columns.T, copy=False).add_prefix("x").assign(y=(score > 0).astype(int))
+    digest = hashlib.sha256(columns.data)
+    digest.update((score > 0).data)
+    return Table(frame, digest.hexdigest())
+
+
 def _find(dataset: DownloadedDataset, downloads: Path) -> Path | None:
     own = os.environ.get("LOCKSTEP_DATA")
     folders = [Path(own).expanduser(), downloads] if own else [downloads]
@@ -47,6 +64,8 @@ def _find(dataset: DownloadedDataset, downloads: Path) -> Path | None:
 
 
 def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
+    import pooch
+
     pooch.get_logger().setLevel("WARNING")
     try:
         return Path(pooch.retrieve(dataset.url, dataset.sha256, dataset.file, downloads))

@@ -1,7 +1,6 @@
 """Which rows train, which validate and which test."""
 
 import hashlib
-import json
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,7 +29,10 @@ class Rows(NamedTuple):
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(json.dumps([part.tolist() for part in self]).encode()).hexdigest()
+        digest = hashlib.sha256()
+        for part in self:
+            digest.update(np.append(len(part), part).astype("<i8").data)
+        return digest.hexdigest()
 
 
 class Splitter:

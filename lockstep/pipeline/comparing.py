@@ -18,7 +18,7 @@ from lockstep.storage.runs import impls_in, runs_in
 from lockstep.storage.trials import load_history
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
-from lockstep.workers.worker import RemoteTrainer
+from lockstep.workers.remote import RemoteTrainer
 from lockstep_spec import Spec, Trainer
 
 
@@ -64,7 +64,9 @@ def _compare_trial(
 ) -> TrialComparison:
     def open_trainers(spec: Spec) -> dict[str, Trainer]:
         return {
-            run.impl: RemoteTrainer(runner.worker(run.impl, run.attempt.target), spec)
+            run.impl: RemoteTrainer(
+                runner.worker(run.impl, run.attempt.target), spec, histories[run.impl].seat
+            )
             for run in runs
         }
 

@@ -42,7 +42,7 @@ def run_job(runner: Runner) -> Outcome:
         config=config.model_dump(by_alias=True),
         asked=list(config.targets),
         job=job.key(),
-        description=str(job),
+        description=job.description,
         baselines=[run for run in yardsticks if run.finished],
         trained=trained,
         conventions=conventions(job.first) if config.mode == "native" else [],

@@ -14,7 +14,7 @@ from lockstep.report.progress import progress_bar
 from lockstep.runs.code import source_sha256
 from lockstep.runs.job import Job
 from lockstep.runs.run import Attempt, Run, versions
-from lockstep.runs.trial import Trial
+from lockstep.runs.trial import Place, Trial
 from lockstep.storage.commands import CommandRecord
 from lockstep.storage.room import reserved_room, save_or_rescue
 from lockstep.storage.runs import begin_run, fail_run, load_run, runs_in
@@ -90,26 +90,35 @@ class Runner:
         return load_run(run.folder), True
 
     def _finish(self, run: Run, progress: Callable[[float], None]) -> None:
-        done = {result.place for result in run.results}
+        done, places = {result.place for result in run.results}, self.job.places
 
-        def within_trial(share: float) -> None:
-            progress((len(done) + share) / len(self.job.places))
+        def within(new: set[Place], share: float) -> None:
+            progress((len(done) + share * len(new)) / len(places))
 
-        for place in self.job.places:
-            if place not in done:
-                self._train(run, self.job.trial(place), within_trial)
-                done.add(place)
+        for fold in dict.fromkeys(place.fold for place in places if place not in done):
+            for group in self.worker(run.impl, run.attempt.target).groups(self.job, fold):
+                if new := set(group) - done:
+                    self._train(run, list(map(self.job.trial, group)), new, partial(within, new))
+                    done |= new
 
-    def _train(self, run: Run, trial: Trial, progress: Callable[[float], None]) -> None:
+    def _train(
+        self, run: Run, trials: list[Trial], new: set[Place], progress: Callable[[float], None]
+    ) -> None:
+        """Train them at once, and save the new ones. Each is given an equal share of the time."""
         worker = self.worker(run.impl, run.attempt.target)
         self.workers.wait_until_ready()  # so that no import competes with the timed training
-        with reserved_room(run.folder, trial), PeakMemory(worker.process.pid) as memory:
+        with reserved_room(run.folder, trials), PeakMemory(worker.process.pid) as memory:
             if worker.target == BASELINES:
-                seed = trial.place.own_seed
-                history, seconds = worker.call("fit_baseline", run.impl, trial.data, seed)
+                [trial] = trials
+                fit = worker.call("fit_baseline", run.impl, trial.data, trial.place.own_seed)
             else:
-                history, seconds = worker.fit(trial, progress)
-        cost = {f"time_{phase}_s": spent for phase, spent in seconds.items()}
+                fit = worker.fit(trials, progress)
+        histories, seconds = fit
+        cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
         cost["peak_memory_mb"] = memory.megabytes
-        save = partial(save_trial, trial=trial, history=history, cost=cost)
-        save_or_rescue(run.folder / trial.place.name, save)
+        saves = {
+            trial.place.name: partial(save_trial, trial=trial, history=history, cost=cost)
+            for trial, history in zip(trials, histories, strict=True)
+            if trial.place in new
+        }
+        save_or_rescue(run.folder, saves)

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import math
+from itertools import pairwise
 from typing import Any
 
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
 from lockstep.runs.code import OWN_PACKAGES, source_sha256
 from lockstep.runs.trial import Place, Trial
+from lockstep_spec.stack import most_seeds
 
 
 class Job:
@@ -18,10 +21,23 @@ class Job:
         numbers = range(len(folds.rows)) if config.split.kind == "cv" else [None]
         seeds = range(config.seed, config.seed + config.seeds)
         self.places = [Place(fold, seed) for fold in numbers for seed in seeds]
-        self.first = self.trial(self.places[0])
+        self.description = self._describe(self.first)
+
+    @property
+    def first(self) -> Trial:
+        return self.trial(self.places[0])
 
     def trial(self, place: Place) -> Trial:
         return Trial(self.config, self.folds.data(place.fold or 0), place)
+
+    def stacks(self, fold: int | None) -> list[list[Place]]:
+        """A fold's trials, in even groups that are worth training at once. They depend on the job
+        alone, so a job that is resumed has the same ones."""
+        places = [place for place in self.places if place.fold == fold]
+        plan = self.trial(places[0]).plan()
+        count = math.ceil(len(places) / most_seeds(plan))
+        edges = [len(places) * number // count for number in range(count + 1)]
+        return [places[start:stop] for start, stop in pairwise(edges)]
 
     def key(self, settings: dict[str, Any] | None = None) -> str:
         """Runs with the same key were asked for the same computation. The baselines have a key
@@ -31,8 +47,8 @@ class Job:
         identity = json.dumps([settings or self.config.settings(), data, code], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
-    def __str__(self) -> str:
-        data, config, network = self.first.data, self.config, self.first.spec.network
+    def _describe(self, first: Trial) -> str:
+        data, config, network = first.data, self.config, first.spec.network
         rows = f"{len(data.train):,} training, {len(data.validation):,} validation"
         rows += f" and {len(data.test):,} test rows"
         if config.split.kind == "cv":

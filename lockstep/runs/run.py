@@ -1,16 +1,26 @@
 """One implementation's run of a job."""
 
 import platform
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distributions
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from lockstep.runs.trial import Place
 
 BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
-LIBRARIES = ("nn-lockstep", "numpy", "keras", "tensorflow", "torch", "scikit-learn", "pandas")
+LIBRARIES = (
+    "nn-lockstep",
+    "numpy",
+    "keras",
+    "tensorflow",
+    "tensorflow-cpu",
+    "torch",
+    "scikit-learn",
+    "pandas",
+)
 
 
 @dataclass(frozen=True)
@@ -91,8 +101,8 @@ class Run:
 
 @cache
 def versions() -> dict[str, str]:
-    installed = {
-        each.name.replace("_", "-").removesuffix("-cpu"): each.version for each in distributions()
-    }
-    found = {library: installed[library] for library in LIBRARIES if library in installed}
-    return {"python": platform.python_version(), **found}
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[library.removesuffix("-cpu")] = version(library)
+    return found

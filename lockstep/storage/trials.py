@@ -1,5 +1,6 @@
 """The files of a finished trial. None of them holds a pickle."""
 
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from lockstep.runs.run import Result
 from lockstep.runs.scores import naive_scores, predictions, score
 from lockstep.runs.trial import Trial
 from lockstep.storage.records import as_a, read_record, reading, write_record, written_whole
-from lockstep.training.history import History
+from lockstep.training.history import History, Seat
 from lockstep_spec import State, Tensors
+from lockstep_spec.stack import stacked
 
 ARTIFACTS = ("curves.csv", "predictions.csv", "weights.npz")
 ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
@@ -36,8 +38,8 @@ def save_trial(folder: Path, trial: Trial, history: History, cost: dict[str, flo
         "inputs": data.inputs,
         "target": data.target,
         "checkpoints": [state.step for state in history.checkpoints],
-        "moments": list(history.checkpoints[0].moments) if history.checkpoints else [],
         "loss_limit": history.loss_limit,
+        "seat": history.seat,
     }
     if history.weights:
         facts |= {"spec": trial.spec, "schedule": trial.schedule}
@@ -67,13 +69,14 @@ def load_history(folder: Path) -> History:
         arrays = _read_arrays(folder / "trajectory.npz")
         return History(
             **{name: arrays[name] for name in ARRAYS},
-            checkpoints=[_state(arrays, step, facts["moments"]) for step in facts["checkpoints"]],
+            checkpoints=_states(arrays, facts["checkpoints"]),
             curves=_under("curves/", arrays),
             weights=_read_arrays(folder / "weights.npz") if "spec" in facts else {},
             first_steps=_under("first_steps/", arrays),
             best=facts["best"],
             diverged_at=facts["diverged_at"],
             loss_limit=facts["loss_limit"],
+            seat=facts["seat"] and Seat(*facts["seat"]),
         )
 
 
@@ -81,9 +84,9 @@ def _arrays(history: History) -> Tensors:
     arrays = {name: getattr(history, name) for name in ARRAYS}
     arrays |= {f"first_steps/{name}": values for name, values in history.first_steps.items()}
     arrays |= {f"curves/{name}": curve for name, curve in history.curves.items()}
-    for state in history.checkpoints:
-        for kind, tensors in state.tensors().items():
-            arrays |= {f"{state.step}/{kind}/{name}": tensor for name, tensor in tensors.items()}
+    if history.checkpoints:  # along a leading axis, since each array of a file is slow to read
+        for kind, tensors in stacked(history.checkpoints).tensors().items():
+            arrays |= {f"checkpoints/{kind}/{name}": tensor for name, tensor in tensors.items()}
     return arrays
 
 
@@ -92,10 +95,10 @@ def _read_arrays(file: Path, prefix: str = "") -> Tensors:
         return {key: arrays[key] for key in arrays if key.startswith(prefix)}
 
 
-def _state(arrays: Tensors, step: int, moments: list[str]) -> State:
-    by_moment = {moment: _under(f"{step}/{moment}/", arrays) for moment in moments}
-    weights, statistics = (_under(f"{step}/{kind}/", arrays) for kind in ("weights", "statistics"))
-    return State(step, weights, by_moment, statistics)
+def _states(arrays: Tensors, steps: list[int]) -> list[State]:
+    kinds = dict.fromkeys(key.partition("/")[0] for key in _under("checkpoints/", arrays))
+    tensors = {kind: _under(f"checkpoints/{kind}/", arrays) for kind in kinds}
+    return [State.of(step, tensors).map(itemgetter(at)) for at, step in enumerate(steps)]
 
 
 def _under(prefix: str, arrays: Tensors) -> Tensors:

@@ -29,9 +29,9 @@ def first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
 
     The steps are taken again for this, one at a time, so that the run's own timing is untouched.
     """
-    initial = plan.initial_state()
-    if sum(weight.size for weight in initial.weights.values()) > MOST_PARAMETERS:
+    if plan.spec.network.parameters > MOST_PARAMETERS:
         return {}
+    initial = plan.initial_state()
 
     def look() -> Tensors:
         loss = mean_loss(plan.spec.network.loss, outputs_of(trainer.outputs, plan.x), plan.y)

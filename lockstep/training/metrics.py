@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from lockstep_spec import Array
-from lockstep_spec.spec import CLASS_LOSSES, Loss
+from lockstep_spec.spec import Loss
 
 ROWS_AT_ONCE = 4096
 
 
 def outputs_of(outputs: Callable[[Array], Array], x: Array) -> Array:
     """A model's outputs in float64, asked for in pieces of bounded memory."""
-    pieces = np.split(x, range(ROWS_AT_ONCE, len(x), ROWS_AT_ONCE))
+    pieces = (x[start : start + ROWS_AT_ONCE] for start in range(0, len(x), ROWS_AT_ONCE))
     return np.concatenate([outputs(piece) for piece in pieces], dtype=np.float64)
 
 
@@ -31,7 +31,10 @@ def class_numbers(values: Array) -> Array:
 
 def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
     """Without class weights or penalties, so that it compares between configs."""
-    if loss in CLASS_LOSSES:
+    if loss == "binary_crossentropy":  # log(1 + e^wrong), in a fifth of the time of what follows
+        wrong = np.where(y > 0, -outputs, outputs)
+        return float(np.mean(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))))
+    if loss == "crossentropy":
         return float(-log_probabilities(outputs)[np.arange(len(y)), class_numbers(y)].mean())
     errors = np.abs(outputs - y)
     if loss == "huber":

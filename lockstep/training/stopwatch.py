@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-PHASES = ("import", "compile", "train", "predict")
+PHASES = ("import", "compile", "train", "predict", "record")
 
 
 class Stopwatch:

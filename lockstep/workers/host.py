@@ -3,17 +3,22 @@
 import pkgutil
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from lockstep.data.arrays import Data
-from lockstep.training.history import History
-from lockstep.training.loop import Training
+from lockstep.quick import quick_imports
+from lockstep.training.history import History, Seat
+from lockstep.training.loop import train, train_stack
 from lockstep.training.monitor import Stopping
 from lockstep.training.native import NativeTraining
+from lockstep.training.seated import Seated
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.training.warm_up import warm_up
 from lockstep_spec import Plan, Schedule, Spec, Trainer
+from lockstep_spec.stack import StackedPlan, can_stack
+
+Fit = tuple[list[History], dict[str, float]]  # one for each seed, and the seconds for them all
 
 
 class Host:
@@ -21,38 +26,52 @@ class Host:
         self.progress = progress
         self.watch = Stopwatch()
 
-    def start(self, target: str) -> None:
-        """The target is a trainer's class, or a function for `fit_natively` or `fit_baseline`."""
+    def start(self, target: str) -> bool:
+        """The target is a trainer's class, or a function for `fit_natively` or `fit_baseline`.
+        The answer is whether it trains stacks of seeds."""
         # Processor time, because the workers all import at once and so wait for each other.
-        with self.watch("import", time.process_time):
+        with self.watch("import", time.process_time), quick_imports():
             self.target = pkgutil.resolve_name(target)
-        # Room for a job's trainer, and for its float64 twin if the comparison needs one.
-        self.trainer_for: Callable[[Spec], Trainer] = lru_cache(maxsize=2)(self.target)
+        # They stay compiled for the rest of a sweep. The pool replaces a worker that has too many.
+        self.single: Callable[[Spec], Trainer] = cache(self.target)
+        self.stack: Callable[..., Trainer] = lru_cache(maxsize=2)(self.target)
+        return can_stack(self.target)
 
     def fit(
-        self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping
-    ) -> tuple[History, dict[str, float]]:
-        """Train, and give the seconds spent on it. A worker's first job pays for the import."""
+        self, spec: Spec, schedule: Schedule, seeds: list[int], data: Data, stopping: Stopping
+    ) -> Fit:
+        """Several seeds go in one stack. A worker's first job pays for the import."""
         watch, self.watch = self.watch, Stopwatch()
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         with watch("compile"):
-            trainer = self.trainer_for(spec)
-            warm_up(trainer, plan)
-        return Training(trainer, plan, data, stopping, watch).run(self.progress), watch.seconds
+            single = self.single(spec)
+            warm_up(single, plan)
+            if len(seeds) > 1:
+                stack = self.stack(spec, stack=(len(seeds),))
+                warm_up(Seated(stack, single, Seat(0, len(seeds))), plan)
+        rest = (data, stopping, watch, self.progress)
+        if len(seeds) > 1:
+            return train_stack(stack, single, StackedPlan(plan, seeds), *rest), watch.seconds
+        return [train(single, plan, *rest)], watch.seconds
 
-    def fit_natively(
-        self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping
-    ) -> tuple[History, dict[str, float]]:
-        watch, self.watch = self.watch, Stopwatch()
-        del watch.seconds["compile"]  # it can't be told from training inside a framework's loop
+    def fit_natively(self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping) -> Fit:
+        watch = self._watch_from_outside()
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         training = NativeTraining(self.target, plan, data, stopping, watch)
-        return training.run(self.progress), watch.seconds
+        return [training.run(self.progress)], watch.seconds
 
-    def fit_baseline(self, name: str, data: Data, seed: int) -> tuple[History, dict[str, float]]:
+    def fit_baseline(self, name: str, data: Data, seed: int) -> Fit:
+        watch = self._watch_from_outside()
+        return [self.target(name, data, seed, watch)], watch.seconds
+
+    def trainer(self, spec: Spec, seat: Seat | None, method: str, *arguments: Any) -> Any:
+        trainer = self.single(spec)
+        if seat:
+            trainer = Seated(self.stack(spec, stack=(seat.seeds,)), trainer, seat)
+        return getattr(trainer, method)(*arguments)
+
+    def _watch_from_outside(self) -> Stopwatch:
+        """Inside a library's own loop, compiling can't be told from training."""
         watch, self.watch = self.watch, Stopwatch()
-        del watch.seconds["compile"]
-        return self.target(name, data, seed, watch), watch.seconds
-
-    def trainer(self, spec: Spec, method: str, *arguments: Any) -> Any:
-        return getattr(self.trainer_for(spec), method)(*arguments)
+        del watch.seconds["compile"], watch.seconds["record"]
+        return watch

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lockstep.config.schema import Config
 from lockstep.workers.worker import Worker
 
 # TensorFlow never frees what XLA has compiled: some 17 MB for each network, until after 150 its
@@ -30,6 +31,13 @@ class Workers:
         self.logs.mkdir(parents=True, exist_ok=True)
         self.running[name] = Worker(name, target, threads, self.logs / f"{name}.log")
         return self.running[name]
+
+    def start_for(self, configs: list[Config]) -> None:
+        """Each implementation's worker, as the first job that names it will need it."""
+        for config in configs:
+            for name in config.targets:
+                if name not in self.running:
+                    self.get(name, config.targets[name], config.threads)
 
     def wait_until_ready(self) -> None:
         for worker in self.running.values():

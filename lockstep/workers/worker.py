@@ -8,12 +8,15 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from lockstep.errors import WorkerFailed
-from lockstep.runs.trial import Trial
-from lockstep.training.history import History
-from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
+from lockstep.workers.host import Fit
+from lockstep_spec import Spec
+
+if TYPE_CHECKING:  # they bring pandas and scikit-learn, and workers are to start before those load
+    from lockstep.runs.job import Job
+    from lockstep.runs.trial import Place, Trial
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -23,6 +26,9 @@ THREAD_VARIABLES = (
     "TF_NUM_INTRAOP_THREADS",
     "TF_NUM_INTEROP_THREADS",
 )
+# By default glibc hands a large array's memory back at once, and takes it again at the next step.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**24), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+PARAMETERS_FOR_A_SHAPE = 10**6  # a worker keeps its networks, so a large one counts as several
 
 
 class Worker:
@@ -30,7 +36,7 @@ class Worker:
 
     def __init__(self, name: str, target: str, threads: int, log: Path) -> None:
         self.name, self.target, self.threads, self.log = name, target, threads, log
-        environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
+        environment = KEEP_MEMORY | os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
         environment |= {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": os.pathsep.join(sys.path)}
         # -P: the worker finds modules where its parent does, and not first in the current folder.
         command = [sys.executable, "-P", "-u", "-m", "lockstep.workers", str(log)]
@@ -44,8 +50,8 @@ class Worker:
         self._requests = cast(IO[bytes], self.process.stdin)
         self._replies = cast(IO[bytes], self.process.stdout)
         self.shapes = 0  # how often a trial has needed code that was not compiled yet
-        self._compiled: set[tuple[Spec, int | None, int]] = set()  # for the latest spec
-        self._starting = True
+        self._compiled: set[tuple[Spec, int | None, int]] = set()
+        self._starting, self._stacks = True, False
         self._failure: WorkerFailed | None = None
         self._send("start", target)
 
@@ -58,18 +64,26 @@ class Worker:
         if self._starting:
             self._starting = False
             with suppress(WorkerFailed):
-                self._receive()
+                self._stacks = self._receive()
 
-    def fit(
-        self, trial: Trial, progress: Callable[[float], None] | None = None
-    ) -> tuple[History, dict[str, float]]:
-        """Train. Return the history, and the seconds spent in each phase."""
-        native = trial.config.mode == "native"
-        shape = (trial.spec, trial.schedule.batch_size, len(trial.data.train))
-        self.shapes += native or shape not in self._compiled  # a native run builds a new model
-        self._compiled = {shape, *(each for each in self._compiled if each[0] == trial.spec)}
-        request = (trial.spec, trial.schedule, trial.data, trial.stopping)
-        return self.call("fit_natively" if native else "fit", *request, progress=progress)
+    def groups(self, job: "Job", fold: int | None) -> list[list["Place"]]:
+        """The trials of a fold, as `fit` takes them."""
+        self.wait_until_ready()
+        if self._stacks:
+            return job.stacks(fold)
+        return [[place] for place in job.places if place.fold == fold]
+
+    def fit(self, trials: list["Trial"], progress: Callable[[float], None] | None = None) -> Fit:
+        """Train one trial, or a stack of them that differ only in their seeds."""
+        trial, seeds = trials[0], [each.schedule.seed for each in trials]
+        spec, schedule, data, stopping = trial.spec, trial.schedule, trial.data, trial.stopping
+        if trial.config.mode == "native":
+            self.shapes += 1  # it builds a new model every time
+            return self.call("fit_natively", spec, schedule, data, stopping, progress=progress)
+        if (shape := (spec, schedule.batch_size, len(data.train))) not in self._compiled:
+            self.shapes += 1 + spec.network.parameters // PARAMETERS_FOR_A_SHAPE
+            self._compiled.add(shape)
+        return self.call("fit", spec, schedule, seeds, data, stopping, progress=progress)
 
     def call(
         self, method: str, *arguments: Any, progress: Callable[[float], None] | None = None
@@ -111,34 +125,6 @@ class Worker:
                 raise self._failure
             if progress:
                 progress(value)
-
-
-class RemoteTrainer:
-    """The `Trainer` that a worker holds for a spec."""
-
-    def __init__(self, worker: Worker, spec: Spec) -> None:
-        self._worker, self._spec = worker, spec
-
-    def load(self, state: State) -> None:
-        self._call("load", state)
-
-    def state(self) -> State:
-        return self._call("state")
-
-    def train(self, steps: Steps) -> Array:
-        return self._call("train", steps)
-
-    def trace(self, steps: Steps) -> list[Record]:
-        return self._call("trace", steps)
-
-    def update(self, gradients: Tensors, rate: float) -> None:
-        self._call("update", gradients, rate)
-
-    def outputs(self, x: Array) -> Array:
-        return self._call("outputs", x)
-
-    def _call(self, method: str, *arguments: Any) -> Any:
-        return self._worker.call("trainer", self._spec, method, *arguments)
 
 
 def _ending(status: int) -> str:

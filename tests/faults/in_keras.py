@@ -3,7 +3,7 @@ import tensorflow as tf
 
 import keras_impl.activations
 import keras_impl.trainer
-from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
+from faults import LATE_STEP, SLIGHTLY
 from keras_impl.trainer import KerasTrainer
 
 # Each class has a worker process to itself, so it may change the modules that it uses.
@@ -22,8 +22,8 @@ class WrongDerivative(KerasTrainer):
 
 
 class SummedBias(KerasTrainer):
-    def gradients(self, x, y):
-        loss, gradients, outputs = super().gradients(x, y)
+    def gradients(self, x, y, row_weights):
+        loss, gradients, outputs = super().gradients(x, y, row_weights)
         return (
             loss,
             {n: g * x.shape[0] if "bias" in n else g for n, g in gradients.items()},
@@ -41,12 +41,12 @@ class ShortBatch(KerasTrainer):
     def __init__(self, spec):
         super().__init__(spec)
         mean = self.loss
-        self.loss = lambda y, z: mean(y, z) * z.shape[0] / BATCH_SIZE
+        self.loss = lambda y, z, row_weights: mean(y, z, tf.sign(row_weights))
 
 
 class Late(KerasTrainer):
-    def gradients(self, x, y):
-        loss, gradients, outputs = super().gradients(x, y)
+    def gradients(self, x, y, row_weights):
+        loss, gradients, outputs = super().gradients(x, y, row_weights)
         right = gradients["dense2.bias"]
         late = self.optimizer.iterations + 1 >= LATE_STEP
         gradients["dense2.bias"] = tf.where(late, right * SLIGHTLY, right)

@@ -72,8 +72,9 @@ class FastLoopOnly(ScratchTrainer):
     def train(self, steps):
         losses = []
         for batch in steps:
-            rate = batch.rate * (SLIGHTLY if self.t + 1 == LATE_STEP + 5 else 1)
-            losses.append(self.step(batch._replace(rate=rate))[0])
+            loss, gradients = self.feed(batch)
+            self.update(gradients, batch.rate * (SLIGHTLY if self.t + 1 == LATE_STEP + 5 else 1))
+            losses.append(loss)
         return np.array(losses)
 
 
@@ -103,7 +104,7 @@ class BiasedRunningVariance(ScratchTrainer):
 
     def gradients(self, x, y):
         result, norm = super().gradients(x, y), self.network.layers["norm0"]
-        norm.running_var -= norm.momentum * norm.variance[0] / (len(x) - 1)
+        norm.running_var -= norm.momentum * norm.variance / (len(x) - 1)
         return result
 
 
@@ -131,7 +132,7 @@ class ClipsEachTensor(ScratchTrainer):
         self.limit = spec.optimizer.clip_norm
 
     def update(self, gradients, rate):
-        each = {name: clipped({name: g}, self.limit)[name] for name, g in gradients.items()}
+        each = {n: clipped(g.ravel(), self.limit).reshape(g.shape) for n, g in gradients.items()}
         super().update(each, rate)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import torch
 
 from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
@@ -32,7 +34,8 @@ class SummedBias(TorchTrainer):
 
 class StockAdam(TorchTrainer):
     def descend(self, rate):
-        self.optimizer.param_groups[0]["eps"] = 1e-7 / (1 - 0.999 ** (self.t + 1)) ** 0.5
+        eps = 1e-7 / (1 - 0.999 ** (self.t + 1)) ** 0.5
+        self.optimizer.settings = replace(self.spec.optimizer, eps=eps)
         super().descend(rate)
 
 
@@ -61,6 +64,5 @@ class OverTheSumOfWeights(TorchTrainer):
 
 
 class NoZeroGrad(TorchTrainer):
-    def __init__(self, spec):
-        super().__init__(spec)
-        self.optimizer.zero_grad = lambda: None
+    def zero_grad(self):
+        pass

@@ -1,0 +1,35 @@
+"""A trainer in another process."""
+
+from typing import Any
+
+from lockstep.training.history import Seat
+from lockstep.workers.worker import Worker
+from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
+
+
+class RemoteTrainer:
+    """The `Trainer` that a worker holds for a spec: alone, or in a seat of a stack."""
+
+    def __init__(self, worker: Worker, spec: Spec, seat: Seat | None = None) -> None:
+        self._worker, self._spec, self._seat = worker, spec, seat
+
+    def load(self, state: State) -> None:
+        self._call("load", state)
+
+    def state(self) -> State:
+        return self._call("state")
+
+    def train(self, steps: Steps) -> Array:
+        return self._call("train", steps)
+
+    def trace(self, steps: Steps) -> list[Record]:
+        return self._call("trace", steps)
+
+    def update(self, gradients: Tensors, rate: float) -> None:
+        self._call("update", gradients, rate)
+
+    def outputs(self, x: Array) -> Array:
+        return self._call("outputs", x)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return self._worker.call("trainer", self._spec, self._seat, method, *arguments)

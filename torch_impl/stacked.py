@@ -1,0 +1,47 @@
+"""The layers with weights, for a stack of seeds. Each takes (seeds, rows, width).
+
+`torch.vmap` over the stock layers would need no code, but takes twice as long.
+"""
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+class Linear(nn.Module):
+    def __init__(self, seeds: int, inputs: int, outputs: int, bias: bool) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(seeds, inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(seeds, 1, outputs)) if bias else None
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.bmm(self.weight) if self.bias is None else self.bias.baddbmm(x, self.weight)
+
+
+class LayerNorm(nn.Module):
+    def __init__(self, seeds: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(seeds, 1, width))
+        self.bias = nn.Parameter(torch.zeros(seeds, 1, width))
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return functional.layer_norm(z, z.shape[-1:]) * self.weight + self.bias
+
+
+class BatchNorm(LayerNorm):
+    """Each column is normalised on its own, so the seeds can stand side by side as more columns."""
+
+    def __init__(self, seeds: int, width: int) -> None:
+        super().__init__(seeds, width)
+        self.running_mean = nn.Buffer(torch.zeros(seeds, width))
+        self.running_var = nn.Buffer(torch.ones(seeds, width))
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        seeds, rows, width = z.shape
+        columns = z.transpose(0, 1).reshape(rows, seeds * width)
+        mean, variance = self.running_mean.view(-1), self.running_var.view(-1)
+        u = functional.batch_norm(columns, mean, variance, training=True)
+        return u.view(rows, seeds, width).transpose(0, 1) * self.weight + self.bias
+
+
+NORMS = {"batch": BatchNorm, "layer": LayerNorm}
