@@ -4,6 +4,7 @@ A call into TensorFlow costs far more than a small network's step, so one call t
 `trace` calls that same compiled loop for one step at a time, and so gets the same bits.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -41,13 +42,15 @@ class KerasTrainer:
             )
             for moment in spec.optimizer.moments
         }
+        self.variables = {"weights": self.weights, "statistics": self.statistics, **self.moments}
         # The Sequential's own graph, with every layer's output exposed.
         outputs = {layer.name: layer.output for layer in self.network.layers}
         self.exposed = keras.Model(self.network.inputs[0], outputs)
 
         any_rows = tf.TensorSpec((None, spec.network.sizes[0]), self.dtype)
-        self._outputs = tf.function(self.network, input_signature=[any_rows], autograph=False)
-        self._loop = tf.function(self.loop, jit_compile=True, autograph=False)
+        self._outputs = _graph(self.network, any_rows)
+        self._read = _graph(self.read)
+        self._loops: dict[int, Callable[..., Any]] = {}  # by the rows of a batch
         self._descend = tf.function(self.descend, autograph=False)
         self._assign = tf.function(self.assign, autograph=False)
 
@@ -88,7 +91,7 @@ class KerasTrainer:
 
     def train(self, steps: Steps) -> Array:
         losses = [
-            self._loop(block, tf.constant(0), tf.constant(count))[0].numpy()[:count]
+            self._run(block, 0, count)[0].numpy()[:count]
             for block, count in blocks(steps, self.spec)
         ]
         return np.concatenate(losses)
@@ -97,7 +100,7 @@ class KerasTrainer:
         records, sizes = [], iter(steps.sizes)
         for block, count in blocks(steps, self.spec):
             for i in range(count):
-                losses, gradients, outputs = self._loop(block, tf.constant(i), tf.constant(i + 1))
+                losses, gradients, outputs = self._run(block, i, i + 1)
                 names, rows = (layer.name for layer in self.network.layers), next(sizes)
                 in_order = {name: outputs[name].numpy()[:rows] for name in names}
                 loss = float(losses.numpy()[i])
@@ -108,23 +111,37 @@ class KerasTrainer:
         self._descend(gradients, np.array(rate, self.dtype))
 
     def outputs(self, x: Array) -> Array:
-        return self._outputs(x).numpy()
+        return self._outputs(tf.constant(x, self.dtype)).numpy()
 
     def state(self) -> State:
-        moments = {moment: _arrays(variables) for moment, variables in self.moments.items()}
-        step = int(self.optimizer.iterations.numpy())
-        return State(step, _arrays(self.weights), moments, _arrays(self.statistics))
+        step, tensors = self._read()
+        return State.of(int(step), {kind: _arrays(each) for kind, each in tensors.items()})
 
     def load(self, state: State) -> None:
         use_precision(self.dtype)  # the setting is global, and another trainer may have changed it
         self._assign(np.array(state.step), state.tensors())
 
+    def read(self) -> Any:
+        variables = (self.optimizer.iterations, self.variables)
+        return tf.nest.map_structure(tf.convert_to_tensor, variables)
+
     def assign(self, step: Array, tensors: dict[str, Tensors]) -> None:
         self.optimizer.iterations.assign(step)
-        by_kind = {"weights": self.weights, "statistics": self.statistics, **self.moments}
-        for kind, variables in by_kind.items():
+        for kind, variables in self.variables.items():
             for name, variable in variables.items():
                 variable.assign(tensors[kind][name])
+
+    def _run(self, block: Block, start: int, stop: int) -> Any:
+        arguments = (block, tf.constant(start), tf.constant(stop))
+        if block.rows not in self._loops:
+            self._loops[block.rows] = _graph(self.loop, *arguments, compiled=True)
+        return self._loops[block.rows](*arguments)
+
+
+def _graph(function: Callable[..., Any], *like: Any, compiled: bool = False) -> Callable[..., Any]:
+    """For arguments like these alone. A `tf.function` takes longer to find out which graph a call
+    needs than to run a small one."""
+    return tf.function(function, jit_compile=compiled, autograph=False).get_concrete_function(*like)
 
 
 def _arrays(tensors: TensorsInGraph) -> Tensors:

@@ -2,11 +2,11 @@
 
 import sys
 
-from lockstep.cli import report, train, ui
+from lockstep.cli import bench, report, train, ui
 from lockstep.errors import LockstepError
 from lockstep.interrupts import terminate_as_interrupt
 
-COMMANDS = {"report": report.main, "ui": ui.main}
+COMMANDS = {"bench": bench.main, "report": report.main, "ui": ui.main}
 INTERRUPTED = 130
 
 

@@ -9,7 +9,6 @@ from contextlib import closing
 from pathlib import Path
 
 from lockstep.cli.program import program
-from lockstep.errors import BadInput
 from lockstep.quick import quick_imports
 
 HELP = """\
@@ -21,6 +20,7 @@ examples:
   split.kind=cv seeds=3 baselines=true   means with intervals, beside scikit-learn's models
   -m optimizer=sgd,adam split.kind=cv    a sweep: is one better? Run it again to resume it
   report                                 the latest run or sweep on one page (report --help)
+  bench                                  time each framework beside its usual way (bench --help)
   ui                                     see the runs in MLflow (ui --help)
 
 choices, with the default first:
@@ -41,8 +41,6 @@ exit status: 0 done; 1 implementations disagree, training diverged or a job fail
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
-    if options.config_dir and not options.config_dir.is_dir():
-        raise BadInput(f"--config-dir {options.config_dir} is not a folder.")
     sys.path.append(str(Path.cwd()))  # for users' own implementations; last, so it hides nothing
 
     with quick_imports():

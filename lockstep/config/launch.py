@@ -70,6 +70,8 @@ class Command:
         self._folder = {"results": _unquoted(folders[-1])} if folders else {}
         self.words = ["-m", *overrides] if sweep else list(overrides)  # to type it again
         if config_dir:
+            if not config_dir.is_dir():
+                raise BadInput(f"--config-dir {config_dir} is not a folder.")
             self.words += ["--config-dir", str(config_dir)]
             location = _quoted(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
@@ -87,6 +89,7 @@ class Command:
         self.jobs = sum(launch.size for launch in self._launches)
         self.is_sweep = any(launch.sweeper for launch in self._launches)
         self.launcher = self._launches[0].launcher
+        self.job_overrides = [defining(job) for launch in self._launches for job in launch.jobs]
 
     def as_yaml(self) -> str:
         return "---\n".join(OmegaConf.to_yaml(c.model_dump(by_alias=True)) for c in self.configs)

@@ -1,13 +1,11 @@
 """From the finished runs of a job to their verdict and their figures."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-from lockstep.comparison.compare import compare
 from lockstep.comparison.overall import Comparison, TrialComparison
-from lockstep.comparison.recorded import largest_weight_gap, weight_gaps, weight_limits
 from lockstep.figures.comparison import comparison
 from lockstep.figures.gallery import draw_gallery
+from lockstep.pipeline.judging import judge
 from lockstep.pipeline.training import Runner
 from lockstep.report.progress import progress_bar
 from lockstep.runs.code import source_sha256
@@ -18,8 +16,6 @@ from lockstep.storage.runs import impls_in, runs_in
 from lockstep.storage.trials import load_history
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
-from lockstep.workers.remote import RemoteTrainer
-from lockstep_spec import Spec, Trainer
 
 
 def with_earlier_runs(own: list[Run]) -> list[Run]:
@@ -47,6 +43,7 @@ def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
         if gallery:
             draw_gallery(folder, job.trial(shown.place), histories)
 
+    targets = {run.impl: run.attempt.target for run in runs}
     trials: list[TrialComparison] = []
     with progress_bar(f"Comparing{runner.position}") as progress:
 
@@ -54,31 +51,10 @@ def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
             progress((len(trials) + share) / len(job.places))
 
         for place in job.places:
-            trials.append(_compare_trial(runs, runner, place, within_trial))
+            histories = _histories(runs, place)
+            trials.append(judge(job.trial(place), histories, targets, runner.workers, within_trial))
     with progress_bar(f"Drawing{runner.position}"):
         return save_comparison(runs, trials, gallery, draw)
-
-
-def _compare_trial(
-    runs: list[Run], runner: Runner, place: Place, progress: Callable[[float], None]
-) -> TrialComparison:
-    def open_trainers(spec: Spec) -> dict[str, Trainer]:
-        return {
-            run.impl: RemoteTrainer(
-                runner.worker(run.impl, run.attempt.target), spec, histories[run.impl].seat
-            )
-            for run in runs
-        }
-
-    trial, histories = runner.job.trial(place), _histories(runs, place)
-    return TrialComparison(
-        place=place,
-        verdict=compare(trial, histories, open_trainers, progress),
-        gaps=weight_gaps(histories),
-        largest_gap=largest_weight_gap(histories.values()),
-        limits=weight_limits(histories[runs[0].impl]),
-        steps_per_epoch=trial.plan().steps_per_epoch,
-    )
 
 
 def _histories(runs: list[Run], place: Place) -> dict[str, History]:

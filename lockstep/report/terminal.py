@@ -1,5 +1,6 @@
 """The results, on standard output."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from rich import box
@@ -29,8 +30,8 @@ def print_jobs(outcomes: list[Outcome]) -> None:
 
 
 def print_table(table: Table) -> None:
-    _console().print(table.title, style="bold")
-    _print_cells(cells.ranking(table))
+    console().print(table.title, style="bold")
+    print_cells(cells.ranking(table))
     if notes := list(cells.about_ranking(table)):
         print(*notes, "", sep="\n")
 
@@ -45,35 +46,37 @@ def shortened(path: Path) -> Path:
 
 
 def _print_job(outcome: Outcome, baselines: list[Run]) -> None:
-    console = _console()
     if outcome.overrides:
-        console.print(" ".join(outcome.overrides), style="bold")
-    console.print(outcome.description)
-    _print_cells(cells.scores(outcome, baselines, with_times=True))
+        console().print(" ".join(outcome.overrides), style="bold")
+    console().print(outcome.description)
+    print_cells(cells.scores(outcome, baselines, with_times=True))
     if outcome.conventions:
-        _print_cells(cells.conventions(outcome))
+        print_cells(cells.conventions(outcome))
     for line in cells.about_intervals(outcome):
         print(f"{line} Times are sums.")
     for note in outcome.notes:
         print(note)
     if earlier := [run.impl for run in outcome.runs if run.impl not in outcome.trained]:
-        console.print(f"From an earlier command with the same job: {listed(earlier)}.")
+        console().print(f"From an earlier command with the same job: {listed(earlier)}.")
     if comparison := outcome.comparison:
-        kind, sentence = comparison.verdict.kind, comparison.verdict.sentence
-        console.print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
+        print_verdict(comparison.verdict.kind, comparison.verdict.sentence)
         of = f", of {shown_trial(comparison.trials).place}" if len(comparison.trials) > 1 else ""
-        console.print(f"Figures{of}: {shortened(comparison.folder)}")
+        console().print(f"Figures{of}: {shortened(comparison.folder)}")
 
 
-def _print_cells(found: Cells) -> None:
+def print_verdict(kind: str, sentence: str) -> None:
+    console().print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
+
+
+def print_cells(found: Cells, numbers: Collection[str] = cells.NUMBERS) -> None:
     grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in found.headings:
-        grid.add_column(Text(heading), justify="right" if heading in cells.NUMBERS else "left")
+        grid.add_column(Text(heading), justify="right" if heading in numbers else "left")
     for row in found.rows:
         grid.add_row(*row)
-    _console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
+    console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
 
 
-def _console(width: int | None = None) -> Console:
+def console(width: int | None = None) -> Console:
     # Soft wrapping leaves lines whole, so that paths can be copied and output can be searched.
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)

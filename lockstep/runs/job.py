@@ -30,6 +30,12 @@ class Job:
     def trial(self, place: Place) -> Trial:
         return Trial(self.config, self.folds.data(place.fold or 0), place)
 
+    def first_alone(self) -> "Job":
+        """With only the first trial."""
+        job = Job(self.config.model_copy(update={"seeds": 1}), self.folds)
+        job.places = job.places[:1]
+        return job
+
     def stacks(self, fold: int | None) -> list[list[Place]]:
         """A fold's trials, in even groups that are worth training at once. They depend on the job
         alone, so a job that is resumed has the same ones."""

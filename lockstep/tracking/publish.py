@@ -1,6 +1,7 @@
 """Bringing the store up to date with the results folder. Everything here can raise `StoreError`."""
 
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import Timeout
@@ -17,13 +18,14 @@ from lockstep.tracking.store import Store, store_errors
 
 def publish(results: Path, job_folder: Path) -> None:
     """Log a job's new runs, then its new comparisons from the oldest. Hold the job's lock."""
+    store = cache(partial(Store, results))  # it stays closed if there is nothing to log
     with store_errors(results):
         for folder in sorted(unlogged_in(job_folder), key=is_comparison):
             with suppress(Unreadable):  # whoever needs the damaged files says so
                 if is_comparison(folder):
-                    log_comparison(Store(results), load_comparison(folder))
+                    log_comparison(store(), load_comparison(folder))
                 elif (run := load_run(folder)).finished or run.error:
-                    RunLog(Store(results), run).write()
+                    RunLog(store(), run).write()
                 else:
                     continue
                 mark_logged(folder)

@@ -7,7 +7,7 @@ import numpy as np
 from lockstep_spec import Array
 from lockstep_spec.spec import Loss
 
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 8192
 
 
 def outputs_of(outputs: Callable[[Array], Array], x: Array) -> Array:

@@ -60,9 +60,9 @@ class Host:
         training = NativeTraining(self.target, plan, data, stopping, watch)
         return [training.run(self.progress)], watch.seconds
 
-    def fit_baseline(self, name: str, data: Data, seed: int) -> Fit:
+    def fit_baseline(self, *arguments: Any) -> Fit:
         watch = self._watch_from_outside()
-        return [self.target(name, data, seed, watch)], watch.seconds
+        return [self.target(*arguments, watch)], watch.seconds
 
     def trainer(self, spec: Spec, seat: Seat | None, method: str, *arguments: Any) -> Any:
         trainer = self.single(spec)

@@ -1,0 +1,114 @@
+"""One config's timings, round after round."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from lockstep.bench import sklearn_mlp
+from lockstep.bench.timer import MLP, Seconds, Timer
+from lockstep.comparison.overall import overall_verdict
+from lockstep.comparison.verdict import Verdict, listed
+from lockstep.config.schema import Config
+from lockstep.data.folds import Folds
+from lockstep.pipeline.judging import judge
+from lockstep.runs.job import Job
+from lockstep.storage.trials import load_history
+from lockstep.workers.pool import Workers
+
+USUAL_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit": "DataLoader loop"}
+
+
+class Usual(NamedTuple):
+    """How an implementation's users would otherwise train the job."""
+
+    name: str
+    target: str
+
+
+class Heat:
+    """The tuned paths on some trials of the job."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.seconds: dict[str, list[Seconds]] = defaultdict(list)  # by implementation, by round
+        self.verdict: Verdict | None = None
+        self.comparing = 0.0  # seconds that the verdict took
+
+
+class Race:
+    def __init__(self, config: Config, folds: Folds, timer: Timer) -> None:
+        # Each way would stop early at an epoch of its own.
+        train = config.train.model_copy(update={"patience": None, "target_loss": None})
+        self.stops_early = train != config.train
+        self.job = Job(config.model_copy(update={"train": train, "mode": "matched"}), folds)
+        self.timer = timer
+        self.heats = [Heat(self.job.first_alone())]
+        if len(self.job.places) > 1:
+            self.heats.append(Heat(self.job))
+        self.usual: dict[str, Usual] = {}
+        self.no_usual: dict[str, str] = {}  # why not
+        self.usual_seconds: dict[str, list[Seconds]] = defaultdict(list)
+        for impl in config.impl:
+            self._find_usual(impl)
+
+    def round(self, number: int, results: Path) -> Iterator[str]:
+        """Time everything once, and say what comes next. Every other round goes backwards, so
+        that a machine which is slowing down favours nobody."""
+        with TemporaryDirectory(dir=results, prefix=".bench-") as temporary:
+            timings = list(self._timings(Path(temporary)))
+            for name, seconds, take in timings[:: -1 if number % 2 else 1]:
+                yield name
+                seconds.append(take())
+            if number == 0:
+                for heat in self.heats:
+                    self._compare(heat, Path(temporary))
+
+    @property
+    def timings_in_a_round(self) -> int:
+        return len(self.heats) * len(self.job.config.impl) + len(self.usual)
+
+    def _timings(self, folder: Path) -> Iterator[tuple[str, list[Seconds], Callable[[], Seconds]]]:
+        for impl in self.job.config.impl:
+            first, *others = (
+                (impl, heat.seconds[impl], partial(self.timer.tuned, heat.job, impl, place))
+                for heat in self.heats
+                for place in [_place(folder, heat, impl)]
+            )
+            yield first
+            if usual := self.usual.get(impl):
+                take = partial(self.timer.usual, self.job, impl, usual.target)
+                yield usual.name, self.usual_seconds[impl], take
+            yield from others
+
+    def _compare(self, heat: Heat, folder: Path) -> None:
+        job, targets, trials = heat.job, self.job.config.targets, []
+        with closing(Workers(self.timer.logs)) as workers:
+            for place in job.places:
+                trial, started = job.trial(place), time.perf_counter()
+                histories = {
+                    impl: load_history(_place(folder, heat, impl) / place.name) for impl in targets
+                }
+                trials.append(judge(trial, histories, targets, workers))
+                heat.comparing += time.perf_counter() - started
+        heat.verdict = overall_verdict(list(targets), trials)
+
+    def _find_usual(self, impl: str) -> None:
+        trial, native = self.job.first, self.job.config.impl[impl].native
+        if impl == "scratch" and (lacking := sklearn_mlp.lacking(trial.spec, trial.schedule)):
+            self.no_usual[impl] = f"scikit-learn's MLP lacks {listed(lacking)}"
+        elif impl == "scratch":
+            name = "MLPClassifier" if trial.data.target.classes else "MLPRegressor"
+            self.usual[impl] = Usual(name, MLP)
+        elif native:
+            self.usual[impl] = Usual(USUAL_NAMES.get(native, native), native)
+        else:
+            self.no_usual[impl] = f"there is no impl.{impl}.native"
+
+
+def _place(folder: Path, heat: Heat, impl: str) -> Path:
+    return folder / str(len(heat.job.places)) / impl

@@ -1,0 +1,36 @@
+"""From a `bench` command to its figures."""
+
+from pathlib import Path
+
+from lockstep.bench import machine
+from lockstep.bench.race import Race
+from lockstep.bench.ratios import Figures, figures_of
+from lockstep.bench.timer import Timer
+from lockstep.config.schema import Config
+from lockstep.pipeline.task import Tables
+from lockstep.report.progress import progress_bar
+from lockstep.runs.run import versions
+
+
+def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> Figures:
+    """Each job comes with the overrides that define it."""
+    tables, timer = Tables(results / "data"), Timer(results / "logs")
+    with progress_bar("Loading"):
+        races = [Race(config, tables.job(config).folds, timer) for _, config in jobs]
+    total = repeats * sum(race.timings_in_a_round for race in races)
+    with progress_bar(f"Taking {total} timings") as progress:
+        timings = (_ for n in range(repeats) for race in races for _ in race.round(n, results))
+        for done, _ in enumerate(timings):
+            progress(done / total)
+    return {
+        "machine": machine.description(),
+        "versions": versions(),
+        "repeats": repeats,
+        "pinned": machine.CAN_PIN,
+        "least_share_of_a_core": timer.least_share,
+        "jobs": [
+            figures
+            for (overrides, _), race in zip(jobs, races, strict=True)
+            for figures in figures_of(race, overrides)
+        ],
+    }

@@ -1,0 +1,90 @@
+"""One timing, in a new process that has its cores to itself."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import psutil
+
+from lockstep.bench import machine, sklearn_mlp
+from lockstep.errors import LockstepError
+from lockstep.runs.job import Job
+from lockstep.storage.trials import save_trial
+from lockstep.training.history import History
+from lockstep.workers.worker import Worker
+
+Seconds = dict[str, float]  # by phase
+MLP = f"{sklearn_mlp.__name__}.fit"
+SHORTEST_WATCHED = 1.0  # seconds. In less, the share of the core can't be measured
+
+
+class Timer:
+    """A new process has compiled nothing and cached nothing, like a user's first command."""
+
+    def __init__(self, logs: Path) -> None:
+        self.logs = logs
+        self.least_share = 1.0  # of a core, that any process got while it was timed
+        logs.mkdir(parents=True, exist_ok=True)
+
+    def tuned(self, job: Job, impl: str, folder: Path) -> Seconds:
+        """Every trial of the job, as a command trains it. They are saved in the folder."""
+        total: Counter[str] = Counter()
+        with self._worker(job, impl, job.config.targets[impl]) as worker:
+            for fold in dict.fromkeys(place.fold for place in job.places):
+                for group in worker.groups(job, fold):
+                    trials = list(map(job.trial, group))
+                    with self._watched(worker):
+                        histories, seconds = worker.fit(trials)
+                    total.update(seconds)
+                    _require_every_step(impl, histories)
+                    started = time.perf_counter()
+                    for trial, history in zip(trials, histories, strict=True):
+                        save_trial(folder / trial.place.name, trial, history, {})
+                    total.update({"record": time.perf_counter() - started})
+        return dict(total)
+
+    def usual(self, job: Job, impl: str, target: str) -> Seconds:
+        """The job's first trial."""
+        trial = job.first
+        given = (trial.spec, trial.schedule, trial.data)
+        with self._worker(job, impl, target) as worker, self._watched(worker):
+            if target == MLP:
+                histories, seconds = worker.call("fit_baseline", *given)
+            else:
+                histories, seconds = worker.call("fit_natively", *given, trial.stopping)
+        _require_every_step(f"{impl}'s usual way", histories)
+        return seconds
+
+    @contextmanager
+    def _worker(self, job: Job, name: str, target: str) -> Iterator[Worker]:
+        threads = job.config.threads
+        with closing(Worker(name, target, threads, self.logs / f"{name}.log")) as worker:
+            # A compiler or a data pipeline would otherwise borrow a core that the others don't.
+            if machine.CAN_PIN:
+                psutil.Process(worker.process.pid).cpu_affinity(machine.cores()[-threads:])
+            worker.wait_until_ready()
+            yield worker
+
+    @contextmanager
+    def _watched(self, worker: Worker) -> Iterator[None]:
+        started, used = time.perf_counter(), _processor_seconds(worker)
+        yield
+        if (elapsed := time.perf_counter() - started) >= SHORTEST_WATCHED:
+            share = (_processor_seconds(worker) - used) / elapsed
+            self.least_share = min(self.least_share, share)
+
+
+def _processor_seconds(worker: Worker) -> float:
+    if not worker.alive:  # which the call to it reports
+        return 0
+    process = psutil.Process(worker.process.pid)
+    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
+
+
+def _require_every_step(name: str, histories: list[History]) -> None:
+    if any(history.diverged_at for history in histories):
+        raise LockstepError(
+            f"{name} diverged, so it took too few steps to be timed. Try a lower optimizer.lr."
+        )

@@ -1,0 +1,33 @@
+"""One trial's verdict, from its histories and, if those part, from the workers."""
+
+from collections.abc import Callable
+
+from lockstep.comparison.compare import compare
+from lockstep.comparison.overall import TrialComparison
+from lockstep.comparison.recorded import largest_weight_gap, weight_gaps, weight_limits
+from lockstep.runs.trial import Trial
+from lockstep.training.history import History
+from lockstep.workers.pool import Workers
+from lockstep.workers.remote import RemoteTrainer
+from lockstep_spec import Spec, Trainer
+
+
+def judge(
+    trial: Trial,
+    histories: dict[str, History],
+    targets: dict[str, str],
+    workers: Workers,
+    progress: Callable[[float], None] = lambda share: None,
+) -> TrialComparison:
+    def open_trainers(spec: Spec) -> dict[str, Trainer]:
+        started = {impl: workers.get(impl, targets[impl], trial.config.threads) for impl in targets}
+        return {impl: RemoteTrainer(started[impl], spec, histories[impl].seat) for impl in started}
+
+    return TrialComparison(
+        place=trial.place,
+        verdict=compare(trial, histories, open_trainers, progress),
+        gaps=weight_gaps(histories),
+        largest_gap=largest_weight_gap(histories.values()),
+        limits=weight_limits(next(iter(histories.values()))),
+        steps_per_epoch=trial.plan().steps_per_epoch,
+    )

@@ -1,0 +1,67 @@
+"""The figures of `bench`, on standard output."""
+
+from collections.abc import Iterator
+
+from lockstep.bench.ratios import Figures
+from lockstep.errors import warn
+from lockstep.report.cells import Cells
+from lockstep.report.terminal import console, print_cells, print_verdict
+
+BUSY_BELOW = 0.9  # of a core
+HEADINGS = ("", "import", "compile", "train", "vs fastest", "usual way", "its time", "speed-up")
+
+
+def print_speed(figures: Figures) -> None:
+    print(figures["machine"])
+    print(", ".join(f"{name} {version}" for name, version in figures["versions"].items()))
+    rounds = f"Medians of {figures['repeats']} rounds, with the lowest and highest ratio."
+    print(rounds if figures["repeats"] > 1 else "One round, which shows no spread.")
+    print("Ratios count compiling and training, and not importing.\n")
+    for job in figures["jobs"]:
+        if job["overrides"]:
+            console().print(" ".join(job["overrides"]), style="bold")
+        print(f"{job['description']} {job['steps']:,} steps{' each' * (job['trials'] > 1)}.")
+        rows = [_row(impl, row, job["trials"]) for impl, row in job["implementations"].items()]
+        print_cells(Cells(list(HEADINGS), rows), numbers={*HEADINGS[1:]} - {"usual way"})
+        for note in _notes(job):
+            print(note)
+        print_verdict(job["verdict"]["kind"], job["verdict"]["sentence"])
+        if job["verdict"]["kind"] == "agree":
+            print(f"That verdict added {job['verdict']['share_of_training']:.0%} to the training.")
+        print()
+
+
+def warn_if_busy(figures: Figures) -> None:
+    if (share := figures["least_share_of_a_core"]) < BUSY_BELOW:
+        warn(f"One timing got only {share:.0%} of its core. Stop other work, and measure again.")
+
+
+def times(ratio: Figures) -> str:
+    """Such as "6.1x (5.9 to 6.2)"."""
+    median, low, high = (_three_digits(ratio[key]) for key in ("median", "low", "high"))
+    return f"{median}x" if low == high else f"{median}x ({low} to {high})"
+
+
+def _three_digits(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
+
+
+def _row(impl: str, row: Figures, trials: int) -> list[str]:
+    seconds = [f"{row['seconds'][phase]['median']:.2f}s" for phase in HEADINGS[1:4]]
+    beside = ["", "", ""]
+    if usual := row["usual"]:
+        once = f"{usual['seconds']['train']['median']:.2f}s"
+        beside = [
+            usual["name"],
+            f"{trials} x {once}" if trials > 1 else once,
+            times(row["speedup"]),
+        ]
+    return [impl, *seconds, times(row["over_fastest"]), *beside]
+
+
+def _notes(job: Figures) -> Iterator[str]:
+    for impl, row in job["implementations"].items():
+        if not row["usual"]:
+            yield f"{impl} has no usual way here: {row['no_usual']}."
+    if job["early_stopping_ignored"]:
+        yield "Nothing stopped early, so that all took the same steps."
