@@ -8,7 +8,10 @@ from contextlib import contextmanager
 @contextmanager
 def quick_imports() -> Iterator[None]:
     """An import makes millions of objects that are there to stay. Python's garbage collector would
-    search them for cycles again and again, and once more as the process ends."""
+    search them for cycles again and again, and once more as the process ends.
+
+    No cycle that exists by then is ever freed, so this is only for Lockstep's own processes.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

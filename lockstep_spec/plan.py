@@ -24,8 +24,7 @@ class Plan:
     def __init__(self, spec: Spec, schedule: Schedule, x: Array, y: Array) -> None:
         self.spec = spec
         self.schedule = schedule
-        self.x = x.astype(spec.precision, copy=False)
-        self.y = y.astype(spec.precision, copy=False)
+        self.x, self.y = x, y
         self.batch_size = schedule.batch_rows(len(x))
         self.steps_per_epoch = -(-len(x) // self.batch_size)
         if spec.network.has_batch_norm:  # a single row has no variance
@@ -55,7 +54,10 @@ class Plan:
         """The batches of these steps, which may span epochs."""
         first, end = self._rows_before(np.array([start, stop])).tolist()
         rows, masks = self.draws(first, end)
-        x, y = self.x.take(rows, axis=0), self.y.take(rows, axis=0)  # far quicker than x[rows]
+        x, y = (  # `take` is far quicker than x[rows]
+            values.take(rows, axis=0).astype(self.spec.precision, copy=False)
+            for values in (self.x, self.y)
+        )
         rates = self.schedule.rates(start, stop, self.steps_per_epoch)
         return Steps(x, y, self.sizes(start, stop), rates, masks)
 

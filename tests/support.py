@@ -9,16 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lockstep.comparison.compare import compare
 from lockstep.config.launch import Command
 from lockstep.data.folds import Folds
 from lockstep.data.sources import load_table
+from lockstep.pipeline.judging import judge
 from lockstep.runs.job import Job
 from lockstep.runs.scores import score
 from lockstep.training.loop import train
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.workers.pool import MOST_SHAPES, Workers
-from lockstep.workers.remote import RemoteTrainer
 from lockstep.workers.worker import Worker
 from scratch_impl.trainer import ScratchTrainer
 
@@ -79,13 +78,13 @@ def as_line(settings):
 
 
 def verdict_of(line, workers):
-    """The verdict alone, with nothing stored or logged."""
-    trial = trial_for(line)
-    started = {name: workers.get(name, target) for name, target in trial.config.targets.items()}
-    histories = {name: worker.fit([trial])[0][0] for name, worker in started.items()}
-    return compare(
-        trial, histories, lambda spec: {name: RemoteTrainer(w, spec) for name, w in started.items()}
-    )
+    """The verdict on the job's last trial, with nothing stored or logged."""
+    job, histories = job_for(line), {}
+    for name, target in job.config.targets.items():
+        worker = workers.get(name, target)
+        trials = list(map(job.trial, worker.groups(job, job.places[-1].fold)[-1]))
+        histories[name] = worker.fit(trials)[0][-1]
+    return judge(trials[-1], histories, job.config.targets, workers).verdict
 
 
 def start(*arguments, script=ROOT / "run.py", under=(), **options):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import train_test_split
-from support import config_for, shell, trial_for
+from support import config_for, scores_by_hand, shell, trial_for
 
 from lockstep.data.sources import load_table
 from lockstep.errors import BadInput
@@ -141,3 +141,19 @@ def test_a_missing_age_is_the_training_rows_median():
     data = trial_for("preprocess.scale=none split.test=0.8").data
     filled = data.test.x[np.isnan(age[data.test.rows]), data.inputs.index("Age")]
     assert set(filled) == {np.nanmedian(age[data.train.rows])} != {np.nanmedian(age)}
+
+
+@pytest.mark.parametrize("line", ["", "preprocess.scale=robust preprocess.categories=ordinal"])
+def test_a_table_that_is_encoded_a_column_at_a_time_comes_out_the_same(line, monkeypatch):
+    whole = trial_for(line).data
+    monkeypatch.setattr("lockstep.data.prepare.VALUES_AT_ONCE", 1)
+    pieces = trial_for(line).data
+    assert pieces.inputs == whole.inputs
+    np.testing.assert_allclose(pieces.input_scales, whole.input_scales, rtol=1e-13)
+    np.testing.assert_allclose(pieces.test.x, whole.test.x, atol=1e-13)
+
+
+def test_the_synthetic_table_has_the_size_asked_for_and_can_be_learnt():
+    line = "dataset=synthetic dataset.rows=2000 dataset.columns=7 train.epochs=10"
+    assert trial_for(line).data.train.x.shape == (1400, 7)
+    assert scores_by_hand(line)["test_accuracy"] > 0.75

@@ -91,3 +91,10 @@ def test_names_are_not_taken_for_formulas(tmp_path):
     frame["Survived"] = [r"$\no$", "$_$"] * 20
     trial, histories = trained("dataset.drop=[] model=neuron train.batch_size=8", frame)
     assert len(draw_gallery(tmp_path, trial, histories)) == 9
+
+
+def test_correlations_that_are_summed_in_pieces(monkeypatch):
+    monkeypatch.setattr(table, "ROWS_AT_ONCE", 100)
+    rows = trial_for("preprocess.scale=none").data.train
+    expected = np.corrcoef(np.hstack([rows.x, rows.y])[:, [0, 4, 9]], rowvar=False)
+    assert_allclose(table.correlation_matrix([rows.x, rows.y], [0, 4, 9]), expected, atol=1e-14)

@@ -11,7 +11,7 @@ from support import job_for, logged_runs, train_by_hand, trial_for
 from lockstep.comparison.overall import TrialComparison, overall_verdict
 from lockstep.comparison.verdict import Verdict
 from lockstep.runs.trial import Place
-from lockstep.storage.trials import load_history
+from lockstep.storage.histories import load_history
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ def hostile_config(seed):
         "preprocess.scale": pick(["standard", "minmax", "robust", "none", "none"]),
         "precision": pick(["float64", "float64", "float32"]),
         "seed": seed,
+        "seeds": 3 if seed % 2 else 1,
     }
     if dataset == "diabetes":
         settings["model.loss"] = pick(["mse", "mae", "huber"])

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from support import TARGETS
 
+from lockstep.training.history import Seat
 from lockstep.workers.remote import RemoteTrainer
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
 from scratch_impl.activations import ACTIVATIONS
@@ -59,6 +60,7 @@ CASES = {
     ),
     "a last batch of one row with BatchNorm": Case(layers={"norm": "batch"}, batch_size=11),
     "a last batch of one row with LayerNorm": Case(layers={"norm": "layer"}, batch_size=11),
+    "batches of 40 rows and of 8": Case(classes=(0, 1, 2, 1) * 12, batch_size=40),
     "a batch larger than the data": Case(layers={"norm": "batch"}, batch_size=1000),
     "a class missing from each batch": Case(
         loss="crossentropy",
@@ -74,8 +76,9 @@ CASES = {
 }
 
 
-def trainers(workers, spec):
-    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec) for name in ("keras", "torch")]
+def trainers(workers, spec, seat=None):
+    names = ("scratch" if seat else "keras", "torch")
+    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, seat) for name in names]
     return [ScratchTrainer(spec), *remote]
 
 
@@ -85,10 +88,10 @@ def numbers(record):
     return found | {"loss": record.loss, "step": record.state.step}
 
 
-def assert_alike(workers, spec, steps, state):
+def assert_alike(workers, spec, steps, state, seat=None):
     """Return scratch's records."""
     traces, predictions = [], []
-    for trainer in trainers(workers, spec):
+    for trainer in trainers(workers, spec, seat):
         trainer.load(state)
         traces.append(trainer.trace(steps))
         predictions.append(trainer.outputs(steps.x))
@@ -104,6 +107,11 @@ def assert_alike(workers, spec, steps, state):
 @pytest.mark.parametrize("case", CASES)
 def test_every_number_of_every_step_is_the_same(workers, case):
     assert_alike(workers, *CASES[case].start())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_and_the_same_in_a_stack(workers, case):
+    assert_alike(workers, *CASES[case].start(), seat=Seat(1, 3))
 
 
 @pytest.mark.parametrize("activation", ["elu", "silu", "gelu", "softplus"])

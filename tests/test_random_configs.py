@@ -56,6 +56,7 @@ def configs(draw):
         "train.step_epochs": pick(3, 10),
         "train.warmup_epochs": pick(0, 0, 1, 3),
         "seed": pick(*range(100)),
+        "seeds": pick(1, 3),
     }
     if dataset == "diabetes":
         config["model.loss"] = pick("mse", "mae", "huber")

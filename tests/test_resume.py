@@ -62,18 +62,19 @@ def test_a_job_is_trained_again_when_its_code_has_changed(command, tmp_path, mon
 def test_a_job_goes_on_from_its_last_finished_trial(command, results, workers, monkeypatch):
     worker, seeds = workers.get("scratch", "scratch_impl.trainer.ScratchTrainer"), []
 
-    def fit(trial, progress, real=worker.fit):
-        seeds.append(trial.place.seed)
-        if seeds == [0, 1]:
+    def fit(trials, progress, real=worker.fit):
+        seeds.append([trial.place.seed for trial in trials])
+        if len(seeds) == 2:
             raise KeyboardInterrupt
-        return real(trial, progress)
+        return real(trials, progress)
 
+    monkeypatch.setattr("lockstep_spec.stack.MOST_SEEDS", 2)
     monkeypatch.setattr(worker, "fit", fit)
     with pytest.raises(KeyboardInterrupt):
         command(f"{SWEEP} seeds=3")
     assert logged_runs(results)[1] == []
     command(f"{SWEEP} seeds=3")
-    assert seeds == [0, 1, 1, 2]
+    assert seeds == [[0], [1, 2], [1, 2]]
     assert_whole(results, parents=1, children=3, epochs=1)
 
 

@@ -129,8 +129,11 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
         patch.setattr("lockstep.pipeline.training.save_trial", save)
         command(QUICK, status=1)
     assert f"error: No space left on device: {results}" in command.printed
-    advice = re.search(r"training is in (.*)\. Make room, then move it into (.*)", command.printed)
-    shutil.move(*advice.groups())
+    advice = re.search(
+        r"training is in (.*)\. Make room, then empty that into (.*)", command.printed
+    )
+    for trial in Path(advice[1]).iterdir():
+        shutil.move(trial, advice[2])
     assert command(f"-m {QUICK}").skipped
     assert_whole(results, parents=1)
 
@@ -141,7 +144,7 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
 def test_the_room_reserved_holds_the_trial(command, tmp_path, line):
     line += " train.epochs=31 train.batch_size=null"
     [run] = command(f"impl=scratch {line}").runs
-    with reserved_room(tmp_path, trial_for(line)) as room:
+    with reserved_room(tmp_path, [trial_for(line)]) as room:
         assert room.tell() > sum(file.stat().st_size for file in run.folder.glob("seed0/*"))
 
 

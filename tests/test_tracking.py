@@ -10,8 +10,8 @@ from support import impls, job_for, logged_runs, train_by_hand, trial_for
 
 from lockstep.errors import BadInput
 from lockstep.runs import code
+from lockstep.storage.histories import load_history
 from lockstep.storage.runs import load_run
-from lockstep.storage.trials import load_history
 
 METRICS = {
     *("train_loss", "val_loss", "train_accuracy", "val_accuracy", "log10_weight_gap"),
@@ -19,7 +19,8 @@ METRICS = {
     *("test_tp", "test_fp", "test_tn", "test_fn"),
     *(f"validation_{name}" for name in ("loss", "accuracy", "f1", "auc", "precision", "recall")),
     *("best_epoch", "best_val_loss", "max_weight_gap"),
-    *("time_import_s", "time_compile_s", "time_train_s", "time_predict_s", "peak_memory_mb"),
+    *("time_import_s", "time_compile_s", "time_train_s", "time_predict_s", "time_record_s"),
+    "peak_memory_mb",
 }
 ARTIFACTS = {"config.yaml", "curves.csv", "predictions.csv", "weights.npz", "comparison.png"}
 

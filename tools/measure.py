@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lockstep.runs.run import Run, versions
+from lockstep.storage.histories import load_history
 from lockstep.storage.runs import load_run
-from lockstep.storage.trials import load_history
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "results" / "reference"

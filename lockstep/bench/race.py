@@ -17,7 +17,7 @@ from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
 from lockstep.pipeline.judging import judge
 from lockstep.runs.job import Job
-from lockstep.storage.trials import load_history
+from lockstep.storage.histories import load_history
 from lockstep.workers.pool import Workers
 
 USUAL_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit": "DataLoader loop"}

@@ -27,7 +27,7 @@ def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> 
         "versions": versions(),
         "repeats": repeats,
         "pinned": machine.CAN_PIN,
-        "least_share_of_a_core": timer.least_share,
+        "most_lost_to_other_programs": timer.most_lost,
         "jobs": [
             figures
             for (overrides, _), race in zip(jobs, races, strict=True)

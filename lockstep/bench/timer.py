@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import psutil
-
 from lockstep.bench import machine, sklearn_mlp
 from lockstep.errors import LockstepError
 from lockstep.runs.job import Job
-from lockstep.storage.trials import save_trial
+from lockstep.storage.histories import save_history
 from lockstep.training.history import History
 from lockstep.workers.worker import Worker
 
@@ -25,11 +23,11 @@ class Timer:
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
-        self.least_share = 1.0  # of a core, that any process got while it was timed
+        self.most_lost = 0.0  # the largest share of a timing that other programs took
         logs.mkdir(parents=True, exist_ok=True)
 
     def tuned(self, job: Job, impl: str, folder: Path) -> Seconds:
-        """Every trial of the job, as a command trains it. They are saved in the folder."""
+        """Every trial of the job, as a command trains it. The histories go to the folder."""
         total: Counter[str] = Counter()
         with self._worker(job, impl, job.config.targets[impl]) as worker:
             for fold in dict.fromkeys(place.fold for place in job.places):
@@ -41,7 +39,8 @@ class Timer:
                     _require_every_step(impl, histories)
                     started = time.perf_counter()
                     for trial, history in zip(trials, histories, strict=True):
-                        save_trial(folder / trial.place.name, trial, history, {})
+                        (folder / trial.place.name).mkdir(parents=True)
+                        save_history(folder / trial.place.name, history)
                     total.update({"record": time.perf_counter() - started})
         return dict(total)
 
@@ -62,25 +61,20 @@ class Timer:
         threads = job.config.threads
         with closing(Worker(name, target, threads, self.logs / f"{name}.log")) as worker:
             # A compiler or a data pipeline would otherwise borrow a core that the others don't.
-            if machine.CAN_PIN:
-                psutil.Process(worker.process.pid).cpu_affinity(machine.cores()[-threads:])
+            machine.pin(worker.process.pid, threads)
             worker.wait_until_ready()
             yield worker
 
     @contextmanager
     def _watched(self, worker: Worker) -> Iterator[None]:
-        started, used = time.perf_counter(), _processor_seconds(worker)
+        """Note how much of the worker's cores went to other programs."""
+        pid, threads = worker.process.pid, worker.threads
+        started, before = time.perf_counter(), machine.seconds_accounted_for(pid, threads)
         yield
-        if (elapsed := time.perf_counter() - started) >= SHORTEST_WATCHED:
-            share = (_processor_seconds(worker) - used) / elapsed
-            self.least_share = min(self.least_share, share)
-
-
-def _processor_seconds(worker: Worker) -> float:
-    if not worker.alive:  # which the call to it reports
-        return 0
-    process = psutil.Process(worker.process.pid)
-    return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
+        elapsed = time.perf_counter() - started
+        if machine.CAN_PIN and elapsed >= SHORTEST_WATCHED:
+            own = machine.seconds_accounted_for(pid, threads) - before
+            self.most_lost = max(self.most_lost, 1 - own / elapsed)
 
 
 def _require_every_step(name: str, histories: list[History]) -> None:

@@ -1,8 +1,8 @@
 """Running the jobs of a command."""
 
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +10,13 @@ from lockstep.cli.program import program
 from lockstep.config.launch import Command
 from lockstep.errors import LockstepError, disk_error, first_cause
 from lockstep.pipeline.task import Tables, Task
-from lockstep.quick import quick_imports
 from lockstep.report.outcome import Outcome, merged
 from lockstep.report.progress import progress_bar, watching
 from lockstep.storage.commands import CommandRecord, begin_command
 from lockstep.storage.records import mark_format
 from lockstep.workers.pool import Workers
+
+Importing = Callable[[], AbstractContextManager[None]]
 
 
 class Ending(NamedTuple):
@@ -25,10 +26,11 @@ class Ending(NamedTuple):
     errors: list[LockstepError]  # of the whole command
 
 
-def run_jobs(command: Command, workers: Workers) -> Ending:
+def run_jobs(command: Command, workers: Workers, importing: Importing = nullcontext) -> Ending:
+    """The largest libraries are imported within `importing`."""
     results, tables = command.results, Tables(command.results / "data")
     with progress_bar("Starting"):
-        _get_ready(command, tables)
+        _get_ready(command, tables, importing)
     line = f"{program()} {shlex.join(command.words)}".strip()
     record = begin_command(results, line, command.jobs)
     task = Task(record, command.is_sweep, command.configs[0].metric, tables, workers)
@@ -54,13 +56,13 @@ def run_jobs(command: Command, workers: Workers) -> Ending:
     return Ending(record, outcomes, figures, errors)
 
 
-def _get_ready(command: Command, tables: Tables) -> None:
+def _get_ready(command: Command, tables: Tables, importing: Importing) -> None:
     """A missing file, a config that doesn't suit its data, or a store that can't be reached must
     show before anything is trained."""
     mark_format(command.results)
     for config in sorted(command.configs, key=tables.key):
         tables.job(config)
-    with quick_imports():
+    with importing():
         import lockstep.pipeline.job  # noqa: F401  (MLflow and matplotlib)
         from lockstep.tracking.store import Store, store_errors
 

@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> int:
         with quick_imports():
             from lockstep.cli.jobs import run_jobs
 
-        ending = run_jobs(command, workers)
+        ending = run_jobs(command, workers, quick_imports)
 
     from lockstep.cli.ending import tell
 

@@ -40,7 +40,7 @@ class Audit:
         outputs = {}
         for name, trainer in self.trainers.items():
             trainer.load(state)
-            outputs[name] = outputs_of(trainer.outputs, x)
+            outputs[name] = outputs_of(trainer.outputs, x, self.plan.spec)
 
         def alike(a: str, b: str) -> bool:
             return values_match(outputs[a], outputs[b])

@@ -42,7 +42,13 @@ def gaps(a: Tensors, b: Tensors) -> dict[str, float]:
 
 
 def weight_gap(a: Tensors, b: Tensors) -> float:
-    return max(gaps(a, b).values(), default=0.0)
+    if a.keys() != b.keys() or any(a[name].shape != b[name].shape for name in a):
+        return math.inf
+    return gap(_joined(a.values()), _joined(b[name] for name in a))
+
+
+def _joined(tensors: Iterable[Array]) -> Array:
+    return np.concatenate([[], *tensors], axis=None)
 
 
 def values_match(a: Array, b: Array | None, within: float = RUN) -> bool:
@@ -50,7 +56,7 @@ def values_match(a: Array, b: Array | None, within: float = RUN) -> bool:
 
 
 def weight_limit(weights: Tensors, within: float = RUN) -> float:
-    return within * max(1, largest(weights.values()))
+    return within * max(1, largest([_joined(weights.values())]))
 
 
 def weights_match(a: Tensors, b: Tensors, within: float = RUN) -> bool:

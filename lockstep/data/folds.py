@@ -1,7 +1,6 @@
 """A table and its splits: one, or with cross-validation one for each fold."""
 
 import hashlib
-from functools import lru_cache
 
 import pandas as pd
 
@@ -24,10 +23,15 @@ class Folds:
         self.rows = list(Splitter(config.split, len(table.frame), classes, groups))
         hashes = "".join(rows.sha256 for rows in self.rows)
         self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
-        self.data = lru_cache(maxsize=1)(self._prepare)  # so that memory doesn't grow with folds
+        self._latest: dict[int, Data] = {}
 
-    def _prepare(self, fold: int) -> Data:
-        return prepare(self.table, self._features, self._actual, self.rows[fold], self._config)
+    def data(self, fold: int) -> Data:
+        """Only one fold's arrays are held at a time."""
+        if fold not in self._latest:
+            self._latest.clear()
+            given = (self.table, self._features, self._actual, self.rows[fold], self._config)
+            self._latest[fold] = prepare(*given)
+        return self._latest[fold]
 
 
 def _columns(frame: pd.DataFrame, config: Config) -> tuple[pd.DataFrame, Array, Array | None]:

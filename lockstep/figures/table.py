@@ -11,9 +11,11 @@ from lockstep.figures.canvas import canvas, legend, plain
 from lockstep.report.style import PALETTE
 from lockstep.runs.trial import Trial
 from lockstep.training.metrics import class_numbers
+from lockstep_spec import Array
 
 MOST_COLUMNS = 15
 MOST_DOTS = 2000
+ROWS_AT_ONCE = 4096
 
 
 def missing_values(trial: Trial) -> Figure:
@@ -33,13 +35,13 @@ def missing_values(trial: Trial) -> Figure:
 def correlations(trial: Trial) -> Figure | None:
     """Of the training rows. Several classes have no order, so such a target is left out."""
     data = trial.data
-    names, values = data.inputs, data.train.x
+    names, blocks = data.inputs, [data.train.x]
     if has_target := data.train.y.shape[1] == 1:
-        names, values = [*names, data.target.name], np.hstack([values, data.train.y])
-    varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
+        names, blocks = [*names, data.target.name], [*blocks, data.train.y]
+    varying = np.flatnonzero(np.hstack([np.ptp(block, axis=0) for block in blocks]) > 0)
     if len(varying) < 3:
         return None
-    matrix = np.corrcoef(values[:, varying], rowvar=False)
+    matrix = correlation_matrix(blocks, varying)
     strength = np.abs(matrix[-1]) if has_target else np.abs(matrix).sum(axis=0)
     kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_COLUMNS])
     matrix, labels = matrix[np.ix_(kept, kept)], [plain(names[i]) for i in varying[kept]]
@@ -57,6 +59,18 @@ def correlations(trial: Trial) -> Figure | None:
     if len(kept) < len(varying):
         axes.set_title(f"the {len(kept)} most correlated of {len(varying):,} columns")
     return figure
+
+
+def correlation_matrix(blocks: list[Array], columns: Array) -> Array:
+    """Of some columns of matrices that stand side by side. `np.corrcoef` would copy them thrice."""
+    mean = np.hstack([block.mean(axis=0) for block in blocks])
+    products = np.zeros((len(columns), len(columns)))
+    for start in range(0, len(blocks[0]), ROWS_AT_ONCE):
+        rows = np.hstack([block[start : start + ROWS_AT_ONCE] for block in blocks])
+        centred = (rows - mean)[:, columns]
+        products += centred.T @ centred
+    lengths = np.sqrt(products.diagonal())
+    return products / np.outer(lengths, lengths)
 
 
 def classes(trial: Trial) -> Figure | None:

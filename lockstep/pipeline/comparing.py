@@ -12,8 +12,8 @@ from lockstep.runs.code import source_sha256
 from lockstep.runs.run import BUILT_IN, Run
 from lockstep.runs.trial import Place
 from lockstep.storage.comparisons import earlier_comparison, save_comparison
+from lockstep.storage.histories import load_history
 from lockstep.storage.runs import impls_in, runs_in
-from lockstep.storage.trials import load_history
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
 

@@ -8,7 +8,7 @@ from lockstep.comparison.verdict import listed
 from lockstep.runs.job import Job
 from lockstep.runs.run import Run
 from lockstep.runs.trial import Trial
-from lockstep.storage.trials import load_history
+from lockstep.storage.histories import load_history
 from lockstep_spec import Schedule, Tensors
 
 USUAL_FOLDS, USUAL_TEST_SHARE = (5, 1), 0.2  # as in conf/config.yaml

@@ -7,7 +7,7 @@ from lockstep.errors import warn
 from lockstep.report.cells import Cells
 from lockstep.report.terminal import console, print_cells, print_verdict
 
-BUSY_BELOW = 0.9  # of a core
+BUSY_ABOVE = 0.1
 HEADINGS = ("", "import", "compile", "train", "vs fastest", "usual way", "its time", "speed-up")
 
 
@@ -32,8 +32,8 @@ def print_speed(figures: Figures) -> None:
 
 
 def warn_if_busy(figures: Figures) -> None:
-    if (share := figures["least_share_of_a_core"]) < BUSY_BELOW:
-        warn(f"One timing got only {share:.0%} of its core. Stop other work, and measure again.")
+    if (share := figures["most_lost_to_other_programs"]) > BUSY_ABOVE:
+        warn(f"Other programs took {share:.0%} of one timing. Stop them, and measure again.")
 
 
 def times(ratio: Figures) -> str:

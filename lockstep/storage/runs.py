@@ -8,6 +8,7 @@ import pandas as pd
 import yaml
 
 from lockstep.runs.run import Attempt, Run
+from lockstep.storage.histories import load_curves
 from lockstep.storage.records import (
     Unreadable,
     as_a,
@@ -17,7 +18,7 @@ from lockstep.storage.records import (
     write_record,
     written_whole,
 )
-from lockstep.storage.trials import load_curves, load_result
+from lockstep.storage.trials import load_result
 from lockstep.storage.unlogged import mark_unlogged
 
 

@@ -21,8 +21,9 @@ from lockstep.interrupts import uninterrupted
 from lockstep.report.style import style_of
 from lockstep.runs.run import Result, Run
 from lockstep.runs.trial import Place
+from lockstep.storage.histories import load_curves
 from lockstep.storage.runs import mean_curves
-from lockstep.storage.trials import ARTIFACTS, load_curves
+from lockstep.storage.trials import ARTIFACTS
 from lockstep.summary.estimates import means_and_intervals
 from lockstep.tracking.store import Store
 from lockstep.training.history import MOST_CURVE_POINTS

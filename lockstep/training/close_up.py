@@ -17,8 +17,9 @@ def grid(data: Data) -> Array:
     Other data has none."""
     if len(data.inputs) != (2 if data.target.classes else 1):
         return data.train.x[:0]
-    x = np.concatenate([data.train.x, data.validation.x, data.test.x])
-    low, high = x.min(axis=0), x.max(axis=0)
+    parts = [part.x for part in (data.train, data.validation, data.test) if part]
+    low = np.min([x.min(axis=0) for x in parts], axis=0)
+    high = np.max([x.max(axis=0) for x in parts], axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)
     sides = np.linspace(low - margin, high + margin, GRID_SIDE).T
     return np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
@@ -34,7 +35,8 @@ def first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
     initial = plan.initial_state()
 
     def look() -> Tensors:
-        loss = mean_loss(plan.spec.network.loss, outputs_of(trainer.outputs, plan.x), plan.y)
+        outputs = outputs_of(trainer.outputs, plan.x, plan.spec)
+        loss = mean_loss(plan.spec.network.loss, outputs, plan.y)
         weights = trainer.state().weights
         return {name: weights[name] for name in initial.weights} | {"loss": np.array(loss)}
 

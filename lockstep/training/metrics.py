@@ -4,16 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lockstep_spec import Array
+from lockstep_spec import Array, Spec
 from lockstep_spec.spec import Loss
 
-ROWS_AT_ONCE = 8192
+VALUES_AT_ONCE = 2**18  # of the widest layer
+FEWEST_ROWS = 256
 
 
-def outputs_of(outputs: Callable[[Array], Array], x: Array) -> Array:
+def outputs_of(outputs: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
     """A model's outputs in float64, asked for in pieces of bounded memory."""
-    pieces = (x[start : start + ROWS_AT_ONCE] for start in range(0, len(x), ROWS_AT_ONCE))
-    return np.concatenate([outputs(piece) for piece in pieces], dtype=np.float64)
+    rows = max(FEWEST_ROWS, VALUES_AT_ONCE // max(spec.network.sizes))
+    pieces = (x[start : start + rows] for start in range(0, len(x), rows))
+    return np.concatenate(
+        [outputs(piece.astype(spec.precision, copy=False)) for piece in pieces], dtype=np.float64
+    )
 
 
 def log_probabilities(logits: Array) -> Array:

@@ -70,7 +70,7 @@ class Monitor:
         if not len(x):
             return self.data.train.y[:0]
         with self.watch("predict"):
-            return outputs_of(outputs, x.astype(self.spec.precision, copy=False))
+            return outputs_of(outputs, x, self.spec)
 
     def final_outputs(self, outputs: Outputs | None) -> dict[str, Any]:
         """Those that a `History` keeps. They are empty for a model that diverged."""

@@ -39,7 +39,8 @@ class NativeTraining:
             resumed = time.perf_counter()
             return finished
 
-        self.fit(plan.spec, plan.schedule, plan.x, plan.y, after_epoch)
+        x, y = (values.astype(plan.spec.precision, copy=False) for values in (plan.x, plan.y))
+        self.fit(plan.spec, plan.schedule, x, y, after_epoch)
         if not (self.weights or self.diverged):
             raise ValueError("fit() should call after_epoch() after each epoch, until told to stop")
         return History(

@@ -28,7 +28,7 @@ def warm_up(trainer: Trainer, plan: Plan) -> None:
     trainer.train(plan.steps(last, last + 1))
     _require(_same(state, copy), "state() should give copies, which later steps don't change")
 
-    x, y, before = plan.x[:2], plan.y[:2], trainer.state()
+    x, y, before = plan.x[:2].astype(plan.spec.precision), plan.y[:2], trainer.state()
     shape = np.shape(trainer.outputs(x))
     _require(shape == y.shape, f"outputs() should give the shape {y.shape} here, not {shape}")
     _require(

@@ -23,13 +23,16 @@ def serve(log: str) -> None:
     host = Host(progress=lambda share: reply("progress", share))
     queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
     Thread(target=_listen, args=(requests, queue), daemon=True).start()
-    while True:
-        method, arguments = queue.get()
+
+    def answer(method: str, arguments: tuple[Any, ...]) -> None:
         try:
             reply("result", getattr(host, method)(*arguments))
         except Exception as error:
             traceback.print_exc()
             reply("error", f"{type(error).__name__}: {error}")
+
+    while True:
+        answer(*queue.get())  # nothing holds a request's data while the next one arrives
 
 
 def _take_over_streams(log: str) -> tuple[BinaryIO, BinaryIO]:

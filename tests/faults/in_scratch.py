@@ -229,3 +229,25 @@ class WaitsForLeave(ScratchTrainer):
             while gate.exists():
                 time.sleep(0.02)
         return super().outputs(x)
+
+
+class WrongOnlyInAStack(ScratchTrainer):
+    stacks = True
+
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        gradients["dense0.bias"] *= SLIGHTLY if x.ndim == 3 else 1
+        return loss, gradients
+
+
+class ClipsTheWholeStack(ScratchTrainer):
+    stacks = True
+
+    def __init__(self, spec, stack=()):
+        super().__init__(replace(spec, optimizer=replace(spec.optimizer, clip_norm=None)), stack)
+        self.limit = spec.optimizer.clip_norm
+
+    def update(self, gradients, rate):
+        whole = self.gradient.fill(gradients)
+        whole.flat = clipped(whole.ravel(), self.limit)
+        super().update(self.gradient.parts, rate)
