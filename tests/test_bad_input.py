@@ -84,7 +84,7 @@ def test_the_message_names_the_cause(line, tmp_path, monkeypatch, capsys):
     [message] = err.splitlines()
     assert CASES[line] in message
     assert not out
-    assert not (tmp_path / "results/logs").exists(), "a worker was started"
+    assert not (tmp_path / "results/runs").exists(), "something was trained"
 
 
 def test_an_unwritable_results_folder(tmp_path):
