@@ -12,8 +12,6 @@ from lockstep_spec import Array, Spec, Steps
 # A block's length depends on its batches' shape alone, within these limits.
 BLOCK_VALUES = 2**17
 BLOCK_STEPS = 256
-# Batches are filled up to a multiple of this, so that an epoch's short one is like the others.
-ROWS = 32
 
 
 class Block(NamedTuple):
@@ -39,10 +37,11 @@ class Block(NamedTuple):
 
 def blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
     """Each with the number of steps that it holds."""
-    unit = 1 if spec.network.has_batch_norm else ROWS  # fillers would count in a batch's mean
+    # An epoch's short batch is filled up, unless BatchNorm would count the fillers in its mean.
+    shapes = np.maximum(steps.sizes, 1 if spec.network.has_batch_norm else steps.batch_size)
     row_values = sum(values.shape[1] for values in (steps.x, *steps.masks))
     edges, end = np.append(0, steps.sizes.cumsum()), 0
-    for rows, run in groupby((steps.sizes + -steps.sizes % unit).tolist()):
+    for rows, run in groupby(shapes.tolist()):
         length = max(1, min(BLOCK_STEPS, BLOCK_VALUES // (rows * row_values)))
         first, end = end, end + len(list(run))
         for start in range(first, end, length):

@@ -59,7 +59,7 @@ class Plan:
             for values in (self.x, self.y)
         )
         rates = self.schedule.rates(start, stop, self.steps_per_epoch)
-        return Steps(x, y, self.sizes(start, stop), rates, masks)
+        return Steps(x, y, self.sizes(start, stop), rates, masks, self.batch_size)
 
     def draws(self, first: int, end: int) -> tuple[Array, tuple[Array, ...]]:
         """What the seed decides for a stretch of the run, counted in rows: which rows they are,

@@ -52,6 +52,7 @@ class Batch(NamedTuple):
     rate: float
     # With dropout, a factor for each hidden layer, (rows, width): 0, or 1 / (1 - dropout).
     masks: tuple[Array, ...] = ()
+    batch_size: int = 0  # the run's, for a trainer that would rather fill a short batch up
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,15 @@ class Steps:
     sizes: Array  # (steps,) the rows in each batch
     rates: Array  # (steps,)
     masks: tuple[Array, ...] = ()  # each (all rows, width)
+    batch_size: int = 0
 
     @classmethod
     def of(cls, *batches: Batch) -> "Steps":
-        x, y, rates, masks = zip(*batches, strict=True)
+        x, y, rates, masks, batch_sizes = zip(*batches, strict=True)
         sizes = np.array([len(rows) for rows in x])
         by_layer = tuple(np.concatenate(layer) for layer in zip(*masks, strict=True))
-        return cls(np.concatenate(x), np.concatenate(y), sizes, np.array(rates), by_layer)
+        all_x, all_y = np.concatenate(x), np.concatenate(y)
+        return cls(all_x, all_y, sizes, np.array(rates), by_layer, max(batch_sizes))
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -79,7 +82,7 @@ class Steps:
         for size, rate in zip(self.sizes.tolist(), self.rates.tolist(), strict=True):
             rows = (..., slice(end, end := end + size), slice(None))
             masks = self.masks and tuple(mask[rows] for mask in self.masks)
-            yield Batch(self.x[rows], self.y[rows], rate, masks)
+            yield Batch(self.x[rows], self.y[rows], rate, masks, self.batch_size)
 
 
 @dataclass(frozen=True)

@@ -38,10 +38,11 @@ class ScratchTrainer:
         )
 
     def gradients(self, x: Array, y: Array) -> tuple[Array, Tensors]:
-        """The loss and its gradients. The next call writes into the same arrays again."""
         loss, d_output = self.loss(self.network.forward(x), y)
         self.network.backward(d_output)
         gradients = dict(self.gradient.parts)
+        if type(self) is not ScratchTrainer:  # a subclass might keep them past the next call
+            gradients = deepcopy(gradients)
         if self.spec.l1 or self.spec.l2:
             for name, weight in self.weights.items():
                 if name.startswith("dense") and name.endswith("weight"):

@@ -54,6 +54,8 @@ def test_a_fast_implementation_that_is_wrong_fails(bench):
     [
         ("--repeats 0", 2, "--repeats is at least 1"),
         ("mode=native", 2, "Leave out mode=native"),
+        ("threads=9999", 2, "threads=9999 would share"),
+        ("-m hydra/sweeper=optuna optimizer.lr=interval(0.1,1)", 2, "can't follow a search"),
         ("train.epoch=3", 2, "Did you mean train.epochs?"),
         ("impl=scratch dataset=diabetes optimizer=sgd optimizer.lr=99", 1, "too few steps"),
         (f"~impl.scratch ~impl.keras ~impl.torch {MINE}.Dies", 1, "exited with status 9"),
@@ -83,12 +85,19 @@ def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
     print_speed(figures)
     warn_if_busy({"most_lost_to_other_programs": 0.4})
     out, err = capsys.readouterr()
-    for text in ("model.fit", "6.00x (3.00 to 10.0)", "10 x 20.00s", "added 10%"):
+    for text in (
+        "first trial alone",
+        "All 10 trials",
+        "model.fit",
+        "6.00x (3.00 to 10.0)",
+        "10 x 20.00s",
+        "added 10%",
+    ):
         assert text in out
     assert "Other programs took 40%" in err
 
 
-def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path, monkeypatch):
+def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path):
     taken = []
     timer = SimpleNamespace(
         tuned=lambda job, impl, folder: taken.append(impl),
@@ -97,7 +106,7 @@ def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path, monk
     job = job_for("impl=[scratch,torch]")
     race = Race(job.config, job.folds, timer)
     for number in (1, 2):
-        list(race.round(number, tmp_path))
+        race.round(number, tmp_path, tick=lambda: None)
     forwards = ["scratch", "usual scratch", "torch", "usual torch"]
     assert taken == forwards[::-1] + forwards
 

@@ -4,7 +4,10 @@ import re
 
 import pytest
 from faults import LATE_STEP
-from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs
+from faults.in_scratch import InTwoHalves
+from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, trial_for
+
+from lockstep.comparison.recorded import all_match
 
 SHORT = "train.epochs=2"
 BATCH_NORM = f"{SHORT} model.norm=batch"
@@ -35,6 +38,7 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dense0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
     ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),
+    ("torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0"),
     ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
 ]
 
@@ -53,6 +57,11 @@ def test_a_planted_fault_is_found(command, results, impl, name, line, step, phas
     assert f"disagree: {impl} is the odd one out" in command.printed
     assert f"at step {step}, in the {phase} phase" in command.printed
     assert [run.data.tags["verdict"] for run in logged_runs(results)[1]] == ["disagree"] * 3
+
+
+def test_a_subclass_may_keep_gradients_from_one_call_to_the_next():
+    trial = trial_for(SHORT)
+    assert all_match([train_by_hand(trial), train_by_hand(trial, InTwoHalves)])
 
 
 def test_two_implementations_disagree_without_blame_until_a_third_settles_it(command):

@@ -60,7 +60,12 @@ CASES = {
     ),
     "a last batch of one row with BatchNorm": Case(layers={"norm": "batch"}, batch_size=11),
     "a last batch of one row with LayerNorm": Case(layers={"norm": "layer"}, batch_size=11),
-    "batches of 40 rows and of 8": Case(classes=(0, 1, 2, 1) * 12, batch_size=40),
+    "a short, weighted batch": Case(
+        loss="binary_crossentropy",
+        layers={"dropout": 0.3},
+        objective={"class_weights": (0.7, 1.3)},
+        batch_size=7,
+    ),
     "a batch larger than the data": Case(layers={"norm": "batch"}, batch_size=1000),
     "a class missing from each batch": Case(
         loss="crossentropy",
@@ -135,8 +140,9 @@ def test_logits_of_plus_and_minus_1000(workers, loss):
     assert first.loss == pytest.approx(500, abs=1)  # two of the four rows are wrong by 1000
 
 
-def test_train_and_trace_give_the_same_bits(workers):
-    spec, steps, state = CASES["everything at once"].start()
+@pytest.mark.parametrize("case", ["everything at once", "a short, weighted batch"])
+def test_train_and_trace_give_the_same_bits(workers, case):
+    spec, steps, state = CASES[case].start()
     for trainer in trainers(workers, spec):
         trainer.load(state)
         records = trainer.trace(steps)

@@ -20,7 +20,7 @@ METRICS = {
     *(f"validation_{name}" for name in ("loss", "accuracy", "f1", "auc", "precision", "recall")),
     *("best_epoch", "best_val_loss", "max_weight_gap"),
     *("time_import_s", "time_compile_s", "time_train_s", "time_predict_s", "time_record_s"),
-    "peak_memory_mb",
+    *("peak_memory_mb", "seeds_in_stack"),
 }
 ARTIFACTS = {"config.yaml", "curves.csv", "predictions.csv", "weights.npz", "comparison.png"}
 

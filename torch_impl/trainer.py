@@ -52,7 +52,10 @@ class TorchTrainer:
         return loss
 
     def descend(self, rate: float) -> None:
-        gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
+        # The fused update checks no length, so a weight that autograd never reached gets zeros.
+        gradients = [
+            torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights.values()
+        ]
         self.optimizer.step(self.vector.joined(gradients), rate)
         self.t += 1
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -56,34 +56,33 @@ class Race:
         for impl in config.impl:
             self._find_usual(impl)
 
-    def round(self, number: int, results: Path) -> Iterator[str]:
-        """Time everything once, and say what comes next. Every other round goes backwards, so
-        that a machine which is slowing down favours nobody."""
+    def round(self, number: int, results: Path, tick: Callable[[], None]) -> None:
+        """Time everything once. Every other round goes backwards, so that a machine which is
+        slowing down favours nobody."""
         with TemporaryDirectory(dir=results, prefix=".bench-") as temporary:
-            timings = list(self._timings(Path(temporary)))
-            for name, seconds, take in timings[:: -1 if number % 2 else 1]:
-                yield name
-                seconds.append(take())
+            for take in self.timings(Path(temporary))[:: -1 if number % 2 else 1]:
+                take()
+                tick()
             if number == 0:
                 for heat in self.heats:
                     self._compare(heat, Path(temporary))
 
-    @property
-    def timings_in_a_round(self) -> int:
-        return len(self.heats) * len(self.job.config.impl) + len(self.usual)
+    def timings(self, folder: Path) -> list[Callable[[], None]]:
+        """Each usual way stands next to what it is compared with."""
 
-    def _timings(self, folder: Path) -> Iterator[tuple[str, list[Seconds], Callable[[], Seconds]]]:
+        def tuned(heat: Heat, impl: str) -> None:
+            heat.seconds[impl].append(self.timer.tuned(heat.job, impl, _place(folder, heat, impl)))
+
+        def usual(impl: str) -> None:
+            seconds = self.timer.usual(self.job, impl, self.usual[impl].target)
+            self.usual_seconds[impl].append(seconds)
+
+        timings: list[Callable[[], None]] = []
         for impl in self.job.config.impl:
-            first, *others = (
-                (impl, heat.seconds[impl], partial(self.timer.tuned, heat.job, impl, place))
-                for heat in self.heats
-                for place in [_place(folder, heat, impl)]
-            )
-            yield first
-            if usual := self.usual.get(impl):
-                take = partial(self.timer.usual, self.job, impl, usual.target)
-                yield usual.name, self.usual_seconds[impl], take
-            yield from others
+            timings += [partial(tuned, self.heats[0], impl)]
+            timings += [partial(usual, impl)] if impl in self.usual else []
+            timings += [partial(tuned, heat, impl) for heat in self.heats[1:]]
+        return timings
 
     def _compare(self, heat: Heat, folder: Path) -> None:
         job, targets, trials = heat.job, self.job.config.targets, []

@@ -15,7 +15,8 @@ def figures_of(race: Race, overrides: list[str]) -> list[Figures]:
     return [
         {
             "overrides": overrides,
-            "description": heat.job.description,
+            "description": race.job.description,
+            "trials_in_the_job": len(race.job.places),
             "trials": len(heat.job.places),
             "steps": heat.job.first.plan().total_steps,
             "early_stopping_ignored": race.stops_early,

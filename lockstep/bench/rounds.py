@@ -1,5 +1,6 @@
 """From a `bench` command to its figures."""
 
+from itertools import count, product
 from pathlib import Path
 
 from lockstep.bench import machine
@@ -7,6 +8,7 @@ from lockstep.bench.race import Race
 from lockstep.bench.ratios import Figures, figures_of
 from lockstep.bench.timer import Timer
 from lockstep.config.schema import Config
+from lockstep.errors import BadInput
 from lockstep.pipeline.task import Tables
 from lockstep.report.progress import progress_bar
 from lockstep.runs.run import versions
@@ -14,14 +16,17 @@ from lockstep.runs.run import versions
 
 def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> Figures:
     """Each job comes with the overrides that define it."""
+    threads, cores = max(config.threads for _, config in jobs), len(machine.cores())
+    if threads > cores:
+        raise BadInput(f"threads={threads} would share the {cores} cores that there are.")
     tables, timer = Tables(results / "data"), Timer(results / "logs")
     with progress_bar("Loading"):
         races = [Race(config, tables.job(config).folds, timer) for _, config in jobs]
-    total = repeats * sum(race.timings_in_a_round for race in races)
+    total = repeats * sum(len(race.timings(results)) for race in races)
     with progress_bar(f"Taking {total} timings") as progress:
-        timings = (_ for n in range(repeats) for race in races for _ in race.round(n, results))
-        for done, _ in enumerate(timings):
-            progress(done / total)
+        done = count(1)
+        for number, race in product(range(repeats), races):
+            race.round(number, results, tick=lambda: progress(next(done) / total))
     return {
         "machine": machine.description(),
         "versions": versions(),

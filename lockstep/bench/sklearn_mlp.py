@@ -27,7 +27,7 @@ def lacking(spec: Spec, schedule: Schedule) -> list[str]:
         "clipping": optimizer.clip_norm,
         "L1": spec.l1,
         "class weights": spec.class_weights,
-        "schedule for the rate": schedule.rate_varies,
+        "a schedule for the rate": schedule.rate_varies,
     }
     return [name for name, needed in needs.items() if needed]
 

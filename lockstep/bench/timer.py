@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lockstep.bench import machine, sklearn_mlp
@@ -45,16 +46,20 @@ class Timer:
         return dict(total)
 
     def usual(self, job: Job, impl: str, target: str) -> Seconds:
-        """The job's first trial."""
+        """The job's first trial. That stands for every trial, so the costs that a process has
+        only once are left to an untimed epoch."""
         trial = job.first
-        given = (trial.spec, trial.schedule, trial.data)
-        with self._worker(job, impl, target) as worker, self._watched(worker):
-            if target == MLP:
-                histories, seconds = worker.call("fit_baseline", *given)
-            else:
-                histories, seconds = worker.call("fit_natively", *given, trial.stopping)
+        method, extras = (
+            ("fit_baseline", []) if target == MLP else ("fit_natively", [trial.stopping])
+        )
+        with self._worker(job, impl, target) as worker:
+            one_epoch = replace(trial.schedule, epochs=1)
+            _, first = worker.call(method, trial.spec, one_epoch, trial.data, *extras)
+            with self._watched(worker):
+                fit = worker.call(method, trial.spec, trial.schedule, trial.data, *extras)
+        histories, seconds = fit
         _require_every_step(f"{impl}'s usual way", histories)
-        return seconds
+        return seconds | {"import": first["import"]}
 
     @contextmanager
     def _worker(self, job: Job, name: str, target: str) -> Iterator[Worker]:

@@ -41,6 +41,8 @@ def main(arguments: list[str]) -> int:
     for command in commands:
         if any(config.mode == "native" for config in command.configs):
             raise BadInput("bench times both modes, one beside the other. Leave out mode=native.")
+        if command.is_search:
+            raise BadInput("bench can't follow a search. List the values, as in -m key=a,b.")
         command.check_surroundings()
 
     from lockstep.bench.rounds import bench

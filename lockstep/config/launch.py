@@ -88,6 +88,7 @@ class Command:
         self.results = Path(self.configs[0].results).expanduser().absolute()
         self.jobs = sum(launch.size for launch in self._launches)
         self.is_sweep = any(launch.sweeper for launch in self._launches)
+        self.is_search = any(each.sweeper and is_search(each.sweeper) for each in self._launches)
         self.launcher = self._launches[0].launcher
         self.job_overrides = [defining(job) for launch in self._launches for job in launch.jobs]
 

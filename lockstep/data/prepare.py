@@ -63,12 +63,12 @@ def prepare(
 def _encoders(features: pd.DataFrame, settings: Preprocess) -> Iterator[tuple[list[str], Pipeline]]:
     """The numbers, then the categories. scikit-learn copies what it is given several times over,
     so a large table goes to it a few columns at a time."""
-    numbers = [name for name, column in features.items() if column.dtype.kind in "iuf"]
-    categories = [name for name in features if name not in numbers]
+    numbers = features.select_dtypes("number").columns
+    categories = features.columns.drop(numbers)
     at_once = max(1, VALUES_AT_ONCE // len(features))
     for names, are_numbers in ((numbers, True), (categories, False)):
         for start in range(0, len(names), at_once):
-            yield names[start : start + at_once], _encoder(are_numbers, settings)
+            yield names[start : start + at_once].tolist(), _encoder(are_numbers, settings)
 
 
 def _encoder(of_numbers: bool, settings: Preprocess) -> Pipeline:

@@ -115,7 +115,7 @@ class Runner:
                 fit = worker.fit(trials, progress)
         histories, seconds = fit
         cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
-        cost["peak_memory_mb"] = memory.megabytes
+        cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
         saves = {
             trial.place.name: partial(save_trial, trial=trial, history=history, cost=cost)
             for trial, history in zip(trials, histories, strict=True)

@@ -18,14 +18,20 @@ def print_speed(figures: Figures) -> None:
     print(rounds if figures["repeats"] > 1 else "One round, which shows no spread.")
     print("Ratios count compiling and training, and not importing.\n")
     for job in figures["jobs"]:
-        if job["overrides"]:
-            console().print(" ".join(job["overrides"]), style="bold")
-        print(f"{job['description']} {job['steps']:,} steps{' each' * (job['trials'] > 1)}.")
+        if job["trials"] > 1:
+            print(f"All {job['trials']:,} trials:")
+        else:
+            if job["overrides"]:
+                console().print(" ".join(job["overrides"]), style="bold")
+            print(job["description"])
+            which = "The first trial alone, " if job["trials_in_the_job"] > 1 else ""
+            print(f"{which}{job['steps']:,} steps:")
         rows = [_row(impl, row, job["trials"]) for impl, row in job["implementations"].items()]
         print_cells(Cells(list(HEADINGS), rows), numbers={*HEADINGS[1:]} - {"usual way"})
         for note in _notes(job):
             print(note)
-        print_verdict(job["verdict"]["kind"], job["verdict"]["sentence"])
+        if len(rows) > 1:
+            print_verdict(job["verdict"]["kind"], job["verdict"]["sentence"])
         if job["verdict"]["kind"] == "agree":
             print(f"That verdict added {job['verdict']['share_of_training']:.0%} to the training.")
         print()
@@ -63,5 +69,7 @@ def _notes(job: Figures) -> Iterator[str]:
     for impl, row in job["implementations"].items():
         if not row["usual"]:
             yield f"{impl} has no usual way here: {row['no_usual']}."
+    if len(job["implementations"]) == 1:
+        yield "There is no verdict, which takes a second implementation."
     if job["early_stopping_ignored"]:
         yield "Nothing stopped early, so that all took the same steps."

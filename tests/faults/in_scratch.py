@@ -251,3 +251,11 @@ class ClipsTheWholeStack(ScratchTrainer):
         whole = self.gradient.fill(gradients)
         whole.flat = clipped(whole.ravel(), self.limit)
         super().update(self.gradient.parts, rate)
+
+
+class InTwoHalves(ScratchTrainer):
+    """No mistake, on batches of even size."""
+
+    def gradients(self, x, y):
+        (a, first), (b, second) = map(super().gradients, np.split(x, 2), np.split(y, 2))
+        return (a + b) / 2, {name: (first[name] + second[name]) / 2 for name in first}

@@ -66,3 +66,9 @@ class OverTheSumOfWeights(TorchTrainer):
 class NoZeroGrad(TorchTrainer):
     def zero_grad(self):
         pass
+
+
+class FrozenLayer(TorchTrainer):
+    def __init__(self, spec):
+        super().__init__(spec)
+        self.weights["dense0.weight"].requires_grad = False
