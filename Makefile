@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference docs
+.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference bench docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -34,11 +34,15 @@ lint: $(READY)
 check: test lint
 
 reference: $(READY)  ## Run the presets again, for results/reference/ and docs/experiments.md.
-	$(BIN)/python tools/measure.py
-	$(BIN)/python tools/write_docs.py
+	$(BIN)/python -m tools.measure
+	$(BIN)/python -m tools.write_docs
 
-docs: $(READY)  ## Write docs/experiments.md from results/reference/, and renumber links to code.
-	$(BIN)/python tools/write_docs.py
+bench: $(READY)  ## Measure speed and memory again, for results/reference/ and docs/speed.md.
+	$(BIN)/python -m tools.measure_speed
+	$(BIN)/python -m tools.write_docs
+
+docs: $(READY)  ## Write the pages that come from results/reference/, and renumber links to code.
+	$(BIN)/python -m tools.write_docs
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lockstep needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

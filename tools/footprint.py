@@ -16,7 +16,7 @@ class Footprint(NamedTuple):
     megabytes: dict[str, float]  # the peak of "command", and of each worker by its name
 
 
-def footprint(*arguments: str, status: int = 0) -> Footprint:
+def footprint(*arguments: str) -> Footprint:
     """Of Python with these arguments."""
     started, peaks = time.perf_counter(), {}
     process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
@@ -27,7 +27,7 @@ def footprint(*arguments: str, status: int = 0) -> Footprint:
                 if "lockstep.workers" in (words := child.cmdline()):
                     peaks[Path(words[-1]).stem] = _peak(child.pid)
         time.sleep(0.02)
-    if process.returncode != status:
+    if process.returncode:
         raise SystemExit(f"{arguments} ended with status {process.returncode}")
     return Footprint(time.perf_counter() - started, peaks)
 

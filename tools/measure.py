@@ -1,8 +1,6 @@
 """Run the presets as a user would, and keep their results and figures in `results/reference/`."""
 
 import json
-import os
-import platform
 import re
 import shutil
 import subprocess
@@ -12,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from lockstep.bench import machine
 from lockstep.runs.run import Run, versions
 from lockstep.storage.histories import load_history
 from lockstep.storage.runs import load_run
@@ -45,8 +44,7 @@ def main() -> None:
         lockstep("", work / "default")
         shutil.copy(next(work.glob("default/runs/*/*/comparison.png")), draft / "titanic.png")
 
-        machine = f"{os.cpu_count()} cores, {platform.machine()} {platform.system()}"
-        facts = {"machine": machine, "versions": versions(), "presets": presets}
+        facts = {"machine": machine.description(), "versions": versions(), "presets": presets}
         (draft / "experiments.json").write_text(json.dumps(facts, indent=1) + "\n")
         shutil.copytree(draft, REFERENCE, dirs_exist_ok=True)
 

@@ -1,19 +1,26 @@
-"""Bring the generated parts of the docs up to date: `experiments.md`, and links to lines."""
+"""Bring the generated parts of the docs up to date: two pages, and links to lines of code."""
 
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from lockstep.report.speed import times
+from tools.speed_chart import work
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 LINE_LINK = re.compile(r"\[`([^`]+)`\]\(([\w./]+\.py)#L\d*\)")  # [`code`](file.py#L12)
 
 
-def experiments_page() -> str:
-    facts = json.loads((ROOT / "results/reference/experiments.json").read_text(encoding="utf-8"))
+def generated_page(name: str, *sources: str) -> str:
+    """From its template, and these files of `results/reference/`."""
+    facts: dict[str, Any] = {}
+    for source in sources:
+        facts |= json.loads((ROOT / f"results/reference/{source}.json").read_text(encoding="utf-8"))
     environment = Environment(
         loader=FileSystemLoader(ROOT / "tools"),
         undefined=StrictUndefined,
@@ -21,7 +28,8 @@ def experiments_page() -> str:
         trim_blocks=True,
     )
     environment.filters |= {"table": pd.DataFrame, "percent": percent, "spread": spread}
-    return environment.get_template("experiments.md.jinja").render(facts)
+    environment.filters |= {"times": times, "work": work}
+    return environment.get_template(f"{name}.md.jinja").render(facts)
 
 
 def percent(share: float) -> str:
@@ -49,7 +57,8 @@ def with_current_lines(page: str) -> str:
 def pages() -> dict[Path, str]:
     """What each page should hold."""
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
-    texts[DOCS / "experiments.md"] = experiments_page()
+    texts[DOCS / "experiments.md"] = generated_page("experiments", "experiments")
+    texts[DOCS / "speed.md"] = generated_page("speed", "bench", "commands")
     return {page: with_current_lines(text) for page, text in texts.items()}
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from lockstep.config.schema import Config
 from lockstep.workers.worker import Worker
 
-# TensorFlow never frees what XLA has compiled: some 17 MB for each network, until after 150 its
-# process has used up Linux's memory mappings, and aborts. So a worker is replaced long before that.
+# TensorFlow never frees what XLA has compiled: some 10 MB for each network, until its process has
+# used up Linux's memory mappings, and aborts. So a worker is replaced long before that.
 MOST_SHAPES = 10
 
 

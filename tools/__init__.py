@@ -1,0 +1,1 @@
+"""What measures and writes the published figures. The Makefile runs these."""
