@@ -45,7 +45,7 @@ class Race:
         # Each way would stop early at an epoch of its own.
         train = config.train.model_copy(update={"patience": None, "target_loss": None})
         self.stops_early = train != config.train
-        self.job = Job(config.model_copy(update={"train": train, "mode": "matched"}), folds)
+        self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
         self.heats = [Heat(self.job.first_alone())]
         if len(self.job.places) > 1:

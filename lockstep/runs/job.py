@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from copy import copy
 from itertools import pairwise
 from typing import Any
 
@@ -32,8 +33,8 @@ class Job:
 
     def first_alone(self) -> "Job":
         """With only the first trial."""
-        job = Job(self.config.model_copy(update={"seeds": 1}), self.folds)
-        job.places = job.places[:1]
+        job = copy(self)
+        job.places = self.places[:1]
         return job
 
     def stacks(self, fold: int | None) -> list[list[Place]]:

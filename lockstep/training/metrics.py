@@ -35,7 +35,7 @@ def class_numbers(values: Array) -> Array:
 
 def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
     """Without class weights or penalties, so that it compares between configs."""
-    if loss == "binary_crossentropy":  # log(1 + e^wrong), in a fifth of the time of what follows
+    if loss == "binary_crossentropy":  # log(1 + e^wrong), which is quicker than the general form
         wrong = np.where(y > 0, -outputs, outputs)
         return float(np.mean(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))))
     if loss == "crossentropy":

@@ -46,13 +46,13 @@ class Host:
         with watch("compile"):
             single = self.single(spec)
             warm_up(single, plan)
-            if len(seeds) > 1:
-                stack = self.stack(spec, stack=(len(seeds),))
-                warm_up(Seated(stack, single, Seat(0, len(seeds))), plan)
         rest = (data, stopping, watch, self.progress)
-        if len(seeds) > 1:
-            return train_stack(stack, single, StackedPlan(plan, seeds), *rest), watch.seconds
-        return [train(single, plan, *rest)], watch.seconds
+        if len(seeds) == 1:
+            return [train(single, plan, *rest)], watch.seconds
+        with watch("compile"):
+            stack = self.stack(spec, stack=(len(seeds),))
+            warm_up(Seated(stack, single, Seat(0, len(seeds))), plan)
+        return train_stack(stack, single, StackedPlan(plan, seeds), *rest), watch.seconds
 
     def fit_natively(self, spec: Spec, schedule: Schedule, data: Data, stopping: Stopping) -> Fit:
         watch = self._watch_from_outside()
