@@ -22,6 +22,7 @@ train:
   batch_size: 32  # null: all rows
   patience: null  # stop after this many epochs without a better validation loss; null: never
   target_loss: null  # stop once the training loss is this low; null: never
+  keep: best  # the weights with the lowest validation loss; or last
   shuffle: true
   l1: 0.0
   l2: 0.0
@@ -47,6 +48,8 @@ split:
 preprocess:
   scale: standard  # or minmax, robust, none
   categories: one_hot  # or ordinal
+  pieces: 0  # also cut each number into up to so many straight pieces
+  mark_missing: false  # true: an input that says whether a number was missing
 
 compare:
   metric: auto  # accuracy, or rmse for a number. Also auc, f1, loss; mae, r2
@@ -54,7 +57,9 @@ compare:
 
 seed: 0  # decides the initial weights, the order of batches and the dropout masks
 seeds: 1  # how many, from that one on
+ensemble: false  # true: score the average of the seeds' predictions, and not each seed
 baselines: false  # true: scikit-learn's models too, on the same splits
+importance: false  # true: show which columns matter
 mode: matched  # or native: each framework's own defaults and usual loop
 precision: float64  # or float32
 threads: 1

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from lockstep.data.arrays import Data, Part
+from lockstep.models.answers import outputs_for
 from lockstep.training.history import History
 from lockstep.training.metrics import class_numbers
 from lockstep.training.stopwatch import Stopwatch
@@ -56,5 +57,4 @@ def _outputs(model: Any, data: Data, part: Part) -> Array:
         return model.predict(part.x)[:, None]
     probabilities = np.zeros((len(part), len(data.target.classes)))
     probabilities[:, model.classes_] = model.predict_proba(part.x)[:, : len(model.classes_)]
-    logits = np.log(np.maximum(probabilities, np.finfo(np.float64).eps))
-    return np.diff(logits) if len(data.target.classes) == 2 else logits
+    return outputs_for(data.target, probabilities)

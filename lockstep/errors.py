@@ -44,6 +44,22 @@ def first_cause(error: BaseException) -> str:
 
 def suggestion(word: str, choices: list[str], prefix: str = "") -> str:
     """The end of a message about a word that is not among the choices."""
-    if close := get_close_matches(word, choices, n=1, cutoff=0.7):
-        return f"Did you mean {prefix}{close[0]}?"
-    return f"Choose from: {', '.join(prefix + choice for choice in choices)}."
+    lowered = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word.lower(), lowered, n=1, cutoff=0.7):
+        return f"Did you mean {prefix}{lowered[close[0]]}?"
+    return f"Choose from: {some_of([prefix + choice for choice in choices], most=60)}."
+
+
+def some_of(names: list[str], most: int = 8) -> str:
+    more = f", and {len(names) - most:,} more" if len(names) > most + 1 else ""
+    return ", ".join(names[:most] if more else names) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(text: str, longest: int = 40) -> str:
+    """A user's text on one line, with nothing that a terminal would take for a command."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
+    return f'"{shown}{"..." if len(text) > longest else ""}"'

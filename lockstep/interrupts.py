@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from threading import current_thread, main_thread
 from types import FrameType
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -32,7 +33,8 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def _handled_by(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    previous = {number: signal.signal(number, handler) for number in SIGNALS}
+    numbers = SIGNALS if current_thread() is main_thread() else ()  # no other thread gets them
+    previous = {number: signal.signal(number, handler) for number in numbers}
     try:
         yield
     finally:

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from lockstep.config.launch import Command
+from lockstep.data.examples import known_examples
 from lockstep.data.folds import Folds
-from lockstep.data.sources import load_table
 from lockstep.pipeline.judging import judge
+from lockstep.pipeline.task import Tables
 from lockstep.runs.job import Job
 from lockstep.runs.scores import score
 from lockstep.training.loop import train
@@ -51,12 +52,14 @@ def unavailable(reason):
 
 
 def config_for(line=""):
-    return Command(line.split()).configs[0]
+    return Command(line.split() if isinstance(line, str) else line).configs[0]
 
 
 def job_for(line="", table=None):
     config = config_for(line)
-    return Job(config, Folds(table or load_table(config.dataset, ROOT / "unused"), config))
+    if table is None:
+        return Tables(ROOT / "unused").job(config)
+    return Job(config, Folds(known_examples(*table, config.dataset, config.split.group), config))
 
 
 def trial_for(line="", table=None):

@@ -11,6 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttost_paired
 from support import config_for, train_by_hand
 
+from lockstep.data.examples import known_examples
 from lockstep.data.folds import Folds
 from lockstep.data.sources import Table
 from lockstep.data.split import Splitter
@@ -153,7 +154,7 @@ def test_false_alarms_are_rare(repeats):
 )
 def test_false_alarms_between_networks_are_rare(rivals, repeats):
     def results(config, table):
-        job = Job(config, Folds(table, config))
+        job = Job(config, Folds(known_examples(*table, config.dataset, None), config))
         for trial in map(job.trial, job.places):
             data, outputs = trial.data, train_by_hand(trial).test_outputs
             accuracy = score(data, "test", trial.spec.network.loss, outputs)["test_accuracy"]

@@ -14,6 +14,7 @@ model:
   activation: tanh
   init: glorot
 train:
+  keep: last
   epochs: 500
   batch_size: null
   target_loss: 0.5134

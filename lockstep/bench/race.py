@@ -45,6 +45,7 @@ class Race:
         # Each way would stop early at an epoch of its own.
         train = config.train.model_copy(update={"patience": None, "target_loss": None})
         self.stops_early = train != config.train
+        train = train.model_copy(update={"keep": "last"})  # the usual ways keep no best weights
         self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
         self.heats = [Heat(self.job.first_alone())]

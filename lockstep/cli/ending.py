@@ -5,8 +5,10 @@ import sys
 
 from lockstep.cli.jobs import Ending
 from lockstep.cli.program import program
+from lockstep.report.cells import beside_the_baselines
 from lockstep.report.outcome import Outcome, are_rivals, merged
 from lockstep.report.terminal import print_jobs, print_table, print_tally, shortened
+from lockstep.storage.models import member_folders
 from lockstep.summary.tables import summarise
 from lockstep.tracking.store import StoreError
 
@@ -21,6 +23,8 @@ def tell(ending: Ending) -> int:
     if are_rivals(jobs):
         for table in summarise(jobs):
             print_table(table)
+            if len(jobs) == 1 and (answer := beside_the_baselines(table)):
+                print(answer, end="\n\n")
     if len(jobs) > 1:
         print_tally(jobs)
     if skipped := sum(_was_done_before(outcome, ending) for outcome in ending.outcomes):
@@ -31,6 +35,9 @@ def tell(ending: Ending) -> int:
     if any(job.runs for job in jobs):
         folder = str(shortened(ending.record.results))
         option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
+        if any(member_folders(run) for job in jobs for run in job.runs):
+            run = "best" if len(jobs) > 1 else "latest"
+            print(f"Predict with it: {program()} predict {run} FILE --out OUT.csv{option}")
         print(f"See it in MLflow: {program()} ui{option}")
         print(f"Or on one page: {program()} report{option}")
     sys.stdout.flush()

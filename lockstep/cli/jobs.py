@@ -9,6 +9,7 @@ from typing import NamedTuple
 from lockstep.cli.program import program
 from lockstep.config.launch import Command
 from lockstep.errors import LockstepError, disk_error, first_cause
+from lockstep.metrics import Metric
 from lockstep.pipeline.task import Tables, Task
 from lockstep.report.outcome import Outcome, merged
 from lockstep.report.progress import progress_bar, watching
@@ -26,14 +27,21 @@ class Ending(NamedTuple):
     errors: list[LockstepError]  # of the whole command
 
 
+class Ready(NamedTuple):
+    metric: Metric  # of the first job, whose task may have been inferred
+    decisions: list[tuple[str, ...]]  # about each of the user's tables
+
+
 def run_jobs(command: Command, workers: Workers, importing: Importing = nullcontext) -> Ending:
     """The largest libraries are imported within `importing`."""
     results, tables = command.results, Tables(command.results / "data")
     with progress_bar("Starting"):
-        _get_ready(command, tables, importing)
+        metric, decisions = _get_ready(command, tables, importing)
+    for lines in decisions:
+        print(*lines, "", sep="\n", flush=True)
     line = f"{program()} {shlex.join(command.words)}".strip()
     record = begin_command(results, line, command.jobs)
-    task = Task(record, command.is_sweep, command.configs[0].metric, tables, workers)
+    task = Task(record, command.is_sweep, metric, tables, workers)
 
     from lockstep.pipeline.sweep_figures import draw_sweep_figures
     from lockstep.tracking.publish import catch_up, publish_figure
@@ -56,18 +64,22 @@ def run_jobs(command: Command, workers: Workers, importing: Importing = nullcont
     return Ending(record, outcomes, figures, errors)
 
 
-def _get_ready(command: Command, tables: Tables, importing: Importing) -> None:
+def _get_ready(command: Command, tables: Tables, importing: Importing) -> Ready:
     """A missing file, a config that doesn't suit its data, or a store that can't be reached must
     show before anything is trained."""
     mark_format(command.results)
+    metrics, decisions = {}, []
     for config in sorted(command.configs, key=tables.key):
-        tables.job(config)
+        job = tables.job(config)
+        metrics[tables.key(config)] = job.config.metric
+        decisions.append(tuple(job.folds.examples.decisions))
     with importing():
         import lockstep.pipeline.job  # noqa: F401  (MLflow and matplotlib)
         from lockstep.tracking.store import Store, store_errors
 
         with store_errors(command.results):  # opening one imports as much again
             Store(command.results).experiment(command.configs[0].dataset.name)
+    return Ready(metrics[tables.key(command.configs[0])], [*dict.fromkeys(filter(None, decisions))])
 
 
 def _launch(command: Command, task: Task) -> None:
@@ -75,7 +87,7 @@ def _launch(command: Command, task: Task) -> None:
     label = f"Running {record.jobs:,} jobs with {command.launcher}"
     try:
         with nullcontext() if here else watching(label, lambda: len(record.ended()) / record.jobs):
-            command.launch(task, record.folder / "hydra")
+            command.launch(task, record.folder / "hydra", task.metric)
     except OSError:
         raise
     except Exception as error:  # the jobs keep their own errors, so this is the launcher's

@@ -1,17 +1,26 @@
 """The entry point: picks the command, and turns failures into a message and an exit status."""
 
+import io
 import sys
 
-from lockstep.cli import bench, report, train, ui
+from lockstep.cli import bench, export, predict, report, train, ui
 from lockstep.errors import LockstepError
 from lockstep.interrupts import terminate_as_interrupt
 
-COMMANDS = {"bench": bench.main, "report": report.main, "ui": ui.main}
+COMMANDS = {
+    "bench": bench.main,
+    "export": export.main,
+    "predict": predict.main,
+    "report": report.main,
+    "ui": ui.main,
+}
 INTERRUPTED = 130
 
 
 def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with terminate_as_interrupt():
             if arguments and arguments[0] in COMMANDS:

@@ -2,10 +2,11 @@
 
 import shlex
 import sys
+from pathlib import Path
 
 
 def program() -> str:
-    if not sys.argv[0].endswith(".py"):
+    if Path(sys.argv[0]).name != "run.py":
         return "lockstep"
     # As typed, since a bare `python` may not be the one that has Lockstep's libraries.
     return shlex.join([sys.orig_argv[0], sys.argv[0]])

@@ -1,16 +1,16 @@
 """The `report` command."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
+from lockstep.cli.arguments import add_results, ending_in
 from lockstep.cli.program import program
 from lockstep.errors import BadInput
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    results = options.results.expanduser().absolute()
+    results = options.results
     if not (results / "commands").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
 
@@ -49,30 +49,19 @@ def _parser() -> argparse.ArgumentParser:
         help="latest (the default), a folder's name in RESULTS/commands, a job's key, "
         "or an MLflow run's id",
     )
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="FOLDER")
+    add_results(parser)
     parser.add_argument(
-        "--out", type=_ending_in(".html"), metavar="FILE", help="default: in the command's folder"
+        "--out", type=ending_in(".html"), metavar="FILE", help="default: in the command's folder"
     )
     parser.add_argument(
         "--csv",
         nargs="?",
         const=True,
-        type=_ending_in(".csv"),
+        type=ending_in(".csv"),
         metavar="FILE",
         help="write the table too; by default, beside the report",
     )
     return parser
-
-
-def _ending_in(suffix: str) -> Callable[[str], Path]:
-    """So that a slip overwrites no other kind of file."""
-
-    def path(text: str) -> Path:
-        if not text.lower().endswith(suffix):
-            raise argparse.ArgumentTypeError(f"{text} should end in {suffix}")
-        return Path(text).expanduser().absolute()
-
-    return path
 
 
 def _write(file: Path, text: str) -> Path:

@@ -13,6 +13,11 @@ from lockstep.quick import quick_imports
 
 HELP = """\
 examples:
+  dataset=file dataset.path=a.csv dataset.target=Churn
+                                         your own table: CSV, TSV, Parquet or Excel
+  experiment=strong                      a network that competes with boosting, on any data set
+  predict latest new.csv --out out.csv   use the model (predict --help)
+  export latest --out net.keras          take it to Keras, PyTorch or MLflow (export --help)
   impl=scratch dataset=titanic           one implementation
   dataset=churn model=churn              all three, and a verdict
   experiment=wrong_gradient              a preset: a bug that accuracy doesn't show
@@ -26,10 +31,10 @@ examples:
 choices, with the default first:
   impl        all, scratch, keras, torch, or a list such as [scratch,torch]
   dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes,
-              synthetic
+              synthetic, file
   model       mlp, churn, neuron
   optimizer   adam, sgd, momentum, nesterov, adamw, rmsprop
-  experiment  (no default) ads_neuron, linear_neuron, titanic_two_layer, churn_sequential,
+  experiment  (no default) strong, ads_neuron, linear_neuron, titanic_two_layer, churn_sequential,
               pima_optimizers, wrong_gradient
 
 Other keys are set the same way: model.hidden=[64,32], model.activation=gelu, model.dropout=0.2,

@@ -3,8 +3,8 @@
 import argparse
 import os
 from contextlib import suppress
-from pathlib import Path
 
+from lockstep.cli.arguments import add_results
 from lockstep.cli.program import program
 from lockstep.errors import BadInput
 
@@ -14,10 +14,10 @@ def main(arguments: list[str]) -> int:
         prog=f"{program()} ui",
         description="Serve MLflow to this machine alone, and print where the latest comparison is.",
     )
-    parser.add_argument("--results", type=Path, default=Path("results"), metavar="FOLDER")
+    add_results(parser)
     parser.add_argument("--port", type=int, help="default: 5000, or any free one if that is taken")
     options = parser.parse_args(arguments)
-    results = options.results.expanduser().absolute()
+    results = options.results
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "runs").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
 

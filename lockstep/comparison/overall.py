@@ -34,6 +34,7 @@ class Comparison:
     verdict: Verdict
     gallery: bool  # whether every figure was drawn
     trials: list[TrialComparison]
+    importance: dict[str, float] | None  # of each column, if that was asked for
 
     @property
     def name(self) -> str:

@@ -17,18 +17,19 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
+from yaml import YAMLError, safe_dump_all
 
 from lockstep.config import messages
 from lockstep.config.overrides import defining, key_of
 from lockstep.config.schema import Config
 from lockstep.config.search import corners, is_search, search_settings
+from lockstep.config.typed import as_text, for_hydra, unquoted
 from lockstep.errors import BadInput
+from lockstep.metrics import Metric
 from lockstep.runs.code import source_sha256
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -65,15 +66,15 @@ class Command:
     ) -> None:
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
-        self.overrides = [each for each in overrides if key_of(each) != "results"]
+        self.overrides = [for_hydra(each, sweep) for each in overrides if key_of(each) != "results"]
         folders = [each.partition("=")[2] for each in overrides if key_of(each) == "results"]
-        self._folder = {"results": _unquoted(folders[-1])} if folders else {}
+        self._folder = {"results": unquoted(folders[-1])} if folders else {}
         self.words = ["-m", *overrides] if sweep else list(overrides)  # to type it again
         if config_dir:
             if not config_dir.is_dir():
                 raise BadInput(f"--config-dir {config_dir} is not a folder.")
             self.words += ["--config-dir", str(config_dir)]
-            location = _quoted(f"file://{config_dir.absolute()}")
+            location = as_text(f"file://{config_dir.absolute()}")
             self.overrides.append(f"hydra.searchpath=[{location}]")
         self.configs: list[Config] = []
         self._launches: list[Launch] = []
@@ -93,7 +94,8 @@ class Command:
         self.job_overrides = [defining(job) for launch in self._launches for job in launch.jobs]
 
     def as_yaml(self) -> str:
-        return "---\n".join(OmegaConf.to_yaml(c.model_dump(by_alias=True)) for c in self.configs)
+        values = (config.model_dump(by_alias=True) for config in self.configs)
+        return safe_dump_all(values, sort_keys=False, allow_unicode=True)
 
     def check_surroundings(self) -> None:
         """Raise `BadInput` unless the implementations exist and the results can be written."""
@@ -113,12 +115,15 @@ class Command:
                 "Choose another with results=FOLDER."
             ) from None
 
-    def launch(self, task: Callable[[Request], float], folder: Path) -> None:
-        """Have the task called for each job. What it returns is the score for a search."""
+    def launch(self, task: Callable[[Request], float], folder: Path, metric: Metric) -> None:
+        """Have the task called for each job. What it returns is a search's score, in the metric."""
         first = 0
         for number, launch in enumerate(self._launches):
-            output = _quoted(str(folder / str(number)))
+            output = as_text(str(folder / str(number)))
             overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *launch.overrides]
+            if self.is_search:
+                direction = "maximize" if metric.higher_is_better else "minimize"
+                overrides.append(f"hydra.sweeper.direction={direction}")
             with _hydra() as hydra:
                 start = hydra.multirun if launch.sweeper else hydra.run
                 start("config", partial(_call, task, first, self._folder), overrides)
@@ -201,11 +206,3 @@ def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
 def _plain(*parts: DictConfig | dict[str, str]) -> dict[str, Any]:
     values = OmegaConf.merge(*parts)
     return cast(dict[str, Any], OmegaConf.to_container(values, resolve=True, throw_on_missing=True))
-
-
-def _unquoted(text: str) -> str:
-    return text[1:-1] if text[:1] in "'\"" and text.endswith(text[:1]) else text
-
-
-def _quoted(text: str) -> str:
-    return QuotedString(text, Quote.single).with_quotes()

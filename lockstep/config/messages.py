@@ -6,7 +6,7 @@ from typing import Any
 from hydra.errors import MissingConfigException, OverrideParseException
 from pydantic import ValidationError
 
-from lockstep.config.schema import Config, flatten
+from lockstep.config.schema import Config, FileDataset, flatten
 from lockstep.errors import BadInput, suggestion
 
 EXTRAS = {  # that bring Hydra's plugins
@@ -33,7 +33,9 @@ def refused_key(error: Exception) -> str | None:
 def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     section, _, rest = key.partition(".")
     where = f" with optimizer={values[section]['name']}" if section == "optimizer" else ""
-    if rest and isinstance(values.get(section), dict):
+    if section == "dataset" and rest in FileDataset.model_fields.keys() - values[section].keys():
+        hint = "It is for your own table: add dataset=file."
+    elif rest and isinstance(values.get(section), dict):
         hint = suggestion(rest, list(values[section]), prefix=f"{section}.")
     elif nested := [known for known in flatten(values) if known.endswith(f".{key}")]:
         hint = f"Did you mean {' or '.join(nested)}?"

@@ -1,12 +1,24 @@
 """The config's keys, with their types and ranges. The defaults are in `conf/`."""
 
+import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from lockstep.errors import suggestion
-from lockstep.metrics import BY_TASK, Metric, metric_for
+from lockstep.limits import MOST_LAYERS, require_a_network_of
+from lockstep.metrics import BY_TASK, METRICS, Metric, metric_for
 from lockstep_spec.schedule import BiasInit, Decay, Init
 from lockstep_spec.spec import Loss, Norm, Precision
 from scratch_impl.activations import ACTIVATIONS
@@ -18,12 +30,14 @@ Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
+# In a YAML file, a column's number or a marker needs no quotes.
+Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 MOST_TRIALS = 10_000
 MOST_SYNTHETIC_VALUES = 200_000_000
 # These say who trains, and what becomes of the results. Every other key is part of the job.
-OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "figures", "rerun", "results")
+OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
 FOR_BASELINES = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 
@@ -38,9 +52,9 @@ class Implementation(Section):
 
 class Dataset(Section):
     name: Name
-    task: Literal["classification", "regression"]
-    target: str
-    drop: list[str]
+    task: Literal["auto", "classification", "regression"]
+    target: Text
+    drop: list[Text]
 
 
 class BundledDataset(Dataset):
@@ -75,12 +89,37 @@ class SyntheticDataset(Dataset):
         return self
 
 
-AnyDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
+class FileDataset(Dataset):
+    source: Literal["file"]
+    path: Text
+    positive: Text | None
+    keep: list[Text]
+    categorical: list[Text]
+    numeric: list[Text]
+    missing: list[Text]
+    sheet: Text | None
+    encoding: Text | None
+    header: bool | None
+    decimal: Literal["point", "comma"] | None
+    dates: Literal["day_first", "month_first"] | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_file(cls, values: Any) -> Any:
+        """The path is made absolute, since a launcher's jobs may start in another folder."""
+        if not values.get("path"):
+            raise ValueError("dataset=file needs dataset.path=FILE and dataset.target=COLUMN")
+        path = Path(os.path.expanduser(str(values["path"]))).absolute()  # noqa: PTH111
+        name = re.sub(r"[^\w-]+", "_", path.stem).strip("_-")[:60] or "table"
+        return values | {"path": str(path), "name": values.get("name") or name}
+
+
+KnownDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
 
 
 class Model(Section):
     name: Name
-    hidden: list[Count]
+    hidden: list[Count] = Field(max_length=MOST_LAYERS)
     activation: str | list[str]
     norm: Norm
     dropout: Fraction
@@ -101,6 +140,11 @@ class Model(Section):
             if name not in ACTIVATIONS:
                 hint = suggestion(name, list(ACTIVATIONS))
                 raise ValueError(f"There is no model.activation={name}. {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        require_a_network_of([1, *self.hidden, 1])
         return self
 
     @model_validator(mode="after")
@@ -153,6 +197,7 @@ class Train(Section):
     batch_size: Count | None
     patience: Count | None
     target_loss: Positive | None
+    keep: Literal["best", "last"]
     shuffle: bool
     l1: Factor
     l2: Factor
@@ -185,7 +230,7 @@ class Split(Section):
     kind: Literal["holdout", "ordered", "cv"]
     folds: Annotated[int, Field(ge=2)]
     repeats: Count
-    group: str | None
+    group: Text | None
     test: Fraction
     validation: Fraction
     stratify: bool
@@ -210,6 +255,8 @@ class Split(Section):
 class Preprocess(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
     categories: Literal["one_hot", "ordinal"]
+    pieces: Whole
+    mark_missing: bool
 
 
 class Compare(Section):
@@ -219,7 +266,7 @@ class Compare(Section):
 
 class Config(Section):
     impl: dict[Name, Implementation] = Field(min_length=1)
-    dataset: AnyDataset = Field(discriminator="source")
+    dataset: KnownDataset | FileDataset = Field(discriminator="source")
     model: Model
     optimizer: SGD | Momentum | RMSprop | Adam | AdamW = Field(discriminator="name")
     train: Train
@@ -228,7 +275,9 @@ class Config(Section):
     compare: Compare
     seed: Seed
     seeds: Count
+    ensemble: bool
     baselines: bool
+    importance: bool
     mode: Literal["matched", "native"]
     precision: Precision
     threads: Count
@@ -270,13 +319,20 @@ class Config(Section):
     @model_validator(mode="after")
     def _has_a_metric_for_its_task(self) -> Self:
         name, task = self.compare.metric, self.dataset.task
-        if name not in (choices := ["auto", *BY_TASK[task]]):
-            hint = suggestion(name, choices)
-            raise ValueError(f"There is no compare.metric={name} for {task}. {hint}")
+        if name not in (choices := ["auto", *BY_TASK.get(task, METRICS)]):
+            hint, kind = suggestion(name, choices), "" if task == "auto" else f" for {task}"
+            raise ValueError(f"There is no compare.metric={name}{kind}. {hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _can_infer_its_task(self) -> Self:
+        if self.dataset.task == "auto" and self.dataset.source != "file":
+            raise ValueError("dataset.task=auto is for dataset=file")
         return self
 
     @property
     def metric(self) -> Metric:
+        """Once the task is known."""
         return metric_for(self.compare.metric, self.dataset.task)
 
     @property
@@ -290,6 +346,12 @@ class Config(Section):
 
     def settings(self) -> dict[str, Any]:
         return self.model_dump(exclude=set(OUTSIDE_THE_JOB))
+
+    def for_baselines(self) -> "Config":
+        """They get each number as it is, and are not averaged."""
+        plain = self.preprocess.model_copy(update={"pieces": 0})
+        seeds = 1 if self.ensemble else self.seeds
+        return self.model_copy(update={"preprocess": plain, "seeds": seeds})
 
     def baseline_settings(self) -> dict[str, Any]:
         return self.model_dump(include=set(FOR_BASELINES))

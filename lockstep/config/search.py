@@ -39,13 +39,14 @@ def _choices(override: Override) -> list[str]:
 
 
 def search_settings(sweeper: DictConfig, configs: list[Config]) -> list[str]:
-    """Overrides for the sweeper: toward the better score, and the same jobs each time, so that a
-    search resumes as any sweep does."""
+    """Overrides for the sweeper: the same jobs each time, so that a search resumes as any sweep
+    does."""
     import optuna
 
     if not all(config.split.validation for config in configs):
         raise BadInput("A search goes by the validation score, but split.validation is 0.")
-    if len({(config.dataset.name, config.dataset.target, config.metric) for config in configs}) > 1:
+    goals = {(each.name, each.target, each.task) for each in (c.dataset for c in configs)}
+    if len(goals) > 1 or len({config.compare.metric for config in configs}) > 1:
         raise BadInput("A search needs one data set, target and compare.metric for all its jobs.")
     if sweeper.storage:
         raise BadInput(
@@ -53,7 +54,5 @@ def search_settings(sweeper: DictConfig, configs: list[Config]) -> list[str]:
             "on with a search, run the same command again, with more hydra.sweeper.n_trials."
         )
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    direction = "maximize" if configs[0].metric.higher_is_better else "minimize"
     unseeded = "seed" in sweeper.sampler and sweeper.sampler.seed is None
-    seed = [f"hydra.sweeper.sampler.seed={configs[0].seed}"] if unseeded else []
-    return [f"hydra.sweeper.direction={direction}", *seed]
+    return [f"hydra.sweeper.sampler.seed={configs[0].seed}"] if unseeded else []

@@ -1,4 +1,4 @@
-"""Where the tables come from: the package, scikit-learn, a folder or a download."""
+"""Where the tables come from: the package, scikit-learn, a folder, a download or the user."""
 
 import hashlib
 import os
@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lockstep.config.schema import AnyDataset, DownloadedDataset, SklearnDataset, SyntheticDataset
+from lockstep.config.schema import (
+    Config,
+    DownloadedDataset,
+    FileDataset,
+    KnownDataset,
+    SklearnDataset,
+    SyntheticDataset,
+)
+from lockstep.data.examples import Examples, known_examples
 from lockstep.errors import BadInput, first_cause
 
 
@@ -17,7 +25,16 @@ class Table(NamedTuple):
     sha256: str
 
 
-def load_table(dataset: AnyDataset, downloads: Path) -> Table:
+def load_examples(config: Config, downloads: Path) -> Examples:
+    dataset, group = config.dataset, config.split.group
+    if isinstance(dataset, FileDataset):
+        from lockstep.inference.infer import inferred_examples
+
+        return inferred_examples(dataset, group)
+    return known_examples(*load_table(dataset, downloads), dataset, group)
+
+
+def load_table(dataset: KnownDataset, downloads: Path) -> Table:
     if isinstance(dataset, SyntheticDataset):
         return _synthetic(dataset)
     if isinstance(dataset, SklearnDataset):

@@ -39,10 +39,12 @@ class Splitter:
     """The classes and the groups, where a table has them, hold a label for each of its rows."""
 
     def __init__(
-        self, split: Split, count: int, classes: Array | None, groups: Array | None
+        self, split: Split, count: int, classes: Array | None, groups: Array | None, pool_rare: bool
     ) -> None:
         self.split, self.groups = split, groups
         self.strata = classes if split.stratify and split.kind != "ordered" else None
+        if self.strata is not None and pool_rare:
+            self.strata = _pooled(self.strata, max(3, split.folds if split.kind == "cv" else 0))
         if split.skip >= count:
             raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
         self.rows = np.arange(split.skip, count)
@@ -115,6 +117,12 @@ class Splitter:
 
 def _at(labels: Array | None, rows: Array) -> Array | None:
     return None if labels is None else labels[rows]
+
+
+def _pooled(classes: Array, fewest: int) -> Array:
+    """A class with too few rows to be in every part is dealt out along with the commonest."""
+    _, strata, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    return np.where(counts[strata] < fewest, counts.argmax(), strata)
 
 
 def _undersample(rows: Array, classes: Array | None, seed: int) -> Array:

@@ -14,6 +14,7 @@ from lockstep.training.metrics import class_numbers
 from lockstep_spec import Array
 
 MOST_COLUMNS = 15
+MOST_INPUTS = 2000
 MOST_DOTS = 2000
 ROWS_AT_ONCE = 4096
 
@@ -39,7 +40,7 @@ def correlations(trial: Trial) -> Figure | None:
     if has_target := data.train.y.shape[1] == 1:
         names, blocks = [*names, data.target.name], [*blocks, data.train.y]
     varying = np.flatnonzero(np.hstack([np.ptp(block, axis=0) for block in blocks]) > 0)
-    if len(varying) < 3:
+    if not 3 <= len(varying) <= MOST_INPUTS:
         return None
     matrix = correlation_matrix(blocks, varying)
     strength = np.abs(matrix[-1]) if has_target else np.abs(matrix).sum(axis=0)

@@ -1,10 +1,13 @@
 """From the finished runs of a job to their verdict and their figures."""
 
+from itertools import groupby
 from pathlib import Path
 
 from lockstep.comparison.overall import Comparison, TrialComparison
 from lockstep.figures.comparison import comparison
 from lockstep.figures.gallery import draw_gallery
+from lockstep.figures.importance import importance_figure
+from lockstep.models.importance import importance
 from lockstep.pipeline.judging import judge
 from lockstep.pipeline.training import Runner
 from lockstep.report.progress import progress_bar
@@ -13,6 +16,7 @@ from lockstep.runs.run import BUILT_IN, Run
 from lockstep.runs.trial import Place
 from lockstep.storage.comparisons import earlier_comparison, save_comparison
 from lockstep.storage.histories import load_history
+from lockstep.storage.models import load_model, member_folders
 from lockstep.storage.runs import impls_in, runs_in
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
@@ -32,14 +36,22 @@ def with_earlier_runs(own: list[Run]) -> list[Run]:
 
 def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
     job, gallery = runner.job, runner.job.config.figures
-    if (found := earlier_comparison(runs)) and (found.gallery or not gallery):
+    found = earlier_comparison(runs)
+    if (
+        found
+        and found.gallery >= gallery
+        and (found.importance is not None) >= job.config.importance
+    ):
         mark_unlogged(found.folder)
         return found
+    growth = _importance(runs, runner) if job.config.importance else None
 
     def draw(folder: Path, shown: TrialComparison) -> None:
         histories, title = _histories(runs, shown.place), job.config.dataset.name
         title += f", {shown.place}" if len(job.places) > 1 else ""
         comparison(title, histories, shown).savefig(folder / "comparison.png")
+        if growth:
+            importance_figure(job.config.dataset.name, growth).savefig(folder / "importance.png")
         if gallery:
             draw_gallery(folder, job.trial(shown.place), histories)
 
@@ -54,7 +66,19 @@ def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
             histories = _histories(runs, place)
             trials.append(judge(job.trial(place), histories, targets, runner.workers, within_trial))
     with progress_bar(f"Drawing{runner.position}"):
-        return save_comparison(runs, trials, gallery, draw)
+        return save_comparison(runs, trials, gallery, growth, draw)
+
+
+def _importance(runs: list[Run], runner: Runner) -> dict[str, float]:
+    """Of the first run that has a model."""
+    job, run = runner.job, next(filter(member_folders, runs), None)
+    if run is None or not (job.first.data.test or job.first.data.validation):
+        return {}
+    splits = [list(places) for _, places in groupby(job.places, lambda place: place.fold)]
+    with progress_bar(f"Shuffling columns{runner.position}"):
+        return importance(
+            (job.trial(each[0]).data, load_model(run, each).members) for each in splits
+        )
 
 
 def _histories(runs: list[Run], place: Place) -> dict[str, History]:

@@ -12,6 +12,7 @@ from lockstep.report.conventions import conventions
 from lockstep.report.notes import notes
 from lockstep.report.outcome import Outcome, Problem
 from lockstep.report.progress import progress_bar
+from lockstep.runs.job import Job
 from lockstep.runs.run import Run
 from lockstep.storage.unlogged import job_lock
 from lockstep.tracking.publish import publish, publish_error
@@ -20,29 +21,33 @@ from lockstep.tracking.store import StoreError
 
 def run_job(runner: Runner) -> Outcome:
     job, config = runner.job, runner.job.config
-    baselines = dict.fromkeys(MODELS, BASELINES) if config.baselines else {}
-    for impl, target in [*config.targets.items(), *baselines.items()]:
-        earlier = runner.earlier(runner.attempt(impl, target))
+    networks, baselines = [(runner, *each) for each in config.targets.items()], []
+    if config.baselines:
+        plain = replace(runner, job=Job(config.for_baselines(), job.folds))
+        baselines = [(plain, impl, BASELINES) for impl in MODELS]
+    for each, impl, target in [*networks, *baselines]:
+        earlier = each.earlier(each.attempt(impl, target))
         if not (earlier and earlier.finished):
-            runner.worker(impl, target)  # they import side by side
+            each.worker(impl, target)  # they import side by side
 
     trained = []
 
-    def run(impl: str, target: str) -> Run:
+    def run(runner: Runner, impl: str, target: str) -> Run:
         run, took_training = runner.run(impl, target)
         if took_training:
             trained.append(impl)
         _log(run.folder.parent, runner)
         return run
 
-    own = [run(*each) for each in config.targets.items()]
-    yardsticks = [run(*each) for each in baselines.items()]
+    own = [run(*each) for each in networks]
+    yardsticks = [run(*each) for each in baselines]
     outcome = Outcome(
         overrides=runner.overrides,
         config=config.model_dump(by_alias=True),
         asked=list(config.targets),
         job=job.key(),
         description=job.description,
+        decisions=job.folds.examples.decisions,
         baselines=[run for run in yardsticks if run.finished],
         trained=trained,
         conventions=conventions(job.first) if config.mode == "native" else [],

@@ -10,8 +10,9 @@ from typing import Any
 from lockstep.config.launch import Request
 from lockstep.config.messages import validated
 from lockstep.config.schema import Config
+from lockstep.data.examples import Examples
 from lockstep.data.folds import Folds
-from lockstep.data.sources import load_table
+from lockstep.data.sources import load_examples
 from lockstep.errors import LockstepError, disk_error, warn
 from lockstep.metrics import Metric
 from lockstep.report.outcome import Outcome, Problem
@@ -26,20 +27,28 @@ class Tables:
 
     def __init__(self, downloads: Path) -> None:
         self.downloads = downloads
-        self._latest: dict[str, Folds] = {}
+        self._examples: dict[str, Examples] = {}
+        self._folds: dict[str, Folds] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tables, (self.downloads,)  # a launcher's processes read the table for themselves
 
     @staticmethod
-    def key(config: Config) -> str:
-        return repr((config.dataset, config.split, config.preprocess))
+    def key(config: Config) -> tuple[str, str]:
+        return repr((config.dataset, config.split.group)), repr(config.split)
 
     def job(self, config: Config) -> Job:
-        if (key := self.key(config)) not in self._latest:
-            self._latest.clear()
-            self._latest[key] = Folds(load_table(config.dataset, self.downloads), config)
-        return Job(config, self._latest[key])
+        """Its config has the task, if that was left to be inferred."""
+        table, split = self.key(config)
+        if table not in self._examples:
+            self._examples, self._folds = {}, {}
+            self._examples[table] = load_examples(config, self.downloads)
+        examples, values = self._examples[table], config.model_dump(by_alias=True)
+        values["dataset"]["task"] = examples.task
+        config = validated(values)
+        if split not in self._folds:
+            self._folds = {split: Folds(examples, config)}
+        return Job(config, self._folds[split])
 
 
 @dataclass(frozen=True)
@@ -52,23 +61,25 @@ class Task:
 
     def __call__(self, request: Request) -> float:
         """Leave the job's outcome in the command's folder, and give its validation score."""
+        position = f" ({request.number + 1} of {self.command.jobs})" if self.sweep else ""
+        values = request.values
         try:
-            outcome = self._run(request)
+            with progress_bar(f"Loading{position}"):
+                job = self.tables.job(validated(values))
+            values = job.config.model_dump(by_alias=True)
+            outcome = self._run(job, request.overrides, position)
         except Exception as error:  # it must neither stop nor hide the other jobs
-            asked, problem = list(request.values["impl"]), self._told(error)
-            outcome = Outcome(request.overrides, request.values, asked, problems=[problem])
+            asked, problem = list(values["impl"]), self._told(error)
+            outcome = Outcome(request.overrides, values, asked, problems=[problem])
         self.command.add(request.number, outcome)
         return self._score(outcome)
 
-    def _run(self, request: Request) -> Outcome:
+    def _run(self, job: Job, overrides: list[str], position: str) -> Outcome:
         from lockstep.pipeline.job import run_job  # it imports MLflow and matplotlib
         from lockstep.pipeline.training import Runner
 
-        position = f" ({request.number + 1} of {self.command.jobs})" if self.sweep else ""
-        with progress_bar(f"Loading{position}"):
-            job = self.tables.job(validated(request.values))
         resume = self.sweep and not job.config.rerun
-        return run_job(Runner(job, request.overrides, self.command, resume, self.workers, position))
+        return run_job(Runner(job, overrides, self.command, resume, self.workers, position))
 
     def _told(self, error: Exception) -> Problem:
         if isinstance(error, OSError):
@@ -83,7 +94,7 @@ class Task:
     def _score(self, outcome: Outcome) -> float:
         """A job that failed or diverged gets the worst, so that a search turns away from it."""
         key = f"validation_{self.metric.name}"
-        scores = [result.scores for run in outcome.own_runs for result in run.results]
+        scores = [result.scores for run in outcome.own_runs for result in run.scored]
         if any("validation_loss" in each and key not in each for each in scores):
             warn(f"The validation rows leave {self.metric.title} undefined, so it ranks nothing.")
         if len(outcome.own_runs) < len(outcome.asked) or not all(key in each for each in scores):

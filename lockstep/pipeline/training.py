@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,7 +19,7 @@ from lockstep.runs.trial import Place, Trial
 from lockstep.storage.commands import CommandRecord
 from lockstep.storage.room import reserved_room, save_or_rescue
 from lockstep.storage.runs import begin_run, fail_run, load_run, runs_in
-from lockstep.storage.trials import save_trial
+from lockstep.storage.trials import save_average, save_trial
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.workers.memory import PeakMemory
 from lockstep.workers.pool import Workers
@@ -50,7 +51,7 @@ class Runner:
             settings=settings,
             overrides=overrides,
             places=self.job.places,
-            data_sha256=folds.table.sha256,
+            data_sha256=folds.examples.sha256,
             split_sha256=folds.sha256,
             versions=versions(),
             started=time.time(),
@@ -95,11 +96,16 @@ class Runner:
         def within(new: set[Place], share: float) -> None:
             progress((len(done) + share * len(new)) / len(places))
 
-        for fold in dict.fromkeys(place.fold for place in places if place not in done):
-            for group in self.worker(run.impl, run.attempt.target).groups(self.job, fold):
-                if new := set(group) - done:
-                    self._train(run, list(map(self.job.trial, group)), new, partial(within, new))
-                    done |= new
+        for fold, of_fold in groupby(places, lambda place: place.fold):
+            seeds = list(of_fold)
+            if not done.issuperset(seeds):
+                for group in self.worker(run.impl, run.attempt.target).groups(self.job, fold):
+                    if new := set(group) - done:
+                        self._train(run, [*map(self.job.trial, group)], new, partial(within, new))
+                        done |= new
+            if seeds[1:] and not (average := run.folder / seeds[0].average_name).exists():
+                trials = [run.folder / place.name for place in seeds]
+                save_average(average, self.job.trial(seeds[0]), trials)
 
     def _train(
         self, run: Run, trials: list[Trial], new: set[Place], progress: Callable[[float], None]
@@ -116,8 +122,9 @@ class Runner:
         histories, seconds = fit
         cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
         cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
+        save = partial(save_trial, cost=cost, trainer=run.attempt.target)
         saves = {
-            trial.place.name: partial(save_trial, trial=trial, history=history, cost=cost)
+            trial.place.name: partial(save, trial=trial, history=history)
             for trial, history in zip(trials, histories, strict=True)
             if trial.place in new
         }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from lockstep.comparison.verdict import listed
 from lockstep.metrics import METRICS, Metric
 from lockstep.report.conventions import Convention
 from lockstep.report.outcome import Outcome
@@ -17,6 +18,7 @@ TIMES = {"time_import_s": "import", "time_compile_s": "compile", "time_train_s":
 COSTS = TIMES | {"time_predict_s": "predict"}
 NUMBERS = {*(each.title for each in METRICS.values()), *COSTS.values()}
 NUMBERS |= {"#", "trials", "validation", "test", "difference", "peak memory"}
+NUMBERS |= {"error when shuffled"}
 
 
 class Cells(NamedTuple):
@@ -64,8 +66,12 @@ def _times(run: Run) -> dict[str, str]:
 
 
 def about_intervals(outcome: Outcome) -> Iterator[str]:
-    results = outcome.runs[0].results
-    if len(results) > 1:
+    run = outcome.runs[0]
+    if run.is_ensemble:
+        seeds, splits = len(run.results) // len(run.averages), len(run.averages)
+        over = f", as means of {splits:,} folds ± a 95% interval" if splits > 1 else ""
+        yield f"Scores of the average of {seeds:,} seeds' predictions{over}."
+    elif len(results := run.results) > 1:
         over = "the seeds, for this split alone" if is_one_split(results) else "the folds"
         yield f"Means of {len(results):,} trials, ± a 95% interval over {over}."
 
@@ -119,6 +125,31 @@ def headline(table: Table) -> str | None:
     )
 
 
+def beside_the_baselines(table: Table) -> str | None:
+    """Whether a network is worth it, in a sentence."""
+    kinds: dict[str, list[str]] = {}
+    for row in table.rows:
+        if row.entry.is_baseline and row.answer and row.difference:
+            side = "ahead of" if table.metric.sign * row.difference.estimate.mean < 0 else "behind"
+            wording = {
+                "better": "beats" if side == "ahead of" else "loses to",
+                "equivalent": "is equivalent to",
+                "can't tell": f"is {side if row.difference.estimate.mean else 'level with'}",
+            }[row.answer.kind]
+            kinds.setdefault(wording, []).append(row.entry.impl)
+    unsure = ("is ahead of", "is behind")
+    parts = [
+        f"{wording} {listed(names)}{', which may be chance' * (wording in unsure)}"
+        for wording, names in kinds.items()
+    ]
+    return f"In test {table.metric.title}, the network {'; it '.join(parts)}." if parts else None
+
+
+def importance(growth: dict[str, float], most: int) -> Cells:
+    rows = [[name, f"{share:+z.1%}"] for name, share in growth.items()]
+    return Cells(["column", "error when shuffled"], rows[:most])
+
+
 def about_ranking(table: Table) -> Iterator[str]:
     spread = [row.results for row in table.rows if row.test and row.test.has_interval]
     if spread:
@@ -154,7 +185,7 @@ def _caveats(table: Table, spread: list[list[Result]]) -> Iterator[str]:
 
 def _scores(run: Run) -> dict[str, str]:
     return {
-        METRICS[name].title: with_interval(estimate_of(run.results, f"test_{name}"), METRICS[name])
+        METRICS[name].title: with_interval(estimate_of(run.scored, f"test_{name}"), METRICS[name])
         for name in SHOWN
     }
 

@@ -49,6 +49,10 @@ def _without_effect(trial: Trial) -> Iterator[str]:
         yield "split.folds and split.repeats have no effect without split.kind=cv."
     if split.kind == "cv" and split.test != USUAL_TEST_SHARE:
         yield "split.test has no effect with split.kind=cv, where each fold is the test rows once."
+    if trial.config.ensemble and trial.config.seeds == 1:
+        yield "ensemble has no effect with one seed."
+    if trial.config.importance and not (trial.data.test or trial.data.validation):
+        yield "importance has no effect without test or validation rows."
     stepping = (schedule.step_epochs, schedule.step_factor)
     if schedule.decay != "step" and stepping != (Schedule.step_epochs, Schedule.step_factor):
         yield "train.step_epochs and train.step_factor have no effect without train.schedule=step."

@@ -21,6 +21,7 @@ class Outcome:
     asked: list[str]  # the implementations of this command
     job: str | None = None  # its key, unless it failed before it had one
     description: str = ""
+    decisions: list[str] = field(default_factory=list)  # about a user's table
     runs: list[Run] = field(default_factory=list)  # all that were compared, earlier commands' too
     baselines: list[Run] = field(default_factory=list)
     trained: list[str] = field(default_factory=list)  # the rest of the runs had finished already

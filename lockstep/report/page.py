@@ -24,6 +24,11 @@ MEANINGS = {
     "not compared": "only one implementation trained, or the mode was native",
     "failed": "something raised an error",
 }
+MOST_COLUMNS = 100
+ABOUT_IMPORTANCE = (
+    "How much the log loss or the RMSE of the held-out rows grows when one column is shuffled. "
+    "It shows what the model leans on, and not what causes the target."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,8 @@ def page(subject: Subject, tables: list[Table]) -> str:
         started=datetime.fromtimestamp(subject.command.started),
         tally=tally(job.kind for job in jobs),
         headlines=[*filter(None, map(cells.headline, tables))] if are_rivals(jobs) else [],
+        worth=len(jobs) == 1 and tables and cells.beside_the_baselines(tables[0]),
+        decisions=dict.fromkeys(tuple(job.decisions) for job in jobs if job.decisions),
         meanings=MEANINGS,
         worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
         sections={
@@ -85,6 +92,11 @@ def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
             ),
             *rivals,
         ],
+        "Columns that matter": [
+            Block(table=cells.importance(growth, MOST_COLUMNS), notes=[ABOUT_IMPORTANCE])
+        ]
+        if (growth := job.comparison and job.comparison.importance)
+        else [],
         "Conventions": [Block(table=cells.conventions(job))] if job.conventions else [],
     }
 

@@ -1,17 +1,14 @@
 """The summary as CSV: a line for each implementation or baseline in each row."""
 
-import re
 from typing import Any
 
 import pandas as pd
 
+from lockstep.files.write import as_csv
 from lockstep.report.cells import COSTS, answer
 from lockstep.summary.entries import Entry
 from lockstep.summary.estimates import means_and_intervals
 from lockstep.summary.tables import Row, Table
-
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-BYTE_ORDER_MARK = "\ufeff"  # without it, Excel doesn't read UTF-8
 
 
 def spreadsheet(tables: list[Table]) -> str:
@@ -21,9 +18,7 @@ def spreadsheet(tables: list[Table]) -> str:
         for row in table.rows
         for entry in row.entries
     ]
-    frame = pd.DataFrame(lines).map(_as_text).rename(columns=_as_text)
-    text = frame.to_csv(index=False)
-    return text if text.isascii() else BYTE_ORDER_MARK + text
+    return as_csv(pd.DataFrame(lines))
 
 
 def _labels(entry: Entry, row: Row, table: Table) -> dict[str, Any]:
@@ -58,8 +53,3 @@ def _against(row: Row, table: Table) -> dict[str, Any]:
         "difference_high": found.mean + found.reach,
         **row.answer._asdict(),
     }
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run what looks like a formula."""
-    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value

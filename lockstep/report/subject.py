@@ -47,6 +47,7 @@ def find_subject(what: str, results: Path) -> Subject:
 
 
 def _run_name(run_id: str, results: Path) -> str | None:
-    from lockstep.tracking.publish import run_name  # nothing else in a report needs MLflow
+    from lockstep.tracking.publish import folder_of  # nothing else in a report needs MLflow
 
-    return run_name(results, run_id)
+    folder = folder_of(results, run_id)
+    return folder and "/".join(folder.split("/")[:2])

@@ -18,6 +18,7 @@ from lockstep.summary.tables import Table
 
 COLORS = {"agree": "green", "drift": "yellow", "disagree": "red", "diverged": "red"}
 MOST_JOBS_IN_FULL = 10
+MOST_COLUMNS = 10
 
 
 def print_jobs(outcomes: list[Outcome]) -> None:
@@ -56,6 +57,8 @@ def _print_job(outcome: Outcome, baselines: list[Run]) -> None:
         print(f"{line} Times are sums.")
     for note in outcome.notes:
         print(note)
+    if outcome.comparison and (growth := outcome.comparison.importance):
+        print_cells(cells.importance(growth, MOST_COLUMNS))
     if earlier := [run.impl for run in outcome.runs if run.impl not in outcome.trained]:
         console().print(f"From an earlier command with the same job: {listed(earlier)}.")
     if comparison := outcome.comparison:

@@ -29,7 +29,7 @@ class Job:
         return self.trial(self.places[0])
 
     def trial(self, place: Place) -> Trial:
-        return Trial(self.config, self.folds.data(place.fold or 0), place)
+        return Trial(self.config, self.folds, place)
 
     def first_alone(self) -> "Job":
         """With only the first trial."""
@@ -50,8 +50,10 @@ class Job:
         """Runs with the same key were asked for the same computation. The baselines have a key
         of their own, from the few settings that bear on them."""
         code = [source_sha256(package) for package in OWN_PACKAGES]
-        data = [self.folds.table.sha256, self.folds.sha256]
-        identity = json.dumps([settings or self.config.settings(), data, code], sort_keys=True)
+        data = [self.folds.examples.sha256, self.folds.sha256]
+        settings = settings or self.config.settings()
+        anywhere = {"dataset": settings["dataset"] | {"path": None}}  # a file goes by its hash
+        identity = json.dumps([settings | anywhere, data, code], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
     def _describe(self, first: Trial) -> str:
@@ -63,6 +65,7 @@ class Job:
             rows = f"{repeats}{config.split.folds} folds, the first with {rows}"
         shape = " ".join(["-".join(map(str, network.sizes)), *dict.fromkeys(network.activations)])
         seeds = f", {config.seeds} seeds" if config.seeds > 1 else ""
+        seeds += ", averaged" if seeds and config.ensemble else ""
         return (
             f"{config.dataset.name}: {rows}. "
             f"{shape}, {config.optimizer.name}, {config.precision}{seeds}."

@@ -2,7 +2,7 @@
 
 import platform
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -40,6 +40,12 @@ class Attempt:
     versions: dict[str, str]
     started: float  # seconds since 1970
 
+    @property
+    def averages(self) -> list[str]:
+        """The names of their folders: one for each split, if it has several seeds."""
+        names = list(dict.fromkeys(place.average_name for place in self.places))
+        return names if len(names) < len(self.places) else []
+
     def is_like(self, other: "Attempt") -> bool:
         """Whether the same code was to train the same job."""
         same = ("job", "impl", "target", "source_sha256", "versions")
@@ -75,6 +81,7 @@ class Run:
     folder: Path
     attempt: Attempt
     results: list[Result]  # of the trials that have finished
+    averages: list[Result] = field(default_factory=list)  # of each split's seeds' predictions
     error: str | None = None
 
     @property
@@ -88,7 +95,17 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return len(self.results) == len(self.attempt.places)
+        planned = (len(self.attempt.places), len(self.attempt.averages))
+        return (len(self.results), len(self.averages)) == planned
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.averages and self.attempt.settings.get("ensemble"))
+
+    @property
+    def scored(self) -> list[Result]:
+        """What the run is judged by."""
+        return self.averages if self.is_ensemble else self.results
 
     @property
     def diverged(self) -> bool:

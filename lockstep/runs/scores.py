@@ -7,20 +7,17 @@ import pandas as pd
 from sklearn import metrics
 
 from lockstep.data.arrays import Data, Part
+from lockstep.models.answers import answers_of, as_predictions
 from lockstep.training.metrics import accuracy, class_numbers, log_probabilities, mean_loss
 from lockstep_spec import Array
 from lockstep_spec.spec import Loss
 
 
 def predictions(data: Data, outputs: Array) -> pd.DataFrame:
-    columns = {"row": data.test.rows, "actual": data.test.actual}
-    if (classes := data.target.classes) is None:
-        columns["prediction"] = data.target.in_own_units(outputs)
-    else:
-        columns["prediction"] = np.array(classes)[class_numbers(outputs)]
-        for label, probability in zip(classes, np.exp(log_probabilities(outputs)).T, strict=True):
-            columns[f"probability_{label}"] = probability
-    return pd.DataFrame(columns).sort_values("row")
+    rows = pd.DataFrame({"row": data.test.rows, "actual": data.test.actual})
+    return rows.join(as_predictions(data.target, answers_of(data.target, outputs))).sort_values(
+        "row"
+    )
 
 
 def score(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lockstep.config.schema import Config
-from lockstep.data.arrays import Data
+from lockstep.data.folds import Folds
 from lockstep.runs.specs import schedule_for, spec_for
 from lockstep.training.monitor import Stopping
 from lockstep_spec import Plan, Spec
@@ -20,6 +20,11 @@ class Place(NamedTuple):
     @property
     def name(self) -> str:
         return f"seed{self.seed}" if self.fold is None else f"fold{self.fold}.seed{self.seed}"
+
+    @property
+    def average_name(self) -> str:
+        """Of the average over all the seeds on its split."""
+        return "average" if self.fold is None else f"fold{self.fold}.average"
 
     def __str__(self) -> str:
         return f"seed {self.seed}" if self.fold is None else f"fold {self.fold}, seed {self.seed}"
@@ -36,10 +41,12 @@ class Place(NamedTuple):
 class Trial:
     """Making one raises `BadInput` if the config doesn't suit the data."""
 
-    def __init__(self, config: Config, data: Data, place: Place) -> None:
-        self.config, self.data, self.place = config, data, place
-        self.spec, self.schedule = spec_for(config, data), schedule_for(config, place.own_seed)
-        self.stopping = Stopping(config.train.patience, config.train.target_loss)
+    def __init__(self, config: Config, folds: Folds, place: Place) -> None:
+        self.config, self.place, self.layout = config, place, folds.examples.layout
+        self.data, self.encoding = folds.prepared(place.fold or 0, config)
+        self.spec, self.schedule = spec_for(config, self.data), schedule_for(config, place.own_seed)
+        train = config.train
+        self.stopping = Stopping(train.patience, train.target_loss, train.keep == "best")
 
     def plan(self, spec: Spec | None = None) -> Plan:
         return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)

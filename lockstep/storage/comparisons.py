@@ -25,6 +25,7 @@ def save_comparison(
     runs: list[Run],
     trials: list[TrialComparison],
     gallery: bool,
+    importance: dict[str, float] | None,
     draw: Callable[[Path, TrialComparison], None],
 ) -> Comparison:
     folder = runs[0].folder.with_name(new_name("comparison", time.time()))
@@ -32,10 +33,10 @@ def save_comparison(
     names = [run.folder.name for run in runs]
     with written_whole(folder) as draft:
         facts = {"runs": names, "verdict": verdict, "gallery": gallery, "trials": trials}
-        write_record(draft / RECORD, facts)
+        write_record(draft / RECORD, facts | {"importance": importance})
         draw(draft, shown_trial(trials))
         mark_unlogged(draft)
-    return Comparison(folder, names, verdict, gallery, trials)
+    return Comparison(folder, names, verdict, gallery, trials, importance)
 
 
 def is_comparison(folder: Path) -> bool:

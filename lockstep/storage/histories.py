@@ -7,7 +7,7 @@ import numpy as np
 
 from lockstep.storage.records import reading
 from lockstep.training.history import History, Seat
-from lockstep_spec import State, Tensors
+from lockstep_spec import Array, State, Tensors
 from lockstep_spec.stack import stacked
 
 ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
@@ -53,7 +53,14 @@ def load_curves(folder: Path) -> Tensors:
     return _under("curves/", _read(folder / "trajectory.npz", "curves/"))
 
 
-def _read(file: Path, prefix: str = "") -> Tensors:
+def load_outputs(folder: Path) -> tuple[Array, Array]:
+    """For the validation rows, and for the test rows."""
+    names = ("validation_outputs", "test_outputs")
+    arrays = _read(folder / "trajectory.npz", names)
+    return arrays[names[0]], arrays[names[1]]
+
+
+def _read(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
     with reading(file.parents[1]), np.load(file) as arrays:
         return {key: arrays[key] for key in arrays if key.startswith(prefix)}
 

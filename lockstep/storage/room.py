@@ -21,6 +21,7 @@ def reserved_room(folder: Path, trials: list[Trial]) -> IO[bytes]:
     numbers = parameters * (1 + len(trial.spec.optimizer.moments)) * (MOST_CHECKPOINTS + 1)
     numbers += min(trial.plan().total_steps, MOST_STEPS_RESERVED)
     numbers += 5 * (len(data.validation) + len(data.test)) * (sizes[-1] + 2)  # some of it as text
+    numbers += 5 * (sizes[0] + sum(len(each.names) ** 2 for each in trial.encoding.encoders))
     file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     file.writelines([PIECE] * (3 + len(trials) * (1 + 8 * numbers // len(PIECE))))
     return file

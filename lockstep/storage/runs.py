@@ -42,7 +42,8 @@ def load_run(folder: Path) -> Run:
         attempt = as_a(Attempt, facts)
         trials = [folder / place.name for place in attempt.places]
         results = [load_result(trial) for trial in trials if trial.exists()]
-    return Run(folder, attempt, results, facts.get("error"))
+        averages = [load_result(each) for name in attempt.averages for each in folder.glob(name)]
+    return Run(folder, attempt, results, averages, facts.get("error"))
 
 
 def runs_in(job_folder: Path, impl: str) -> Iterator[Run]:

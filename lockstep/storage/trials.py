@@ -1,24 +1,73 @@
-"""The files of a finished trial. None of them holds a pickle."""
+"""The files of a finished trial, and of the average of a split's trials. None holds a pickle."""
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from lockstep.data.arrays import Data
+from lockstep.files.write import as_csv
+from lockstep.models.answers import answers_of, outputs_for
 from lockstep.runs.run import Result
 from lockstep.runs.scores import naive_scores, predictions, score
 from lockstep.runs.trial import Trial
-from lockstep.storage.histories import save_history
+from lockstep.storage.histories import load_outputs, save_history
+from lockstep.storage.models import save_blueprint
 from lockstep.storage.records import as_a, read_record, write_record, written_whole
 from lockstep.training.history import History
+from lockstep_spec import Array
 
 ARTIFACTS = ("curves.csv", "predictions.csv", "weights.npz")
 
 
-def save_trial(folder: Path, trial: Trial, history: History, cost: dict[str, float]) -> None:
+def save_trial(
+    folder: Path, trial: Trial, history: History, cost: dict[str, float], trainer: str
+) -> None:
+    data = trial.data
+    facts = vars(_result(trial, history, cost, is_network=bool(history.weights)))
+    facts |= {"inputs": data.inputs, "target": data.target}
+    if history.weights:
+        facts |= {"spec": trial.spec, "schedule": trial.schedule}
+
+    with written_whole(folder) as draft:
+        write_record(draft / "trial.json", facts)
+        save_history(draft, history)
+        if history.weights:
+            save_blueprint(draft, trial, history, trainer)
+        if history.curves:
+            pd.DataFrame(history.curves).to_csv(draft / "curves.csv", index=False)
+        _save_predictions(draft, data, history.test_outputs)
+
+
+def save_average(folder: Path, first: Trial, trials: list[Path]) -> None:
+    """It has no scores if a trial diverged. Its times are the sums."""
+    target, results = first.data.target, list(map(load_result, trials))
+    diverged_at = next((each.diverged_at for each in results if each.diverged_at), None)
+
+    def average(outputs: tuple[Array, ...]) -> Array:
+        if diverged_at:
+            return first.data.train.y[:0]
+        return outputs_for(target, np.mean([answers_of(target, each) for each in outputs], axis=0))
+
+    validation, test = map(average, zip(*map(load_outputs, trials), strict=True))
+    times = [name for name in results[0].cost if name.startswith("time_")]
+    cost = {name: sum(each.cost[name] for each in results) for name in times}
+    history = History(validation, test, diverged_at=diverged_at)
+    is_network = (trials[0] / "weights.npz").exists()
+    with written_whole(folder) as draft:
+        write_record(draft / "trial.json", vars(_result(first, history, cost, is_network)))
+        _save_predictions(draft, first.data, test)
+
+
+def load_result(folder: Path) -> Result:
+    return as_a(Result, read_record(folder / "trial.json"))
+
+
+def _result(trial: Trial, history: History, cost: dict[str, float], is_network: bool) -> Result:
     data, loss = trial.data, trial.spec.network.loss
-    if not history.weights and not data.target.classes:
+    if not is_network and not data.target.classes:
         loss = "mse"  # a baseline serves jobs with any loss
-    result = Result(
+    return Result(
         place=trial.place,
         split_sha256=data.split_sha256,
         train_rows=len(data.train),
@@ -30,18 +79,8 @@ def save_trial(folder: Path, trial: Trial, history: History, cost: dict[str, flo
         cost=cost,
         diverged_at=history.diverged_at,
     )
-    facts = vars(result) | {"inputs": data.inputs, "target": data.target}
-    if history.weights:
-        facts |= {"spec": trial.spec, "schedule": trial.schedule}
-
-    with written_whole(folder) as draft:
-        write_record(draft / "trial.json", facts)
-        save_history(draft, history)
-        if history.curves:
-            pd.DataFrame(history.curves).to_csv(draft / "curves.csv", index=False)
-        if len(history.test_outputs):
-            predictions(data, history.test_outputs).to_csv(draft / "predictions.csv", index=False)
 
 
-def load_result(folder: Path) -> Result:
-    return as_a(Result, read_record(folder / "trial.json"))
+def _save_predictions(folder: Path, data: Data, outputs: Array) -> None:
+    if len(outputs):
+        (folder / "predictions.csv").write_bytes(as_csv(predictions(data, outputs)).encode())

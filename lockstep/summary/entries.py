@@ -21,7 +21,7 @@ class Entry:
     @property
     def results(self) -> list[Result]:
         """Each seed on each split once, though pooled jobs may overlap."""
-        every = (result for run in self.runs for result in run.results)
+        every = (result for run in self.runs for result in run.scored)
         return list({each.draw: each for each in every}.values())
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from lockstep.runs.run import Result
+from lockstep.runs.run import Result, Run
 
 ALPHA = 0.05
 
@@ -69,6 +69,15 @@ def estimate_of(results: Sequence[Result], measure: str) -> Estimate | None:
     if not results or not all(measure in result.measures for result in results):
         return None
     return estimate(results, [result.measures[measure] for result in results])
+
+
+def measures_of(run: Run) -> dict[str, float]:
+    """The means over its trials, but with an ensemble's own scores."""
+    means = means_and_intervals(run.results)
+    if not run.is_ensemble:
+        return means
+    others = {name: means[name] for name in means if not name.startswith(("test_", "validation_"))}
+    return means_and_intervals(run.averages) | others
 
 
 def means_and_intervals(results: Sequence[Result]) -> dict[str, float]:

@@ -52,14 +52,16 @@ class Table:
 def summarise(outcomes: list[Outcome]) -> list[Table]:
     by_target: dict[tuple[str, ...], list[Outcome]] = {}
     for outcome in outcomes:
-        key = tuple(outcome.config["dataset"][each] for each in ("name", "target", "task"))
+        key = tuple(
+            outcome.config["dataset"].get(each) for each in ("name", "target", "task", "path")
+        )
         by_target.setdefault(key, []).append(outcome)
     tables = []
-    for (name, target, task), jobs in by_target.items():
+    for (name, target, task, path), jobs in by_target.items():
         if finished := next((job for job in jobs if job.runs), None):
             several = sum(other[0] == name for other in by_target) > 1
             metric = metric_for(finished.config["compare"]["metric"], task)
-            title = f"{name} ({target}, {task})" if several else name
+            title = f"{path or name} ({target}, {task})" if several else name
             tables += _tables(title, entries_of(jobs), metric, finished.config["compare"]["margin"])
     return tables
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,11 @@ from lockstep.report.style import style_of
 from lockstep.runs.run import Result, Run
 from lockstep.runs.trial import Place
 from lockstep.storage.histories import load_curves
+from lockstep.storage.models import member_folders
 from lockstep.storage.runs import mean_curves
 from lockstep.storage.trials import ARTIFACTS
-from lockstep.summary.estimates import means_and_intervals
+from lockstep.summary.estimates import measures_of
+from lockstep.tracking.pyfunc import save_pyfunc
 from lockstep.tracking.store import Store
 from lockstep.training.history import MOST_CURVE_POINTS
 
@@ -82,8 +85,10 @@ class RunLog:
                 self._write_trial(child, result)
         if run.finished:
             curves = mean_curves(run)
-            means = self.metrics(means_and_intervals(run.results))
-            self.client.log_batch(parent, means + self._points(curves))
+            self.client.log_batch(parent, self.metrics(measures_of(run)) + self._points(curves))
+            self._write_model(parent, run.attempt.places)
+            for file in run.folder.glob("average/predictions.csv"):
+                self.client.log_artifact(parent, str(file))
             trials = pd.DataFrame([each.place._asdict() | each.measures for each in run.results])
             self.client.log_text(parent, trials.to_csv(index=False), "trials.csv")
             if not curves.empty:
@@ -96,6 +101,13 @@ class RunLog:
         self.client.log_batch(run_id, self.metrics(result.measures) + points)
         for file in filter(Path.exists, (folder / name for name in ARTIFACTS)):
             self.client.log_artifact(run_id, str(file))
+        self._write_model(run_id, [result.place])
+
+    def _write_model(self, run_id: str, places: list[Place]) -> None:
+        if members := member_folders(self.run, places):
+            with TemporaryDirectory() as folder:
+                save_pyfunc(Path(folder), members, run_id)
+                self.client.log_artifacts(run_id, folder, "model")
 
     def _points(self, curves: pd.DataFrame) -> list[Metric]:
         kept = np.linspace(0, len(curves) - 1, min(len(curves), MOST_CURVE_POINTS)).round()

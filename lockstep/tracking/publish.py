@@ -51,12 +51,11 @@ def publish_figure(results: Path, runs: list[Run], figure: Path) -> None:
             log.client.log_artifact(run_id, str(figure))
 
 
-def run_name(results: Path, run_id: str) -> str | None:
-    """`Run.name` of an MLflow run, or of its parent."""
+def folder_of(results: Path, run_id: str) -> str | None:
+    """`Run.name` of an MLflow run. For a child, its trial's name follows."""
     with store_errors(results):
         found = Store(results).newest(f"attributes.run_id = '{run_id}'")
-    folder = found.data.tags.get("folder") if found else None
-    return folder and "/".join(folder.split("/")[:2])
+    return found.data.tags.get("folder") if found else None
 
 
 def _active(results: Path, runs: list[Run]) -> list[tuple[RunLog, str]]:

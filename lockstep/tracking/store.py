@@ -79,6 +79,8 @@ class Store:
 
     def experiment(self, name: str) -> str:
         """The id of the experiment with this name, which is created if need be."""
+        if name == "Default":  # MLflow's own, which keeps its artifacts elsewhere
+            name = "Default table"
         with self._lock:
             found = self.client.get_experiment_by_name(name)
             if found and found.lifecycle_stage == "active":

@@ -25,7 +25,7 @@ class History:
     validation_outputs: Array
     test_outputs: Array
     grid_outputs: Array = field(default_factory=lambda: np.empty(0))  # at `close_up.grid`
-    # Those that gave the outputs, with BatchNorm's statistics: the last, or with patience the best.
+    # Those that gave the outputs, with BatchNorm's statistics: the best, or the last.
     weights: Tensors = field(default_factory=dict)
     losses: Array = field(default_factory=lambda: np.empty(0))  # of every step
     checkpoints: list[State] = field(default_factory=list)

@@ -19,10 +19,11 @@ Outputs = Callable[[Array], Array]
 
 
 class Stopping(NamedTuple):
-    """Reasons to stop before the last epoch."""
+    """Reasons to stop before the last epoch, and which weights to keep."""
 
     patience: int | None = None
     target_loss: float | None = None
+    keep_best: bool = False
 
 
 class Monitor:
@@ -30,7 +31,8 @@ class Monitor:
         self, spec: Spec, epochs: int, data: Data, stopping: Stopping, watch: Stopwatch
     ) -> None:
         self.spec, self.data, self.stopping, self.watch = spec, data, stopping, watch
-        self.epochs_between_points = 1 if any(stopping) else math.ceil(epochs / MOST_CURVE_POINTS)
+        may_stop = stopping.patience or stopping.target_loss
+        self.epochs_between_points = 1 if may_stop else math.ceil(epochs / MOST_CURVE_POINTS)
         self.loss_limit = DIVERGED_GROWTH
         self.points: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
@@ -59,8 +61,8 @@ class Monitor:
         return True
 
     def should_keep(self, epoch: int) -> bool:
-        """Whether early stopping would come back to this epoch's weights."""
-        return bool(self.stopping.patience) and self.best.get("best_epoch") == epoch
+        """Whether the run would come back to this epoch's weights."""
+        return self.stopping.keep_best and self.best.get("best_epoch") == epoch
 
     def should_stop(self, epoch: int) -> bool:
         waited = epoch - self.best.get("best_epoch", 0)

@@ -27,8 +27,8 @@ class Host:
         self.watch = Stopwatch()
 
     def start(self, target: str) -> bool:
-        """The target is a trainer's class, or a function for `fit_natively` or `fit_baseline`.
-        The answer is whether it trains stacks of seeds."""
+        """The target is a trainer's class, or a function for `fit_natively`, `fit_baseline` or
+        `call`. The answer is whether it trains stacks of seeds."""
         # Processor time, because the workers all import at once and so wait for each other.
         with self.watch("import", time.process_time), quick_imports():
             self.target = pkgutil.resolve_name(target)
@@ -63,6 +63,9 @@ class Host:
     def fit_baseline(self, *arguments: Any) -> Fit:
         watch = self._watch_from_outside()
         return [self.target(*arguments, watch)], watch.seconds
+
+    def call(self, *arguments: Any) -> Any:
+        return self.target(*arguments)
 
     def trainer(self, spec: Spec, seat: Seat | None, method: str, *arguments: Any) -> Any:
         trainer = self.single(spec)

@@ -1,0 +1,24 @@
+# @package _global_
+# A network that competes with boosting, on any data set: the average of several seeds, on
+# piecewise-linear inputs. Cross-validation says whether it beats the baselines.
+defaults:
+  - override /optimizer: adamw
+
+model:
+  hidden: [128, 128]
+  dropout: 0.1
+optimizer:
+  lr: 0.002
+train:
+  epochs: 200
+  batch_size: 128
+  patience: 16
+split:
+  kind: cv
+preprocess:
+  pieces: 32
+  mark_missing: true
+seeds: 4
+ensemble: true
+baselines: true
+importance: true

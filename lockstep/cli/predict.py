@@ -1,0 +1,54 @@
+"""The `predict` command."""
+
+import argparse
+
+from lockstep.cli.arguments import add_run, ending_in, path, require_another
+from lockstep.cli.program import program
+from lockstep.errors import BadInput, counted
+
+
+def main(arguments: list[str]) -> int:
+    options = _parser().parse_args(arguments)
+    require_another(options.out, input=options.file)
+
+    from lockstep.files.read import Options
+    from lockstep.pipeline.choosing import choose
+    from lockstep.pipeline.predicting import read_for, write_predictions
+    from lockstep.report.terminal import shortened
+
+    choice = choose(options.run, options.results)
+    require_another(options.out, training=choice.run.attempt.settings["dataset"].get("path"))
+    model = choice.model
+    print(choice, flush=True)
+    given = Options(**{key: getattr(options, key) for key in Options._fields})
+    given = given._replace(header=options.header and options.header == "true")
+    file, features, notes = read_for(model, options.file, given)
+    for note in notes:
+        print(note)
+    try:
+        write_predictions(options.out, file.frame, model.predictions(features))
+    except OSError as error:
+        raise BadInput(f"Can't write {options.out}: {error.strerror}.") from None
+    print(f"Predicted {model.target.name} for {counted(len(features), 'row')}.")
+    print(f"Predictions: {shortened(options.out)}")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=f"{program()} predict",
+        description="Write a table's rows again, each with its prediction and probabilities.",
+    )
+    add_run(parser)
+    parser.add_argument("file", type=path, metavar="FILE", help="CSV, TSV, Parquet or Excel")
+    out = ending_in(".csv", ".tsv", ".parquet")
+    parser.add_argument("--out", type=out, required=True, help=".csv, .tsv or .parquet")
+    reading = parser.add_argument_group("what is otherwise inferred about FILE")
+    reading.add_argument("--sheet", metavar="NAME")
+    reading.add_argument("--encoding", metavar="NAME")
+    reading.add_argument("--header", choices=["true", "false"])
+    reading.add_argument("--decimal", choices=["point", "comma"])
+    reading.add_argument("--dates", choices=["day_first", "month_first"])
+    more = "a marker for missing values, beyond those of the training; may be repeated"
+    reading.add_argument("--missing", action="append", default=[], metavar="TEXT", help=more)
+    return parser

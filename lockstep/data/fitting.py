@@ -1,0 +1,125 @@
+"""Learning an `Encoding` from the training rows alone."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from lockstep.columns.column import Column
+from lockstep.config.schema import Preprocess
+from lockstep.limits import MOST_CATEGORIES
+from lockstep.models.encoding import (
+    MISSING,
+    CategoryEncoder,
+    DatePart,
+    Encoder,
+    Encoding,
+    NumberEncoder,
+    counts_of,
+    numbers_in,
+)
+from lockstep_spec import Array
+
+RARE = 5  # a category needs so many rows, or one in a hundred if that is fewer
+MOST_PIECES = 1024  # over all columns
+
+
+def encoders_for(
+    columns: list[Column], features: pd.DataFrame, train: Array, settings: Preprocess
+) -> list[Encoder]:
+    """The numbers and dates, then the categories."""
+    numbers = [column for column in columns if column.kind != "category"]
+    pieces = min(settings.pieces, MOST_PIECES // max(1, len(numbers)))
+    encoders: list[Encoder] = []
+    for column in numbers:
+        values = features[column.name].iloc[train]
+        for part in _date_parts(values) if column.kind == "date" else [None]:
+            encoders.append(_number_encoder(values, part, pieces, settings.mark_missing))
+    for column in columns:
+        if column.kind == "category":
+            encoders.append(_category_encoder(features[column.name].iloc[train], settings))
+    return encoders
+
+
+def scaled(
+    encoders: list[Encoder], features: pd.DataFrame, train: Array, settings: Preprocess
+) -> Encoding:
+    offsets, scales = [], []
+    for encoder in encoders:
+        values = encoder(features[encoder.column].iloc[train])
+        offset, scale = offset_and_scale(values, settings.scale)
+        if settings.pieces and settings.scale != "none":
+            _keep_within_one(encoder, values, offset, scale, settings)
+        offsets += offset.tolist()
+        scales += scale.tolist()
+    return Encoding(encoders, offsets, scales)
+
+
+def offset_and_scale(values: Array, how: str) -> tuple[Array, Array]:
+    """Of each column. One that doesn't vary is only shifted."""
+    match how:
+        case "standard":
+            offset, spread = values.mean(axis=0), values.std(axis=0)
+        case "minmax":
+            offset, spread = values.min(axis=0), np.ptp(values, axis=0)
+        case "robust":
+            low, offset, high = np.percentile(values, [25, 50, 75], axis=0)
+            spread = high - low
+        case _:
+            offset = spread = np.zeros(values.shape[1])
+    varies = spread > 1e-14 * np.abs(offset)  # by more than the round-off of its mean
+    return offset.copy(), np.where(varies, spread, 1.0)
+
+
+def _keep_within_one(
+    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: Preprocess
+) -> None:
+    """What lies between 0 and 1 already is centred and not stretched, or a rare category would
+    outweigh the rest. A number's pieces together count as much as one such input."""
+    if isinstance(encoder, CategoryEncoder):
+        if settings.categories == "one_hot":
+            offset[:], scale[:] = values.mean(axis=0), 1
+    else:
+        pieces = max(0, len(encoder.edges) - 1)
+        offset[1:], scale[1:] = values.mean(axis=0)[1:], 1
+        scale[1 : 1 + pieces] = pieces**0.5
+
+
+def _date_parts(seconds: pd.Series) -> Iterator[DatePart]:
+    for part in get_args(DatePart):
+        if part == "days" or pd.Series(numbers_in(seconds, part)).nunique() > 1:
+            yield part
+
+
+def _number_encoder(
+    column: pd.Series, part: DatePart | None, pieces: int, mark_missing: bool
+) -> NumberEncoder:
+    values = numbers_in(column, part)
+    known = values[~np.isnan(values)]
+    edges: Array = known[:0]
+    if pieces and len(known):
+        edges = np.unique(np.quantile(known, np.linspace(0, 1, pieces + 1), method="nearest"))
+    return NumberEncoder(
+        column=str(column.name),
+        date_part=part,
+        fill=float(np.median(known)) if len(known) else 0.0,
+        edges=edges.tolist() if len(edges) > 2 else [],
+        marks_missing=mark_missing and len(known) < len(values) and part in (None, "days"),
+    )
+
+
+def _category_encoder(column: pd.Series, settings: Preprocess) -> CategoryEncoder:
+    """Missing values are a category of their own, unless they are rare. Then they count as the
+    commonest. A rare or unseen category is the average of the others."""
+    counts, name = counts_of(column), str(column.name)
+    kept = counts[counts >= min(RARE, len(column) / 100, counts.max())].head(MOST_CATEGORIES)
+    categories = sorted(kept.index)
+    if settings.categories == "ordinal":
+        names, codes = [name], np.append(np.arange(len(kept)), -1.0)[:, None]
+    else:
+        names = [f"{name}_{'missing' if each == MISSING else each}" for each in categories]
+        codes = np.vstack([np.eye(len(kept)), kept[categories] / kept.sum()])
+        if len(kept) == 2:
+            names, codes = names[1:], codes[:, 1:]
+    return CategoryEncoder(name, categories, kept.index[0], names, codes.tolist())

@@ -1,0 +1,22 @@
+"""Which columns matter."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from lockstep.figures.canvas import canvas, plain
+
+MOST_COLUMNS = 25
+
+
+def importance_figure(dataset: str, growth: dict[str, float]) -> Figure:
+    shown = dict(list(growth.items())[:MOST_COLUMNS])
+    title = f"{dataset}: which columns matter"
+    figure, [axes] = canvas(title, width=7, height=1.4 + 0.24 * len(shown))
+    bars = axes.barh(range(len(shown)), list(shown.values()), tick_label=[*map(plain, shown)])
+    axes.bar_label(bars, fmt=lambda share: f"{share:+z.1%}", padding=3)
+    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="held-out error, with the column shuffled")
+    axes.margins(x=0.15)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if len(shown) < len(growth):
+        axes.set_title(f"the first {len(shown)} of {len(growth):,} columns")
+    return figure

@@ -1,0 +1,75 @@
+"""The rows of a CSV or TSV file."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import charset_normalizer
+
+from lockstep.columns.column import Notation
+from lockstep.errors import BadInput, quoted
+from lockstep.files.header import Row
+from lockstep.limits import MOST_BYTES, MOST_CELLS, require_at_most
+
+SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas are also found in cells
+LINES_SAMPLED = 200
+# What spreadsheets save. Among all encodings, a Western table is often taken for a Czech one.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+
+csv.field_size_limit(MOST_BYTES)
+
+
+class Delimited:
+    def __init__(self, content: bytes, name: str, encoding: str | None, notation: Notation) -> None:
+        self.name, self.notes = name, []
+        option = notation.to_give("encoding", "NAME")
+        if encoding:
+            text = _decoded(content, encoding, name)
+        elif found := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best():
+            text = str(found)
+            word = not found.encoding.startswith("utf") and re.search(r"\w{0,20}[^\0-~]\w*", text)
+            if word:
+                self.notes.append(f"Read as {found.encoding}, giving {quoted(word[0])} ({option}).")
+        else:
+            raise BadInput(f"{name} is not text, or its encoding is unusual. Give {option}.")
+        # Not `StringIO`, which takes four bytes for every character.
+        self._content = re.sub(r"\A\ufeff?(sep=.(?=[\r\n]))?", "", text, count=1).encode()
+        sample = list(islice(filter(str.strip, self._lines()), LINES_SAMPLED))
+        self.separator = max(SEPARATORS, key=lambda each: _rows_alike(sample, each))
+        require_at_most(MOST_CELLS, self._content.count(self.separator.encode()), name, "cells")
+
+    def rows(self) -> Iterator[Row]:
+        reader = csv.reader(
+            self._lines(), delimiter=self.separator, skipinitialspace=True, strict=True
+        )
+        line = 1
+        try:
+            for cells in reader:
+                if cells:
+                    yield Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error:
+            raise BadInput(
+                f"Line {line} of {self.name} has a cell that opens with a quote, and doesn't end "
+                'with one. Inside such a cell, a quote is written twice: "".'
+            ) from None
+
+    def _lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline=None)
+
+
+def _decoded(content: bytes, encoding: str, name: str) -> str:
+    try:
+        return content.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise BadInput(f"Can't read {name} as {encoding}: {error}.") from None
+
+
+def _rows_alike(lines: list[str], separator: str) -> int:
+    """How many rows this separator splits into the same number of cells."""
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.values(), default=0)

@@ -1,0 +1,187 @@
+"""From a user's file to `Examples`, with a line for each decision and the key that changes it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lockstep.columns import dates
+from lockstep.columns.cells import MARKERS, Cells
+from lockstep.columns.column import Column, about_unreadable, read_dates, read_numbers, shared
+from lockstep.columns.labels import find_name, tidy_name
+from lockstep.columns.layout import Layout
+from lockstep.config.schema import FileDataset
+from lockstep.data.examples import Examples
+from lockstep.errors import BadInput, counted, quoted, some_of, suggestion
+from lockstep.files.read import File, Options, read_file
+from lockstep.inference.kinds import Kind, is_a_code, kind_of, useless
+from lockstep.inference.suspicions import suspicions
+from lockstep.inference.targets import Found, find_target
+from lockstep.limits import MOST_CATEGORIES
+from lockstep.models.encoding import counts_of
+
+MOST_WORDS = 100
+MOST_NOTES = 5
+TITLES = {"number": "Numbers", "date": "Dates", "category": "Categories"}
+
+
+def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
+    options = Options(**dataset.model_dump(include=set(Options._fields)))
+    file = read_file(Path(dataset.path), options, [dataset.target])
+    if not dataset.target:
+        hint = suggestion("", list(file.frame))
+        raise BadInput(f"Name the column to predict with dataset.target. {hint}")
+    [target] = _named(file, "dataset.target", [dataset.target])
+    groups = _named(file, "split.group", [] if group is None else [group])
+    if target in groups:
+        raise BadInput("split.group names the target, so no test row's value would be learnt.")
+    literal = target in _named(file, "dataset.categorical", dataset.categorical)
+    if literal and dataset.task == "auto":
+        dataset = dataset.model_copy(update={"task": "classification"})
+    table = {
+        name: Cells(column, dataset.missing, () if literal and name == target else MARKERS)
+        for name, column in file.frame.items()
+    }
+
+    kinds, left_out = _kinds(file, table, dataset, [target, *groups])
+    numbers = [table[name] for name in kinds if kinds[name] == "number"]
+    mark = shared(cells.readings.mark_shown() for cells in [*numbers, table[target]])
+    found = find_target(table[target], dataset, file.notation, mark)
+    if not kinds:
+        reasons = f" Left out: {_reasons(left_out)} (dataset.keep)." if left_out else ""
+        raise BadInput(f"{file.title} has no column to learn from.{reasons}")
+    columns, features, notes = _features(file, table, kinds, mark)
+
+    labelled = table[target].by_row(found.labelled)
+    numbered = None if file.has_header else list(file.frame)
+    grouping = [table[name].by_row(table[name].labels()) for name in groups]
+    examples = Examples(
+        sha256=file.sha256,
+        layout=Layout(columns, tuple(dataset.missing), file.notation.separator, numbered),
+        features=features,
+        target=found.target,
+        actual=table[target].by_row(found.actual),
+        missing={name: cells.rows(~cells.filled) / len(labelled) for name, cells in table.items()},
+        groups=pd.Series(grouping[0], name=groups[0]).replace("", None) if groups else None,
+        labelled=None if labelled.all() else np.flatnonzero(labelled),
+    )
+    decisions = [
+        f"{file.title}: {counted(len(labelled), 'row')}, {counted(len(table), 'column')}.",
+        *file.notes,
+        *_about_target(table[target], found),
+        *_about_columns(examples, left_out),
+        *notes,
+        *suspicions(examples),
+    ]
+    return replace(examples, decisions=decisions)
+
+
+def _named(file: File, key: str, typed: list[str]) -> list[str]:
+    names, found = list(file.frame), []
+    for name in typed:
+        if (match := find_name(tidy_name(name), names)) is None:
+            hint = suggestion(name, names)
+            if not file.has_header:
+                hint = (
+                    f"Its first row looks like data, so its columns go by number, from 0 to "
+                    f"{names[-1]}. If that row is a header, give dataset.header=true."
+                )
+            hint += file.other_sheets
+            raise BadInput(f"{key} names {name}, but {file.title} has no such column. {hint}")
+        found.append(match)
+    return found
+
+
+def _kinds(
+    file: File, table: dict[str, Cells], dataset: FileDataset, others: list[str]
+) -> tuple[dict[str, Kind], dict[str, str]]:
+    """Of the features, and the reason for each column that was left out unasked."""
+    drop, keep, categorical, numeric = (
+        set(_named(file, f"dataset.{key}", getattr(dataset, key)))
+        for key in ("drop", "keep", "categorical", "numeric")
+    )
+    if both := categorical & numeric:
+        raise BadInput(f"dataset.categorical and dataset.numeric both name {both.pop()}.")
+    told: dict[str, Kind] = dict.fromkeys(categorical, "category")
+    told |= dict.fromkeys(numeric, "number")
+    candidates = [name for name in table if name not in drop and name not in others]
+    kinds, left_out = dict[str, Kind](), {}
+    for name in candidates:
+        cells = table[name]
+        kind = told.get(name) or kind_of(cells)
+        reason = None if name in keep or name in told else useless(cells, kind)
+        if reason and not (reason == "row number" and len(candidates) == 1):
+            left_out[name] = reason
+        elif kind == "number" and name not in keep and name not in told and is_a_code(cells):
+            kinds[name] = "category"
+        else:
+            kinds[name] = kind
+    return kinds, left_out
+
+
+def _features(
+    file: File, table: dict[str, Cells], kinds: dict[str, Kind], mark: str | None
+) -> tuple[list[Column], pd.DataFrame, list[str]]:
+    days = [table[name].labels().tolist() for name in kinds if kinds[name] == "date"]
+    order = shared(map(dates.order_shown, days))
+    columns, features, notes = [], {}, []
+    for name, kind in kinds.items():
+        cells = table[name]
+        if kind == "category":
+            columns.append(Column(name, kind))
+            features[name] = cells.by_row(cells.labels())
+            continue
+        if kind == "number":
+            read = read_numbers(cells, file.notation, mark)
+        else:
+            read = read_dates(cells, file.notation, order)
+        words = []
+        if read.unreadable.any():
+            words = cells.text[read.unreadable].tolist()[:MOST_WORDS]
+            told = about_unreadable(cells, read.unreadable, kind)
+            notes.append(f"{told} Such cells count as missing (dataset.categorical).")
+        columns.append(Column(name, kind, read.unit, read.notation, words))
+        features[name] = cells.by_row(read.values)
+    if len(notes) > MOST_NOTES + 1:
+        notes[MOST_NOTES:] = [f"So it is in {len(notes) - MOST_NOTES:,} more columns."]
+    return columns, pd.DataFrame(features), notes
+
+
+def _about_target(cells: Cells, found: Found) -> Iterator[str]:
+    classes, values = found.target.classes, found.actual[found.labelled]
+    if classes is None:
+        kind, positive = f"is a number, from {values.min():g} to {values.max():g}", ""
+    else:
+        names = [quoted(each) if isinstance(each, str) else str(each) for each in classes]
+        positive = f" The positive one is {names[1]} (dataset.positive)." if len(names) == 2 else ""
+        kind = f"has {len(names):,} classes: {some_of(names)}"
+    yield f"The target {cells.name} {kind} (dataset.task).{positive}"
+    yield from found.notes
+    if unlabelled := cells.rows(~found.labelled):
+        marked = ~found.labelled & (cells.text != "").to_numpy()
+        example = f", such as {cells.example(marked)}" if marked.any() else ""
+        yield f"Left out {counted(unlabelled, 'row')} without a target{example}."
+
+
+def _about_columns(examples: Examples, left_out: dict[str, str]) -> Iterator[str]:
+    columns = sorted(examples.layout.columns, key=lambda column: column.name.casefold())
+    for kind, title in TITLES.items():
+        if names := [column.name for column in columns if column.kind == kind]:
+            key = "dataset.numeric" if kind == "category" else "dataset.categorical"
+            yield f"{title}: {some_of(names)} ({key})."
+    if left_out:
+        yield f"Left out: {_reasons(left_out)} (dataset.keep)."
+    if gaps := [column.name for column in columns if examples.missing[column.name]]:
+        yield f"Missing values in: {some_of(gaps)} (dataset.missing)."
+    categories = [column.name for column in columns if column.kind == "category"]
+    if many := [n for n in categories if len(counts_of(examples.features[n])) > MOST_CATEGORIES]:
+        yield f"Only the {MOST_CATEGORIES} commonest categories are told apart in: {some_of(many)}."
+
+
+def _reasons(left_out: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name in sorted(left_out, key=str.casefold):
+        by_reason.setdefault(left_out[name], []).append(name)
+    return "; ".join(f"{some_of(names)}, as {reason}" for reason, names in by_reason.items())

@@ -1,0 +1,112 @@
+"""The target: classes or a number, and the rows that have one."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lockstep.columns.cells import Cells
+from lockstep.columns.column import Notation, are_numbers, commonest_unit, read_numbers
+from lockstep.columns.labels import loose, usual_spellings
+from lockstep.config.schema import FileDataset
+from lockstep.data.arrays import Target
+from lockstep.errors import BadInput, counted, quoted, some_of, suggestion
+from lockstep.inference.kinds import FEW, kind_of, mostly
+from lockstep.limits import MOST_CLASSES, require_at_most
+from lockstep_spec import Array
+
+FEWEST_ROWS = 10
+CLASS_NAME = re.compile(r"class|label|category", re.IGNORECASE)
+
+
+class Found(NamedTuple):
+    target: Target
+    actual: Array  # for each distinct cell
+    labelled: Array
+    notes: list[str]
+
+
+def find_target(cells: Cells, dataset: FileDataset, notation: Notation, mark: str | None) -> Found:
+    numeric = mostly(cells, are_numbers(cells)) and not cells.are_codes
+    # Beside 1, 2 and 3, None may well be a class.
+    has_a_class_of_none = cells.stated.sum() <= FEW and "none" in map(loose, cells.labels())
+    if dataset.task == "regression" or (numeric and not has_a_class_of_none):
+        found = _of_numbers(cells, dataset, notation, mark)
+    elif dataset.task == "auto" and kind_of(cells) == "date":
+        raise BadInput(f"The target {cells.name} holds dates. Make a number of it, such as days.")
+    else:
+        found = _of_labels(cells)
+
+    if (rows := cells.rows(found.labelled)) < FEWEST_ROWS:
+        raise BadInput(
+            f"Too few rows: {cells.name} has a value in {counted(rows, 'row')}, and training "
+            f"needs at least {FEWEST_ROWS}."
+        )
+    if len(values := np.unique(found.actual[found.labelled])) < 2:
+        raise BadInput(
+            f"The target {cells.name} has only one class or value, {quoted(str(values[0]))}, so "
+            "there is nothing to learn."
+        )
+    if classes := found.target.classes:
+        advice = "Is it the right column? For a number, give dataset.task=regression."
+        require_at_most(MOST_CLASSES, len(classes), f"The target {cells.name}", "classes", advice)
+        if 2 * len(classes) > rows:
+            raise BadInput(
+                f"Too few rows: the target {cells.name} has {len(classes):,} classes in {rows:,} "
+                f"rows. {advice}"
+            )
+    return found if dataset.positive is None else _with_positive(found, dataset.positive)
+
+
+def _of_numbers(cells: Cells, dataset: FileDataset, notation: Notation, mark: str | None) -> Found:
+    read = read_numbers(cells, notation, mark)
+    if read.unreadable.any():
+        if dataset.task == "classification":
+            return _of_labels(cells)
+        raise BadInput(
+            f"The target {cells.name} has {cells.example(read.unreadable)}, which is no number. "
+            "Correct it, list it in dataset.missing, or give dataset.task=classification."
+        )
+    labelled = ~np.isnan(read.values)
+    values = np.unique(read.values[labelled])
+    are_whole = bool((values == np.round(values)).all() and (np.abs(values) < 2**53).all())
+    most = min(100 if CLASS_NAME.search(cells.name) else FEW, cells.rows(labelled) / 3)
+    are_classes = len(values) == 2 or (are_whole and len(values) <= most)
+    if dataset.task == "regression" or (dataset.task == "auto" and not are_classes):
+        return Found(Target(cells.name), read.values, labelled, [])
+    if commonest_unit(cells):
+        return _of_labels(cells)
+    kind = int if are_whole else float
+    actual = np.nan_to_num(read.values).astype(kind)
+    return Found(Target(cells.name, values.astype(kind).tolist()), actual, labelled, [])
+
+
+def _of_labels(cells: Cells) -> Found:
+    labels, counts = cells.labels(), dict[str, int]()
+    for label, count in zip(labels[cells.filled], cells.counts[cells.filled], strict=True):
+        counts[label] = counts.get(label, 0) + count
+    usual = usual_spellings(counts)
+    merged = [
+        f"{quoted(label)} as {quoted(usual[label])}" for label in usual if usual[label] != label
+    ]
+    notes = [f"In {cells.name}, took {some_of(merged, 3)}."] if merged else []
+    actual = np.array([usual.get(label, "") for label in labels], object)
+    classes: list[Any] = sorted(set(usual.values()), key=lambda label: (label.casefold(), label))
+    if cells.is_boolean:
+        actual, classes = actual == "True", [label == "True" for label in classes]
+    return Found(Target(cells.name, classes), actual, cells.filled, notes)
+
+
+def _with_positive(found: Found, positive: str) -> Found:
+    """The positive class is the second."""
+    name, classes = found.target.name, found.target.classes or []
+    if len(classes) != 2:
+        kind = f"has {len(classes)}" if classes else "is a number"
+        raise BadInput(f"dataset.positive needs two classes, but the target {name} {kind}.")
+    labels = list(map(str, classes))
+    matches = [label == positive for label in labels]
+    if not any(
+        matches := matches if any(matches) else [loose(positive) == loose(x) for x in labels]
+    ):
+        raise BadInput(f"{name} has no class {positive}. {suggestion(positive, labels)}")
+    return found._replace(target=Target(name, classes if matches[1] else classes[::-1]))

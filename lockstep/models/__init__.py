@@ -1,0 +1,1 @@
+"""A trained model, from a table's cells to predictions. It needs neither Keras nor PyTorch."""

@@ -1,0 +1,74 @@
+"""One trial's network, with all that it takes to use it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from lockstep.columns.layout import Layout
+from lockstep.data.arrays import Target
+from lockstep.models.encoding import Encoding
+from lockstep.training.metrics import outputs_of
+from lockstep_spec import Array, Spec, Tensors
+from scratch_impl.activations import Activation
+from scratch_impl.layers import LayerNorm
+from scratch_impl.network import Sequential, build_network
+
+BLUEPRINT, WEIGHTS = "model.json", "weights.npz"
+
+
+@dataclass(frozen=True)
+class Constants:
+    """Those in which a framework's stock layers may differ from Lockstep's."""
+
+    norm_eps: float = 1e-5
+    leak: float = 0.01
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All of a member but its weights."""
+
+    layout: Layout
+    encoding: Encoding
+    target: Target
+    spec: Spec
+    constants: Constants
+
+
+BLUEPRINTS = TypeAdapter(Blueprint)
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    blueprint: Blueprint
+    weights: Tensors
+
+    @classmethod
+    def load(cls, folder: Path) -> "Member":
+        facts = json.loads((folder / BLUEPRINT).read_text(encoding="utf-8"))
+        with np.load(folder / WEIGHTS) as weights:
+            return cls(folder.name, BLUEPRINTS.validate_python(facts), dict(weights))
+
+    @cached_property
+    def network(self) -> Sequential:
+        """The hand-written one, whichever implementation did the training."""
+        shape, constants = self.blueprint.spec.network, self.blueprint.constants
+        # It never goes backward, so anything will do for the gradients.
+        network = build_network(shape, self.weights, self.weights, self.weights)
+        leaky = {
+            f"activation{n}" for n, each in enumerate(shape.activations) if each == "leaky_relu"
+        }
+        for name, layer in network.layers.items():
+            if isinstance(layer, LayerNorm):
+                layer.eps = constants.norm_eps
+            if isinstance(layer, Activation) and name in leaky:
+                layer.function = lambda z: np.where(z > 0, z, constants.leak * z)
+        return network
+
+    def outputs(self, x: Array) -> Array:
+        return outputs_of(self.network.predict, x, self.blueprint.spec)

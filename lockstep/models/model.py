@@ -1,0 +1,72 @@
+"""A run's model: the average of its trials' networks, each behind its own preprocessing."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from lockstep.columns.column import Notation
+from lockstep.columns.labels import tidy_name
+from lockstep.columns.layout import Layout
+from lockstep.data.arrays import Target
+from lockstep.errors import BadInput, counted, quoted
+from lockstep.models.answers import answers_of, as_predictions
+from lockstep.models.encoding import CategoryEncoder
+from lockstep.models.member import Member
+
+VALUES_AT_ONCE = 2**23
+
+
+@dataclass(frozen=True)
+class Model:
+    members: list[Member]
+
+    @classmethod
+    def load(cls, folders: Iterable[Path]) -> "Model":
+        return cls(list(map(Member.load, folders)))
+
+    @property
+    def layout(self) -> Layout:
+        return self.members[0].blueprint.layout
+
+    @property
+    def target(self) -> Target:
+        return self.members[0].blueprint.target
+
+    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A row for each of the frame's, with the same index. What is odd gets a warning."""
+        named = frame.rename(columns=lambda name: tidy_name(str(name)))
+        features, notes = self.read(named, Notation())
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return self.predictions(features).set_axis(frame.index)
+
+    def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
+        features, notes = self.layout.read(frame, notation)
+        for encoder in self.members[0].blueprint.encoding.encoders:
+            if isinstance(encoder, CategoryEncoder):
+                labels = features[encoder.column]
+                if len(unknown := labels[encoder.positions(labels) < 0]):
+                    notes.append(
+                        f"In {encoder.column}, a category that training saw rarely or never is in "
+                        f"{counted(len(unknown), 'row')}, such as {quoted(unknown.iloc[0])}."
+                    )
+        return features, notes
+
+    def predictions(self, features: pd.DataFrame) -> pd.DataFrame:
+        total = np.zeros((len(features), len(self.target.classes or [None])))
+        for encoding, sharing in groupby(self.members, lambda each: each.blueprint.encoding):
+            members, at_once = list(sharing), VALUES_AT_ONCE // len(encoding.scales) + 1
+            for start in range(0, len(features), at_once):
+                rows = slice(start, start + at_once)
+                x = encoding.inputs(features, rows)
+                for member in members:
+                    with np.errstate(all="ignore"):
+                        total[rows] += answers_of(member.blueprint.target, member.outputs(x))
+        if not (finite := np.isfinite(total).all(axis=1)).all():
+            raise BadInput(f"Row {finite.argmin() + 1} has a number too large for the network.")
+        return as_predictions(self.target, total / len(self.members))

@@ -1,0 +1,141 @@
+"""`lockstep.run`: the command line, for Python."""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, redirect_stdout
+from dataclasses import dataclass
+from io import StringIO
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lockstep.cli.ending import tell
+from lockstep.cli.jobs import run_jobs
+from lockstep.comparison.overall import WORST_FIRST
+from lockstep.config.launch import Command
+from lockstep.config.overrides import key_of
+from lockstep.config.typed import override_for
+from lockstep.errors import BadInput, LockstepError, warn
+from lockstep.files.write import as_parquet
+from lockstep.models.model import Model
+from lockstep.pipeline.choosing import best_of, last_of
+from lockstep.report.outcome import Outcome, merged
+from lockstep.runs.code import source_sha256
+from lockstep.runs.run import Run
+from lockstep.storage.records import written_whole
+from lockstep.storage.runs import mean_curves
+from lockstep.summary.estimates import measures_of
+from lockstep.workers.pool import Workers
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """The rows of `scores` and `curves` go by implementation, and in a sweep first by job."""
+
+    verdict: str  # of a sweep, the worst
+    explanation: str
+    scores: pd.DataFrame
+    curves: pd.DataFrame  # by epoch too; means, if there are several trials
+    jobs: list[Outcome]
+
+    @property
+    def model(self) -> Model:
+        """Of a sweep, the best by validation."""
+        return (best_of if self.jobs[1:] else last_of)(self.jobs, "this command").model
+
+    @property
+    def importance(self) -> pd.Series:
+        """Of the last job, with importance=true."""
+        comparison = self.jobs[-1].comparison
+        return pd.Series((comparison and comparison.importance) or {}, dtype=float)
+
+    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
+        return self.model.predict(table)
+
+    def __repr__(self) -> str:
+        shown = self.scores.filter(regex="^test_(accuracy|auc|rmse|r2|loss)$")
+        return f"{shown}\n{self.verdict}: {self.explanation}"
+
+
+def run(
+    *overrides: str | Sequence[str] | Mapping[str, Any] | pd.DataFrame,
+    data: pd.DataFrame | str | PathLike[str] | None = None,
+    target: str | int | None = None,
+    quiet: bool = False,
+    **keys: Any,
+) -> Results:
+    """Train, compare and log, as the command line does.
+
+    >>> lockstep.run("train.epochs=20", data=frame, target="Churn", impl="scratch")
+
+    Each override is one word of the command line, "-m" among them. A dict or a keyword gives a key
+    its value. `data` is a DataFrame or a file. Bad input and failed jobs raise `LockstepError`,
+    while a disagreement or a divergence is a verdict like any other.
+    """
+    words = [*_words([*overrides, keys])]
+    data = next((each for each in overrides if isinstance(each, pd.DataFrame)), data)
+    sweep, words = "-m" in words, [word for word in words if word != "-m"]
+    if target is not None:
+        words.append(override_for("dataset.target", target))
+    if data is not None:
+        words = _of_table(data, words, sweep)
+
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # for users' own implementations
+    source_sha256.cache_clear()  # which may have been edited since the last call
+    warn.cache_clear()
+    command = Command(words, sweep)
+    command.check_surroundings()
+    with redirect_stdout(StringIO() if quiet else sys.stdout):
+        with closing(Workers(command.results / "logs")) as workers:
+            ending = run_jobs(command, workers)
+        tell(ending)
+    jobs = merged(ending.outcomes)
+    if ending.errors:
+        raise ending.errors[0]
+    if problem := next((problem for job in jobs for problem in job.problems), None):
+        raise (BadInput if problem.status == BadInput.status else LockstepError)(problem.message)
+    return _results(jobs)
+
+
+def _words(overrides: list[Any]) -> Iterator[str]:
+    for each in overrides:
+        if isinstance(each, str):
+            yield each
+        elif isinstance(each, Mapping):
+            yield from (override_for(key, value) for key, value in each.items())
+        elif not isinstance(each, pd.DataFrame):
+            yield from each
+
+
+def _of_table(
+    table: pd.DataFrame | str | PathLike[str], words: list[str], sweep: bool
+) -> list[str]:
+    """A DataFrame is kept as a file in the results folder, where a launcher's jobs can read it."""
+    first = [] if "dataset" in map(key_of, words) else ["dataset=file"]
+    if isinstance(table, pd.DataFrame):
+        results = Command([*first, "dataset.path=table", *words], sweep).results
+        content = as_parquet(table)
+        table = results / "data" / hashlib.sha256(content).hexdigest()[:16] / "dataframe.parquet"
+        with written_whole(table) as draft:
+            draft.write_bytes(content)
+    return [*first, override_for("dataset.path", table), *words]
+
+
+def _results(jobs: list[Outcome]) -> Results:
+    runs: dict[Any, Run] = {
+        (" ".join(job.overrides), run.impl) if jobs[1:] else run.impl: run
+        for job in jobs
+        for run in job.runs + job.baselines
+    }
+    levels = ["job", "impl"] if jobs[1:] else ["impl"]
+    scores = pd.DataFrame.from_dict({key: measures_of(runs[key]) for key in runs}, orient="index")
+    curves = pd.concat(
+        {key: mean_curves(run) for key, run in runs.items()}, names=[*levels, "epoch"]
+    )
+    worst = min(jobs, key=lambda job: WORST_FIRST.index(job.kind))
+    sentence = worst.verdict.sentence if worst.verdict else ""
+    return Results(worst.kind, sentence, scores.rename_axis(levels), curves, jobs)

@@ -1,0 +1,78 @@
+"""A model as files for Keras, PyTorch or MLflow."""
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from lockstep.errors import BadInput, warn
+from lockstep.files.read import Options
+from lockstep.models.member import Member
+from lockstep.models.model import Model
+from lockstep.pipeline.choosing import Choice
+from lockstep.pipeline.predicting import read_for
+from lockstep.storage.models import member_folders
+from lockstep.storage.records import written_whole
+from lockstep.workers.pool import Workers
+from lockstep_spec import Tensors
+
+SUFFIXES = {".keras": "keras", ".pt": "torch", ".pth": "torch"}
+
+
+def export_pyfunc(choice: Choice, out: Path) -> Path:
+    from lockstep.tracking.pyfunc import save_pyfunc
+
+    _require_new([out])
+    with written_whole(out) as draft:
+        save_pyfunc(draft, member_folders(choice.run, choice.places))
+    return out
+
+
+def export_networks(model: Model, out: Path, table: Path | None, logs: Path) -> list[Path]:
+    """The framework runs in a worker, as it does for training."""
+    framework, suffix = SUFFIXES[out.suffix.lower()], out.suffix.lower()
+    stems = [f"{out.stem}.{m.name}" if model.members[1:] else out.stem for m in model.members]
+    kinds = [suffix, f"{suffix}.json", *[f"{suffix}.npy"] * bool(table)]
+    files = [[out.with_name(stem + kind) for kind in kinds] for stem in stems]
+    _require_new([file for each in files for file in each])
+    if table:
+        _, features, notes = read_for(model, table, Options())
+        for note in notes:
+            warn(note)
+
+    with closing(Workers(logs)) as workers:
+        worker = workers.get(framework, f"{framework}_impl.export.save", threads=1)
+        for member, (network, description, *inputs) in zip(model.members, files, strict=True):
+            blueprint = member.blueprint
+            with written_whole(network) as draft:
+                arguments = (str(draft), blueprint.spec, _in_own_units(member))
+                layers = worker.call("call", *arguments, *asdict(blueprint.constants).values())
+            facts = {
+                "layers": layers,
+                "inputs": blueprint.encoding.names,
+                "target": blueprint.target.name,
+                "classes": blueprint.target.classes,
+                "encoding": asdict(blueprint.encoding),
+            }
+            description.write_text(json.dumps(facts, indent=1), encoding="utf-8")
+            for file in inputs:
+                x = blueprint.encoding.inputs(features, slice(None))
+                np.save(file, x.astype(blueprint.spec.precision))
+    return [file for each in files for file in each]
+
+
+def _in_own_units(member: Member) -> Tensors:
+    """The target's scale goes into the last layer."""
+    target, weights = member.blueprint.target, member.weights
+    last = f"dense{member.blueprint.spec.network.layers[-1].number}"
+    return weights | {
+        f"{last}.weight": weights[f"{last}.weight"] * target.scale,
+        f"{last}.bias": weights[f"{last}.bias"] * target.scale + target.offset,
+    }
+
+
+def _require_new(files: list[Path]) -> None:
+    if existing := next((file for file in files if file.exists()), None):
+        raise BadInput(f"{existing} exists. Delete it, or name another with --out.")

@@ -1,0 +1,95 @@
+"""A model as a folder that `mlflow.pyfunc.load_model` opens, with or without Lockstep installed.
+
+It holds JSON, arrays and source code, and no pickle. `mlflow.pyfunc.save_model` would make the
+same folder, but takes longer than all the rest of a run's logging.
+"""
+
+import io
+import platform
+import shutil
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import yaml
+from mlflow import pyfunc
+from mlflow.models import Model as Description
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
+
+from lockstep.models.member import BLUEPRINT, WEIGHTS, Blueprint, Member
+from lockstep.storage.records import reading
+
+ROOT = Path(__file__).parents[2]
+SOURCES = (  # all that predicting imports
+    "lockstep/__init__.py",
+    "lockstep/errors.py",
+    "lockstep/columns/*.py",
+    "lockstep/models/*.py",
+    "lockstep/data/__init__.py",
+    "lockstep/data/arrays.py",
+    "lockstep/training/__init__.py",
+    "lockstep/training/metrics.py",
+    "lockstep_spec/*.py",
+    "scratch_impl/*.py",
+)
+LIBRARIES = ("mlflow", "numpy", "pandas", "pydantic")
+LOADER = Path(__file__).with_name("lockstep_pyfunc.py")
+TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
+
+
+def save_pyfunc(folder: Path, members: list[Path], run_id: str | None = None) -> None:
+    for member in members:
+        (folder / "data" / member.name).mkdir(parents=True)
+        for file in (BLUEPRINT, WEIGHTS):
+            shutil.copyfile(member / file, folder / "data" / member.name / file)
+    (folder / "data/lockstep.zip").write_bytes(_sources())
+    (folder / "code").mkdir()
+    shutil.copyfile(LOADER, folder / "code" / LOADER.name)
+    for name, text in _environment().items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+    with reading(members[0].parent):
+        signature = _signature(Member.load(members[0]).blueprint)
+    description = Description(artifact_path="model", run_id=run_id, signature=signature)
+    environments = {"conda_env": "conda.yaml", "python_env": "python_env.yaml"}
+    pyfunc.add_to_model(description, LOADER.stem, data="data", code="code", **environments)
+    description.save(str(folder / "MLmodel"))
+
+
+def _signature(blueprint: Blueprint) -> ModelSignature:
+    """An input may have any type, since the model reads it as it would a file's cells. If it were
+    declared a double, MLflow would refuse whole numbers; if a long, decimals."""
+    inputs = [ColSpec(AnyType(), column.name) for column in blueprint.layout.columns]
+    classes = blueprint.target.classes or []
+    outputs = [ColSpec(TYPES[type(classes[0]) if classes else float], "prediction")]
+    outputs += [ColSpec("double", f"probability_{label}") for label in classes]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+
+
+@cache
+def _sources() -> bytes:
+    content = io.BytesIO()
+    with ZipFile(content, "w", ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for file in sorted(file for pattern in SOURCES for file in ROOT.glob(pattern)):
+            archive.write(file, file.relative_to(ROOT))
+    return content.getvalue()
+
+
+@cache
+def _environment() -> dict[str, str]:
+    python, pinned = platform.python_version(), [f"{each}=={version(each)}" for each in LIBRARIES]
+    conda = [f"python={python}", "pip", {"pip": pinned}]
+    return {
+        "requirements.txt": "".join(f"{each}\n" for each in pinned),
+        "python_env.yaml": yaml.safe_dump(
+            {
+                "python": python,
+                "build_dependencies": ["pip"],
+                "dependencies": ["-r requirements.txt"],
+            }
+        ),
+        "conda.yaml": yaml.safe_dump({"channels": ["conda-forge"], "dependencies": conda}),
+    }
