@@ -20,9 +20,10 @@ model:
 train:
   epochs: 50
   batch_size: 32  # null: all rows
-  patience: null  # stop after this many epochs without a better validation loss; null: never
+  patience: null  # stop after this many epochs without a better one; null: never
   target_loss: null  # stop once the training loss is this low; null: never
-  keep: best  # the weights with the lowest validation loss; or last
+  keep: best  # the weights of the best epoch; or last
+  monitor: loss  # what makes an epoch the best, on the validation rows; or error
   shuffle: true
   l1: 0.0
   l2: 0.0

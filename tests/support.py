@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from lockstep.config.launch import Command
@@ -144,6 +145,14 @@ def assert_whole(results, parents, children=0, epochs=1):
         assert {"config.yaml", "curves.csv", own} <= files
     assert not list(results.glob("runs/*/*/unlogged*"))
     return runs
+
+
+def assert_predicts(found, trial, tolerance=1e-9):
+    """That predictions for a whole table have a trial's own, at its test rows."""
+    own = pd.read_csv(trial / "predictions.csv")
+    expected = own.drop(columns=["row", "actual"])
+    found = found[expected.columns].iloc[own.row].reset_index(drop=True)
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=0, atol=tolerance)
 
 
 def weights_in(results):

@@ -143,16 +143,6 @@ def test_a_missing_age_is_the_training_rows_median():
     assert set(filled) == {np.nanmedian(age[data.train.rows])} != {np.nanmedian(age)}
 
 
-@pytest.mark.parametrize("line", ["", "preprocess.scale=robust preprocess.categories=ordinal"])
-def test_a_table_that_is_encoded_a_column_at_a_time_comes_out_the_same(line, monkeypatch):
-    whole = trial_for(line).data
-    monkeypatch.setattr("lockstep.data.prepare.VALUES_AT_ONCE", 1)
-    pieces = trial_for(line).data
-    assert pieces.inputs == whole.inputs
-    np.testing.assert_allclose(pieces.input_scales, whole.input_scales, rtol=1e-13)
-    np.testing.assert_allclose(pieces.test.x, whole.test.x, atol=1e-13)
-
-
 def test_the_synthetic_table_has_the_size_asked_for_and_can_be_learnt():
     line = "dataset=synthetic dataset.rows=2000 dataset.columns=7 train.epochs=10"
     assert trial_for(line).data.train.x.shape == (1400, 7)

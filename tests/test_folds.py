@@ -6,10 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
-from support import job_for, logged_runs, train_by_hand, trial_for
+from support import config_for, job_for, logged_runs, train_by_hand, trial_for
 
 from lockstep.comparison.overall import TrialComparison, overall_verdict
 from lockstep.comparison.verdict import Verdict
+from lockstep.data.sources import load_table
 from lockstep.runs.trial import Place
 from lockstep.storage.histories import load_history
 
@@ -19,7 +20,7 @@ from lockstep.storage.histories import load_history
 )
 def test_the_folds_are_scikit_learns(dataset, splitter):
     folds = job_for(f"dataset={dataset} split.kind=cv split.repeats=2 split.seed=7").folds
-    frame = folds.table.frame
+    frame = load_table(config_for(f"dataset={dataset}").dataset, None).frame
     expected = splitter(n_splits=5, n_repeats=2, random_state=7).split(frame, frame.target)
     for rows, (rest, test) in zip(folds.rows, expected, strict=True):
         assert_array_equal(rows.test, test)
@@ -32,7 +33,7 @@ def test_the_folds_are_scikit_learns(dataset, splitter):
 )
 def test_a_group_stays_on_one_side(line):
     folds = job_for(f"split.group=Ticket {line}").folds
-    tickets = folds.table.frame.Ticket.to_numpy()
+    tickets = folds.examples.groups.to_numpy()
     for rows in folds.rows:
         assert all(map(len, rows))
         assert sum(len(set(tickets[part])) for part in rows) == len(set(tickets))
@@ -42,7 +43,7 @@ def test_a_group_stays_on_one_side(line):
 
 def test_grouped_folds_keep_the_shares_of_the_classes():
     folds = job_for("split.kind=cv split.group=Ticket").folds
-    survived = folds.table.frame.Survived.to_numpy()
+    survived = folds.examples.actual
     assert_allclose([survived[rows.test].mean() for rows in folds.rows], 342 / 891, atol=0.01)
 
 
@@ -53,9 +54,9 @@ def test_the_group_is_not_an_input():
 
 def test_each_fold_learns_its_preprocessing_from_its_own_training_rows():
     folds = job_for("split.kind=cv").folds
-    ages = folds.table.frame.Age
+    ages = folds.examples.features.Age
     for number, rows in enumerate(folds.rows):
-        data, own = folds.data(number), ages[rows.train]
+        data, own = folds.prepared(number, config_for())[0], ages[rows.train]
         column, filled = data.inputs.index("Age"), own.fillna(own.median())
         expected = (ages[rows.test].fillna(own.median()) - filled.mean()) / filled.std(ddof=0)
         assert_allclose(data.test.x[:, column], expected)

@@ -6,8 +6,9 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 import pytest
-from support import impls, job_for, logged_runs, train_by_hand, trial_for
+from support import config_for, impls, job_for, logged_runs, train_by_hand, trial_for
 
+from lockstep.data.sources import load_table
 from lockstep.errors import BadInput
 from lockstep.runs import code
 from lockstep.storage.histories import load_history
@@ -23,6 +24,7 @@ METRICS = {
     *("peak_memory_mb", "seeds_in_stack"),
 }
 ARTIFACTS = {"config.yaml", "curves.csv", "predictions.csv", "weights.npz", "comparison.png"}
+ARTIFACTS |= {"model"}
 
 
 def test_each_run_has_the_same_names(command, results):
@@ -84,7 +86,10 @@ def test_the_job_key_covers_config_data_and_code(monkeypatch):
     assert key == job_for(f"{same} compare.margin=0.1").key()
     others = ("seed=1", "seeds=2", "split.seed=1", "threads=2")
     assert key not in {job_for(line).key() for line in others}
-    assert key != job_for(table=job_for().folds.table._replace(sha256="another")).key()
+    assert (
+        key
+        != job_for(table=load_table(config_for().dataset, None)._replace(sha256="another")).key()
+    )
     monkeypatch.setattr("lockstep.runs.job.source_sha256", lambda package: "edited")
     assert key != job_for().key()
 

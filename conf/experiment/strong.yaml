@@ -13,6 +13,7 @@ train:
   epochs: 200
   batch_size: 128
   patience: 16
+  monitor: error
 split:
   kind: cv
 preprocess:

@@ -198,6 +198,7 @@ class Train(Section):
     patience: Count | None
     target_loss: Positive | None
     keep: Literal["best", "last"]
+    monitor: Literal["loss", "error"]
     shuffle: bool
     l1: Factor
     l2: Factor

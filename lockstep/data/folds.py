@@ -20,7 +20,7 @@ class Folds:
 
     def __init__(self, examples: Examples, config: Config) -> None:
         self.examples = examples
-        self.rows = _splits(examples, config.split, pool_rare=config.dataset.source == "file")
+        self.rows = _splits(examples, config.split, lenient=config.dataset.source == "file")
         hashes = "".join(rows.sha256 for rows in self.rows)
         self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
         self._latest: dict[tuple[int, Preprocess], tuple[Data, Encoding]] = {}
@@ -35,12 +35,12 @@ class Folds:
         return self._latest[key]
 
 
-def _splits(examples: Examples, split: Split, pool_rare: bool) -> list[Rows]:
+def _splits(examples: Examples, split: Split, lenient: bool) -> list[Rows]:
     labelled = slice(None) if examples.labelled is None else examples.labelled
     actual = examples.actual[labelled]
     groups = None if examples.groups is None else _groups(examples.groups.iloc[labelled])
     classes = actual if examples.target.classes else None
-    found = list(Splitter(split, len(actual), classes, groups, pool_rare))
+    found = list(Splitter(split, len(actual), classes, groups, lenient))
     if examples.labelled is None:
         return found
     return [Rows(*(examples.labelled[part] for part in rows)) for rows in found]

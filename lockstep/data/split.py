@@ -36,14 +36,15 @@ class Rows(NamedTuple):
 
 
 class Splitter:
-    """The classes and the groups, where a table has them, hold a label for each of its rows."""
+    """The classes and the groups, where a table has them, hold a label for each of its rows.
+    A lenient one stratifies as far as the classes allow, where another would refuse."""
 
     def __init__(
-        self, split: Split, count: int, classes: Array | None, groups: Array | None, pool_rare: bool
+        self, split: Split, count: int, classes: Array | None, groups: Array | None, lenient: bool
     ) -> None:
-        self.split, self.groups = split, groups
+        self.split, self.groups, self.lenient = split, groups, lenient
         self.strata = classes if split.stratify and split.kind != "ordered" else None
-        if self.strata is not None and pool_rare:
+        if self.strata is not None and lenient:
             self.strata = _pooled(self.strata, max(3, split.folds if split.kind == "cv" else 0))
         if split.skip >= count:
             raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
@@ -88,15 +89,14 @@ class Splitter:
             raise BadInput(
                 f"split.{part}={share} leaves none of the {len(self.rows)} rows to train on."
             )
+        options = {"random_state": self.split.seed, "shuffle": self.split.kind != "ordered"}
         try:
             return train_test_split(
-                rows,
-                test_size=size,
-                random_state=self.split.seed,
-                shuffle=self.split.kind != "ordered",
-                stratify=_at(self.strata, rows),
+                rows, test_size=size, stratify=_at(self.strata, rows), **options
             )
         except ValueError:
+            if self.lenient:
+                return train_test_split(rows, test_size=size, **options)
             raise BadInput(
                 f"split.{part}={share} takes {size} of {len(rows)} rows, and can't put every class "
                 "on both sides. Change the share, or set split.stratify=false."

@@ -33,7 +33,7 @@ class Workbook:
                 raise BadInput(f"{path.name} has no sheet {sheet}. {suggestion(sheet, self.names)}")
             if not candidates:
                 raise BadInput(f"{path.name} has no visible sheet of cells.")
-            opened = map(book.get_sheet_by_name, candidates)
+            opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
             self.sheet = max(opened, key=lambda each: _promise(each, wanted))
 
     def rows(self) -> Iterator[Row]:

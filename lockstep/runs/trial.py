@@ -46,7 +46,9 @@ class Trial:
         self.data, self.encoding = folds.prepared(place.fold or 0, config)
         self.spec, self.schedule = spec_for(config, self.data), schedule_for(config, place.own_seed)
         train = config.train
-        self.stopping = Stopping(train.patience, train.target_loss, train.keep == "best")
+        self.stopping = Stopping(
+            train.patience, train.target_loss, train.keep == "best", train.monitor == "error"
+        )
 
     def plan(self, spec: Spec | None = None) -> Plan:
         return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)

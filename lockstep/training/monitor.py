@@ -24,6 +24,7 @@ class Stopping(NamedTuple):
     patience: int | None = None
     target_loss: float | None = None
     keep_best: bool = False
+    by_error: bool = False  # the best epoch misclassifies the fewest rows, and then has least loss
 
 
 class Monitor:
@@ -36,6 +37,7 @@ class Monitor:
         self.loss_limit = DIVERGED_GROWTH
         self.points: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
+        self._lowest = (math.inf, math.inf)
 
     def start_from(self, loss: float) -> None:
         """Growth is measured from the largest finite loss given here."""
@@ -54,8 +56,11 @@ class Monitor:
             | {f"train_{name}": value for name, value in (train | {"loss": train_loss}).items()}
             | {f"val_{name}": value for name, value in validation.items()}
         )
-        if validation.get("loss", math.inf) < self.best.get("best_val_loss", math.inf):
-            self.best |= {"best_epoch": epoch, "best_val_loss": validation["loss"]}
+        loss = validation.get("loss", math.inf)
+        error = 1 - validation.get("accuracy", 1) if self.stopping.by_error else 0
+        if loss < math.inf and (error, loss) < self._lowest:
+            self._lowest = (error, loss)
+            self.best |= {"best_epoch": epoch, "best_val_loss": loss}
         if self.stopping.target_loss and train_loss <= self.stopping.target_loss:
             self.best["epochs_to_target"] = epoch
         return True
