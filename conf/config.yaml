@@ -50,6 +50,7 @@ preprocess:
   scale: standard  # or minmax, robust, none
   categories: one_hot  # or ordinal
   pieces: 0  # also cut each number into up to so many straight pieces
+  clip: null  # squeeze each number smoothly to within so many standard deviations
   mark_missing: false  # true: an input that says whether a number was missing
 
 compare:

@@ -61,6 +61,8 @@ def test_thousands_or_decimals_go_by_the_rest_of_the_table_or_are_asked_about():
     assert values_of(read_numbers, ["1.234", "987"], separator="\t") == [1.234, 987]
     assert values_of(read_numbers, ["1.234", "987"], ",", separator=";") == [1234, 987]
     assert values_of(read_numbers, ["1,234"], separator=";", decimal=",") == [1.234]
+    with pytest.raises(BadInput, match="thousands or a decimal"):
+        values_of(read_numbers, ["930", "948", "955", "972", "987", "1,046"], ",", separator=";")
     for cell in ("1.234", "1,234"):
         with pytest.raises(BadInput, match=rf'"{cell}" in row 1, .*dataset.decimal=point'):
             values_of(read_numbers, ["987", cell], separator=";")
@@ -78,6 +80,7 @@ def test_thousands_or_decimals_go_by_the_rest_of_the_table_or_are_asked_about():
         ["01-Feb-24", "Wed, 31 Jan 2024"],
         ["2024-02-01T05:30:00+05:30", "2024-01-31 00:00Z"],
         ["2/1/2024 12:00 AM", "1/31/2024 0:00"],
+        ["45323", "45322.0"],
         [datetime(2024, 2, 1), pd.Timestamp("2024-01-31")],
     ],
 )

@@ -114,7 +114,7 @@ def test_a_file_that_doesnt_fit_is_refused(trained, predict, tmp_path):
     for table, cause in [
         (TABLE.rename(columns={"Plan": "Plans"}), "lacks: Plan. Did you mean Plans?"),
         (TABLE.assign(Age=TABLE.Plan), "In training it held numbers"),
-        (TABLE.assign(Joined=45000), "In training it held dates"),
+        (TABLE.assign(Joined=12), "In training it held dates"),
         (TABLE.assign(Age="12%"), 'written with "%", but in training it had no unit'),
         (TABLE.assign(Joined="01/02/2022"), "Give --dates day_first or --dates month_first"),
         (TABLE.assign(Age=np.inf), "infinite"),

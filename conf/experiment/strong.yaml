@@ -17,9 +17,10 @@ train:
 split:
   kind: cv
 preprocess:
-  pieces: 32
+  pieces: 48
+  clip: 3.0
   mark_missing: true
-seeds: 4
+seeds: 5
 ensemble: true
 baselines: true
 importance: true

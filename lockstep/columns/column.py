@@ -47,14 +47,14 @@ class Read(NamedTuple):
 def read_numbers(cells: Cells, notation: Notation, usual_mark: str | None) -> Read:
     """The usual mark is that of the table's other columns, or of the table trained on."""
     readings, unit = cells.readings, commonest_unit(cells)
-    mark = notation.decimal or readings.mark_shown() or usual_mark
-    if not mark and (doubtful := readings.ambiguous & cells.stated).any():
-        has_commas = cells.text[doubtful].str.contains(",").any()
-        if notation.separator == ";" or (has_commas and notation.separator != ","):
-            raise BadInput(
-                f"{cells.name} has {cells.example(doubtful)}, which could be thousands or a "
-                f"decimal. Give {notation.to_give('decimal', 'point', 'comma')}."
-            )
+    mark = notation.decimal or readings.mark_shown()
+    doubtful = readings.ambiguous & cells.stated
+    if not mark and doubtful.any() and not _is_settled(cells, doubtful, notation, usual_mark):
+        raise BadInput(
+            f"{cells.name} has {cells.example(doubtful)}, which could be thousands or a decimal. "
+            f"Give {notation.to_give('decimal', 'point', 'comma')}."
+        )
+    mark = mark or usual_mark
     values = np.where(are_numbers(cells), readings.values(mark), np.nan)
     if (too_large := np.abs(values) > LARGEST).any():
         marker = notation.to_give("missing", cells.text[too_large.argmax()])
@@ -63,6 +63,16 @@ def read_numbers(cells: Cells, notation: Notation, usual_mark: str | None) -> Re
             f"compute with. Correct it, or give {marker} to take it for a missing value."
         )
     return Read(values, cells.stated & np.isnan(values), unit, mark)
+
+
+def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:
+    """Whether the rest of the table says what 1,234 means."""
+    if usual_mark:  # unless the column goes 948, 987, 1.012, 1.046
+        values = cells.readings.values(usual_mark)
+        whole = values[~doubtful & cells.stated & cells.readings.readable]
+        return len(whole) < 5 or np.median(whole) < 10 * np.abs(values[doubtful]).max()
+    has_commas = cells.text[doubtful].str.contains(",").any()
+    return notation.separator == "," or (notation.separator != ";" and not has_commas)
 
 
 def read_dates(cells: Cells, notation: Notation, usual_order: str | None) -> Read:
@@ -82,6 +92,8 @@ def read_dates(cells: Cells, notation: Notation, usual_order: str | None) -> Rea
             f"the month comes first. Give {choice}."
         )
     values = dates.seconds(text, order)
+    if (others := cells.stated & np.isnan(values)).any():
+        values[others] = dates.seconds_of_serials(cells.readings.values(".")[others])
     return Read(values, cells.stated & np.isnan(values), notation=order)
 
 

@@ -46,6 +46,12 @@ def order_shown(text: list[str]) -> str | None:
     return orders.pop() if len(orders) == 1 else None
 
 
+def seconds_of_serials(days: Array) -> Array:
+    """A spreadsheet's date without its format is a count of days. NaN outside 1927 to 2064."""
+    is_likely = (days >= 10_000) & (days <= 60_000)
+    return np.where(is_likely, np.round((days - 25_569) * 86_400), np.nan)
+
+
 def seconds(text: list[str], order: str | None) -> Array:
     """Since 1970, in UTC. NaN for what is no date."""
     cells, found = np.array(text, object), np.full(len(text), np.nan)

@@ -257,6 +257,7 @@ class Preprocess(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
     categories: Literal["one_hot", "ordinal"]
     pieces: Whole
+    clip: Positive | None
     mark_missing: bool
 
 
@@ -350,7 +351,7 @@ class Config(Section):
 
     def for_baselines(self) -> "Config":
         """They get each number as it is, and are not averaged."""
-        plain = self.preprocess.model_copy(update={"pieces": 0})
+        plain = self.preprocess.model_copy(update={"pieces": 0, "clip": None})
         seeds = 1 if self.ensemble else self.seeds
         return self.model_copy(update={"preprocess": plain, "seeds": seeds})
 

@@ -35,7 +35,7 @@ def encoders_for(
     for column in numbers:
         values = features[column.name].iloc[train]
         for part in _date_parts(values) if column.kind == "date" else [None]:
-            encoders.append(_number_encoder(values, part, pieces, settings.mark_missing))
+            encoders.append(_number_encoder(values, part, pieces, settings))
     for column in columns:
         if column.kind == "category":
             encoders.append(_category_encoder(features[column.name].iloc[train], settings))
@@ -93,19 +93,22 @@ def _date_parts(seconds: pd.Series) -> Iterator[DatePart]:
 
 
 def _number_encoder(
-    column: pd.Series, part: DatePart | None, pieces: int, mark_missing: bool
+    column: pd.Series, part: DatePart | None, pieces: int, settings: Preprocess
 ) -> NumberEncoder:
     values = numbers_in(column, part)
     known = values[~np.isnan(values)]
-    edges: Array = known[:0]
-    if pieces and len(known):
+    varies, edges = len(known) and np.ptp(known), known[:0]
+    if pieces and varies:
         edges = np.unique(np.quantile(known, np.linspace(0, 1, pieces + 1), method="nearest"))
     return NumberEncoder(
         column=str(column.name),
         date_part=part,
         fill=float(np.median(known)) if len(known) else 0.0,
         edges=edges.tolist() if len(edges) > 2 else [],
-        marks_missing=mark_missing and len(known) < len(values) and part in (None, "days"),
+        clip=(float(known.mean()), settings.clip * float(known.std()))
+        if settings.clip and varies
+        else None,
+        marks_missing=settings.mark_missing and len(known) < len(values) and part in (None, "days"),
     )
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from lockstep.columns.cells import Cells
 from lockstep.columns.column import are_numbers
-from lockstep.columns.dates import look_like_dates
+from lockstep.columns.dates import look_like_dates, seconds_of_serials
+from lockstep.columns.labels import usual_spellings
 from lockstep_spec import Array
 
 Kind = Literal["number", "date", "category"]
 
 FEW = 10  # distinct values
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)($|[\W_]))|Date")
 COUNTER_NAME = re.compile(
     r"(?i:^(unnamed: \d+|index|row|key|#)$|(^|[\W_])(no|nr|number)\.?$"
     r"|^(row|customer|client|user|patient|passenger|employee|order|record)(id|no|number)$)"
@@ -22,6 +24,9 @@ COUNTER_NAME = re.compile(
 
 def kind_of(cells: Cells) -> Kind:
     if mostly(cells, are_numbers(cells)) and not cells.are_codes:
+        serials = seconds_of_serials(cells.readings.values(".")[cells.stated])
+        if DATE_NAME.search(cells.name) and not np.isnan(serials).any():
+            return "date"
         # One value beside empty cells is a tick in a box.
         is_a_tick = cells.stated.sum() == 1 and not cells.stated.all()
         return "category" if is_a_tick else "number"
@@ -40,7 +45,7 @@ def useless(cells: Cells, kind: Kind) -> str | None:
     """Why a column is left out, if it is."""
     if not cells.filled.any():
         return "empty"
-    if cells.filled.all() and len(cells.counts) == 1:
+    if cells.filled.all() and len(cells.counts) <= FEW and _are_all_one(cells):
         return "constant"
     counts = np.sort(cells.counts[cells.filled])
     seldom_repeats = len(counts) >= FEW and counts.mean() < 5
@@ -62,6 +67,11 @@ def useless(cells: Cells, kind: Kind) -> str | None:
 def is_a_code(cells: Cells) -> bool:
     """Such as store_id: its numbers have no order."""
     return bool(ID_NAME.search(cells.name)) and _are_whole(cells)
+
+
+def _are_all_one(cells: Cells) -> bool:
+    counts = dict(zip(cells.labels(), cells.counts, strict=True))
+    return len(set(usual_spellings(counts).values())) == 1
 
 
 def _are_whole(cells: Cells) -> bool:

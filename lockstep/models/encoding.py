@@ -20,13 +20,14 @@ MISSING = ""  # as a category
 @dataclass(frozen=True)
 class NumberEncoder:
     """The number; then how far through each stretch between two edges it is, from 0 to 1, which
-    is the piecewise-linear encoding of Gorishniy et al. (2022); then whether it was missing."""
+    is a piecewise-linear encoding; then whether it was missing."""
 
     column: str
     date_part: DatePart | None
     fill: float
     edges: list[float]
     marks_missing: bool
+    clip: tuple[float, float] | None  # a centre, and a distance from it that is never reached
 
     @property
     def names(self) -> list[str]:
@@ -39,6 +40,9 @@ class NumberEncoder:
         missing = np.isnan(values)
         values = np.where(missing, self.fill, values)
         pieces = np.clip((values - self.edges[:-1]) / np.diff(self.edges), 0, 1)
+        if self.clip:
+            centre, reach = self.clip
+            values = centre + (values - centre) / np.hypot(1, (values - centre) / reach)
         return np.hstack([values, pieces, *[missing] * self.marks_missing])
 
 
