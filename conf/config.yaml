@@ -24,6 +24,7 @@ train:
   target_loss: null  # stop once the training loss is this low; null: never
   keep: best  # the weights of the best epoch; or last
   monitor: loss  # what makes an epoch the best, on the validation rows; or error
+  checkpoints: 32  # at most so many states are stored for the verdict
   shuffle: true
   l1: 0.0
   l2: 0.0

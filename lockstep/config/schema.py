@@ -199,6 +199,7 @@ class Train(Section):
     target_loss: Positive | None
     keep: Literal["best", "last"]
     monitor: Literal["loss", "error"]
+    checkpoints: Annotated[int, Field(ge=4, le=32, multiple_of=2)]
     shuffle: bool
     l1: Factor
     l2: Factor

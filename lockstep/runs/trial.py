@@ -47,7 +47,11 @@ class Trial:
         self.spec, self.schedule = spec_for(config, self.data), schedule_for(config, place.own_seed)
         train = config.train
         self.stopping = Stopping(
-            train.patience, train.target_loss, train.keep == "best", train.monitor == "error"
+            train.patience,
+            train.target_loss,
+            train.keep == "best",
+            train.monitor == "error",
+            train.checkpoints,
         )
 
     def plan(self, spec: Spec | None = None) -> Plan:

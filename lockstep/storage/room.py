@@ -7,7 +7,6 @@ from typing import IO
 
 from lockstep.errors import warn
 from lockstep.runs.trial import Trial
-from lockstep.training.checkpoints import MOST_CHECKPOINTS
 
 MOST_STEPS_RESERVED = 1_000_000  # with early stopping, train.epochs may be far too many
 PIECE = bytes(2**18)
@@ -18,7 +17,9 @@ def reserved_room(folder: Path, trials: list[Trial]) -> IO[bytes]:
     trial = trials[0]
     sizes, data = trial.spec.network.sizes, trial.data
     parameters = trial.spec.network.parameters + 2 * sum(sizes)  # with BatchNorm's statistics
-    numbers = parameters * (1 + len(trial.spec.optimizer.moments)) * (MOST_CHECKPOINTS + 1)
+    numbers = (
+        parameters * (1 + len(trial.spec.optimizer.moments)) * (trial.stopping.checkpoints + 1)
+    )
     numbers += min(trial.plan().total_steps, MOST_STEPS_RESERVED)
     numbers += 5 * (len(data.validation) + len(data.test)) * (sizes[-1] + 2)  # some of it as text
     numbers += 5 * (sizes[0] + sum(len(each.names) ** 2 for each in trial.encoding.encoders))

@@ -2,8 +2,6 @@
 
 from lockstep_spec import Plan, State
 
-MOST_CHECKPOINTS = 32
-
 
 class Checkpoints:
     """The state at every multiple of a stride, and the last one.
@@ -12,8 +10,8 @@ class Checkpoints:
     one job therefore have their checkpoints at the same steps.
     """
 
-    def __init__(self, plan: Plan, sure_steps: int, initial: State) -> None:
-        self.stride = -(-sure_steps // (MOST_CHECKPOINTS - 1))
+    def __init__(self, plan: Plan, sure_steps: int, initial: State, most: int) -> None:
+        self.most, self.stride = most, -(-sure_steps // (most - 1))
         if self.stride > plan.steps_per_epoch:
             self.stride += -self.stride % plan.steps_per_epoch  # whole epochs
         self.states = [initial]
@@ -22,7 +20,7 @@ class Checkpoints:
         return (step // self.stride + 1) * self.stride
 
     def add(self, state: State) -> None:
-        if len(self.states) == MOST_CHECKPOINTS:
+        if len(self.states) == self.most:
             self.stride *= 2
             self.states = self.states[::2]
         self.states.append(state)

@@ -27,7 +27,8 @@ class Course:
 
         initial = plan.initial_state()
         trainer.load(initial)
-        self.checkpoints = Checkpoints(plan, sure_epochs * plan.steps_per_epoch, initial)
+        sure_steps = sure_epochs * plan.steps_per_epoch
+        self.checkpoints = Checkpoints(plan, sure_steps, initial, stopping.checkpoints)
         self.monitor.start_from(self.monitor.measure(trainer.outputs, data.train)["loss"])
         self.step = 0
         self.losses = array("d")

@@ -25,6 +25,7 @@ class Stopping(NamedTuple):
     target_loss: float | None = None
     keep_best: bool = False
     by_error: bool = False  # the best epoch misclassifies the fewest rows, and then has least loss
+    checkpoints: int = 32  # at most
 
 
 class Monitor:
