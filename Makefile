@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference bench docs
+.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -39,6 +39,10 @@ reference: $(READY)  ## Run the presets again, for results/reference/ and docs/e
 
 bench: $(READY)  ## Measure speed and memory again, for results/reference/ and docs/speed.md.
 	$(BIN)/python -m tools.measure_speed
+	$(BIN)/python -m tools.write_docs
+
+tables: $(READY)  ## Score the networks on public tables again, for docs/strong.md. TABLES=FOLDER has them.
+	$(BIN)/python -m tools.measure_tables "$(TABLES)"
 	$(BIN)/python -m tools.write_docs
 
 docs: $(READY)  ## Write the pages that come from results/reference/, and renumber links to code.

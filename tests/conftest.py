@@ -32,6 +32,14 @@ def public_data(monkeypatch):
     monkeypatch.setenv("LOCKSTEP_DATA", str(DATA))
 
 
+@pytest.fixture
+def public_tables():
+    """The folder of the tables that docs/strong.md credits."""
+    if not (DATA.parent / "tables").is_dir():
+        unavailable("needs a folder called tables beside LOCKSTEP_DATA; see docs/strong.md")
+    return DATA.parent / "tables"
+
+
 @pytest.fixture(scope="session")
 def warm_workers(tmp_path_factory):
     workers = WarmWorkers(tmp_path_factory.mktemp("logs"))

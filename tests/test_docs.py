@@ -2,11 +2,13 @@
 
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support import ROOT, config_for, shell
 
-from lockstep.config.schema import flatten
+from lockstep.config.schema import FileDataset, flatten
 from tools.write_docs import pages
 
 
@@ -32,6 +34,19 @@ def test_every_key_is_in_the_manual(optimizer):
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     keys = flatten(config_for(f"optimizer={optimizer}").model_dump(exclude={"impl", "dataset"}))
     assert [key for key in keys if f"`{key}`" not in page and not key.endswith(".name")] == []
+
+
+def test_every_key_of_a_file_is_in_its_page():
+    page = (ROOT / "docs/tables.md").read_text(encoding="utf-8")
+    assert [key for key in FileDataset.model_fields if f"`dataset.{key}`" not in page] == ["source"]
+
+
+def test_the_notebook_example_runs(tmp_path):
+    page = (ROOT / "docs/models.md").read_text(encoding="utf-8")
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"probability_2" in done.stdout
 
 
 def test_adding_an_activation_as_the_docs_do(tmp_path):

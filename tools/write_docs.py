@@ -1,8 +1,9 @@
-"""Bring the generated parts of the docs up to date: two pages, and links to lines of code."""
+"""Bring the generated parts of the docs up to date: three pages, and links to lines of code."""
 
 import json
 import re
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
@@ -29,6 +30,7 @@ def generated_page(name: str, *sources: str) -> str:
     )
     environment.filters |= {"table": pd.DataFrame, "percent": percent, "spread": spread}
     environment.filters |= {"times": times, "work": work}
+    environment.globals |= {"error_ratio": error_ratio, "geometric_mean": mean_ratio}
     return environment.get_template(f"{name}.md.jinja").render(facts)
 
 
@@ -38,6 +40,18 @@ def percent(share: float) -> str:
 
 def spread(shares: pd.Series) -> str:
     return f"{100 * shares.mean():.1f} ± {100 * shares.std():.1f}%"
+
+
+def error_ratio(table: dict[str, Any]) -> float:
+    """Of the strong network to boosting."""
+    ours, theirs = (table["strong"]["scores"][name] for name in ("scratch", "sklearn_boosting"))
+    if "test_rmse" in ours:
+        return ours["test_rmse"] / theirs["test_rmse"]
+    return (1 - ours["test_accuracy"]) / (1 - theirs["test_accuracy"])
+
+
+def mean_ratio(tables: dict[str, Any], names: list[str]) -> float:
+    return geometric_mean(error_ratio(tables[name]) for name in names)
 
 
 def with_current_lines(page: str) -> str:
@@ -59,6 +73,7 @@ def pages() -> dict[Path, str]:
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
     texts[DOCS / "experiments.md"] = generated_page("experiments", "experiments")
     texts[DOCS / "speed.md"] = generated_page("speed", "bench", "commands")
+    texts[DOCS / "strong.md"] = generated_page("strong", "tables")
     return {page: with_current_lines(text) for page, text in texts.items()}
 
 
