@@ -119,6 +119,8 @@ def _of_table(
     if isinstance(table, pd.DataFrame):
         results = Command([*first, "dataset.path=table", *words], sweep).results
         content = as_parquet(table)
+        declared = table.select_dtypes("category").columns
+        first.append(override_for("dataset.categorical", declared))
         table = results / "data" / hashlib.sha256(content).hexdigest()[:16] / "dataframe.parquet"
         with written_whole(table) as draft:
             draft.write_bytes(content)

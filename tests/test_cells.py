@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lockstep.columns.cells import Cells
-from lockstep.columns.column import Notation, read_dates, read_numbers
+from lockstep.columns.column import Notation, commonest_unit, read_dates, read_numbers
 from lockstep.columns.labels import usual_spellings
 from lockstep.errors import BadInput
 from lockstep.models.encoding import numbers_in
@@ -19,7 +19,8 @@ NAN = math.nan
 
 def values_of(read, text, usual=None, missing=(), **notation):
     cells = Cells(pd.Series(text, name="x"), missing)
-    return cells.by_row(read(cells, Notation(**notation), usual).values).tolist()
+    unit = [commonest_unit(cells)] if read is read_numbers else []
+    return cells.by_row(read(cells, *unit, Notation(**notation), usual).values).tolist()
 
 
 @pytest.mark.parametrize(
@@ -32,9 +33,12 @@ def values_of(read, text, usual=None, missing=(), **notation):
         (["1,234E+02"], [123.4]),
         (["(12)", "12-", "\u221212", "-$12", "($12)", "\uff11\uff12"], [*[-12] * 5, 12]),
         (["12 kg", "3kg", "7 g"], [12, 3, NAN]),
+        (["1 year", "19 years", "2"], [1, 19, 2]),
+        (["10k", "20k", "5"], [10, 20, NAN]),
+        (["2 days 06:00:00", "1 day, 0:30:00"], [54, 24.5]),
         (["500", "20", "10k"], [500, 20, NAN]),
         (["12%", "7.5 %"], [12, 7.5]),
-        (["18:30", "6:30 pm", "12:15 AM", "0:00:36"], [18.5, 18.5, 0.25, 0.01]),
+        (["18:30", "6:30 pm", "12:15 AM", "23:00:36"], [18.5, 18.5, 0.25, 23.01]),
         (["1", "", " ", "?", "n/a", "NULL", "#DIV/0!", "-", "1-2", "1,2,3"], [1, *[NAN] * 9]),
         ([1.234, "2,5", None], [1.234, 2.5, NAN]),
     ],
@@ -80,6 +84,8 @@ def test_thousands_or_decimals_go_by_the_rest_of_the_table_or_are_asked_about():
         ["01-Feb-24", "Wed, 31 Jan 2024"],
         ["2024-02-01T05:30:00+05:30", "2024-01-31 00:00Z"],
         ["2/1/2024 12:00 AM", "1/31/2024 0:00"],
+        ["01Feb2024", "2024年1月31日"],
+        ["2024/02/01 12:00:00 AM EST", "2024/01/31 2:00:00 AM GMT+2"],
         ["45323", "45322.0"],
         [datetime(2024, 2, 1), pd.Timestamp("2024-01-31")],
     ],
@@ -94,8 +100,17 @@ def test_the_order_of_day_and_month_is_never_guessed():
         values_of(read_dates, ["01/02/2024", "03/04/2024"])
     with pytest.raises(BadInput, match='both "31/01/2024" and "01/31/2024"'):
         values_of(read_dates, ["31/01/2024", "01/31/2024", "03/04/2024"])
+    with pytest.raises(BadInput, match="year_first"):
+        values_of(read_dates, ["21-03-01", "21-03-02"])
+    short = values_of(read_dates, ["21-03-01", "3/14/45"], dates="year_first")
+    assert short == values_of(read_dates, ["2021-03-01", "1945-03-14"])
     given = values_of(read_dates, ["01/02/2024"], dates="month_first")
     assert given == values_of(read_dates, ["2024-01-02"])
+
+
+def test_minutes_are_not_taken_for_hours():
+    with pytest.raises(BadInput, match='"58:20" in row 0 beside "1:01:40"'):
+        values_of(read_numbers, ["58:20", "1:01:40"])
 
 
 def test_the_parts_of_a_date():

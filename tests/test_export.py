@@ -97,7 +97,8 @@ def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
 
 
 def test_a_pyfunc_model_needs_neither_lockstep_nor_a_pickle(command, results, tmp_path, capsys):
-    [run] = command(line_for(saved(tmp_path, TABLE), "impl=scratch", "train.epochs=3")).runs
+    path = saved(tmp_path, TABLE.rename(columns={"Age": " Age "}))
+    [run] = command(line_for(path, "impl=scratch", "train.epochs=3")).runs
     words = ["export", "latest", "--results", str(results), "--out", str(tmp_path / "model")]
     assert (main(words), main(words)) == (0, 2)
     assert "exists. Delete it" in capsys.readouterr().err

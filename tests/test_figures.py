@@ -15,7 +15,7 @@ ALWAYS = "missing_values loss_by_step"
 
 
 def trained(line, frame=None):
-    trial = trial_for(line, frame is not None and Table(frame, "hash"))
+    trial = trial_for(line, None if frame is None else Table(frame, "hash"))
     return trial, {"scratch": train_by_hand(trial)}
 
 

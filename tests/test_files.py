@@ -14,6 +14,7 @@ from tables import customers, examples_of, saved, told, words_for
 from lockstep.cli.main import main
 from lockstep.config.launch import Command
 from lockstep.errors import BadInput
+from lockstep.files.header import Expected
 from lockstep.files.read import Options, read_file
 
 TABLE = customers()
@@ -23,6 +24,8 @@ EUROPEAN = TABLE.assign(
     Joined=pd.to_datetime(TABLE.Joined).dt.strftime("%d.%m.%Y"),
     **{"Balance (€)": [f"{x:,.2f}".translate({44: 46, 46: 44}) for x in TABLE["Balance (€)"]]},
 ).to_csv(index=False, sep=";", decimal=",")
+TOTAL = round(TABLE["Balance (€)"].sum())
+QUALTRICS = '"{""ImportId"":""q""}"'
 
 SAME = {
     "excel.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -35,9 +38,16 @@ SAME = {
     "spaced.csv": TABLE.to_csv(index=False, sep="|", quoting=1).replace("|", ", "),
     "title.csv": f"# Exported: today\nCustomers, 2024,,,,\n\n,Figures,,Details,,\n{CLEAN}",
     "units.csv": f"{HEADER}\n,EUR,years,,,\n{FIRST}\n   \n\n{REST}",
-    "totals.csv": f"{CLEAN}Total,96000.5,5000,,,\n\nSource: the bank's own books\n",
+    "totals.csv": f"{CLEAN}Total,{TOTAL},,,,\n\nSource: the bank's own books\n",
     "joined.csv": f"{HEADER}\n{FIRST}\n{HEADER}\n{REST}",
     "trailing.csv": CLEAN.replace("\n", ",\n"),
+    "r.tsv": TABLE.to_csv(sep="\t", index_label=False),
+    "r.txt": TABLE.to_csv(sep=" ", index=False, na_rep="NA"),
+    "groups.csv": f"Who,Money,Years,What,When,Outcome\n{CLEAN}",
+    "qualtrics.csv": "\n".join(
+        [HEADER, "A?,B?,C?,D?,E?,F?", ",".join(6 * [QUALTRICS]), FIRST, REST]
+    ),
+    "binary.parquet": TABLE.assign(shape=[bytes([255, row]) for row in range(120)]),
     "index.csv": TABLE.to_csv(),
     "slips.csv": CLEAN.replace(",Basic,", ", basic. ,", 1).replace("Yes\n", "YES\n", 1),
     "typed.parquet": TABLE.astype({"Plan": "category", "Age": "Int64", "Joined": "datetime64[s]"}),
@@ -69,9 +79,9 @@ def test_a_file_as_people_save_it(name, tmp_path):
 
 def test_what_is_passed_over_is_said(tmp_path):
     expected = {
-        "title.csv": 'Passed over 3 lines above the table, from "# Exported: today".',
-        "units.csv": 'the units in line 2, from "EUR"',
-        "totals.csv": 'line 122, below the table: "Total"',
+        "title.csv": 'Passed over 3 lines above the table, from "# Exported: today" in line 1',
+        "units.csv": 'the units or labels from "EUR" in line 2',
+        "totals.csv": "the totals in line 122",
         "windows.csv": "Read as cp1252",
     }
     for name, line in expected.items():
@@ -99,11 +109,18 @@ def test_without_a_header_columns_go_by_number(tmp_path):
         ("a,b,c\n,,x\n1,2,y\n3,4,x\n5,6,y\n", "c", "a b c", 4),
         ("a,b\n,\n1,2\n,\n", "a", "a b", 2),
         ('a,b\n5" disk,"two\n\nlines"\nTotal,gas\n', "a", "a b", 2),
-        ("a\n1\n2\n", "a", "a", 2),
+        ("a\n1\n\n2\n\n", "a", "a", 3),
+        ("x,z,c\nn.d.,,green\n1,2,red\n2,3,red\n3,4,red\n4,5,red\n", "c", "x z c", 5),
+        ("c,x,z\nred,1,2\nred,1,3\nTotal,3,4\ndark blue,,\n", "c", "c x z", 4),
+        ("a,b,y\nb,a,n\na,b,y\nc,c,n\n", "y", "a b y", 3),
+        ("?,?,u\n1,2,u\n3,4,v\n", "2", "0 1 2", 3),
+        ("# made by x, y, z\nx,y\n1,2\n3,4\n", "y", "x y", 2),
+        ('a\tb\n"Big" one\t1\n"x" \t2\n', "b", "a b", 2),
+        (" 1  2.5 a\n 3 14.5 b\n10  1.5 a\n", "2", "0 1 2", 3),
     ],
 )
 def test_the_header_and_the_rows(text, wanted, names, rows, tmp_path):
-    frame = read_file(saved(tmp_path, text), Options(), [wanted]).frame
+    frame = read_file(saved(tmp_path, text), Options(), Expected([wanted])).frame
     assert (" ".join(frame), len(frame)) == (names, rows)
 
 
@@ -118,6 +135,15 @@ def test_the_sheet_is_the_one_with_the_target_or_the_one_named(tmp_path):
     assert len(examples_of(path, "dataset.sheet=Q1 (old)").actual) == 50
     with pytest.raises(BadInput, match=r"no sheet 2025\. Did you mean 2024"):
         examples_of(path, "dataset.sheet=2025")
+
+
+def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
+    path = saved(tmp_path, "a;b\nx,y\n1;2,3\n4;5,6\n")
+    options = Options(separator="comma", skip=[1, 3], header=False)
+    assert read_file(path, options, Expected([])).frame.to_numpy().tolist() == [
+        ["x", "y"],
+        ["4;5", "6"],
+    ]
 
 
 def test_an_encoding_can_be_named(tmp_path):

@@ -98,7 +98,7 @@ def test_parents_hold_the_means_of_their_children(command, results, public_data)
         assert means["test_accuracy"] - means["test_accuracy_low"] == pytest.approx(reach)
         assert f"{by_fold.mean():.2%} ± {reach:.2%}" in command.printed
         files = {file.path for file in client.list_artifacts(run_id)}
-        assert files == {"config.yaml", "curves.csv", "trials.csv", "fold0.seed0"}
+        assert files == {"config.yaml", "curves.csv", "trials.csv", "fold0.seed0", "model"}
 
 
 def test_one_wrong_trial_decides_the_verdict_and_leaves_no_mean(command, results):

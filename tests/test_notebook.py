@@ -52,6 +52,23 @@ def test_a_sweep_on_columns_without_names(run, capsys):
     assert_predicts(found.predict(frame), found.jobs[0].runs[0].folder / "seed0")
 
 
+def test_any_dtype_is_taken_and_a_categorical_stays_one(run):
+    frame = pd.DataFrame(
+        {
+            "band": pd.cut(TABLE.Age, 3),
+            "zip": pd.Categorical([10115, 20095, 80331] * 40),
+            "sparse": pd.arrays.SparseArray([0, 0, 1.5] * 40),
+            "lists": [[1], [2, 3]] * 60,
+            "Churn": TABLE.Churn,
+        }
+    ).set_axis(pd.Index(TABLE["Balance (€)"]))
+    found = run(frame, "train.epochs=1", target="Churn", impl="scratch")
+    kinds = {column.name: column.kind for column in found.model.layout.columns}
+    numbers = dict.fromkeys(["Balance (€)", "sparse"], "number")
+    assert kinds == numbers | dict.fromkeys(["band", "zip", "lists"], "category")
+    assert_predicts(found.predict(frame), found.jobs[0].runs[0].folder / "seed0")
+
+
 def test_bad_input_is_raised_and_a_divergence_is_returned(run):
     with pytest.raises(BadInput, match="Did you mean Churn"):
         run(TABLE, target="Chrun")

@@ -110,13 +110,19 @@ def test_every_row_stays_whatever_it_holds(trained, predict):
     assert 'In Age, 1 cell is no number: "old" in line 5' in predict.printed
 
 
+def test_a_cell_that_the_file_gives_another_meaning_is_pointed_out(trained, predict):
+    predict(TABLE[:2].assign(Age=["1,234", "2,5"]))
+    assert 'In Age, took "1,234" in line 2 for 1.234 (--decimal point or' in predict.printed
+
+
 def test_a_file_that_doesnt_fit_is_refused(trained, predict, tmp_path):
     for table, cause in [
         (TABLE.rename(columns={"Plan": "Plans"}), "lacks: Plan. Did you mean Plans?"),
-        (TABLE.assign(Age=TABLE.Plan), "In training it held numbers"),
+        (TABLE.assign(Age=TABLE.Plan), "In training it held plain numbers"),
+        (TABLE.assign(Age="10k"), "In training it held plain numbers"),
         (TABLE.assign(Joined=12), "In training it held dates"),
-        (TABLE.assign(Age="12%"), 'written with "%", but in training it had no unit'),
-        (TABLE.assign(Joined="01/02/2022"), "Give --dates day_first or --dates month_first"),
+        (TABLE.assign(Age="12%"), "In training it held plain numbers"),
+        (TABLE.assign(Joined="01/02/2022"), "Give --dates day_first|month_first"),
         (TABLE.assign(Age=np.inf), "infinite"),
     ]:
         predict(table, status=2)
@@ -132,6 +138,9 @@ def test_without_a_header_the_target_may_still_be_missing(command, predict, tmp_
     [run] = command(line_for(saved(tmp_path, bare), *QUICK, target="0")).runs
     for text in (bare, table.iloc[:, 1:].to_csv(header=False, index=False)):
         assert_predicts(predict(text), run.folder / "seed0")
+    gap = predict("Yes,,5.5,Plus\n").probability_Yes[0]
+    assert gap == pytest.approx(predict(",5.5,Plus\n1,2,Basic\n").probability_Yes[0], abs=1e-12)
+    predict("30,5.5,Plus,\n", status=2)
     predict(table.iloc[:, 2:].to_csv(header=False, index=False), status=2)
 
 

@@ -74,7 +74,7 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
     command(f"{QUICK} seed=5")
     assert_whole(results, parents=1)
     assert not (results / "mlflow.db").exists()
-    assert len(list(server.folder.glob("artifacts/**/weights.npz"))) == 1
+    assert len(list(server.folder.glob("artifacts/**/artifacts/weights.npz"))) == 1
 
     def stop_and_save(*arguments, **options):
         server.stop()

@@ -53,8 +53,8 @@ def test_early_stopping_restores_the_best_weights():
     assert_array_equal(history.test_outputs, trainer.outputs(trial.data.test.x))
 
 
-def test_without_patience_the_last_weights_are_kept():
-    history = train_by_hand(trial_for("optimizer.lr=0.01"))
+def test_the_last_weights_can_be_kept():
+    history = train_by_hand(trial_for("optimizer.lr=0.01 train.keep=last"))
     assert history.best["best_epoch"] < 50
     assert history.checkpoints[-1].step == 1000
     assert_array_equal(

@@ -12,6 +12,8 @@ numeric: []
 missing: []  # markers, such as -200, beyond the usual ones
 sheet: null
 encoding: null
+separator: null  # or comma, semicolon, tab, pipe, space
+skip: []  # lines to pass over, from 1
 header: null  # or true, false
 decimal: null  # or point, comma
-dates: null  # or day_first, month_first
+dates: null  # or day_first, month_first, year_first

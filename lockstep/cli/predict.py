@@ -46,9 +46,12 @@ def _parser() -> argparse.ArgumentParser:
     reading = parser.add_argument_group("what is otherwise inferred about FILE")
     reading.add_argument("--sheet", metavar="NAME")
     reading.add_argument("--encoding", metavar="NAME")
+    reading.add_argument("--separator", choices=["comma", "semicolon", "tab", "pipe", "space"])
+    lines = "a line to pass over; may be repeated"
+    reading.add_argument("--skip", action="append", default=[], type=int, metavar="N", help=lines)
     reading.add_argument("--header", choices=["true", "false"])
     reading.add_argument("--decimal", choices=["point", "comma"])
-    reading.add_argument("--dates", choices=["day_first", "month_first"])
+    reading.add_argument("--dates", choices=["day_first", "month_first", "year_first"])
     more = "a marker for missing values, beyond those of the training; may be repeated"
     reading.add_argument("--missing", action="append", default=[], metavar="TEXT", help=more)
     return parser

@@ -3,12 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from numbers import Number
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lockstep.columns.frames import is_number
 from lockstep.columns.numbers import Readings
 from lockstep.errors import quoted
 from lockstep_spec import Array
@@ -50,7 +49,7 @@ class Cells:
             return Readings.of_numbers(self._distinct.to_numpy(float, na_value=np.nan))
         found = Readings.of(self.text)
         if self._distinct.dtype == object:  # a workbook's own numbers need no reading
-            own = np.array([_is_number(cell) for cell in self._distinct], bool)
+            own = np.array([is_number(cell) for cell in self._distinct], bool)
             found.with_point[own] = found.with_comma[own] = self._distinct[own].astype(float)
         return found
 
@@ -76,7 +75,7 @@ class Cells:
     @property
     def are_codes(self) -> bool:
         """As a postcode's leading zeros show."""
-        return not self._are_numbers and self.text[self.filled].str.fullmatch("0[0-9]+").any()
+        return not self._are_numbers and self.text[self.filled].str.fullmatch("0[0-9]{3,}").any()
 
     def labels(self) -> Array:
         """Empty where a cell is missing."""
@@ -89,7 +88,3 @@ class Cells:
 
     def rows(self, among: Array) -> int:
         return int(self.counts[among].sum())
-
-
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, Number) and not isinstance(cell, bool | complex)

@@ -9,16 +9,20 @@ import pandas as pd
 
 from lockstep.columns import dates
 from lockstep.columns.cells import Cells
+from lockstep.columns.numbers import CURRENCIES
 from lockstep.errors import BadInput, quoted
 from lockstep_spec import Array
 
 LARGEST = 1e100  # its square is finite too
+FACTORS = ("%", "k", "K", "M", "bn")  # a spreadsheet shows 0.12 as 12%
+
+Kind = Literal["number", "date", "category"]
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["number", "date", "category"]
+    kind: Kind
     unit: str = ""  # that its numbers are written with
     notation: str | None = None  # its decimal mark or its order of day and month, if known
     words: list[str] = field(default_factory=list)  # that stood where numbers or dates belong
@@ -40,61 +44,49 @@ class Notation(NamedTuple):
 class Read(NamedTuple):
     values: Array  # for each distinct cell
     unreadable: Array  # those that are filled, but not with the column's kind
-    unit: str = ""
-    notation: str | None = None
+    notation: str | None
+    doubt: str  # how a cell was read that could mean something else, if there is one
 
 
-def read_numbers(cells: Cells, notation: Notation, usual_mark: str | None) -> Read:
+def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | None) -> Read:
     """The usual mark is that of the table's other columns, or of the table trained on."""
-    readings, unit = cells.readings, commonest_unit(cells)
+    readings, choice = cells.readings, notation.to_give("decimal", "point", "comma")
     mark = notation.decimal or readings.mark_shown()
     doubtful = readings.ambiguous & cells.stated
     if not mark and doubtful.any() and not _is_settled(cells, doubtful, notation, usual_mark):
         raise BadInput(
             f"{cells.name} has {cells.example(doubtful)}, which could be thousands or a decimal. "
-            f"Give {notation.to_give('decimal', 'point', 'comma')}."
+            f"Give {choice}."
         )
     mark = mark or usual_mark
-    values = np.where(are_numbers(cells), readings.values(mark), np.nan)
-    if (too_large := np.abs(values) > LARGEST).any():
-        marker = notation.to_give("missing", cells.text[too_large.argmax()])
-        raise BadInput(
-            f"{cells.name} has {cells.example(too_large)}, which is infinite or too large to "
-            f"compute with. Correct it, or give {marker} to take it for a missing value."
-        )
-    return Read(values, cells.stated & np.isnan(values), unit, mark)
-
-
-def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:
-    """Whether the rest of the table says what 1,234 means."""
-    if usual_mark:  # unless the column goes 948, 987, 1.012, 1.046
-        values = cells.readings.values(usual_mark)
-        whole = values[~doubtful & cells.stated & cells.readings.readable]
-        return len(whole) < 5 or np.median(whole) < 10 * np.abs(values[doubtful]).max()
-    has_commas = cells.text[doubtful].str.contains(",").any()
-    return notation.separator == "," or (notation.separator != ";" and not has_commas)
+    values = np.where(are_numbers(cells, unit), readings.values(mark), np.nan)
+    _require_finite(cells, values, notation)
+    _require_one_kind_of_time(cells, values)
+    doubt = ""
+    if doubtful.any() and not notation.decimal:
+        value = cells.by_row(values)[cells.by_row(doubtful)][0]
+        doubt = f"In {cells.name}, took {cells.example(doubtful)} for {value:g} ({choice})."
+    return Read(values, cells.stated & np.isnan(values), mark, doubt)
 
 
 def read_dates(cells: Cells, notation: Notation, usual_order: str | None) -> Read:
-    text = cells.labels().tolist()
+    text, choice = cells.labels().tolist(), notation.to_give("dates", "|".join(dates.ORDERS))
     shown = dates.orders_shown(text)
-    either, choice = (
-        shown.pop("either", None),
-        notation.to_give("dates", "day_first", "month_first"),
-    )
-    if len(shown) == 2 and either and not notation.dates:
+    either = shown.pop("either", None) if not notation.dates else None
+    order = notation.dates or next(iter(shown), usual_order)
+    if either and len(shown) > 1:
         both = " and ".join(map(quoted, shown.values()))
         raise BadInput(f"{cells.name} has both {both}. For {quoted(either)}, give {choice}.")
-    order = notation.dates or next(iter(shown), usual_order)
     if either and not order:
         raise BadInput(
-            f"{cells.name} has dates such as {quoted(either)}, and none shows whether the day or "
-            f"the month comes first. Give {choice}."
+            f"{cells.name} has dates such as {quoted(either)}, and none shows which part comes "
+            f"first. Give {choice}."
         )
     values = dates.seconds(text, order)
     if (others := cells.stated & np.isnan(values)).any():
         values[others] = dates.seconds_of_serials(cells.readings.values(".")[others])
-    return Read(values, cells.stated & np.isnan(values), notation=order)
+    doubt = f"In {cells.name}, took {quoted(either)} as {order} ({choice})." if either else ""
+    return Read(values, cells.stated & np.isnan(values), order, doubt)
 
 
 def commonest_unit(cells: Cells) -> str:
@@ -104,15 +96,15 @@ def commonest_unit(cells: Cells) -> str:
     return pd.Series(cells.counts[readable]).groupby(units).sum().idxmax()
 
 
-def are_numbers(cells: Cells) -> Array:
-    """Beside 500, 10k is not 10. Beside $500 it makes no odds whether 10 has the sign."""
-    units, unit = cells.readings.units, commonest_unit(cells)
-    alike = units == unit
-    if not alike.all():
-        signs = [each for each in set(units) if each and each in "$€£¥₹₩₽"]
-        if len(signs) == 1 and unit in ("", *signs):
-            alike = (units == "") | (units == signs[0])
-    return cells.stated & cells.readings.readable & alike
+def are_numbers(cells: Cells, unit: str | None = None) -> Array:
+    """In this unit, or in their commonest. A unit may go unwritten unless it is a factor, and a
+    currency's sign makes no odds among bare numbers."""
+    units, unit = cells.readings.units, commonest_unit(cells) if unit is None else unit
+    fitting = units == unit
+    if not fitting.all() and unit not in FACTORS:
+        signs = set(units).intersection(CURRENCIES) if not unit else set()
+        fitting |= np.isin(units, ["", *signs] if len(signs) == 1 else [""])
+    return cells.stated & cells.readings.readable & fitting
 
 
 def shared(notations: Iterable[str | None]) -> str | None:
@@ -121,7 +113,47 @@ def shared(notations: Iterable[str | None]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def about_unreadable(cells: Cells, unreadable: Array, kind: str) -> str:
-    count = cells.rows(unreadable)
-    what = f"1 cell is no {kind}:" if count == 1 else f"{count:,} cells are no {kind}s, such as"
+def notes_on(read: Read) -> list[str]:
+    """If nothing in the table shows its decimal mark, it is only the custom that says so."""
+    return [read.doubt] if read.doubt and not read.notation else []
+
+
+def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:
+    count, kind = cells.rows(unreadable), column.kind
+    unit = f" in {column.unit}" if column.unit else ""
+    what = f"1 cell is no {kind}{unit}:"
+    if count > 1:
+        what = f"{count:,} cells are no {kind}s{unit}, such as"
     return f"In {cells.name}, {what} {cells.example(unreadable)}."
+
+
+def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:
+    """Whether the rest of the table says what 1,234 means."""
+    if usual_mark:
+        values = cells.readings.values(usual_mark)
+        whole = values[~doubtful & cells.stated & cells.readings.readable]
+        # It doesn't if the column would then go 948, 972, 987, 1.012, 1.046.
+        return len(whole) < 3 or np.median(whole) < 10 * np.abs(values[doubtful]).max()
+    has_commas = cells.text[doubtful].str.contains(",").any()
+    return notation.separator == "," or (notation.separator != ";" and not has_commas)
+
+
+def _require_finite(cells: Cells, values: Array, notation: Notation) -> None:
+    if (too_large := np.abs(values) > LARGEST).any():
+        marker = notation.to_give("missing", cells.text[too_large.argmax()])
+        raise BadInput(
+            f"{cells.name} has {cells.example(too_large)}, which is infinite or too large to "
+            f"compute with. Correct it, or give {marker} to take it for a missing value."
+        )
+
+
+def _require_one_kind_of_time(cells: Cells, values: Array) -> None:
+    """Beside 1:01:40, 58:20 is no count of hours."""
+    if (times := (cells.readings.units == "h") & ~np.isnan(values)).any():
+        colons = cells.text.str.count(":").to_numpy()
+        full = times & (colons == 2)
+        if full.any() and (short := times & (colons == 1) & (values > values[full].max())).any():
+            raise BadInput(
+                f"{cells.name} has {cells.example(short)} beside {cells.example(full)}, so it "
+                "could be hours or minutes. Write every time as h:mm:ss."
+            )

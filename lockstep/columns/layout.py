@@ -1,6 +1,6 @@
 """The columns that a model was trained on, and finding and reading them in another table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ from lockstep.columns.column import (
     shared,
 )
 from lockstep.columns.labels import find_name
-from lockstep.errors import BadInput, quoted, some_of, suggestion
+from lockstep.errors import BadInput, some_of, suggestion
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Layout:
     missing: tuple[str, ...] = ()  # the user's markers
     separator: str | None = None
     numbered: list[str] | None = None  # all the table's columns, if it had no header
+    written: dict[str, str] = field(default_factory=dict)  # names that had stray spaces
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
         """The features, and what the user should know about them."""
@@ -37,8 +38,8 @@ class Layout:
         days = [found[each.name] for each in self.columns if each.kind == "date"]
         mark = shared(cells.readings.mark_shown() for cells in numbers)
         order = shared(dates.order_shown(cells.labels().tolist()) for cells in days)
-        # A file with another separator may well come from another country.
-        is_alike = notation.separator in (None, self.separator)
+        # Semicolons go with another country's numbers and dates.
+        is_alike = not notation.separator or (notation.separator == ";") == (self.separator == ";")
 
         features, notes = {}, []
         for column in self.columns:
@@ -47,7 +48,7 @@ class Layout:
                 values = cells.labels()
             else:
                 if column.kind == "number":
-                    read = read_numbers(cells, notation, mark or usual)
+                    read = read_numbers(cells, column.unit, notation, mark or usual)
                 else:
                     read = read_dates(cells, notation, order or usual)
                 values = read.values
@@ -72,17 +73,15 @@ class Layout:
 
 def _checked(column: Column, cells: Cells, read: Read) -> list[str]:
     """A few strange cells count as missing, as in training. Many mean that something is wrong."""
-    units = {column.unit, read.unit}
-    has_values = (cells.stated & ~read.unreadable).any()
-    # A spreadsheet shows 0.12 as 12%, so a bare number beside that unit could mean either.
-    if has_values and len(units) == 2 and ("%" in units or "" not in units):
-        now, then = (quoted(unit) if unit else "no unit" for unit in (read.unit, column.unit))
-        raise BadInput(f"{cells.name} is written with {now}, but in training it had {then}.")
+    notes = (
+        [read.doubt] if read.doubt and (read.notation or ".") != (column.notation or ".") else []
+    )
     if not read.unreadable.any():
-        return []
+        return notes
     if not (strange := read.unreadable & ~cells.text.isin(column.words).to_numpy()).any():
-        return []
-    told = about_unreadable(cells, strange, column.kind)
+        return notes
+    told = about_unreadable(cells, strange, column)
     if 2 * cells.rows(strange) > cells.counts.sum():
-        raise BadInput(f"{told} In training it held {column.kind}s.")
-    return [f"{told} Such cells count as missing."]
+        bare = "plain " * (column.kind == "number" and not column.unit)
+        raise BadInput(f"{told} In training it held {bare}{column.kind}s.")
+    return [*notes, f"{told} Such cells count as missing."]

@@ -10,7 +10,8 @@ import pandas as pd
 from lockstep.columns.labels import plain
 from lockstep_spec import Array
 
-CURRENCY = "[$€£¥₹₩₽]"
+CURRENCIES = "$€£¥₹₩₽"
+CURRENCY = f"[{CURRENCIES}]"
 NUMBER = re.compile(
     rf"(?P<sign>[-+(]?)(?P<before>{CURRENCY}?) ?(?P<inner>[-(]?)"
     r"(?P<digits>\d[\d.,' ]*(?<! )|[.,]\d+)(?P<exponent>[eE][-+]?\d+)?"
@@ -22,7 +23,9 @@ DIGITS = {
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
 }
 INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
-CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?", re.I)
+CLOCK = re.compile(
+    r"(?:(\d+) days?,? )?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?", re.I
+)
 UNMISTAKABLE = r"-?[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?|-?0\.[0-9]+"  # unlike 1.234
 
 
@@ -74,12 +77,13 @@ def _read(cell: str) -> tuple[float, float, str]:
         if signs in ("", "+", "-", "()"):
             sign = "-" if signs in ("-", "()") else ""
             point, comma = (_value(sign, found["digits"], found["exponent"], m) for m in DIGITS)
-            return point, comma, found["before"] + (found["after"] or "")
+            unit = found["before"] + (found["after"] or "")
+            return point, comma, unit.removesuffix("s") if len(unit) > 2 else unit  # 1 day, 2 days
     elif found := CLOCK.fullmatch(cell):
-        hours = int(found[1])
-        if found[4]:
-            hours = hours % 12 + 12 * (found[4].lower() == "p")
-        value = hours + int(found[2]) / 60 + float(found[3] or 0) / 3600
+        days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
+        if half := found[5]:
+            hours = hours % 12 + 12 * (half.lower() == "p")
+        value = 24 * days + hours + minutes / 60 + seconds / 3600
         return value, value, "h"
     elif found := INFINITY.fullmatch(cell):
         return float(f"{found[1]}inf"), float(f"{found[1]}inf"), ""

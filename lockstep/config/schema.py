@@ -99,9 +99,11 @@ class FileDataset(Dataset):
     missing: list[Text]
     sheet: Text | None
     encoding: Text | None
+    separator: Literal["comma", "semicolon", "tab", "pipe", "space"] | None
+    skip: list[Count]
     header: bool | None
     decimal: Literal["point", "comma"] | None
-    dates: Literal["day_first", "month_first"] | None
+    dates: Literal["day_first", "month_first", "year_first"] | None
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,7 @@
 """Paths, column names and labels as people type them, put in the quotes that Hydra needs."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -28,7 +29,7 @@ def override_for(key: str, value: Any) -> str:
     """From a value in Python. Text is quoted where a comma in it could make a sweep of it."""
 
     def written(item: Any) -> str:
-        if isinstance(item, list | tuple):
+        if isinstance(item, Iterable) and not isinstance(item, str):
             return f"[{','.join(map(written, item))}]"
         if item is None:
             return "null"

@@ -40,7 +40,12 @@ class Splitter:
     A lenient one stratifies as far as the classes allow, where another would refuse."""
 
     def __init__(
-        self, split: Split, count: int, classes: Array | None, groups: Array | None, lenient: bool
+        self,
+        split: Split,
+        count: int,
+        classes: Array | None,
+        groups: Array | None,
+        lenient: bool = False,
     ) -> None:
         self.split, self.groups, self.lenient = split, groups, lenient
         self.strata = classes if split.stratify and split.kind != "ordered" else None

@@ -1,30 +1,29 @@
-"""From a sheet's rows to its table: without a title, units, totals or notes."""
+"""From a sheet's rows to its table."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
 import pandas as pd
 
-from lockstep.columns.labels import plain, tidy_name
-from lockstep.errors import BadInput, counted, quoted
-from lockstep.files.header import ROWS_SAMPLED, Row, find_top, values_and_words
+from lockstep.columns.labels import tidy_name
+from lockstep.errors import BadInput, counted, quoted, some_of
+from lockstep.files.footer import up_to_the_end, without_totals
+from lockstep.files.header import ROWS_SAMPLED, Expected, Row, Sample, Top
 from lockstep.limits import require_a_table_of
 
 CELLS_AT_ONCE = 2**20
-ROWS_BELOW = 20  # that may be totals or notes
-TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 
 
 class Body(NamedTuple):
-    frame: pd.DataFrame  # its index is each row's line
-    has_header: bool
+    frame: pd.DataFrame  # its columns go by position, and its index is each row's line
+    header: list[str] | None  # as it is written
     notes: list[str]
 
 
-def body_of(rows: Iterator[Row], name: str, header: bool | None, wanted: Collection[str]) -> Body:
+def body_of(rows: Iterator[Row], name: str, header: bool | None, expected: Expected) -> Body:
+    """If the user says whether there is a header, the table begins with the first row."""
     head: list[Row] = []
     for row in rows:
         require_a_table_of(1, len(row.cells), name)
@@ -33,35 +32,33 @@ def body_of(rows: Iterator[Row], name: str, header: bool | None, wanted: Collect
             break
     if not (sample := [row for row in head if not row.is_empty]):
         raise BadInput(f"{name} is empty.")
-    top = find_top(sample, header, wanted)
-    first, notes = sample[top.start], []
-    if top.start:
-        title = f"{counted(top.start, 'line')} above the table"
-        notes.append(f"Passed over {title}, from {_opening(sample[0])}.")
-    if top.has_units:
-        units = sample[top.start + 1]
-        notes.append(f"Passed over the units in line {units.line}, from {_opening(units)}.")
+    top = Sample(sample).top(expected) if header is None else Top(0, int(header))
+    first, notes = sample[top.start], [*_about_the_top(sample, top, told=header is not None)]
 
-    last_above = first.line - 1
-    if top.has_header:
-        last_above, width = sample[top.start + top.has_units].line, len(first.cells)
+    if top.data > top.start:
+        names = [""] * _has_row_names(first, sample[top.data :]) + [*map(str, first.cells)]
+        width, start = len(names), sample[top.data - 1].line + 1
     else:
         [(width, _)] = Counter(len(row.cells) for row in sample[top.start :]).most_common(1)
-    below = (row for row in chain(head, rows) if row.line > last_above)
-    heading = first.cells if top.has_header else None
-    frame = _frame(_fitted(_up_to_the_end(below, notes), width, heading, name, notes), width, name)
+        names, start = None, first.line
+    below = up_to_the_end((row for row in chain(head, rows) if row.line >= start), width, notes)
+    if top.has_numbers:
+        below = _without_repeats(below, first, notes)
+    frame = _frame(_fitted(below, width, name, notes), width, name)
     if frame.empty:
         raise BadInput(f"{name} has a header, but no rows.")
-    return Body(named(frame, first.texts if top.has_header else None, name), top.has_header, notes)
+    return Body(without_totals(frame, notes), names, notes)
 
 
-def named(frame: pd.DataFrame, header: list[str] | None, name: str) -> pd.DataFrame:
-    """A column with neither a name nor a value is none. One with values is named as in pandas."""
-    given = [tidy_name(each) for each in header] if header else [""] * frame.shape[1]
+def named(body: Body, name: str) -> pd.DataFrame:
+    """A column with values and no name is named as in pandas. One with neither is none."""
+    frame = body.frame
+    if body.header is None:
+        return frame.rename(columns=str)
     names = {
-        at: each or (f"Unnamed: {at}" if header else str(at))
-        for at, each in enumerate(given)
-        if each or frame.iloc[:, at].astype("str").str.strip().fillna("").ne("").any()
+        at: each or f"Unnamed: {at}"
+        for at, each in enumerate(map(tidy_name, body.header))
+        if each or not is_empty(frame[at])
     }
     for each, count in Counter(names.values()).items():
         if count > 1:
@@ -69,43 +66,51 @@ def named(frame: pd.DataFrame, header: list[str] | None, name: str) -> pd.DataFr
             raise BadInput(
                 f"{name} has duplicate headers: columns {places} are called {each}. Rename one."
             )
-    return frame.iloc[:, list(names)].set_axis(list(names.values()), axis=1)
+    return frame[list(names)].set_axis(list(names.values()), axis=1)
 
 
-def _up_to_the_end(rows: Iterable[Row], notes: list[str]) -> Iterator[Row]:
-    """Empty rows at the end, however many, are held back along with the last filled ones."""
-    held: list[Row] = []
+def is_empty(column: pd.Series) -> bool:
+    return not column.astype("str").fillna("").str.strip().ne("").any()
+
+
+def _about_the_top(sample: list[Row], top: Top, told: bool) -> Iterator[str]:
+    def opening(row: Row) -> str:
+        return f"{quoted(next(filter(None, row.texts)))} in line {row.line}"
+
+    if top.start:
+        lines = counted(top.start, "line")
+        yield f"Passed over {lines} above the table, from {opening(sample[0])}."
+    for row in sample[top.start + 1 : top.data]:
+        yield f"Passed over the units or labels from {opening(row)}."
+    names = sample[top.start].texts
+    if top.data > top.start and not told and all(map(str.isdecimal, names)):
+        yield f"Took {some_of(names, 3)} for a header."
+
+
+def _has_row_names(header: Row, rows: list[Row]) -> bool:
+    """R writes them without a name above, not even an empty one."""
+    are_longer = all(len(row.cells) == len(header.cells) + 1 for row in rows)
+    are_distinct = len({row.cells[0] for row in rows}) == len(rows) > 2
+    return are_longer and are_distinct and any(row.texts[-1] for row in rows)
+
+
+def _without_repeats(rows: Iterable[Row], header: Row, notes: list[str]) -> Iterator[Row]:
+    """Files that were joined may repeat their header."""
+    repeats = []
     for row in rows:
-        held.append(row)
-        if len(held) > 2 * ROWS_BELOW and not row.is_empty:
-            yield from held[:-ROWS_BELOW]
-            del held[:-ROWS_BELOW]
-    while held and (held[-1].is_empty or _is_below_the_table(held[-1], held[:-1])):
-        if not (row := held.pop()).is_empty:
-            notes.append(f"Passed over line {row.line}, below the table: {_opening(row)}.")
-    yield from held
+        if row.cells == header.cells:
+            repeats.append(row.line)
+        else:
+            yield row
+    if repeats:
+        notes.append(f"Passed over the header where it recurs, first in line {repeats[0]}.")
 
 
-def _is_below_the_table(row: Row, above: list[Row]) -> bool:
-    """A row of totals, or a note that stands alone on its line."""
-    first, *others = filter(None, row.texts)
-    width = max((len(each.cells) for each in above), default=0)
-    if not others:
-        is_prose = " " in first and first == row.texts[0] and values_and_words([first])[1][0]
-        return width > 1 and (len(row.cells) == 1 or (width > 2 and is_prose))
-    recurs = any(first in each.texts for each in above)
-    return bool(TOTAL.fullmatch(first)) and not recurs and not values_and_words(others)[1].any()
-
-
-def _fitted(
-    rows: Iterable[Row], width: int, heading: list[str] | None, name: str, notes: list[str]
-) -> Iterator[Row]:
-    """Each with a cell for every column. Files that were joined may repeat their header."""
-    short, repeated = [], []
+def _fitted(rows: Iterable[Row], width: int, name: str, notes: list[str]) -> Iterator[Row]:
+    """Each with a cell for every column. A blank line is a row only in a table of one column."""
+    short = []
     for row in rows:
-        if row.cells == heading and not all(text.isdecimal() for text in row.texts):
-            repeated.append(row.line)
-        elif len(row.cells) == width:
+        if len(row.cells) == width:
             yield row
         elif any(row.texts[width:]):
             raise BadInput(
@@ -113,11 +118,9 @@ def _fitted(
                 f"{counted(width, 'column')}. Quote a cell that holds the separator, and give "
                 "every column a name."
             )
-        elif not row.is_empty:
-            short += [row.line] * (len(row.cells) < width)
+        elif width == 1 or not row.is_empty:
+            short += [row.line] * (0 < len(row.cells) < width)
             yield Row(row.line, (row.cells + [""] * width)[:width])
-    if repeated:
-        notes.append(f"Passed over the header where it recurs, first in line {repeated[0]}.")
     if short:
         notes.append(
             f"Too few cells in {counted(len(short), 'row')}, first in line {short[0]}. The last "
@@ -133,7 +136,3 @@ def _frame(rows: Iterator[Row], width: int, name: str) -> pd.DataFrame:
         lines, cells = zip(*piece, strict=True)
         pieces.append(pd.DataFrame(list(cells), pd.Index(lines, name="line")))
     return pd.concat(pieces) if pieces else pd.DataFrame()
-
-
-def _opening(row: Row) -> str:
-    return quoted(plain(next(filter(None, row.texts))))

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import charset_normalizer
@@ -14,7 +15,8 @@ from lockstep.errors import BadInput, quoted
 from lockstep.files.header import Row
 from lockstep.limits import MOST_BYTES, MOST_CELLS, require_at_most
 
-SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas are also found in cells
+# A tie goes to the earlier, since commas are also found in cells.
+SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 LINES_SAMPLED = 200
 # What spreadsheets save. Among all encodings, a Western table is often taken for a Czech one.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
@@ -38,24 +40,33 @@ class Delimited:
         # Not `StringIO`, which takes four bytes for every character.
         self._content = re.sub(r"\A\ufeff?(sep=.(?=[\r\n]))?", "", text, count=1).encode()
         sample = list(islice(filter(str.strip, self._lines()), LINES_SAMPLED))
-        self.separator = max(SEPARATORS, key=lambda each: _rows_alike(sample, each))
+        self.separator = notation.separator or _separator_of(sample)
+        # Otherwise spaces stay, and a column has the name that pandas gives it.
+        self._skips_spaces = self.separator == " " or f'{self.separator} "' in "".join(sample)
         require_at_most(MOST_CELLS, self._content.count(self.separator.encode()), name, "cells")
 
     def rows(self) -> Iterator[Row]:
-        reader = csv.reader(
-            self._lines(), delimiter=self.separator, skipinitialspace=True, strict=True
-        )
-        line = 1
-        try:
-            for cells in reader:
-                if cells:
-                    yield Row(line, cells)
-                line = reader.line_num + 1
-        except csv.Error:
-            raise BadInput(
-                f"Line {line} of {self.name} has a cell that opens with a quote, and doesn't end "
-                'with one. Inside such a cell, a quote is written twice: "".'
-            ) from None
+        """A stray quote is put up with, unless it would swallow the lines below it."""
+        line, taken = 1, list[str]()
+
+        def lines() -> Iterator[str]:
+            for text in self._lines():
+                taken.append(text)
+                yield text
+
+        reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=self._skips_spaces)
+        for cells in reader(lines()):
+            if taken[1:]:
+                try:
+                    next(reader(taken, strict=True))
+                except csv.Error:
+                    raise BadInput(
+                        f"Line {line} of {self.name} has a cell that opens with a quote, and "
+                        'doesn\'t end with one. Inside such a cell, a quote is written twice: "".'
+                    ) from None
+            yield Row(line, cells)
+            line += len(taken)
+            taken.clear()
 
     def _lines(self) -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline=None)
@@ -68,8 +79,17 @@ def _decoded(content: bytes, encoding: str, name: str) -> str:
         raise BadInput(f"Can't read {name} as {encoding}: {error}.") from None
 
 
-def _rows_alike(lines: list[str], separator: str) -> int:
-    """How many rows this separator splits into the same number of cells."""
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(widths.values(), default=0)
+def _separator_of(lines: list[str]) -> str:
+    """The one that splits the most rows into the same number of cells. Spaces count only if they
+    split the first line too, and no other does as much for half the lines."""
+
+    def rows_alike(separator: str) -> int:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+    *marks, space = SEPARATORS.values()
+    if 2 * rows_alike(best := max(marks, key=rows_alike)) > len(lines):
+        return best
+    return (
+        space if lines[2:] and space in lines[0] and rows_alike(space) >= len(lines) - 1 else best
+    )

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeGuard
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -41,11 +41,15 @@ class Workbook:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    """Those that are not empty. Columns are counted from the first that has a cell."""
+    """Columns are counted from the first that has a cell. An empty row is as a blank line."""
     if sheet.start is not None:
         for line, cells in enumerate(sheet.iter_rows(), 1):
-            if not (row := Row(line, list(cells))).is_empty:
-                yield row
+            row = Row(line, [int(cell) if _is_whole(cell) else cell for cell in cells])
+            yield Row(line, []) if row.is_empty else row
+
+
+def _is_whole(cell: object) -> TypeGuard[float]:
+    return isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53
 
 
 def _promise(sheet: CalamineSheet, wanted: Collection[str]) -> tuple[int, bool]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.errors import BadInput
+from lockstep.columns.frames import plain_frame
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*([eE][-+]?\d+)?")
+HARMLESS = re.compile(r"[-+]|-\d[\d.,]*([eE][-+]?\d+)?")  # a sign alone, or a negative number
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel doesn't read UTF-8
 
 
@@ -22,21 +22,11 @@ def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
 
 
 def as_parquet(frame: pd.DataFrame) -> bytes:
-    """Without the index. A column has a single type there, so one of mixed objects becomes text."""
-    if frame.columns.astype("str").has_duplicates:
-        name = frame.columns[frame.columns.astype("str").duplicated()][0]
-        raise BadInput(f"The table has duplicate headers: two columns are called {name}.")
-    frame = frame.rename(columns=str).infer_objects()
-    mixed = [
-        name
-        for name, column in frame.items()
-        if column.dtype == object and pd.api.types.infer_dtype(column) != "boolean"
-    ]
-    return frame.astype(dict.fromkeys(mixed, "str")).to_parquet(index=False)
+    return plain_frame(frame).to_parquet(index=False)
 
 
 def _as_text(value: Any) -> Any:
     """A spreadsheet would run what looks like a formula."""
-    if isinstance(value, str) and FORMULA.match(value) and not NEGATIVE_NUMBER.fullmatch(value):
+    if isinstance(value, str) and FORMULA.match(value) and not HARMLESS.fullmatch(value):
         return f"'{value}"
     return value

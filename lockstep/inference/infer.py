@@ -9,14 +9,25 @@ import pandas as pd
 
 from lockstep.columns import dates
 from lockstep.columns.cells import MARKERS, Cells
-from lockstep.columns.column import Column, about_unreadable, read_dates, read_numbers, shared
+from lockstep.columns.column import (
+    Column,
+    Kind,
+    about_unreadable,
+    commonest_unit,
+    notes_on,
+    read_dates,
+    read_numbers,
+    shared,
+)
 from lockstep.columns.labels import find_name, tidy_name
 from lockstep.columns.layout import Layout
 from lockstep.config.schema import FileDataset
 from lockstep.data.examples import Examples
 from lockstep.errors import BadInput, counted, quoted, some_of, suggestion
+from lockstep.files.body import is_empty
+from lockstep.files.header import Expected
 from lockstep.files.read import File, Options, read_file
-from lockstep.inference.kinds import Kind, is_a_code, kind_of, useless
+from lockstep.inference.kinds import is_a_code, kind_of, useless
 from lockstep.inference.suspicions import suspicions
 from lockstep.inference.targets import Found, find_target
 from lockstep.limits import MOST_CATEGORIES
@@ -29,7 +40,7 @@ TITLES = {"number": "Numbers", "date": "Dates", "category": "Categories"}
 
 def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
     options = Options(**dataset.model_dump(include=set(Options._fields)))
-    file = read_file(Path(dataset.path), options, [dataset.target])
+    file = read_file(Path(dataset.path), options, Expected([dataset.target]))
     if not dataset.target:
         hint = suggestion("", list(file.frame))
         raise BadInput(f"Name the column to predict with dataset.target. {hint}")
@@ -55,11 +66,10 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
     columns, features, notes = _features(file, table, kinds, mark)
 
     labelled = table[target].by_row(found.labelled)
-    numbered = None if file.has_header else list(file.frame)
     grouping = [table[name].by_row(table[name].labels()) for name in groups]
     examples = Examples(
         sha256=file.sha256,
-        layout=Layout(columns, tuple(dataset.missing), file.notation.separator, numbered),
+        layout=_layout(file, columns),
         features=features,
         target=found.target,
         actual=table[target].by_row(found.actual),
@@ -83,7 +93,7 @@ def _named(file: File, key: str, typed: list[str]) -> list[str]:
     for name in typed:
         if (match := find_name(tidy_name(name), names)) is None:
             hint = suggestion(name, names)
-            if not file.has_header:
+            if file.header is None:
                 hint = (
                     f"Its first row looks like data, so its columns go by number, from 0 to "
                     f"{names[-1]}. If that row is a header, give dataset.header=true."
@@ -133,20 +143,32 @@ def _features(
             columns.append(Column(name, kind))
             features[name] = cells.by_row(cells.labels())
             continue
+        unit = commonest_unit(cells) if kind == "number" else ""
         if kind == "number":
-            read = read_numbers(cells, file.notation, mark)
+            read = read_numbers(cells, unit, file.notation, mark)
         else:
             read = read_dates(cells, file.notation, order)
-        words = []
-        if read.unreadable.any():
-            words = cells.text[read.unreadable].tolist()[:MOST_WORDS]
-            told = about_unreadable(cells, read.unreadable, kind)
+        words = cells.text[read.unreadable].tolist()[:MOST_WORDS] if read.unreadable.any() else []
+        columns.append(Column(name, kind, unit, read.notation, words))
+        notes += notes_on(read)
+        if words:
+            told = about_unreadable(cells, read.unreadable, columns[-1])
             notes.append(f"{told} Such cells count as missing (dataset.categorical).")
-        columns.append(Column(name, kind, read.unit, read.notation, words))
         features[name] = cells.by_row(read.values)
     if len(notes) > MOST_NOTES + 1:
-        notes[MOST_NOTES:] = [f"So it is in {len(notes) - MOST_NOTES:,} more columns."]
+        notes[MOST_NOTES:] = [f"There are {len(notes) - MOST_NOTES:,} more such notes."]
     return columns, pd.DataFrame(features), notes
+
+
+def _layout(file: File, columns: list[Column]) -> Layout:
+    layout = Layout(columns, file.notation.missing, file.notation.separator)
+    if file.header is not None:
+        written = {tidy_name(name): name for name in file.header if name != tidy_name(name)}
+        return replace(layout, written=written)
+    names = list(file.frame)
+    while is_empty(file.frame[names[-1]]):  # from a separator at the end of each line
+        names.pop()
+    return replace(layout, numbered=names)
 
 
 def _about_target(cells: Cells, found: Found) -> Iterator[str]:

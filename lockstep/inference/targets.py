@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lockstep.columns.cells import Cells
-from lockstep.columns.column import Notation, are_numbers, commonest_unit, read_numbers
+from lockstep.columns.column import Notation, are_numbers, commonest_unit, notes_on, read_numbers
 from lockstep.columns.labels import loose, usual_spellings
 from lockstep.config.schema import FileDataset
 from lockstep.data.arrays import Target
@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 
 def find_target(cells: Cells, dataset: FileDataset, notation: Notation, mark: str | None) -> Found:
-    numeric = mostly(cells, are_numbers(cells)) and not cells.are_codes
+    numeric = mostly(cells, are_numbers(cells)) and not _are_padded(cells)
     # Beside 1, 2 and 3, None may well be a class.
     has_a_class_of_none = cells.stated.sum() <= FEW and "none" in map(loose, cells.labels())
     if dataset.task == "regression" or (numeric and not has_a_class_of_none):
@@ -58,8 +58,14 @@ def find_target(cells: Cells, dataset: FileDataset, notation: Notation, mark: st
     return found if dataset.positive is None else _with_positive(found, dataset.positive)
 
 
+def _are_padded(cells: Cells) -> bool:
+    """As the codes 007 and 120 are, to one width."""
+    text = cells.text[cells.stated]
+    return text.str.fullmatch("0[0-9]+").any() and text.str.len().nunique() == 1
+
+
 def _of_numbers(cells: Cells, dataset: FileDataset, notation: Notation, mark: str | None) -> Found:
-    read = read_numbers(cells, notation, mark)
+    read = read_numbers(cells, commonest_unit(cells), notation, mark)
     if read.unreadable.any():
         if dataset.task == "classification":
             return _of_labels(cells)
@@ -73,8 +79,9 @@ def _of_numbers(cells: Cells, dataset: FileDataset, notation: Notation, mark: st
     most = min(100 if CLASS_NAME.search(cells.name) else FEW, cells.rows(labelled) / 3)
     are_classes = len(values) == 2 or (are_whole and len(values) <= most)
     if dataset.task == "regression" or (dataset.task == "auto" and not are_classes):
-        return Found(Target(cells.name), read.values, labelled, [])
-    if commonest_unit(cells):
+        return Found(Target(cells.name), read.values, labelled, notes_on(read))
+    # As numbers, 1.1 and 1.10 would be one class.
+    if commonest_unit(cells) or len(set(map(loose, cells.labels()[labelled]))) > len(values):
         return _of_labels(cells)
     kind = int if are_whole else float
     actual = np.nan_to_num(read.values).astype(kind)

@@ -15,6 +15,7 @@ from lockstep_spec import Array
 
 DatePart = Literal["days", "month", "weekday", "hour"]
 MISSING = ""  # as a category
+DIGITS = {"false": "0", "true": "1"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class CategoryEncoder:
         """Among the categories, or -1."""
         exact = {category: at for at, category in enumerate(self.categories)}
         alike = {loose(category): at for category, at in exact.items()}
+        alike = {digit: alike[word] for word, digit in DIGITS.items() if word in alike} | alike
         # pandas reads the word None as a missing value.
         exact.setdefault(MISSING, alike.get("none", exact[self.commonest]))
         codes, labels = pd.factorize(column.fillna(MISSING))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lockstep.columns.column import Notation
+from lockstep.columns.frames import plain_frame
 from lockstep.columns.labels import tidy_name
 from lockstep.columns.layout import Layout
 from lockstep.data.arrays import Target
@@ -39,8 +40,7 @@ class Model:
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row for each of the frame's, with the same index. What is odd gets a warning."""
-        named = frame.rename(columns=lambda name: tidy_name(str(name)))
-        features, notes = self.read(named, Notation())
+        features, notes = self.read(plain_frame(frame).rename(columns=tidy_name), Notation())
         for note in notes:
             warnings.warn(note, stacklevel=2)
         return self.predictions(features).set_axis(frame.index)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from lockstep.errors import BadInput
+from lockstep.files.body import is_empty
+from lockstep.files.header import Expected
 from lockstep.files.read import File, Options, read_file
 from lockstep.files.write import as_csv, as_parquet
 from lockstep.models.model import Model
@@ -13,7 +15,8 @@ from lockstep.storage.records import written_whole
 
 def read_for(model: Model, path: Path, options: Options) -> tuple[File, pd.DataFrame, list[str]]:
     """The file, its features, and what the user should know about them."""
-    file = read_file(path, options, [column.name for column in model.layout.columns], "--{} ")
+    names = [column.name for column in model.layout.columns]
+    file = read_file(path, options, Expected(names, bool(model.layout.numbered)), "--{} ")
     try:
         features, notes = model.read(_in_place(model, file), file.notation)
     except BadInput as error:
@@ -40,11 +43,21 @@ def write_predictions(out: Path, table: pd.DataFrame, predictions: pd.DataFrame)
 def _in_place(model: Model, file: File) -> pd.DataFrame:
     """Without headers, only the number of columns can show that the target's is not there."""
     numbered, frame = model.layout.numbered, file.frame
-    if numbered is None or file.has_header or frame.shape[1] == len(numbered):
+    if numbered is None or file.header is not None:
         return frame
-    if frame.shape[1] == len(numbered) - 1:
-        return frame.set_axis([name for name in numbered if name != model.target.name], axis=1)
-    raise BadInput(
-        f"It has {frame.shape[1]} columns. Without a header it needs the {len(numbered)} of the "
-        "table trained on, or those but for the target."
-    )
+    width, target = frame.shape[1], model.target.name
+    if width == len(numbered) - 1:
+        return frame.set_axis([name for name in numbered if name != target], axis=1)
+    if width < len(numbered) or not all(
+        is_empty(frame[name]) for name in frame if name not in numbered
+    ):
+        raise BadInput(
+            f"It has {width} columns. Without a header it needs the {len(numbered)} of the table "
+            "trained on, or those but for the target."
+        )
+    if width == len(numbered) and target != numbered[-1] and is_empty(frame[numbered[-1]]):
+        raise BadInput(
+            "Its last column is empty, so it is unclear whether the target's is there. Write NA in "
+            "it, or take the separator off the end of each line."
+        )
+    return frame

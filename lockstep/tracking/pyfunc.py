@@ -62,7 +62,10 @@ def save_pyfunc(folder: Path, members: list[Path], run_id: str | None = None) ->
 def _signature(blueprint: Blueprint) -> ModelSignature:
     """An input may have any type, since the model reads it as it would a file's cells. If it were
     declared a double, MLflow would refuse whole numbers; if a long, decimals."""
-    inputs = [ColSpec(AnyType(), column.name) for column in blueprint.layout.columns]
+    layout, inputs = blueprint.layout, []
+    for name in (column.name for column in layout.columns):
+        spellings = dict.fromkeys([name, layout.written.get(name, name)])
+        inputs += [ColSpec(AnyType(), each, required=len(spellings) == 1) for each in spellings]
     classes = blueprint.target.classes or []
     outputs = [ColSpec(TYPES[type(classes[0]) if classes else float], "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in classes]
