@@ -3,12 +3,13 @@
 import io
 import sys
 
-from lockstep.cli import bench, export, predict, report, train, ui
+from lockstep.cli import bench, check, export, predict, report, train, ui
 from lockstep.errors import LockstepError
 from lockstep.interrupts import terminate_as_interrupt
 
 COMMANDS = {
     "bench": bench.main,
+    "check": check.main,
     "export": export.main,
     "predict": predict.main,
     "report": report.main,

@@ -18,6 +18,7 @@ examples:
   experiment=strong                      a network that competes with boosting, on any data set
   predict latest new.csv --out out.csv   use the model (predict --help)
   export latest --out net.keras          take it to Keras, PyTorch or MLflow (export --help)
+  check mine.py                          find the bug in your own network (check --help)
   impl=scratch dataset=titanic           one implementation
   dataset=churn model=churn              all three, and a verdict
   experiment=wrong_gradient              a preset: a bug that accuracy doesn't show

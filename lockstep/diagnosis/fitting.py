@@ -1,0 +1,43 @@
+"""Fitting a recipe's numbers, such as a factor on the loss or a penalty."""
+
+import numpy as np
+
+from lockstep.diagnosis.evidence import Evidence
+from lockstep.diagnosis.recipe import Change, Recipe, changes
+
+FITTED = ("scale", "lr", "l1", "l2", "l2_bias", "decay", "decay_bias", "bias_factor", "limit")
+ROUNDS = 8
+
+
+def free_numbers(start: Recipe, recipe: Recipe) -> list[Change]:
+    """Those that were changed to something other than 0, or a mere sign."""
+    return [
+        change
+        for change in changes(start, recipe)
+        if change.name in FITTED and change.value not in (0, -start.get(change.name, change.layers))
+    ]
+
+
+def fitted(recipe: Recipe, numbers: list[Change], evidence: Evidence) -> Recipe:
+    """By Gauss-Newton. Each piece counts by how well it fits already, so that the pieces that some
+    other fault spoils don't pull the numbers off."""
+    recipe = recipe.but(*numbers)
+    for _ in range(ROUNDS if numbers else 0):
+        values = np.array([recipe.get(each.name, each.layers) for each in numbers], float)
+        expected = evidence.expected(recipe)
+        nudged = (
+            recipe.but(each._replace(value=value * (1 + 1e-4)))
+            for each, value in zip(numbers, values, strict=True)
+        )
+        slopes = np.column_stack([(evidence.expected(each) - expected) / 1e-4 for each in nudged])
+        residual = evidence.change - expected
+        spread = evidence.sums(residual**2 + evidence.rounding**2) / evidence.lengths + 1e-60
+        weights = np.repeat((spread * evidence.lengths) ** -0.5, evidence.lengths)
+        shares = np.linalg.lstsq(slopes * weights[:, None], residual * weights, rcond=1e-12)[0]
+        if recipe.is_adaptive:  # far from linear, so a step may overshoot
+            shares = shares.clip(-0.8, 4)
+        found = (values * (1 + shares)).tolist()
+        recipe = recipe.but(*(n._replace(value=v) for n, v in zip(numbers, found, strict=True)))
+        if np.abs(shares).max() < (1e-6 if evidence.rough else 1e-12):
+            break
+    return recipe

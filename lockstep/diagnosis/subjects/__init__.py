@@ -1,0 +1,1 @@
+"""The user's file, in its own process: what it declares, and how to put a probe to it."""

@@ -1,0 +1,1 @@
+"""Files for users to fill in. Each passes the check as it stands."""

@@ -1,0 +1,32 @@
+"""`check`, as an assertion: for a teacher's autograder, or a porter's CI."""
+
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+
+from lockstep.diagnosis.check import SECONDS, Report, check
+from lockstep.errors import BadInput
+
+File = str | PathLike[str] | ModuleType
+
+
+def assert_matches(
+    file: File, port: File | None = None, *, conventions: bool = True, timeout: float = SECONDS
+) -> Report:
+    """That the network in a file has no bug beside the reference, or the port none beside it.
+
+    It also fails if a file can't be run, or a part of it can't be checked. With
+    `conventions=False`, so does any difference at all. The error holds the diagnosis.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller
+    try:
+        report = check(_path(file), None if port is None else _path(port), timeout)
+    except BadInput as error:
+        raise AssertionError(str(error)) from None
+    if not report.passed or (report.findings and not conventions):
+        raise AssertionError(str(report))
+    return report
+
+
+def _path(file: File) -> Path:
+    return Path(file.__file__ or "") if isinstance(file, ModuleType) else Path(file)

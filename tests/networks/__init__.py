@@ -1,0 +1,1 @@
+"""Users' files for `check`. They share no code with the diagnosis."""
