@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random test-sweeps test-slurm lint check reference bench tables docs
+.PHONY: run ui test test-long test-random test-sweeps test-slurm test-check lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -13,7 +13,7 @@ ui: $(READY)  ## See the runs in MLflow.
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
 
-test-long: $(READY)  ## Every check that takes minutes. The next three are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next four are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
@@ -25,6 +25,9 @@ test-sweeps: $(READY)  ## Sweeps that are killed, crowded, out of disk or 200 jo
 
 test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, and Slurm installed.
 	$(BIN)/python -m pytest -m long -rPs -k slurm
+
+test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
+	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/test_check.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,8 @@ from scratch_impl.trainer import ScratchTrainer
 LONG = pytest.mark.long
 # A constant factor is a second finding beside the sum, and the sum one beside the bias' mean.
 TWO_FINDINGS = ("nominal 32", "bias averaged, weights summed")
+ENDINGS = [("bce", 1, ""), ("bce", 3, ""), ("crossentropy", 2, ""), ("crossentropy", 5, "")]
+ENDINGS += [("mse", 1, ""), ("mse", 3, ""), ("mse", 2, "sigmoid"), ("mse", 3, "softmax")]
 
 
 @pytest.fixture
@@ -92,10 +94,7 @@ def test_a_known_fault_is_named_ahead_of_an_unknown_one(checked):
 def test_200_correct_networks_raise_no_bug(checked):
     draw = random.Random(0)
     for _ in range(200):
-        loss, outputs, output = draw.choice(
-            [("bce", 1, ""), ("bce", 3, ""), ("crossentropy", 2, ""), ("crossentropy", 5, "")]
-            + [("mse", 1, ""), ("mse", 3, ""), ("mse", 2, "sigmoid"), ("mse", 3, "softmax")]
-        )
+        loss, outputs, output = draw.choice(ENDINGS)
         sizes = [*draw.choices([1, 2, 3, 7, 12, 20], k=draw.randint(1, 4)), outputs]
         optimizer = draw.choice(["sgd", "momentum", "nesterov", "rmsprop", "adam", "adamw"])
         line = f"{sizes} {draw.choice([*ACTIVATIONS])} {loss} {optimizer} {output}"
@@ -187,10 +186,11 @@ def test_the_reference_without_variations_is_scratch_impl(norm, optimizer):
     tensors, batches = probes_for(recipe)["steps"]
 
     def named(tensors):
-        return {
-            f"{'dense' if name in ('weight', 'bias') else 'norm'}{at}.{name.removeprefix('norm_')}": each
-            for (at, name), each in tensors.items()
-        }
+        found = {}
+        for (at, name), each in tensors.items():
+            layer = "dense" if name in ("weight", "bias") else "norm"
+            found[f"{layer}{at}.{name.removeprefix('norm_')}"] = each
+        return found
 
     spec = Spec(Network((3, 4, 3), ("gelu",), "crossentropy", norm), Optimizer(optimizer))
     trainer = ScratchTrainer(spec)

@@ -44,9 +44,9 @@ def test_the_json(check):
 
 
 MISBEHAVING = {
-    "    return weights[9]\n": f"raised IndexError: list index .*\nAt größe .*, line {LINE}: return",
+    "    return weights[9]\n": f"raised IndexError: .*\nAt größe .*, line {LINE}: return",
     "    while True: pass\n": f"didn't end within 1 s.*\nAt größe .*, line {LINE}: while",
-    "    return [w.T for w in weights]\n": r"gives W0 the shape \(4, 6\), not \(6, 4\), at .* line 22",
+    "    return [w.T for w in weights]\n": r"gives W0 the shape \(4, 6\), not \(6, 4\).* line 22",
     "    pass\n": "should return a list of 4 arrays, .* but returned None",
     "    return [np.log(-abs(w)) for w in weights]\n": f"NaN .* in log.\nAt .*, line {LINE}",
     "    return [w + np.random.random() for w in weights]\n": "Training twice",

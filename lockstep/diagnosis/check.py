@@ -110,9 +110,7 @@ def _diagnosis(observation: Observation) -> Diagnosis | None:
     declared, read = observation.subject.declared, observation.subject.read
     if not (declared and read):
         return None
-    return (
-        diagnose(observation, declared, read) if observation.answers else Diagnosis(read, [], False)
-    )
+    return diagnose(observation, declared, read) if observation.answers else Diagnosis(read, [])
 
 
 def _without_bugs(recipe: Recipe, observation: Observation) -> Recipe:
@@ -133,4 +131,5 @@ def _described(recipe: Recipe | None) -> str:
     if recipe is None:
         return ""
     activations = dict.fromkeys(layer.activation for layer in recipe.layers)
-    return f" ({'-'.join(map(str, recipe.sizes))} {' '.join(activations)}, {recipe.loss}, {recipe.optimizer})"
+    shape = " ".join(["-".join(map(str, recipe.sizes)), *activations])
+    return f" ({shape}, {recipe.loss}, {recipe.optimizer})"

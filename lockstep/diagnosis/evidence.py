@@ -32,14 +32,10 @@ class Evidence:
         self.probes, self.answers, self.rough = {n: probes[n] for n in answers}, answers, rough
         self.predicts = OUTPUT in next(iter(answers.values()))
         self.pieces = [Piece(name, key) for name in answers for key in answers[name]]
-        self.start = self._joined(
-            {
-                name: probes[name].tensors | {OUTPUT: 0 * answers[name].get(OUTPUT, 0)}
-                for name in answers
-            }
-        )
-        self.steps, self.work = sum(len(each.batches) for each in self.probes.values()), 0
+        before = {name: probes[name].tensors for name in answers}
         after = self._joined(answers)
+        self.start = np.zeros_like(after) if self.predicts else self._joined(before)
+        self.steps, self.work = sum(len(each.batches) for each in self.probes.values()), 0
         self.change = after - self.start
         self.lengths = np.array([answers[name][key].size for name, key in self.pieces])
         self.starts = np.cumsum(self.lengths) - self.lengths

@@ -9,7 +9,7 @@ from scratch_impl.activations import ACTIVATIONS
 
 Move = tuple[Change, ...]
 
-USUAL_SETTINGS = {
+USUAL_SETTINGS: dict[str, dict[str, tuple[float, ...]]] = {
     "momentum": {"momentum": (0.5, 0.8, 0.95, 0.99)},
     "nesterov": {"momentum": (0.5, 0.8, 0.95, 0.99)},
     "rmsprop": {"rho": (0.9, 0.95, 0.999)},

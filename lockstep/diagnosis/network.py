@@ -1,4 +1,4 @@
-"""A recipe's network, forward and backward. With no variation it computes what `scratch_impl` does."""
+"""A recipe's network, forward and backward. Unvaried, it computes what `scratch_impl` does."""
 
 from collections.abc import Callable
 from functools import partial

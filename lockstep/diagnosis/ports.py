@@ -107,7 +107,7 @@ def differences(first: Side, second: Side) -> Iterator[Finding]:
 
 
 def _comparable(recipe: Recipe, other: Recipe) -> Recipe:
-    """With the layers that both have, and with a factor on the gradient as the eps that it equals."""
+    """With the layers that both have, and with a factor on the gradient as the equal eps."""
     if len(recipe.layers) != len(other.layers):
         hidden = min(len(recipe.layers), len(other.layers)) - 1
         recipe = replace(recipe, layers=(*recipe.layers[:hidden], recipe.layers[-1]))

@@ -8,10 +8,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 ADAPTIVE = ("rmsprop", "adam")  # a factor on the gradient barely changes their steps
+PHASES = ("forward", "loss", "gradient", "update")
 # The fields of each phase. Any other belongs to the update.
-PHASES = {
-    "forward": "inputs outputs activation leak alpha has_bias order dropout input_dropout norm "
-    "norm_eps norm_momentum norm_learns product squash running_variance norm_mode dropout_mode gives",
+FIELDS = {
+    "forward": "gives inputs outputs activation leak alpha has_bias order dropout input_dropout "
+    "norm norm_eps norm_momentum norm_learns product squash running_variance norm_mode "
+    "dropout_mode",
     "loss": "loss delta smoothing class_weights scale error guarding guard divisor l1 l2 l2_bias "
     "penalty_divisor",
     "gradient": "slope back bias_gradient weight_factor bias_factor",
@@ -118,7 +120,7 @@ class Change(NamedTuple):
 
 
 def phase_of(name: str) -> str:
-    return next((phase for phase in PHASES if name in PHASES[phase].split()), "update")
+    return next((phase for phase in FIELDS if name in FIELDS[phase].split()), "update")
 
 
 def changes(old: Recipe, new: Recipe) -> list[Change]:

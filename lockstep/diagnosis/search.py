@@ -1,6 +1,6 @@
 """The smallest set of variations with which the reference gives the user's numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -26,8 +26,9 @@ SEEN_LATE = ("bias_gradient", "bias_factor", "running_variance", *WITH_NUMBERS)
 class Search:
     """Best first: it varies the recipe that has come closest, in every way that it knows."""
 
-    def __init__(self, start: Recipe, evidence: Evidence) -> None:
-        self.start = start
+    def __init__(self, start: Recipe, evidence: Evidence, phases: Collection[str]) -> None:
+        """It makes changes only in these phases."""
+        self.start, self.phases = start, phases
         self.evidence = evidence.of(evidence.probes.keys() - {"sure", "every input"}).narrowed()
         self.first_steps = self.evidence.of(self.evidence.first_steps)
         tiny = start.is_adaptive and not evidence.predicts  # there Adam's step shows a size
@@ -121,7 +122,7 @@ class Search:
         for each in dict.fromkeys(tried[:REFITTED] + with_numbers):
             self._cost(self.refitted(each))
         has_penalty = self.penalty and self.penalty.level(recipe) > EXACT
-        for guesses in knobs(recipe):
+        for guesses in filter(lambda each: self._allows(each[0]), knobs(recipe)):
             if (is_penalty := guesses[0][0].name in ON_WEIGHTS) and not has_penalty:
                 continue
             screen = self.penalty if is_penalty and self.penalty else self.sizes
@@ -129,13 +130,15 @@ class Search:
             self._cost(self.refitted(guess))
 
     def _moves(self, recipe: Recipe) -> list[Move]:
-        found = list(moves(recipe))
+        found = list(filter(self._allows, moves(recipe)))
         if self.evidence.predicts:
-            forward = [move for move in found if all(phase_of(e.name) == "forward" for e in move)]
-            return [(Change("gives", "logits"),), *forward]
+            return [(Change("gives", "logits"),), *found]
         sizes = {len(x) for probe in self.evidence.probes.values() for x, _ in probe.batches}
         # With batches of one size, that is just another rate.
         return [move for move in found if len(sizes) > 1 or move[0] != Change("divisor", "twice")]
+
+    def _allows(self, move: Move) -> bool:
+        return all(phase_of(each.name) in self.phases for each in move)
 
     def _is_as_good(self, other: Recipe, recipe: Recipe) -> bool:
         allowed = CLOSE if self.evidence.rough else max(EXACT, GAIN * self.evidence.level(recipe))

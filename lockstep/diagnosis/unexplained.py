@@ -41,7 +41,8 @@ def first_difference(evidence: Evidence, recipe: Recipe, function: str) -> Findi
     probe, (number, tensor) = evidence.pieces[at]
     piece = slice(evidence.starts[at], evidence.starts[at] + evidence.lengths[at])
     ours, theirs = expected[piece], evidence.change[piece]
-    size = f"by up to {np.abs(theirs - ours).max():.1e}, where the reference has up to {np.abs(ours).max():.1e}"
+    gap, largest = np.abs(theirs - ours).max(), np.abs(ours).max()
+    size = f"by up to {gap:.1e}, where the reference has up to {largest:.1e}"
     if evidence.predicts:
         return Finding(
             "forward", None, None, "bug", f"Its predictions differ {size}. {NOTHING_FITS}"

@@ -115,7 +115,8 @@ ALONE = {
     "RMSprop": (in_keras(DENSE, "RMSprop()"), "convention", "inside the root"),
     "training=True": (
         in_keras("Dense(5), Always(0.5), Dense(1)")
-        + "class Always(Dropout):\n    def __call__(s, x, training=None): return super().__call__(x, training=True)",
+        + "class Always(Dropout):\n    def __call__(s, x, training=None):\n"
+        + "        return super().__call__(x, training=True)",
         "bug",
         "Dropout is left in training",
     ),
@@ -131,7 +132,8 @@ PORTS = {
             "Huber()",
         ),
         in_torch(
-            "*[m for a in (Sigmoid, Tanh, ELU, SiLU, GELU, Softplus) for m in (Linear(4, 4), a())], Linear(4, 2)",
+            "*[m for a in (Sigmoid, Tanh, ELU, SiLU, GELU, Softplus) "
+            "for m in (Linear(4, 4), a())], Linear(4, 2)",
             "SGD(P, 0.1, 0.9, nesterov=True)",
             "HuberLoss()",
         ),
@@ -181,7 +183,7 @@ PORTS = {
         in_torch(
             LINE,
             step=usual_step(
-                "loss_fn(module(x), y) + 0.01 * sum(module[i].weight.square().sum() for i in (0, 2))",
+                "loss_fn(module(x), y) + 0.01 * sum((module[i].weight**2).sum() for i in (0, 2))",
                 between="utils.clip_grad_norm_(module.parameters(), 2)",
             ),
         ),

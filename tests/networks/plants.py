@@ -45,7 +45,8 @@ AHEAD = (
 )
 GUARDED = (
     'return (p - y) / (K if LOSS == "binary_crossentropy" else 1)',
-    'q = GUARD\n    d = -y / q(p) if LOSS == "crossentropy" else ((1 - y) / q(1 - p) - y / q(p)) / K\n'
+    "q = GUARD\n"
+    '    d = -y / q(p) if LOSS == "crossentropy" else ((1 - y) / q(1 - p) - y / q(p)) / K\n'
     '    return d * p * (1 - p) if OUTPUT == "sigmoid" else '
     "p * (d - (d * p).sum(axis=CLASS_AXIS, keepdims=True))",
 )
@@ -122,7 +123,8 @@ PLANTS = {
         "tanh approximation",
         ["4-5-1 gelu bce sgd", "3-4-4-2 gelu mse adam"],
         "def softmax",
-        "def cdf(z): return (1 + np.tanh((2 / math.pi) ** 0.5 * (z + 0.044715 * z**3))) / 2\ndef softmax",
+        "def cdf(z): return (1 + np.tanh((2 / math.pi) ** 0.5 * (z + 0.044715 * z**3))) / 2"
+        "\ndef softmax",
         "cdf(z) + z * np.exp(-z * z / 2) / (2 * math.pi) ** 0.5",
         '(F["gelu"](z + 1e-30j)).imag * 1e30',
     ),

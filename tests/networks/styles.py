@@ -7,9 +7,11 @@ import math
 import numpy as np
 
 NETWORK = {network!r}
-S = {{"momentum": 0.9, "beta1": 0.9, "beta2": 0.999, "rho": 0.99, "eps": 1e-8}} | NETWORK["optimizer"]
+S = {{"momentum": 0.9, "beta1": 0.9, "beta2": 0.999, "rho": 0.99, "eps": 1e-8}}
+S |= NETWORK["optimizer"]
 NAME, LOSS, LR = S["name"], NETWORK["loss"], S["lr"]
-OUTPUT = NETWORK.get("output") or {{"mse": "linear", "crossentropy": "softmax"}}.get(LOSS, "sigmoid")
+USUAL = {{"mse": "linear", "crossentropy": "softmax"}}.get(LOSS, "sigmoid")
+OUTPUT = NETWORK.get("output", USUAL)
 KINDS = [NETWORK["activation"]] * (len(NETWORK["sizes"]) - 2) + [OUTPUT]
 DECAY = S.get("weight_decay", 0.01) if NAME == "adamw" else 0
 LEAK = 0.01
@@ -167,7 +169,7 @@ def source(network, style="rows", *edits):
 
 
 def network(line):
-    """From such as "4-5-3 tanh crossentropy adam", with the output's activation last if it is named."""
+    """From such as "4-5-3 tanh crossentropy adam". The output's activation may follow."""
     sizes, activation, loss, optimizer, *output = line.split()
     rate = {"sgd": 0.1, "momentum": 0.05, "nesterov": 0.02}.get(optimizer, 0.01)
     return {

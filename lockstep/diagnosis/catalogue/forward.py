@@ -66,7 +66,7 @@ NORM_MODE = {
         lambda _, layer: layer.norm == "batch",
     ),
     "predicting": bug(
-        "BatchNorm is left in evaluation mode: training uses running statistics, and never updates them.",
+        "BatchNorm is left in evaluation mode: training uses the running statistics.",
         "Call module.train() before each step.",
         lambda training: False,
         lambda _, layer: layer.norm == "batch",
@@ -77,7 +77,7 @@ NORM_MODE = {
 DROPOUT_MODE = {
     "training": bug(
         "Dropout is left in training mode: it drops units in predictions too.",
-        "Predict after module.eval(), or with training=False. Give F.dropout training=self.training.",
+        "Predict after eval(), or with training=False. Give F.dropout training=self.training.",
         None,
         lambda *_: False,
     ),

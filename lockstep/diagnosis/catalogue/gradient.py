@@ -131,7 +131,7 @@ BIAS_GRADIENT = {
         lambda d_z: d_z.sum(axis=0) * len(d_z),
     ),
     "one mean of means": bug(
-        "The bias gradient is averaged to one number, and over the rows once more than the weights'.",
+        "The bias gradient is averaged to one number, and over the rows once too often.",
         PER_UNIT,
         lambda d_z: np.full(d_z.shape[1], d_z.mean()),
         lambda _, layer: layer.outputs > 1,

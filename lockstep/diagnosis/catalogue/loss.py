@@ -106,7 +106,7 @@ GUARDING = {
         lambda r, a, y: _clipped(r, a, y) * ((a > r.guard) & (a < 1 - r.guard)),
     ),
     "added": convention(
-        "Probabilities are kept from 0, as by clipping: {guard:g} is added before dividing by them.",
+        "Probabilities are kept from 0, as by clipping: {guard:g} is added before dividing.",
         FROM_LOGITS,
         lambda r, a, y: _divided_by(r, y, a + r.guard, 1 - a + r.guard),
     ),
@@ -127,11 +127,11 @@ GUARDING = {
     ),
 }
 
-# The batch's rows. These are given the batch's rows, its rows' class weights, and every batch's rows.
+# The batch's rows. These are given them, their class weights, and every batch's rows.
 DIVISOR = {
     "sum": convention(
         "The loss is summed over the rows, and not averaged.",
-        "That equals a mean at {lr:g} times the batch's rows as the rate. To average, divide by them.",
+        "That equals a learning rate of {lr:g} times the batch's rows.",
         lambda rows, weights, sizes: 1,
     ),
     "nominal": convention(
@@ -146,7 +146,7 @@ DIVISOR = {
     ),
     "weights": convention(
         "With class weights, the loss is divided by the sum of its rows' weights, not by the rows.",
-        "PyTorch does so for class numbers. With one-hot targets it divides by the rows, as Keras does.",
+        "PyTorch does so for class numbers. With one-hot targets it divides by the rows.",
         lambda rows, weights, sizes: weights.sum(),
         lambda recipe, _: recipe.class_weights,
     ),

@@ -1,5 +1,6 @@
 """A framework's layers, one after another, as the layers of a recipe."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,8 @@ class Chain:
         self.not_checked: list[str] = []
         self.input_dropout, self.gives = 0.0, "values"
 
-    def dense(self, inputs: int, outputs: int, weight: Any, bias: Any) -> None:
+    def dense(self, shape: Sequence[int], weight: Any, bias: Any) -> None:
+        inputs, outputs = shape
         self.layers.append(Layer(inputs, outputs, has_bias=bias is not None, order=()))
         self._keep(weight=weight, bias=bias)
 

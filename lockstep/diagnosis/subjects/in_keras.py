@@ -13,7 +13,7 @@ from lockstep.diagnosis.network import Tensors
 from lockstep.diagnosis.probes import Probe
 from lockstep.diagnosis.recipe import Change, Recipe, standard
 from lockstep.diagnosis.subjects.chain import Chain
-from lockstep.diagnosis.subjects.subject import Subject
+from lockstep.diagnosis.subjects.subject import Function, Subject
 from lockstep.errors import BadInput
 from scratch_impl.activations import ACTIVATIONS
 
@@ -58,7 +58,12 @@ class Built:
         if not self.chain.layers or self.chain.not_checked:
             return None
         modes, call = [], layer.call
-        layer.call = lambda x, training=False: (modes.append(training), x)[1]
+
+        def noting(x: Any, training: bool = False) -> Any:
+            modes.append(training)
+            return x
+
+        layer.call = noting
         try:
             self.model(np.ones((4, self.chain.layers[0].inputs)), training=False)
         finally:
@@ -92,7 +97,7 @@ def keras_subject(file: ModuleType, model: keras.Model) -> Subject:
         outputs = model(probe.batches[0][0], training=False)
         return {OUTPUT: keras.ops.convert_to_numpy(outputs).astype(float)}
 
-    functions = {"predict": predict, "train": train}
+    functions: dict[str, Function] = {"predict": predict, "train": train}
     subject = Subject("keras", _as_in_torch(recipe), recipe, functions, None, chain.not_checked)
     if recipe.schedule:
         subject.notes.append(f"Of the rate's schedule, only the first {STEPS_SEEN} steps are seen.")
@@ -128,7 +133,7 @@ def _label(layer: Any) -> str:
 def _read(layer: layers.Layer, chain: Chain) -> None:
     label = _label(layer)
     if isinstance(layer, layers.Dense):
-        chain.dense(*layer.kernel.shape, layer.kernel, layer.bias)
+        chain.dense(layer.kernel.shape, layer.kernel, layer.bias)
         _read_penalties(layer, chain)
     if isinstance(layer, layers.Dense | layers.Activation):
         name = getattr(layer.activation, "__name__", "")
@@ -165,7 +170,7 @@ def _read_penalties(layer: layers.Dense, chain: Chain) -> None:
     others = [layer.activity_regularizer, layer.kernel_constraint, layer.bias_constraint]
     if (
         any(others)
-        or getattr(bias, "l1", 0)
+        or float(getattr(bias, "l1", 0))
         or not all(isinstance(e, usual) for e in (kernel, bias))
     ):
         chain.not_checked.append(f"a regularizer or a constraint of {_label(layer)}")

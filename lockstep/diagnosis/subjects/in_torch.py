@@ -72,7 +72,7 @@ class Trace(TorchFunctionMode):
         return result
 
     def calls_to(self, output: torch.Tensor) -> list[Call]:
-        calls, call = [], self.made.get(id(output), (None, None))[1]
+        calls, call = list[Call](), self.made.get(id(output), (None, None))[1]
         while call:
             calls, call = [call, *calls], call.before
         return [each for each in calls if each.name not in RESHAPES]
@@ -175,7 +175,7 @@ def torch_subject(file: ModuleType, built: Any) -> Subject:
 def _read(call: Call, chain: Chain) -> None:
     name, given, label = call.name, call.arguments, call.label
     if name == "linear":
-        chain.dense(*given["weight"].shape[::-1], given["weight"], given.get("bias"))
+        chain.dense(given["weight"].shape[::-1], given["weight"], given.get("bias"))
     elif name in ("batch_norm", "layer_norm"):
         variables = {"norm_weight": given.get("weight"), "norm_bias": given.get("bias")}
         variables |= {key: given.get(key) for key in ("running_mean", "running_var")}

@@ -1,0 +1,76 @@
+"""What one of the user's functions computes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.diagnosis.evidence import CLOSE, EXACT, Evidence
+from lockstep.diagnosis.findings import Finding, findings
+from lockstep.diagnosis.observe import Observation
+from lockstep.diagnosis.recipe import PHASES, Change, Recipe, changes, phase_of, undone
+from lockstep.diagnosis.search import Search, guarded
+from lockstep.diagnosis.unexplained import confirmed, first_difference
+
+PHASES_OF = {"predict": PHASES[:1], "gradients": PHASES[:3], "train": PHASES}
+MOST_EQUALS = 3
+AT_THE_ENDS = "It differs only where a probability is close to 0 or 1, as under a guard on them."
+
+
+class Explanation(NamedTuple):
+    changes: list[Change]  # to the recipe that was read. With them, it gives the function's numbers
+    equals: dict[Change, list[str]]  # other causes that would too
+    rest: Finding | None  # what they leave unexplained
+
+
+def explain(
+    observation: Observation, function: str, read: Recipe, hints: list[Change]
+) -> Explanation:
+    """The hints are the changes that other functions of the file needed."""
+    form = observation.subject.form
+    rough = observation.is_float32(function) or form != "plain"
+    evidence = Evidence(observation.probes, observation.answers[function], rough)
+    ordinary = evidence.of(evidence.probes.keys() - {"sure"})
+    start = _descending(read) if function == "gradients" else read
+    search = Search(start, evidence, PHASES_OF[function])
+    forward = [each for each in hints if phase_of(each.name) == "forward"]
+    recipe = search.run([start.but(*forward), start.but(*hints)])
+
+    if ordinary.level(recipe) > CLOSE:
+        known, certain = confirmed(search, recipe)
+        closest = known if ordinary.level(known) > CLOSE else recipe
+        return Explanation(certain, {}, first_difference(ordinary, closest, function))
+
+    equals = {each: _equals(search, recipe, each) for each in changes(start, recipe)}
+    rest = None
+    # In PyTorch, float32 itself is the guard.
+    if form != "torch" and evidence.level(guard := guarded(recipe, evidence)) <= CLOSE:
+        recipe = guard
+    elif not rough:
+        rest = Finding("loss", None, None, "convention", AT_THE_ENDS)
+    if not (rough or rest) and ordinary.level(recipe) > EXACT:
+        size = np.abs(ordinary.change - ordinary.expected(recipe)).max()
+        near = f"It is within {size:.0e} of the reference, as with float32 or a small constant."
+        rest = Finding(
+            "forward" if evidence.predicts else "gradient", None, None, "convention", near
+        )
+    return Explanation(changes(start, recipe), equals, rest)
+
+
+def _descending(recipe: Recipe) -> Recipe:
+    """A step of this is the gradient of the loss alone."""
+    every = tuple(range(len(recipe.layers)))
+    unpenalised = (Change(name, 0.0, every) for name in ("l2", "l2_bias", "decay", "decay_bias"))
+    return recipe.but(Change("optimizer", "sgd"), Change("lr", 1.0), *unpenalised)
+
+
+def _equals(search: Search, recipe: Recipe, change: Change) -> list[str]:
+    if phase_of(change.name) != "gradient" and change.name not in ("error", "loss"):
+        return []
+    without = undone(recipe, change, search.start)
+    causes = (
+        each.cause
+        for other in search.equals(recipe, change)
+        for told, each in findings(without, without.but(other))
+        if told == other and each.cause
+    )
+    return list(dict.fromkeys(causes))[:MOST_EQUALS]
