@@ -20,22 +20,26 @@ from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.trainer import ScratchTrainer
 
 LONG = pytest.mark.long
-# A constant factor is a second finding beside the sum, and the sum one beside the bias' mean.
-TWO_FINDINGS = ("nominal 32", "bias averaged, weights summed")
+FINDINGS = {"bias averaged, weights summed": 2, "Keras' RMSprop in full": 3}
 ENDINGS = [("bce", 1, ""), ("bce", 3, ""), ("crossentropy", 2, ""), ("crossentropy", 5, "")]
 ENDINGS += [("mse", 1, ""), ("mse", 3, ""), ("mse", 2, "sigmoid"), ("mse", 3, "softmax")]
 
 
 @pytest.fixture
-def checked(tmp_path, monkeypatch):
+def observed(tmp_path, monkeypatch):
     """In this process, which spares starting one."""
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
-    def check(text):
+    def observe(text):
         (tmp_path / "mine.py").write_text(text)
-        return report_on(observation_of(tmp_path / "mine.py"))
+        return observation_of(tmp_path / "mine.py")
 
-    return check
+    return observe
+
+
+@pytest.fixture
+def checked(observed):
+    return lambda text: report_on(observed(text))
 
 
 def names(report, plant):
@@ -55,7 +59,7 @@ def cases(plants):
 def test_a_planted_fault_gets_its_cause_and_no_other(name, line, checked):
     report = checked(source(network(line), "rows", *PLANTS[name].edits))
     assert (report.verdict, names(report, PLANTS[name])) == (PLANTS[name].kind, True), report
-    assert len(report.findings) == 1 + (name in TWO_FINDINGS), report
+    assert len(report.findings) == FINDINGS.get(name, 1), report
 
 
 @pytest.mark.parametrize(("name", "line"), cases(UNLISTED))
@@ -66,29 +70,65 @@ def test_an_unknown_fault_gets_its_place_and_no_cause(name, line, checked):
     assert re.search(r"differs by up to \d", finding.fix)
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(200, marks=LONG)])
-def test_pairs_of_faults(count, checked):
-    """Some pairs hide one another, as a frozen bias does any fault in its gradient."""
+@LONG
+def test_200_pairs_of_faults(checked, observed):
+    """Those in which each changes the numbers. A frozen bias hides any fault in its gradient."""
+
+    def numbers(line, edits):
+        answers = observed(source(network(line), "rows", *edits)).answers["train"]
+        return np.concatenate([each.ravel() for each in answers["steps"].values()]).round(12)
+
     draw, both, tried = random.Random(0), 0, 0
-    while tried < count:
+    while tried < 200:
         a, b = map(PLANTS.get, draw.sample(sorted(PLANTS), 2))
         lines = [line for line in a.networks if line in b.networks or b.networks is ANY]
-        clash = any(old in other or other in old for old, _ in a.edits for other, _ in b.edits)
-        if lines and not clash:
-            report = checked(source(network(draw.choice(lines)), "rows", *a.edits, *b.edits))
-            assert report.findings
+        if not lines or any(x in y or y in x for x, _ in a.edits for y, _ in b.edits):
+            continue
+        line, edits = draw.choice(lines), a.edits + b.edits
+        if not any(np.array_equal(numbers(line, edits), numbers(line, e.edits)) for e in (a, b)):
+            report = checked(source(network(line), "rows", *edits))
+            assert report.verdict == "bug" or "bug" not in (a.kind, b.kind), report
             both, tried = both + (names(report, a) and names(report, b)), tried + 1
-    print(f"Both causes were named in {both} of {count} pairs.")
-    assert both >= 0.9 * count
+    print(f"Both causes were named in {both} of {tried} pairs.")
+    assert both >= 0.9 * tried
+
+
+@pytest.mark.parametrize(
+    ("line", "plants"),
+    [
+        (ANY[2], ["tanh's derivative", "no correction"]),
+        (ANY[1], ["updated first", "no zero_grad"]),
+        (ANY[1], ["decoupled decay", "wrong sign"]),
+        (ANY[4], ["bias as one number", "L2 by batch"]),
+        (ANY[2], ["Keras' eps", "Keras' Adam"]),
+        (ANY[3], ["half", "summed over rows", "no derivative", "bias never updated"]),
+    ],
+)
+def test_several_faults_at_once(line, plants, checked):
+    edits = [edit for name in plants for edit in PLANTS[name].edits]
+    report = checked(source(network(line), "rows", *edits))
+    assert [name for name in plants if names(report, PLANTS[name])] == plants, report
+    assert len(report.findings) == len(plants), report
 
 
 def test_a_known_fault_is_named_ahead_of_an_unknown_one(checked):
     edits = [*PLANTS["half"].edits, *PLANTS["no derivative in one layer"].edits]
     text = source(network("3-4-4-1 tanh mse sgd"), "rows", *edits)
     text = text.replace("if l == 2 else 1", "** 2 if l == 1 else 1")
-    known, unknown = checked(text).findings
+    known, unknown, half = checked(text).findings
+    assert "half" in half.cause
     assert (known.layer, "left out" in known.cause) == ("dense1", True)
     assert (unknown.layer, unknown.cause) == ("dense0", None)
+
+
+def test_an_unknown_fault_is_placed_behind_conventions(checked):
+    raw = ("delta = delta @ old.T", "delta = (A[-1] - y) @ old.T")
+    edits = [*PLANTS["half"].edits, *PLANTS["summed over rows"].edits, raw]
+    found = checked(source(network("3-4-1 sigmoid mse sgd sigmoid"), "rows", *edits)).findings
+    assert [(each.kind, each.layer) for each in found] == [
+        ("bug", "dense0"),
+        *[("convention", None)] * 2,
+    ]
 
 
 def test_200_correct_networks_raise_no_bug(checked):
@@ -144,6 +184,12 @@ def test_a_factor_on_one_bias_shows_even_under_adam(checked):
     edit = ("db = delta.sum(axis=0) / n", "db = 2 * delta.sum(axis=0) / n")
     [finding] = checked(source(network("4-1 relu bce adam"), "rows", edit)).findings
     assert finding.cause == "The gradient of the biases alone is multiplied by 2."
+
+
+@pytest.mark.parametrize("precision", ["", IN_FLOAT32])
+def test_a_right_network_that_diverges_is_still_right(precision, checked):
+    declared = network("3-40-10 relu mse sgd") | {"optimizer": {"name": "sgd", "lr": 10}}
+    assert checked(source(declared, "rows", *PLANTS["summed over rows"].edits) + precision).passed
 
 
 def test_the_optional_keys(checked):

@@ -62,7 +62,7 @@ class Report:
         if self.not_checked:
             return "a part of it is unknown to Lockstep, so its numbers were not compared."
         if bugs:
-            return "with what is named above, the reference gives the same numbers."
+            return "the causes above explain every difference."
         return "no bug, only choices." if self.findings else "the same numbers on every probe."
 
 
@@ -132,4 +132,5 @@ def _described(recipe: Recipe | None) -> str:
         return ""
     activations = dict.fromkeys(layer.activation for layer in recipe.layers)
     shape = " ".join(["-".join(map(str, recipe.sizes)), *activations])
-    return f" ({shape}, {recipe.loss}, {recipe.optimizer})"
+    is_adamw = recipe.optimizer == "adam" and recipe.layers[0].decay
+    return f" ({shape}, {recipe.loss}, {'adamw' if is_adamw else recipe.optimizer})"

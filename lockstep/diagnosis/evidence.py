@@ -15,6 +15,8 @@ from lockstep_spec import Array
 EXACT = 1e-11  # float64's round-off
 CLOSE = 1e-4  # float32's, or a small constant such as a guard on probabilities
 NOISE = 1e-6
+VALUES_IN_A_STEP = 2000  # so many take as long as a small layer's whole step
+HUGE = 1e60  # stands for an overflow. Its square is finite
 OUTPUT = (-1, "output")
 
 
@@ -35,8 +37,10 @@ class Evidence:
         before = {name: probes[name].tensors for name in answers}
         after = self._joined(answers)
         self.start = np.zeros_like(after) if self.predicts else self._joined(before)
-        self.steps, self.work = sum(len(each.batches) for each in self.probes.values()), 0
-        self.change = after - self.start
+        self.steps, self.work = sum(len(each.batches) for each in self.probes.values()), 0.0
+        self.change = (after - self.start).clip(-HUGE, HUGE)
+        self.size = len(after) * self.steps / len(answers) / VALUES_IN_A_STEP
+        self._levels: dict[Recipe, Array] = {}
         self.lengths = np.array([answers[name][key].size for name, key in self.pieces])
         self.starts = np.cumsum(self.lengths) - self.lengths
         precision = np.finfo(np.float32 if rough else np.float64).eps
@@ -77,16 +81,15 @@ class Evidence:
 
     def expected(self, recipe: Recipe, noise: Noise | None = None) -> Array:
         """The recipe's own change."""
-        found, self.work = {}, self.work + self.steps * len(recipe.layers)
+        found, self.work = {}, self.work + self.steps * len(recipe.layers) + self.size
         with np.errstate(all="ignore"):
             for name, (tensors, batches) in self.probes.items():
                 if self.predicts:
                     found[name] = {OUTPUT: predicted(recipe, tensors, batches[0][0], noise)}
                 else:
                     found[name] = trained(recipe, tensors, batches, noise)
-            return np.nan_to_num(
-                self._joined(found) - self.start, nan=1e9, posinf=1e9, neginf=1e9
-            ).clip(-1e9, 1e9)
+            change = self._joined(found) - self.start
+        return np.nan_to_num(change, nan=HUGE).clip(-HUGE, HUGE)
 
     def sums(self, values: Array) -> Array:
         return np.add.reduceat(values, self.starts)
@@ -108,6 +111,11 @@ class Evidence:
     def levels(self, recipe: Recipe) -> Array:
         """For each piece, the noise that would explain its difference. The recipe is run with
         noise, to see what that grows to: Adam makes a whole step of a gradient of round-off."""
+        if recipe not in self._levels:
+            self._levels[recipe] = self._measured(recipe)
+        return self._levels[recipe]
+
+    def _measured(self, recipe: Recipe) -> Array:
         expected, random = self.expected(recipe), np.random.default_rng(0)
 
         def noise(values: Array) -> Array:

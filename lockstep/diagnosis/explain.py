@@ -8,7 +8,7 @@ from lockstep.diagnosis.evidence import CLOSE, EXACT, Evidence
 from lockstep.diagnosis.findings import Finding, findings
 from lockstep.diagnosis.observe import Observation
 from lockstep.diagnosis.recipe import PHASES, Change, Recipe, changes, phase_of, undone
-from lockstep.diagnosis.search import Search, guarded
+from lockstep.diagnosis.search import GAIN, Search, guarded
 from lockstep.diagnosis.unexplained import confirmed, first_difference
 
 PHASES_OF = {"predict": PHASES[:1], "gradients": PHASES[:3], "train": PHASES}
@@ -29,30 +29,36 @@ def explain(
     form = observation.subject.form
     rough = observation.is_float32(function) or form != "plain"
     evidence = Evidence(observation.probes, observation.answers[function], rough)
-    ordinary = evidence.of(evidence.probes.keys() - {"sure"})
     start = _descending(read) if function == "gradients" else read
     search = Search(start, evidence, PHASES_OF[function])
     forward = [each for each in hints if phase_of(each.name) == "forward"]
     recipe = search.run([start.but(*forward), start.but(*hints)])
 
-    if ordinary.level(recipe) > CLOSE:
-        known, certain = confirmed(search, recipe)
-        closest = known if ordinary.level(known) > CLOSE else recipe
-        return Explanation(certain, {}, first_difference(ordinary, closest, function))
+    every_input = evidence.of(["7 rows", "no input", "every input"])
+    if search.level(recipe) > CLOSE:
+        known, certain = confirmed(search)
+        closest = known if search.level(known) > CLOSE else recipe
+        return Explanation(certain, {}, first_difference(search.views.whole, closest, function))
+    # Round-off or a small constant would show in the first step too.
+    if not rough and search.views.first_steps.level(recipe) <= EXACT < search.level(recipe) / GAIN:
+        later = first_difference(search.views.whole, recipe, function, EXACT)
+        return Explanation(changes(start, recipe), {}, later)
+    if every_input.level(recipe) > CLOSE:
+        return Explanation([], {}, first_difference(every_input, recipe, function))
 
     equals = {each: _equals(search, recipe, each) for each in changes(start, recipe)}
     rest = None
-    # In PyTorch, float32 itself is the guard.
-    if form != "torch" and evidence.level(guard := guarded(recipe, evidence)) <= CLOSE:
-        recipe = guard
-    elif not rough:
-        rest = Finding("loss", None, None, "convention", AT_THE_ENDS)
-    if not (rough or rest) and ordinary.level(recipe) > EXACT:
-        size = np.abs(ordinary.change - ordinary.expected(recipe)).max()
+    if "sure" in evidence.probes and form != "torch":  # there, float32 itself is the guard
+        sure = evidence.of(["sure", "7 rows"]).narrowed()
+        if sure.level(guard := guarded(recipe, sure)) <= CLOSE:
+            recipe = guard
+        elif not rough:
+            rest = Finding("loss", None, None, "convention", AT_THE_ENDS)
+    if not (rough or rest) and search.level(recipe) > GAIN * EXACT:
+        whole = search.views.whole
+        size = np.abs(whole.change - whole.expected(recipe)).max()
         near = f"It is within {size:.0e} of the reference, as with float32 or a small constant."
-        rest = Finding(
-            "forward" if evidence.predicts else "gradient", None, None, "convention", near
-        )
+        rest = Finding("forward" if whole.predicts else "gradient", None, None, "convention", near)
     return Explanation(changes(start, recipe), equals, rest)
 
 

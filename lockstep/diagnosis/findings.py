@@ -1,14 +1,23 @@
 """From the changes that a recipe needed to sentences about the user's network."""
 
-import math
 from collections.abc import Iterator
-from itertools import combinations
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from lockstep.diagnosis.catalogue import CATALOGUE
-from lockstep.diagnosis.recipe import Change, Recipe, changes, phase_of
+from lockstep.diagnosis.factors import (
+    AMOUNTS,
+    PENALTIES,
+    is_near,
+    nominal_size,
+    penalties_of,
+    reasons_for_scale,
+    with_a_decay_that_shrinks,
+    with_scale_as_eps,
+)
+from lockstep.diagnosis.recipe import Change, Layer, Recipe, changes, phase_of
 
-PENALTIES = ("l1", "l2", "l2_bias", "decay", "decay_bias", "penalty_divisor")
+ONLY_TINY = "It matters only for gradients as small as eps."
 DERIVATIVES = {"sigmoid": "a * (1 - a)", "tanh": "1 - a**2", "relu": "z > 0", "linear": "1"}
 DEFAULTS = {  # what differs between the frameworks, and how a sentence names it
     "eps": "The optimizer's eps",
@@ -41,20 +50,23 @@ WRONG_SIGN = Finding(
 def finding(change: Change, kind: str, cause: str, fix: str) -> Finding:
     """Its layer is the first to be affected: the earliest going forward, the latest going back."""
     phase, names = phase_of(change.name), [f"dense{number}" for number in change.layers]
+    if not names:
+        return Finding(phase, None, cause, kind, fix)
     if names[1:]:
         cause += f" That is so in {', '.join(names[:-1])} and {names[-1]}."
-    return Finding(phase, names[-(phase == "gradient")] if names else None, cause, kind, fix)
+    return Finding(phase, names[-1] if phase == "gradient" else names[0], cause, kind, fix)
 
 
 def of_variation(change: Change, recipe: Recipe) -> Finding:
-    variation, layer = (
-        CATALOGUE[change.name][change.value],
-        recipe.layers[max(change.layers or [-1])],
-    )
-    formula = DERIVATIVES.get(layer.activation)
-    words = vars(recipe) | {"activation": layer.activation, "lr": recipe.lr * abs(recipe.scale)}
-    words["derivative"] = f": {formula}" if formula else ""
+    variation = CATALOGUE[change.name][change.value]
+    activation = recipe.layers[max(change.layers, default=-1)].activation
+    words = vars(recipe) | {"activation": activation, "lr": abs(recipe.lr * recipe.scale)}
+    words["derivative"] = f": {DERIVATIVES[activation]}" if activation in DERIVATIVES else ""
     cause, fix = variation.cause.format(**words), variation.fix.format(**words)
+    if change == ("divisor", "sum", ()) and (size := nominal_size(recipe)):
+        cause = f"Every batch, even a short one, is divided by a nominal size of {size}."
+        if size == recipe.sizes[0]:
+            cause += " Equally: by the number of inputs, which would be a mistake for the rows."
     if change.name == "divisor" and variation.kind == "convention" and recipe.is_adaptive:
         fix = f"Under {recipe.optimizer} the rate stays as it is, but batches count by their rows."
     return finding(change, variation.kind, cause, fix)
@@ -62,183 +74,106 @@ def of_variation(change: Change, recipe: Recipe) -> Finding:
 
 def findings(declared: Recipe, found: Recipe) -> list[tuple[Change, Finding]]:
     """Each with the change that it tells of."""
+    found = with_a_decay_that_shrinks(found)
+    if not (reasons_for_scale(found) or nominal_size(found)):
+        found = with_scale_as_eps(found)
     made = changes(declared, found)
     told = [(change, each) for change in made for each in _about(change, declared, found)]
     if penalties := [change for change in made if change.name in PENALTIES]:
-        told.append((penalties[0], _about_penalties(penalties[0], declared, found)))
+        told.append((penalties[0], _about_penalties(Change(penalties[0].name, 0), declared, found)))
     return told
-
-
-def penalties_of(recipe: Recipe) -> str:
-    layer, parts = max(recipe.layers, key=lambda each: abs(each.l1 + each.l2 + each.decay)), []
-    over = recipe.penalty_divisor and CATALOGUE["penalty_divisor"][recipe.penalty_divisor].cause
-    if layer.l1:
-        parts.append(f"an L1 penalty adds {layer.l1:.3g} * sign(w) to the gradient{over or ''}")
-    for amount, of_biases, wording in (
-        (layer.l2, layer.l2_bias, "an L2 penalty adds {:.3g} * w to the gradient" + (over or "")),
-        (layer.decay, layer.decay_bias, "a decoupled weight decay shrinks w by lr * {:.3g} * w"),
-    ):
-        biases = (
-            "for the biases too"
-            if is_near(of_biases, amount)
-            else f"with {of_biases:.3g} for the biases"
-        )
-        if amount or of_biases:
-            parts.append(
-                f"{wording.format(amount)}, {biases if of_biases else 'on the weights only'}"
-            )
-    return "; and ".join(parts) or "there is no penalty or weight decay"
-
-
-def is_near(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=5e-3)
 
 
 def _about(change: Change, declared: Recipe, found: Recipe) -> Iterator[Finding]:
     name, value, layers = change
-    was, is_output = declared.get(name, layers), layers == (len(found.layers) - 1,)
-    if name in (*PENALTIES, "limit", "guard") or value is None:
+    if name in (*PENALTIES, "limit", "guard", "penalises_last") or value is None:
         return
+    if name in ("scale", "lr") and value < 0:
+        yield WRONG_SIGN
     if name in CATALOGUE:
         yield of_variation(change, found)
-    elif name == "scale":
-        yield from _about_scale(change, found)
     elif name.endswith("_factor"):
-        yield _about_factor(change)
-    elif name == "lr":
-        if value < 0:
-            yield WRONG_SIGN
-        if not is_near(abs(value), was):
-            cause = f"The learning rate is {abs(value):.3g}, not {was:g}."
-            yield finding(change, "convention", cause, f"Use {was:g}, or declare the other.")
-    elif value == "gelu_tanh":
-        yield finding(
-            change,
-            "convention",
-            "GELU is its tanh approximation, as in keras.ops.gelu.",
-            "It is within 5e-4 of PyTorch's, which uses erf.",
-        )
-    elif name in DEFAULTS and was == getattr(type(found.layers[0]) if layers else Recipe, name):
-        yield finding(
-            change,
-            "convention",
-            f"{DEFAULTS[name]} is {value:g}. PyTorch's is {was:g}.",
-            f"That is a choice. To match PyTorch, use {was:g}.",
-        )
-    elif name == "gives":
-        yield finding(
-            change,
-            "bug",
-            "It predicts logits, and not probabilities.",
-            f"Apply the {found.layers[-1].activation}.",
-        )
-    elif name == "loss":
+        yield finding(change, "bug", *_about_factor(change))
+    elif name in ("scale", "lr"):
+        yield from _about_rate(change, declared, found)
+    else:
+        yield finding(change, *_about_setting(change, declared.get(name, layers), found))
+
+
+def _about_setting(change: Change, was: Any, found: Recipe) -> tuple[str, str, str]:
+    """The kind, the cause and the fix."""
+    name, value, layers = change
+    if value == "gelu_tanh":
+        cause = "GELU is its tanh approximation, as in keras.ops.gelu."
+        return "convention", cause, "It is within 5e-4 of PyTorch's, which uses erf."
+    if name == "eps":
+        cause = f"The optimizer has an eps of {value:.3g}, in place of {was:g}."
+        return "convention", cause, f"{ONLY_TINY} A factor on the gradient does the same."
+    if name in DEFAULTS and was == getattr(Layer if layers else Recipe, name):
+        cause = f"{DEFAULTS[name]} is {value:g}. PyTorch's is {was:g}."
+        return "convention", cause, f"That is a choice. To match PyTorch, use {was:g}."
+    if name == "gives":
+        cause = "It predicts logits, and not probabilities."
+        return "bug", cause, f"Apply the {found.layers[-1].activation}."
+    if name == "loss":
         cause = f"The gradient is correct for {LOSSES[value]}; you declared {LOSSES[was]}."
-        yield finding(
-            change, "bug", cause, f"Use the derivative of {LOSSES[was]}, or declare {value}."
-        )
-    else:
-        what = {"activation": "the output " if is_output else "the activation ", "optimizer": ""}
-        words = what.get(name, f"{name}=")
-        yield finding(
-            change,
-            "bug",
-            f"It is correct for {words}{value}; you declared {was}.",
-            f"Use {was}, or declare {value}.",
-        )
-
-
-def _about_scale(change: Change, recipe: Recipe) -> Iterator[Finding]:
-    scale = abs(recipe.scale)
-    if recipe.scale < 0:
-        yield WRONG_SIGN
-    if is_near(scale, 1):
-        return
-    reasons = _reasons_for(scale, recipe)
-    cause = f"The gradient is {scale:.3g} times the mean loss's" + (
-        f": {reasons}." if reasons else "."
+        return "bug", cause, f"Use the derivative of {LOSSES[was]}, or declare {value}."
+    role = "the output " if layers == (len(found.layers) - 1,) else "the activation "
+    what = {"activation": role, "optimizer": ""}.get(name, f"{name}=")
+    return (
+        "bug",
+        f"It is correct for {what}{value}; you declared {was}.",
+        f"Use {was}, or declare {value}.",
     )
-    if recipe.is_adaptive:
-        eps = recipe.eps / scale ** (2 if recipe.root == "inside" else 1)
-        same = f"an eps of {eps:.3g} in place of {recipe.eps:g}"
-        cause = (
-            f"{cause} Equally, it has {same}."
-            if reasons
-            else f"The optimizer has {same}. Equally: {cause}"
-        )
-        yield finding(
-            change if reasons else Change("eps", eps),
-            "convention",
-            cause,
-            "That matters only for gradients as small as eps.",
-        )
-    elif (
-        recipe.divisor == "sum"
-        and not reasons
-        and scale < 1
-        and is_near(1 / scale, round(1 / scale))
-    ):
-        cause = (
-            f"Every batch, even a short one, is divided by a nominal size of {round(1 / scale)}."
-        )
-        yield finding(change, "convention", cause, "A short batch's step is smaller in proportion.")
+
+
+def _about_rate(change: Change, declared: Recipe, found: Recipe) -> Iterator[Finding]:
+    factor = abs(change.value / declared.get(change.name))
+    if not factor:
+        fix = "Return the new weights. In PyTorch, call zero_grad(), backward() and step() in turn."
+        yield finding(change, "bug", "Nothing is ever updated.", fix)
+    elif is_near(factor, 1) or (change.name == "scale" and nominal_size(found)):
+        return
+    elif change.name == "lr":
+        cause = f"The learning rate is {abs(found.lr):.3g}, not {declared.lr:g}."
+        yield finding(change, "convention", cause, f"Use {declared.lr:g}, or declare the other.")
     else:
-        rate = f"{recipe.lr * scale:.3g}" + " times the batch's rows" * (recipe.divisor == "sum")
-        yield finding(
-            change,
-            "convention",
-            cause,
-            f"That equals a learning rate of {rate}, in place of {recipe.lr:g}.",
-        )
+        reasons = reasons_for_scale(found)
+        cause = f"The gradient is {factor:.3g} times the mean loss's{reasons and ': '}{reasons}."
+        rows = " times the batch's rows" if found.divisor == "sum" else ""
+        rate = f"{abs(found.lr) * factor:.3g}{rows}"
+        fix = f"That equals a learning rate of {rate}, in place of {declared.lr:g}."
+        if found.is_adaptive:
+            eps = with_scale_as_eps(replace(found, scale=factor)).eps
+            fix = f"Under {found.optimizer} that equals an eps of {eps:.3g}. {ONLY_TINY}"
+        elif not reasons:
+            fix += " Check that you meant that rate."
+        yield finding(change, "convention", cause, fix)
 
 
-def _reasons_for(scale: float, recipe: Recipe) -> str:
-    """The fewest known factors whose product it is. Equal readings are named together."""
-    outputs, factors = recipe.sizes[-1], {}
-    if recipe.loss == "mse":
-        factors["MSE has a half in front"] = 0.5
-    if recipe.loss == "crossentropy":
-        factors["the loss is averaged over the classes"] = 1 / outputs
-    elif outputs > 1:
-        factors["the loss is summed over the outputs"] = outputs
-    if recipe.optimizer in ("momentum", "nesterov"):
-        factors["momentum is kept as b * v + (1 - b) * g"] = 1 - recipe.momentum
-    for count in range(1, len(factors) + 1):
-        products = {
-            " and ".join(names): math.prod(map(factors.__getitem__, names))
-            for names in combinations(factors, count)
-        }
-        if readings := [words for words in products if is_near(products[words], scale)]:
-            return ", or ".join(readings)
-    return ""
-
-
-def _about_factor(change: Change) -> Finding:
+def _about_factor(change: Change) -> tuple[str, str]:
     tensors = "biases" if change.name == "bias_factor" else "weights"
     if abs(change.value) < 1e-6:
-        fix = ' If they are meant to stay 0, declare "bias": False.' * (tensors == "biases")
-        return finding(change, "bug", f"The {tensors} are never updated.", f"Update them too.{fix}")
-    if is_near(change.value, -1):
-        return finding(
-            change, "bug", f"The gradient of the {tensors} has the wrong sign.", "Turn it round."
+        return (
+            f"The {tensors} are never updated.",
+            "Update them too, or give them to the optimizer.",
         )
+    if is_near(change.value, -1):
+        return f"The gradient of the {tensors} has the wrong sign.", "Turn it round."
     cause = f"The gradient of the {tensors} alone is multiplied by {change.value:.3g}."
-    return finding(change, "bug", cause, "Scale every tensor's gradient alike.")
+    return cause, "Scale every tensor's gradient alike."
 
 
 def _about_penalties(change: Change, declared: Recipe, found: Recipe) -> Finding:
     now, layer = penalties_of(found), found.layers[0]
     cause = f"{now[0].upper()}{now[1:]}."
-    if any(getattr(declared.layers[0], name) for name in PENALTIES[:-1]):
+    if any(getattr(declared.layers[0], name) for name in AMOUNTS):
         cause += f" As declared, {penalties_of(declared)}."
-    amounts = [getattr(layer, name) for name in PENALTIES[:-1]]
+    amounts = [getattr(layer, name) for name in AMOUNTS]
     if min(amounts) < 0:
-        return finding(change._replace(layers=()), "bug", cause, "The penalty has the wrong sign.")
-    fix = "That is a choice."
-    if layer.l2:
-        over = ", divided likewise" if found.penalty_divisor else ""
-        fix = (
-            f"That equals {layer.l2 / abs(found.scale) / 2:.3g} * sum(w^2) added to the loss{over}."
-        )
-    kind = "convention" if any(amounts) else "bug"
-    return finding(change._replace(layers=()), kind, cause, fix if any(amounts) else "Apply it.")
+        return finding(change, "bug", cause, "The penalty has the wrong sign.")
+    if not any(amounts):
+        return finding(change, "bug", cause, "Apply it, or take it out of the settings.")
+    over = ", divided likewise" if found.penalty_divisor else ""
+    equal = f"That equals {layer.l2 / abs(found.scale) / 2:.3g} * sum(w^2) added to the loss{over}."
+    return finding(change, "convention", cause, equal if layer.l2 else "That is a choice.")

@@ -48,7 +48,7 @@ def knobs(recipe: Recipe) -> Iterator[list[Move]]:
 
     def guesses(name: str, *values: float) -> list[Move]:
         layers = every if hasattr(Layer, name) else ()
-        return [(Change(name, value, layers),) for value in values[: None if adaptive else 1]]
+        return [(Change(name, value, layers),) for value in (values if adaptive else values[:1])]
 
     yield guesses("scale", 0.5, -1, 0.001, 0.01, 0.1, 2, 10, 100)
     yield guesses("bias_factor", 0.5, 0.1, 2, 10)
@@ -102,7 +102,17 @@ def _of_structure(recipe: Recipe) -> Iterator[Move]:
 
 def _of_the_optimizer(recipe: Recipe) -> Iterator[Move]:
     every, first = tuple(range(len(recipe.layers))), recipe.layers[0]
-    yield (Change("lr", -recipe.lr),)
+    yield from ((Change("lr", rate),) for rate in (0.0, -recipe.lr))
+    if recipe.is_adaptive:  # Keras' defaults, of which none helps much alone
+        root, eps = (
+            Change("root", "before" if recipe.optimizer == "adam" else "inside"),
+            Change("eps", 1e-7),
+        )
+        yield from [(eps,), (root, eps)]
+        if recipe.optimizer == "rmsprop":
+            yield root, eps, Change("rho", 0.9)
+    if _is_penalised(recipe) and (recipe.clipping or recipe.batching):
+        yield (Change("penalises_last", not recipe.penalises_last),)
     yield from ((Change("optimizer", name),) for name in OPTIMIZERS)
     for name, values in USUAL_SETTINGS.get(recipe.optimizer, {}).items():
         yield from ((Change(name, value),) for value in values)

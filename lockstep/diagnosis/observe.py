@@ -29,7 +29,10 @@ class Observation(NamedTuple):
         """Whatever type they came back in, every number is one. `gradients` shows as a step."""
         probe, answer = self.probes["7 rows"], self.answers[function]["7 rows"]
         values = [probe.tensors[k] - v if function == "gradients" else v for k, v in answer.items()]
-        return all(np.allclose(each, each.astype(np.float32), 1e-12, 1e-15) for each in values)
+        is_updated = any(not np.array_equal(v, probe.tensors.get(k, 0)) for k, v in answer.items())
+        return is_updated and all(
+            np.allclose(each, each.astype(np.float32), 1e-12, 1e-15) for each in values
+        )
 
 
 def observe(file: Path, seconds: float) -> Observation:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lockstep.diagnosis.catalogue import CATALOGUE
-from lockstep.diagnosis.findings import DEFAULTS, PENALTIES, Finding, finding, penalties_of
+from lockstep.diagnosis.factors import PENALTIES, penalties_of, with_scale_as_eps
+from lockstep.diagnosis.findings import DEFAULTS, Finding, finding
 from lockstep.diagnosis.recipe import Change, Recipe, changes
 
 STRUCTURE = {  # a difference in these is a bug, and one in any other a convention
@@ -32,6 +33,7 @@ SETTINGS = DEFAULTS | {
     "beta1": "Adam's beta1",
     "beta2": "Adam's beta2",
     "limit": "The limit of clipping",
+    "penalises_last": "Whether the penalty is added after clipping, as weight_decay is,",
 }
 USED_BY = {"momentum": ("momentum", "nesterov"), "rho": ("rmsprop",), "eps": ("rmsprop", "adam")}
 USED_BY |= {"beta1": ("adam",), "beta2": ("adam",), "root": ("rmsprop", "adam")}
@@ -52,7 +54,7 @@ ARGUMENTS = {  # in Keras, and in PyTorch
     "smoothing": ("label_smoothing={}", "label_smoothing={}"),
 }
 # By field and by the value wanted, for what no argument sets.
-IN_TORCH = {
+IN_TORCH: dict[tuple[str, Any], str] = {
     ("root", "before"): "define step(), and before optimizer.step() number t, from 1, set "
     'group["eps"] = {eps:g} / (1 - {beta2:g}**t) ** 0.5 in each of optimizer.param_groups',
     ("root", "inside"): "write the update in step(): v = {rho:g} * v + (1 - {rho:g}) * g**2, then "
@@ -62,11 +64,12 @@ IN_TORCH = {
     ("clipping", "each"): "call clip_grad_norm_(p, {limit:g}) for each parameter p, in step()",
     ("clipping", "together"): "call clip_grad_norm_(module.parameters(), {limit:g}) in step()",
     ("clipping", "values"): "call clip_grad_value_(module.parameters(), {limit:g}) in step()",
+    ("penalises_last", False): "add the penalty to the loss, in place of weight_decay",
     ("divisor", None): 'use reduction="mean", and with class weights give one-hot targets',
     ("divisor", "sum"): 'use reduction="sum"',
     ("activation", "gelu_tanh"): 'use GELU(approximate="tanh")',
 }
-IN_KERAS = {
+IN_KERAS: dict[tuple[str, Any], str] = {
     ("root", None): "subclass the optimizer, so that it divides by sqrt(v) + eps after any bias "
     "correction. For Adam, an epsilon of {eps:g} * sqrt(1 - {beta2:g}**t) at step t does that",
     ("running_variance", None): "subclass BatchNormalization, and in training add (1 - momentum) * "
@@ -111,9 +114,7 @@ def _comparable(recipe: Recipe, other: Recipe) -> Recipe:
     if len(recipe.layers) != len(other.layers):
         hidden = min(len(recipe.layers), len(other.layers)) - 1
         recipe = replace(recipe, layers=(*recipe.layers[:hidden], recipe.layers[-1]))
-    if recipe.is_adaptive and not any(layer.l1 or layer.l2 for layer in recipe.layers):
-        eps = recipe.eps / recipe.scale ** (2 if recipe.root == "inside" else 1)
-        recipe = replace(recipe, eps=float(f"{eps:.3g}"), scale=1.0)
+    recipe = with_scale_as_eps(recipe)
     if recipe.optimizer == "sgd":  # there a decay is a penalty
         layers = [
             replace(
@@ -139,6 +140,8 @@ def _matters(change: Change, wanted: Recipe, port: Recipe) -> bool:
         return False
     if name in USED_BY:
         return wanted.optimizer in USED_BY[name] and port.optimizer in USED_BY[name]
+    if name == "penalises_last":
+        return all(each.clipping and any(e.l2 for e in each.layers) for each in (wanted, port))
     if name == "order":
         return sorted(value) == sorted(theirs)
     follows = {

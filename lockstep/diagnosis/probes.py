@@ -7,7 +7,7 @@ import numpy as np
 
 from lockstep.diagnosis.formulas import NATURAL_OUTPUTS
 from lockstep.diagnosis.network import Pass, Tensors, tensor_names
-from lockstep.diagnosis.recipe import Recipe
+from lockstep.diagnosis.recipe import GROWS_EVENLY, Recipe
 from lockstep.diagnosis.reference import Batch
 from lockstep_spec import Array
 
@@ -32,7 +32,7 @@ def probes_for(recipe: Recipe, rows: int | None = None) -> dict[str, Probe]:
         "no input": maker.probe([3], size=0),  # the first layer's gradient is the penalty alone
         "tiny input": maker.probe([7], size=TINY),
         "tiny error": maker.probe([5], last=TINY),  # the hidden layers' gradients are tiny
-        "steps": maker.probe([7, 7, 7, 3]),  # the last batch is short
+        "steps": maker.fading(maker.probe([7, 7, 7, 3])),  # the last batch is short
         "tiny steps": maker.probe([3, 3], size=TINY),
         "large input": maker.enlarged(maker.probe([5])),  # a gradient that any clipping cuts
         "every input": maker.probe([7], live=recipe.sizes[0]),
@@ -59,9 +59,21 @@ class _Maker:
         )
 
     def enlarged(self, probe: Probe) -> Probe:
-        """The same outputs, from larger inputs and smaller weights."""
-        smaller = {(0, "weight"): probe.tensors[0, "weight"] / LARGE}
-        return Probe(probe.tensors | smaller, [(x * LARGE, y) for x, y in probe.batches])
+        """The same outputs, from larger inputs and smaller weights. Where the activations allow,
+        the hidden layers' outputs are larger too."""
+        *hidden, _ = layers = self.recipe.layers
+        can_grow = hidden and all(e.activation in GROWS_EVENLY and e.norm == "none" for e in hidden)
+        growth, tensors = 16 if can_grow else 1, dict(probe.tensors)
+        tensors[0, "weight"] = tensors[0, "weight"] * growth / LARGE
+        tensors[len(layers) - 1, "weight"] = tensors[len(layers) - 1, "weight"] / growth
+        biases = [key for key in tensors if key[1] == "bias" and key[0] < len(hidden)]
+        tensors |= {key: tensors[key] * growth for key in biases}
+        return Probe(tensors, [(x * LARGE, y) for x, y in probe.batches])
+
+    def fading(self, probe: Probe) -> Probe:
+        """With a third batch so faint that a running square shrinks."""
+        first, second, (x, y), *others = probe.batches
+        return Probe(probe.tensors, [first, second, (x / LARGE, y), *others])
 
     def sure(self, probe: Probe) -> Probe:
         """Logits so far apart that probabilities come close to 0 and 1, where guards matter."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 ADAPTIVE = ("rmsprop", "adam")  # a factor on the gradient barely changes their steps
+GROWS_EVENLY = ("linear", "relu", "leaky_relu")  # f(c * z) = c * f(z), for c >= 0
 PHASES = ("forward", "loss", "gradient", "update")
 # The fields of each phase. Any other belongs to the update.
 FIELDS = {
@@ -74,6 +75,7 @@ class Recipe:
     rho: float = 0.99
     eps: float = 1e-8
     limit: float = 0.0  # of clipping
+    penalises_last: bool = False  # after any clipping, as PyTorch's weight_decay does
     guard: float = 0.0  # how far probabilities are kept from 0 and 1
 
     squash: str | None = None

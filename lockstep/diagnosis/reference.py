@@ -52,18 +52,22 @@ class Training:
             reach = self.rate * recipe.momentum
             at = {key: at[key] - reach * self.moments.get(key, (0,))[0] for key in at}
         forward = Pass(recipe, at, x, training=True, noise=noise)
-        found = forward.gradients(
-            y, self.sizes, lambda key, g: self._next(key, self._whole(key, g))[0]
-        )
-        found = {key: self._whole(key, gradient) for key, gradient in found.items()}
+        found = forward.gradients(y, self.sizes, self._foreseen)
+        if not recipe.penalises_last:
+            found = {key: self._whole(key, gradient) for key, gradient in found.items()}
         if recipe.batching == "accumulated":
             found = self.earlier = {key: found[key] + self.earlier.get(key, 0) for key in found}
         if recipe.clipping:
             clipped = CLIPPING[recipe.clipping].formula(list(found.values()), recipe.limit)
             found = dict(zip(found, clipped, strict=True))
+        if recipe.penalises_last:
+            found = {key: self._whole(key, gradient) for key, gradient in found.items()}
         for key, gradient in found.items():
             self.tensors[key], self.moments[key] = self._next(key, gradient)
         self.tensors |= forward.statistics
+
+    def _foreseen(self, key: Key, gradient: Array) -> Array:
+        return self._next(key, self._whole(key, gradient) + self.earlier.get(key, 0))[0]
 
     def _whole(self, key: Key, gradient: Array) -> Array:
         """With the penalty's."""

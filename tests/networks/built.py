@@ -98,6 +98,23 @@ ALONE = {
         "convention",
         "summed over the rows",
     ),
+    "no step": (in_torch(LINE, step="loss_fn(module(x), y).backward()"), "bug", "Nothing is ever"),
+    "clipped and decayed": (
+        in_torch(
+            LINE,
+            "SGD(P, 0.1, weight_decay=0.01)",
+            step=usual_step(between="utils.clip_grad_norm_(module.parameters(), 1)"),
+        ),
+        "convention",
+        "clipped to a norm of 1",
+    ),
+    "declared backward": (
+        in_torch("Linear(5, 1), Linear(4, 5)").replace(
+            "    P =", "    module.forward = lambda x: module[0](module[1](x))\n    P ="
+        ),
+        "convention",
+        "float32",
+    ),
     "Mish": (in_torch("Linear(4, 5), Mish(), Linear(5, 1)"), "not checked", "Mish 1"),
     "skip": (
         in_torch("Linear(4, 4), Function(lambda x: x + x.relu()), Linear(4, 1)"),

@@ -65,7 +65,7 @@ PLANTS = {
     "summed over outputs": convention("summed over the outputs", MSE[1:], "y) / K * D", "y) * D"),
     "half": convention("half", MSE, "return 2 * (p - y)", "return (p - y)"),
     "nominal size": convention("nominal", ANY, "n = len(x)", "n = len(batches[0][0])"),
-    "nominal 32": convention("nominal size of 32|eps", ANY, "n = len(x)", "n = 32"),
+    "nominal 32": convention("nominal size of 32", ANY, "n = len(x)", "n = 32"),
     "L2": convention(r"adds 0.01 \* w to the gradient, on", ANY, DW, f"{DW} + 0.01 * W[l]"),
     "L2 by batch": convention("0.3 .*batch's rows", ANY, DW, f"{DW} + 0.3 * W[l] / len(x)"),
     "L2 by data": convention(
@@ -111,6 +111,14 @@ PLANTS = {
     "Keras' eps": convention("eps of 1e-07", ADAM + RMSPROP, '"eps": 1e-8', '"eps": 1e-7'),
     "Keras' RMSprop": convention(
         "inside the root", RMSPROP, '(np.sqrt(v) + S["eps"])', 'np.sqrt(v + S["eps"])'
+    ),
+    "Keras' RMSprop in full": convention(
+        "eps of 1e-07",
+        RMSPROP,
+        '(np.sqrt(v) + S["eps"])',
+        "np.sqrt(v + 1e-7)",
+        '"rho": 0.99',
+        '"rho": 0.9',
     ),
     "Keras' rho": convention("rho.* is 0.9[.]", RMSPROP, '"rho": 0.99', '"rho": 0.9'),
     "Keras' leak": convention(
@@ -172,6 +180,7 @@ PLANTS = {
     "not transposed": bug(
         "not transposed", SQUARE, "old.T", "(old if len(old) == len(old.T) else old.T)"
     ),
+    "no update": bug("Nothing is ever", ANY, "return w - LR * DECAY * w - LR * step", "return w"),
     "wrong sign": bug("wrong sign", ANY, "- LR * step", "+ LR * step"),
     "no correction": bug("correction is missing[.]", ADAM, HATS, "m_hat, v_hat = m, v"),
     "no power": bug("without the power", ADAM, "**self.t", ""),
@@ -212,6 +221,10 @@ UNLISTED = {
     "last row lost": bug("gradient", ANY, DW, "dW = A[l][:-1].T @ delta[:-1] / n"),
     "input for output": bug("gradient dense1", SMOOTH[::2], DW, "dW = ([x] + Z)[l].T @ delta / n"),
     "rate halves": bug("update", ANY, "- LR * step", "- LR * step / 2 ** (self.t - 1)"),
+    "capped": bug("", ["3-5-1 relu mse sgd"], "lambda z: z * (z > 0)", "lambda z: z.clip(0, 6)"),
+    "largest square": bug(
+        "update", ADAM, "b2 * v + (1 - b2) * g * g", "np.maximum(v, b2 * v + (1 - b2) * g * g)"
+    ),
     "no root": bug("", ADAM, "np.sqrt(v_hat)", "v_hat"),
     "velocity doubled": bug("update", MOMENTUM, "mu * m + g", "mu * m * (self.t % 2) + g"),
 }

@@ -26,14 +26,14 @@ PRODUCT = {
 # activate(layer, z), in the last layer
 SQUASH = {
     "rows": bug(
-        "Softmax is taken over the wrong axis: down the rows, and not along each row's classes.",
-        "Sum the exponentials over the classes: axis=1, keepdims=True for (rows, classes).",
+        "Softmax is taken over the wrong axis: over the samples, and not over the classes.",
+        "Sum the exponentials over the classes, for each sample by itself.",
         lambda layer, z: softmax(z.T).T,
         activated_by("softmax"),
     ),
     "all": bug(
         "Softmax is taken over the wrong axis: over the whole batch at once.",
-        "Sum the exponentials over the classes: axis=1, keepdims=True for (rows, classes).",
+        "Sum the exponentials over the classes, for each sample by itself.",
         lambda layer, z: softmax(z.reshape(1, -1)).reshape(z.shape),
         activated_by("softmax"),
     ),

@@ -58,6 +58,12 @@ SLOPE = {
         lambda z, a: 1,
         lambda _, layer: layer.activation != "linear",
     ),
+    "at least 0": bug(
+        "ReLU's derivative is taken as a >= 0, which always holds.",
+        "Use a > 0.",
+        lambda z, a: a >= 0,
+        activated_by("relu"),
+    ),
     "p(1 - p)": bug(
         "Softmax's derivative is taken as p(1 - p), which is only the diagonal of its Jacobian.",
         "Use p * (d - sum(d * p)) in each row. With cross-entropy that comes to p - y.",
@@ -103,7 +109,9 @@ BACK = {
     ),
 }
 
-PER_UNIT = "Sum the error over the rows alone, as the weights' gradient does: d_z.sum(axis=0)."
+PER_UNIT = (
+    "Give each bias its own unit's error, summed or averaged over the rows as for the weights."
+)
 
 # d_z.sum(axis=0), where d_z has been divided by the rows already.
 BIAS_GRADIENT = {

@@ -21,7 +21,7 @@ ASKED = {  # `train` gets them all
     "predict": ("few rows", "7 rows"),
     "gradients": ("few rows", "3 rows", "7 rows", "no input", "tiny input", "large input", "sure"),
 }
-EXTREME = ("no input", "tiny input", "tiny error", "tiny steps", "large input", "sure")
+EXTREME = ("no input", "tiny input", "tiny error", "tiny steps", "large input", "sure", "steps")
 
 Begin = Callable[[str], None]  # is told what the user's code is about to do
 
@@ -33,6 +33,11 @@ def observation_of(file: Path, begin: Begin = lambda doing: None) -> Observation
         for name, function in subject.functions.items():
             asked = {each: probes[each] for each in ASKED.get(name, probes) if each in probes}
             answers[name] = _answers(name, function, asked, begin)
+        if "steps" not in answers["train"]:  # at a high rate, a right network overflows too
+            tensors, (first_batch, *_, last_batch) = probes["steps"]
+            probes["steps"] = Probe(tensors, [first_batch, last_batch])
+            found = _answers("train", subject.functions["train"], {"two": probes["steps"]}, begin)
+            answers["train"]["steps"] = found["two"]
         first, again = answers["train"]["7 rows"], subject.functions["train"](probes["7 rows"])
         if not all(np.allclose(again[key], first[key], 1e-6) for key in first):
             raise BadInput(

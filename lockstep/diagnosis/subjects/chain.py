@@ -6,9 +6,7 @@ from typing import Any
 
 from lockstep.diagnosis.formulas import NATURAL_OUTPUTS
 from lockstep.diagnosis.network import Key
-from lockstep.diagnosis.recipe import Layer, Recipe
-
-PASSES_ZEROS = ("linear", "relu", "leaky_relu")  # so dropout does the same before and after it
+from lockstep.diagnosis.recipe import GROWS_EVENLY, Layer, Recipe
 
 
 class Chain:
@@ -72,6 +70,6 @@ class Chain:
 
 def _usual_order(layer: Layer) -> tuple[str, ...]:
     order = " ".join(layer.order if "activation" in layer.order else (*layer.order, "activation"))
-    if layer.activation in PASSES_ZEROS:
+    if layer.activation in GROWS_EVENLY:  # so dropout does the same before and after it
         order = order.replace("dropout activation", "activation dropout")
     return tuple(order.split())

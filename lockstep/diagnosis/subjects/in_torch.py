@@ -2,6 +2,7 @@
 module makes, so `F.relu` in a `forward` counts as `nn.ReLU` does."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -82,14 +83,15 @@ class Built:
     def __init__(self, file: ModuleType, built: Any) -> None:
         self.file, (self.module, self.optimizer, self.loss_fn) = file, built
         self.chain = Chain()
-        self.first = next((m for m in self.module.modules() if isinstance(m, nn.Linear)), None)
+        linears = [each for each in self.module.modules() if isinstance(each, nn.Linear)]
         for name, module in self.module.named_modules():
             is_known = isinstance(module, nn.Linear | nn.BatchNorm1d | nn.LayerNorm)
             if not is_known and [*module.parameters(recurse=False)]:
                 self.chain.not_checked.append(f"{type(module).__name__} {name}".strip())
-        if self.first and not self.chain.not_checked:
-            self.dtype = self.first.weight.dtype
-            self._read_layers(self.first.in_features)
+        if linears and not self.chain.not_checked:
+            self.dtype = linears[0].weight.dtype
+            widths = [each.in_features for each in linears]  # in the order declared, not that run
+            self._read_layers(next(filter(self._takes, widths), widths[0]))
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
@@ -118,6 +120,11 @@ class Built:
 
     def tensor(self, values: Array) -> torch.Tensor:
         return torch.tensor(values, dtype=self.dtype)
+
+    def _takes(self, inputs: int) -> bool:
+        with suppress(RuntimeError):
+            return self.predict(torch.ones(4, inputs, dtype=self.dtype)) is not None
+        return False
 
     def _read_layers(self, inputs: int) -> None:
         x = torch.ones(4, inputs, dtype=self.dtype)
@@ -238,7 +245,10 @@ def _optimizer(optimizer: torch.optim.Optimizer, chain: Chain) -> dict[str, Any]
         if not name.startswith("running"):
             suffix = "" if name == "weight" else "_bias"
             chain.set(number, **{field + suffix: float(decays.get(id(variable), 0))})
-    return settings | {"lr": float(group["lr"])}
+    return settings | {
+        "lr": float(group["lr"]),
+        "penalises_last": field == "l2" and any(decays.values()),
+    }
 
 
 def _setting(trace: Trace, label: str) -> Callable[..., None]:

@@ -57,9 +57,7 @@ def plain_subject(module: ModuleType) -> Subject:
     try:
         network = Network.model_validate(module.NETWORK)
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = "".join(f'["{part}"]' for part in problem["loc"] if isinstance(part, str))
-        raise BadInput(f"NETWORK{key}: {problem['msg'].lower()}.") from None
+        raise BadInput(_explained(error)) from None
     if not callable(getattr(module, "train", None)):
         raise BadInput("It has NETWORK, but no function train(weights, batches).")
     recipe = _recipe(network)
@@ -72,6 +70,18 @@ def plain_subject(module: ModuleType) -> Subject:
         subject.findings.append(found)
         del subject.functions["predict"]
     return subject
+
+
+def _explained(error: ValidationError) -> str:
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    path = [part for part in problem["loc"] if isinstance(part, str)]
+    key = "NETWORK" + "".join(f'["{part}"]' for part in path)
+    if problem["type"] == "extra_forbidden":
+        known = (Settings if path[1:] else Network).model_fields
+        return f"{key} is not known. {suggestion(path[-1], list(known))}"
+    if problem["type"] == "model_type":
+        return f"{key} should be a dict. See check --template numpy."
+    return f"{key}: {problem['msg'].lower()}."
 
 
 def _recipe(network: Network) -> Recipe:
@@ -104,6 +114,7 @@ def _recipe(network: Network) -> Recipe:
         network.loss,
         optimizer="adam" if name == "adamw" else name,
         lr=settings.lr or (0.01 if name == "rmsprop" else 0.001),
+        penalises_last=bool(decay) and name != "adamw",
         gives="logits" if network.output == "linear" != natural else "values",
         **settings.model_dump(exclude={"name", "lr", "weight_decay"}, exclude_none=True),
     )
@@ -114,7 +125,7 @@ class _Calls:
 
     def __init__(self, module: ModuleType, recipe: Recipe, notes: list[str]) -> None:
         self.module, self.recipe, self.notes = module, recipe, notes
-        self.changed: set[str] = set()
+        self.changed: set[tuple[str, str]] = set()
 
     def train(self, probe: Probe) -> Tensors:
         return self._tensors(
@@ -148,8 +159,10 @@ class _Calls:
         function, given = getattr(self.module, name), deepcopy(arguments)
         result = deepcopy(function(*given.values()))
         for argument in arguments:
-            if name not in self.changed and not _are_equal(given[argument], arguments[argument]):
-                self.changed.add(name)
+            if (name, argument) not in self.changed and not _are_equal(
+                given[argument], arguments[argument]
+            ):
+                self.changed.add((name, argument))
                 place = _first_write(function, deepcopy(arguments), argument) or defined_at(
                     function
                 )
