@@ -1,6 +1,7 @@
 """What all figures share."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,6 +16,9 @@ from lockstep.report.style import style_of
 from lockstep_spec import Array
 
 Value = TypeVar("Value")
+
+# A name in a script that the font lacks is drawn as boxes, and needs no warning for each letter.
+warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
 
 
 def canvas(
@@ -67,6 +71,12 @@ def line_of(impl: str, points: int) -> dict[str, Any]:
 def plain(text: object) -> str:
     """A user's words, which Matplotlib must not take for a formula."""
     return str(text).replace("$", r"\$")
+
+
+def short(text: object, longest: int = 24) -> str:
+    """For a tick. Labels often differ only at their ends, so it is the middle that goes."""
+    words, half = str(text), longest // 2
+    return plain(words if len(words) <= longest else f"{words[:half]}…{words[1 - half :]}")
 
 
 def look_alike(a: Array, b: Array) -> bool:

@@ -1,11 +1,13 @@
 """What the trained network does. Implementations with the same result share a panel."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.data.arrays import Data
-from lockstep.figures.canvas import canvas, distinct, legend, line_of, look_alike, plain
+from lockstep.figures.canvas import canvas, distinct, legend, line_of, look_alike, plain, short
 from lockstep.figures.table import can_scatter_classes, sample, scatter_classes
 from lockstep.report.style import PALETTE
 from lockstep.runs.scores import confusion
@@ -65,7 +67,12 @@ def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | No
         return None
     counts = {name: confusion(trial.data, outputs) for name, outputs in results.items()}
     counts = distinct(counts, np.array_equal)
-    side, labels = 3.3 + 0.25 * len(classes), [*map(plain, classes)]
+    labels = [*map(short, classes)]
+    longest = max(map(len, labels))
+    side = 3.3 + 0.25 * len(classes) + 0.06 * (longest - 1)
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if longest > 4 else {}
+    )
     title = f"{trial.config.dataset.name}: the test rows, by {trial.data.target.name}"
     figure, panels = canvas(title, len(counts), side, side + 0.3)
     for axes, (names, matrix) in zip(panels, counts.items(), strict=True):
@@ -74,7 +81,7 @@ def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | No
             kind = ("TN ", "FP ", "FN ", "TP ")[2 * row + column] if len(classes) == 2 else ""
             color = "white" if count > matrix.max() / 2 else "black"
             axes.text(column, row, f"{kind}{count:,}", color=color, ha="center", va="center")
-        axes.set_xticks(range(len(classes)), labels)
+        axes.set_xticks(range(len(classes)), labels, **slant)
         axes.set_yticks(range(len(classes)), labels)
         axes.set(title=names, xlabel="predicted", ylabel="actual")
     return figure
@@ -96,6 +103,8 @@ def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure 
 def _plot_classes(axes: Axes, data: Data, outputs: Array) -> None:
     """Row by row. Between two classes, a prediction is drawn at its probability."""
     classes, rows = data.target.classes or [], slice(ROWS_SIDE_BY_SIDE)
+    if is_sorted := bool((np.diff(data.test.rows) > 0).all()):  # perhaps by class, then
+        rows = slice(None, None, -(-len(data.test) // ROWS_SIDE_BY_SIDE))
     actual, predicted = class_numbers(data.test.y[rows]), class_numbers(outputs[rows])
     heights, label = predicted, "predicted"
     if len(classes) == 2:
@@ -105,8 +114,10 @@ def _plot_classes(axes: Axes, data: Data, outputs: Array) -> None:
     axes.vlines(along[wrong], actual[wrong], heights[wrong], PALETTE[1], lw=1, label="wrong")
     axes.plot(along, actual, "o", color="0.2", fillstyle="none", label="actual")
     axes.plot(along, heights, ".", color=PALETTE[0], label=label)
-    axes.set_yticks(range(len(classes)), [*map(plain, classes)])
-    axes.set_xlabel(f"the first {len(actual)} of {len(data.test):,} test rows")
+    axes.set_yticks(range(len(classes)), [*map(short, classes)])
+    axes.set_xlabel(
+        f"{'' if is_sorted else 'the first '}{len(actual)} of {len(data.test):,} test rows"
+    )
 
 
 def _plot_values(axes: Axes, data: Data, outputs: Array) -> None:

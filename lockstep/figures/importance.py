@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from lockstep.figures.canvas import canvas, plain
+from lockstep.figures.canvas import canvas, short
 
 MOST_COLUMNS = 25
 
@@ -12,7 +12,9 @@ def importance_figure(dataset: str, growth: dict[str, float]) -> Figure:
     shown = dict(list(growth.items())[:MOST_COLUMNS])
     title = f"{dataset}: which columns matter"
     figure, [axes] = canvas(title, width=7, height=1.4 + 0.24 * len(shown))
-    bars = axes.barh(range(len(shown)), list(shown.values()), tick_label=[*map(plain, shown)])
+    bars = axes.barh(
+        range(len(shown)), list(shown.values()), tick_label=[short(name, 40) for name in shown]
+    )
     axes.bar_label(bars, fmt=lambda share: f"{share:+z.1%}", padding=3)
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="held-out error, with the column shuffled")
     axes.margins(x=0.15)

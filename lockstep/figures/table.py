@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from lockstep.data.arrays import Data, Part
-from lockstep.figures.canvas import canvas, legend, plain
+from lockstep.figures.canvas import canvas, legend, plain, short
 from lockstep.report.style import PALETTE
 from lockstep.runs.trial import Trial
 from lockstep.training.metrics import class_numbers
@@ -24,7 +24,7 @@ def missing_values(trial: Trial) -> Figure:
     title = f"{trial.config.dataset.name}: missing values" + ("" if shares.any() else " (none)")
     shown = shares.nlargest(2 * MOST_COLUMNS)
     figure, [axes] = canvas(title, height=1.3 + 0.22 * len(shown))
-    bars = axes.barh(range(len(shown)), shown, tick_label=[*map(plain, shown.index)])
+    bars = axes.barh(range(len(shown)), shown, tick_label=[short(name, 40) for name in shown.index])
     axes.bar_label(bars, fmt=lambda share: f"{100 * share:.3g}%", padding=3)
     axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5), xlabel="share of the table's rows")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -40,12 +40,13 @@ def correlations(trial: Trial) -> Figure | None:
     if has_target := data.train.y.shape[1] == 1:
         names, blocks = [*names, data.target.name], [*blocks, data.train.y]
     varying = np.flatnonzero(np.hstack([np.ptp(block, axis=0) for block in blocks]) > 0)
+    varying = np.setdiff1d(varying, trial.encoding.pieces)  # each says what its number does
     if not 3 <= len(varying) <= MOST_INPUTS:
         return None
     matrix = correlation_matrix(blocks, varying)
     strength = np.abs(matrix[-1]) if has_target else np.abs(matrix).sum(axis=0)
     kept = np.sort(np.argsort(-strength, kind="stable")[:MOST_COLUMNS])
-    matrix, labels = matrix[np.ix_(kept, kept)], [plain(names[i]) for i in varying[kept]]
+    matrix, labels = matrix[np.ix_(kept, kept)], [short(names[i]) for i in varying[kept]]
 
     side = 2.6 + 0.42 * len(kept)
     figure, [axes] = canvas(

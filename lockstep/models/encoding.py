@@ -85,6 +85,16 @@ class Encoding:
     def names(self) -> list[str]:
         return [name for encoder in self.encoders for name in encoder.names]
 
+    @property
+    def pieces(self) -> list[int]:
+        """The inputs that are a piece of a number."""
+        return [
+            place.start + at
+            for encoder, place in self.places()
+            if isinstance(encoder, NumberEncoder)
+            for at in range(1, len(encoder.edges))
+        ]
+
     def places(self) -> Iterator[tuple[Encoder, slice]]:
         """Each encoder, and where its inputs are."""
         end = 0
