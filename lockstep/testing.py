@@ -4,7 +4,8 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
-from lockstep.diagnosis.check import SECONDS, Report, check
+from lockstep.diagnosis.check import SECONDS, check
+from lockstep.diagnosis.report import Report
 from lockstep.errors import BadInput
 
 File = str | PathLike[str] | ModuleType

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from networks.built import ALONE, PORTS
+from networks.built import ALONE, PORTS, in_keras
 from networks.styles import network, source
 from support import ROOT
 
@@ -77,6 +77,13 @@ def test_a_file_alone(name, observed):
     report = report_on(observed(text))
     assert (report.verdict, report.passed) == (verdict, verdict == "convention"), report
     assert any(words in each for each in [*(f.cause for f in report.findings), *report.not_checked])
+
+
+def test_an_unknown_layer_is_listed_and_the_settings_are_still_compared(observed):
+    model = in_keras("Dense(5, 'relu'), Dense(1)", "SGD(0.5)")
+    report = report_on(observed(model), observed(ALONE["Mish"][0], "b.py"))
+    assert (report.verdict, report.not_checked) == ("not checked", ["Mish 1, in b.py"])
+    assert [each.fix for each in report.findings] == ["In b.py, use lr=0.5."]
 
 
 def test_a_hand_written_network_beside_a_framework(observed):

@@ -1,69 +1,16 @@
 """Checking one file against the reference, or two against each other."""
 
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from lockstep.diagnosis.diagnose import FLOAT32, Diagnosis, diagnose
 from lockstep.diagnosis.findings import Finding, findings
 from lockstep.diagnosis.observe import Observation, observe
 from lockstep.diagnosis.ports import Side, differences
 from lockstep.diagnosis.recipe import Recipe, undone
+from lockstep.diagnosis.report import Report
 
 SECONDS = 10.0  # for one call of the user's code
-
-
-@dataclass(frozen=True)
-class Report:
-    subject: str  # what was checked, and against what
-    findings: list[Finding]
-    not_checked: list[str]
-    notes: list[str]
-
-    @property
-    def verdict(self) -> str:
-        if any(each.kind == "bug" for each in self.findings):
-            return "bug"
-        return "not checked" if self.not_checked else "convention" if self.findings else "match"
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict in ("match", "convention")
-
-    def as_dict(self) -> dict[str, Any]:
-        found = [each._asdict() for each in self.findings]
-        return {"verdict": self.verdict, "findings": found, "not_checked": self.not_checked}
-
-    def __str__(self) -> str:
-        paragraphs = [self.subject]
-        for phase, layer, cause, kind, fix in self.findings:
-            lines = [
-                textwrap.fill(text, 98, initial_indent="  ", subsequent_indent="  ")
-                for text in (cause, fix)
-                if text
-            ]
-            paragraphs.append(
-                "\n".join(
-                    [f"{kind}, in the {phase} phase{f', at {layer}' if layer else ''}:", *lines]
-                )
-            )
-        extras = [f"Not checked: {each}." for each in self.not_checked] + [
-            f"Note: {each}" for each in self.notes
-        ]
-        paragraphs += ["\n".join(extras)] * bool(extras)
-        return "\n\n".join([*paragraphs, f"{self.verdict}: {self._summary()}"])
-
-    def _summary(self) -> str:
-        bugs = [each for each in self.findings if each.kind == "bug"]
-        if bugs and not all(each.cause for each in bugs):
-            return "it differs for a reason that is not known. More may lie behind that."
-        if self.not_checked:
-            return "a part of it is unknown to Lockstep, so its numbers were not compared."
-        if bugs:
-            return "the causes above explain every difference."
-        return "no bug, only choices." if self.findings else "the same numbers on every probe."
 
 
 def check(file: Path, port: Path | None = None, seconds: float = SECONDS) -> Report:
@@ -93,7 +40,10 @@ def report_on(first: Observation, second: Observation | None = None) -> Report:
             told += [_in_file(each.name, one) for one in bugs]
             sides.append(Side(each.name, each.subject.form, _without_bugs(found.recipe, each)))
     if len(sides) == 2:
-        told += differences(*sides)
+        found_between = differences(*sides)
+        # An unknown layer leaves a gap in the structure, which is no difference.
+        is_whole = all(each.answers for each in both)
+        told += [each for each in found_between if is_whole or each.kind == "convention"]
     rough = [each.name for each in both if each.answers and each.is_float32("train")]
     if len(rough) == 1 and all(each.answers for each in both):
         told.append(_in_file(rough[0], FLOAT32)._replace(fix="Use one precision in both."))

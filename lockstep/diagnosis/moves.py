@@ -21,22 +21,7 @@ DECADES = (1e-3, 1e-6, 1e-5, 1e-4, 1e-2, 0.1, 1)
 
 def moves(recipe: Recipe) -> Iterator[Move]:
     """Of two that explain as much, the earlier is named."""
-    last = len(recipe.layers) - 1
-    for field, variations in CATALOGUE.items():
-        if field in ("guarding", "clipping") or (
-            field == "penalty_divisor" and not _is_penalised(recipe)
-        ):
-            continue
-        for name, variation in variations.items():
-            if hasattr(Layer, field):
-                fitting = [
-                    at for at, each in enumerate(recipe.layers) if variation.applies(recipe, each)
-                ]
-                fitting = [at for at in fitting if at or field != "back" or not variation.formula]
-                yield from ((Change(field, name, group),) for group in _groups(fitting, last))
-            elif variation.applies(recipe, recipe.layers[-1]):
-                yield (Change(field, name),)
-    yield Change("divisor", "sum"), Change("bias_gradient", "mean", tuple(range(last + 1)))
+    yield from _of_the_catalogue(recipe)
     yield from _of_structure(recipe)
     yield from _of_the_optimizer(recipe)
 
@@ -75,6 +60,22 @@ def _is_penalised(recipe: Recipe) -> bool:
     return any(layer.l1 or layer.l2 for layer in recipe.layers)
 
 
+def _of_the_catalogue(recipe: Recipe) -> Iterator[Move]:
+    every = range(len(recipe.layers))
+    # Guards and clipping come with a number, and a divisor needs a penalty to divide.
+    skipped = {"guarding", "clipping", None if _is_penalised(recipe) else "penalty_divisor"}
+    for field in [each for each in CATALOGUE if each not in skipped]:
+        for name, variation in CATALOGUE[field].items():
+            fitting = [at for at in every if variation.applies(recipe, recipe.layers[at])]
+            if field == "back" and variation.formula:  # nothing is passed back from the first layer
+                fitting = [at for at in fitting if at]
+            if hasattr(Layer, field):
+                yield from ((Change(field, name, group),) for group in _groups(fitting, every[-1]))
+            elif every[-1] in fitting:
+                yield (Change(field, name),)
+    yield Change("divisor", "sum"), Change("bias_gradient", "mean", tuple(every))
+
+
 def _of_structure(recipe: Recipe) -> Iterator[Move]:
     layers, last = recipe.layers, len(recipe.layers) - 1
     for group in _groups(list(range(last)), last):
@@ -86,28 +87,26 @@ def _of_structure(recipe: Recipe) -> Iterator[Move]:
     for loss, output in NATURAL_OUTPUTS.items():
         yield Change("loss", loss), Change("activation", output, (last,))
     # Where no error is above 1, Huber's loss is MSE with a half, which is no bug.
-    for loss in ("mse", "mae", "huber")[: 3 if layers[-1].activation == "linear" else 2]:
+    for loss in ("mse", "mae", "huber") if layers[-1].activation == "linear" else ("mse", "mae"):
         yield (Change("loss", loss),)
     for output in ("linear", "sigmoid", "tanh", "relu"):
         yield Change("loss", "mse"), Change("activation", output, (last,))
         yield (Change("activation", output, (last,)),)
     for group in _groups(list(range(last + 1)), last):
         for factor in (0.0, -1.0):
-            weight, bias = (
-                Change("weight_factor", factor, group),
-                Change("bias_factor", factor, group),
-            )
-            yield from [(bias,), (weight,), (weight, bias)][: 1 if len(group) > last else 3]
+            weight = Change("weight_factor", factor, group)
+            bias = Change("bias_factor", factor, group)
+            yield (bias,)
+            if len(group) <= last:  # in every layer, that would be a factor on the whole loss
+                yield from [(weight,), (weight, bias)]
 
 
 def _of_the_optimizer(recipe: Recipe) -> Iterator[Move]:
     every, first = tuple(range(len(recipe.layers))), recipe.layers[0]
     yield from ((Change("lr", rate),) for rate in (0.0, -recipe.lr))
     if recipe.is_adaptive:  # Keras' defaults, of which none helps much alone
-        root, eps = (
-            Change("root", "before" if recipe.optimizer == "adam" else "inside"),
-            Change("eps", 1e-7),
-        )
+        root = Change("root", "before" if recipe.optimizer == "adam" else "inside")
+        eps = Change("eps", 1e-7)
         yield from [(eps,), (root, eps)]
         if recipe.optimizer == "rmsprop":
             yield root, eps, Change("rho", 0.9)

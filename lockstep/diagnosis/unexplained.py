@@ -11,6 +11,7 @@ from lockstep.diagnosis.findings import Finding
 from lockstep.diagnosis.fitting import fitted
 from lockstep.diagnosis.recipe import Change, Recipe, changes, phase_of, undone
 from lockstep.diagnosis.search import Search
+from lockstep.errors import counted
 
 CANDIDATES = 40
 NOTHING_FITS = "No known mistake or convention gives these numbers."
@@ -42,44 +43,41 @@ def confirmed(search: Search) -> tuple[Recipe, list[Change]]:
 def first_difference(
     evidence: Evidence, recipe: Recipe, function: str, limit: float = CLOSE
 ) -> Finding:
-    expected = evidence.expected(recipe)
-    wrong = evidence.levels(recipe) > limit
-    ordinary = [at for at in np.flatnonzero(wrong) if evidence.pieces[at].probe.endswith("rows")]
-    first = [
-        at for at in np.flatnonzero(wrong) if evidence.pieces[at].probe in evidence.first_steps
-    ]
-    candidates = ordinary or first or list(np.flatnonzero(wrong))
-    at = max(candidates, key=lambda at: (evidence.pieces[at].key[0], evidence.errors(expected)[at]))
-    probe, (number, tensor) = evidence.pieces[at]
-    piece = slice(evidence.starts[at], evidence.starts[at] + evidence.lengths[at])
-    ours, theirs = expected[piece], evidence.change[piece]
+    """In the plainest probe that shows one, and there in the last layer that does."""
+    expected, pieces = evidence.expected(recipe), evidence.pieces
+    errors, wrong = evidence.errors(expected), np.flatnonzero(evidence.levels(recipe) > limit)
+
+    def plainness(at: int) -> tuple[bool, bool, int, float]:
+        probe, (layer, _) = pieces[at]
+        return probe.endswith("rows"), probe in evidence.first_steps, layer, errors[at]
+
+    at = max(wrong.tolist(), key=plainness)
+    is_plain, is_first_step, number, error = plainness(at)
+    ours, theirs = (np.split(each, evidence.starts[1:])[at] for each in (expected, evidence.change))
     gap, largest = np.abs(theirs - ours).max(), np.abs(ours).max()
     size = f"by up to {gap:.1e}, where the reference has up to {largest:.1e}"
     if evidence.predicts:
-        return Finding(
-            "forward", None, None, "bug", f"Its predictions differ {size}. {NOTHING_FITS}"
-        )
+        return Finding("forward", None, None, "bug", f"Predictions differ {size}. {NOTHING_FITS}")
 
-    rows = [len(x) for x, _ in evidence.probes[probe].batches]
+    batches, tensor = evidence.probes[pieces[at].probe].batches, pieces[at].key[1]
     name = f"dense{number}.{tensor}".replace(f"dense{number}.norm_", f"norm{number}.")
-    if not first:
-        phase, what = (
-            "update",
-            f"The first step is right, but after {len(rows)} steps {name} differs",
-        )
-    else:
-        phase = "forward" if tensor.startswith("running") else "gradient"
-        is_the_optimizers = (
-            recipe.is_adaptive
-            and ordinary
-            and (np.sign(ours) == np.sign(theirs)).all()
-            and evidence.errors(expected)[at] > 0.01
-        )
-        phase = "update" if is_the_optimizers else phase
-        subject = "gradient" if function == "gradients" else "step"
-        what = f"On {rows[0]} row{'s' * (rows[0] > 1)}, the {subject} of {name} differs"
-    later = " The layers after it are right." if first and number < len(recipe.layers) - 1 else ""
-    return Finding(phase, f"dense{number}", None, "bug", f"{what} {size}.{later} {NOTHING_FITS}")
+    if not is_first_step:
+        told = f"The first step is right, but after {len(batches)} steps {name} differs {size}."
+        return Finding("update", f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
+
+    phase = "forward" if tensor.startswith("running") else "gradient"
+    # The length of an adaptive first step is the optimizer's doing, and its signs the gradient's.
+    if (
+        recipe.is_adaptive
+        and is_plain
+        and error > 0.01
+        and (np.sign(ours) == np.sign(theirs)).all()
+    ):
+        phase = "update"
+    subject = "gradient" if function == "gradients" else "step"
+    told = f"On {counted(len(batches[0][0]), 'row')}, the {subject} of {name} differs {size}."
+    told += " The layers after it are right." if number < len(recipe.layers) - 1 else ""
+    return Finding(phase, f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
 
 
 def _right_at_the_end(start: Recipe, evidence: Evidence) -> Iterator[Recipe]:

@@ -129,6 +129,16 @@ ALONE = {
         "bug",
         "takes logits for probabilities",
     ),
+    "schedule": (
+        in_keras(DENSE, "SGD(schedules.CosineDecay(0.1, 5), 0.9)"),
+        "convention",
+        "inside the velocity",
+    ),
+    "float64": (
+        in_keras(DENSE.replace(")", ", dtype='float64')"), "Adam()"),
+        "convention",
+        "before the bias",
+    ),
     "RMSprop": (in_keras(DENSE, "RMSprop()"), "convention", "inside the root"),
     "training=True": (
         in_keras("Dense(5), Always(0.5), Dense(1)")
