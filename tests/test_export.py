@@ -88,6 +88,8 @@ def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
         model = mlflow.pyfunc.load_model(f"runs:/{each.info.run_id}/model")
         assert_predicts(model.predict(pd.read_csv(path)), run.folder / trial)
 
+    assert not [each for each in sys.path if each.endswith("lockstep.zip")], "workers would get it"
+
     signature = model.metadata.signature
     assert signature.inputs.input_names() == ["Balance (€)", "Age", "Plan", "Joined"]
     assert signature.outputs.input_names() == ["prediction", "probability_No", "probability_Yes"]
