@@ -146,6 +146,14 @@ def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("word", ["Łódź", "ÅÄÖ", "é", "±½µ²"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf_8_is_never_taken_for_another_encoding(word, encoding, tmp_path):
+    text = "id,city,v\n" + "".join(f"{row * 7919:x},{word},0.{row}\n" for row in range(400))
+    file = read_file(saved(tmp_path, text.encode(encoding)), Options(), Expected(["v"]))
+    assert (list(file.frame), set(file.frame.city), file.notes) == (["id", "city", "v"], {word}, [])
+
+
 def test_an_encoding_can_be_named(tmp_path):
     path = saved(tmp_path, CLEAN.replace("Plus", "Łódź").encode("cp1250"))
     assert "Łódź" in set(examples_of(path, "dataset.encoding=cp1250").features.Plan)

@@ -30,7 +30,9 @@ class Delimited:
         option = notation.to_give("encoding", "NAME")
         if encoding:
             text = _decoded(content, encoding, name)
-        elif found := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS).best():
+        elif matches := charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=9):
+            # Its ranking is for prose. A table that is valid UTF-8 is that, however odd it looks.
+            found = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset)
             text = str(found)
             word = not found.encoding.startswith("utf") and re.search(r"\w{0,20}[^\0-~]\w*", text)
             if word:
