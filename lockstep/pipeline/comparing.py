@@ -1,9 +1,9 @@
 """From the finished runs of a job to their verdict and their figures."""
 
-from itertools import groupby
 from pathlib import Path
 
 from lockstep.comparison.overall import Comparison, TrialComparison
+from lockstep.config.schema import Config
 from lockstep.figures.comparison import comparison
 from lockstep.figures.gallery import draw_gallery
 from lockstep.figures.importance import importance_figure
@@ -37,11 +37,7 @@ def with_earlier_runs(own: list[Run]) -> list[Run]:
 def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
     job, gallery = runner.job, runner.job.config.figures
     found = earlier_comparison(runs)
-    if (
-        found
-        and found.gallery >= gallery
-        and (found.importance is not None) >= job.config.importance
-    ):
+    if found and _has_all_that_is_asked(found, job.config):
         mark_unlogged(found.folder)
         return found
     growth = _importance(runs, runner) if job.config.importance else None
@@ -69,12 +65,17 @@ def comparison_of(runs: list[Run], runner: Runner) -> Comparison:
         return save_comparison(runs, trials, gallery, growth, draw)
 
 
+def _has_all_that_is_asked(found: Comparison, config: Config) -> bool:
+    lacks_figures = config.figures and not found.gallery
+    return not (lacks_figures or (config.importance and found.importance is None))
+
+
 def _importance(runs: list[Run], runner: Runner) -> dict[str, float]:
     """Of the first run that has a model."""
     job, run = runner.job, next(filter(member_folders, runs), None)
     if run is None or not (job.first.data.test or job.first.data.validation):
         return {}
-    splits = [list(places) for _, places in groupby(job.places, lambda place: place.fold)]
+    splits = job.splits.values()
     with progress_bar(f"Shuffling columns{runner.position}"):
         return importance(
             (job.trial(each[0]).data, load_model(run, each).members) for each in splits

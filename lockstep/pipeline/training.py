@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 from filelock import FileLock
@@ -96,8 +95,7 @@ class Runner:
         def within(new: set[Place], share: float) -> None:
             progress((len(done) + share * len(new)) / len(places))
 
-        for fold, of_fold in groupby(places, lambda place: place.fold):
-            seeds = list(of_fold)
+        for fold, seeds in self.job.splits.items():
             if not done.issuperset(seeds):
                 for group in self.worker(run.impl, run.attempt.target).groups(self.job, fold):
                     if new := set(group) - done:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from copy import copy
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from lockstep.config.schema import Config
@@ -28,6 +28,11 @@ class Job:
     def first(self) -> Trial:
         return self.trial(self.places[0])
 
+    @property
+    def splits(self) -> dict[int | None, list[Place]]:
+        """The trials of each fold."""
+        return {fold: list(places) for fold, places in groupby(self.places, lambda p: p.fold)}
+
     def trial(self, place: Place) -> Trial:
         return Trial(self.config, self.folds, place)
 
@@ -40,7 +45,7 @@ class Job:
     def stacks(self, fold: int | None) -> list[list[Place]]:
         """A fold's trials, in even groups that are worth training at once. They depend on the job
         alone, so a job that is resumed has the same ones."""
-        places = [place for place in self.places if place.fold == fold]
+        places = self.splits[fold]
         plan = self.trial(places[0]).plan()
         count = math.ceil(len(places) / most_seeds(plan))
         edges = [len(places) * number // count for number in range(count + 1)]

@@ -14,7 +14,7 @@ from lockstep_spec.spec import Loss
 def spec_for(config: Config, data: Data) -> Spec:
     model, train = config.model, config.train
     sizes = (len(data.inputs), *model.hidden, data.train.y.shape[1])
-    require_a_network_of(sizes, min(train.batch_size or len(data.train), len(data.train)))
+    require_a_network_of(sizes, schedule_for(config, config.seed).batch_rows(len(data.train)))
     loss = _loss(model.loss, data.target)
     network = Network(sizes, tuple(model.activations), loss, model.norm, model.dropout)
     if network.has_batch_norm and 1 in (train.batch_size, len(data.train)):

@@ -71,7 +71,7 @@ class Worker:
         self.wait_until_ready()
         if self._stacks:
             return job.stacks(fold)
-        return [[place] for place in job.places if place.fold == fold]
+        return [[place] for place in job.splits[fold]]
 
     def fit(self, trials: list["Trial"], progress: Callable[[float], None] | None = None) -> Fit:
         """Train one trial, or a stack of them that differ only in their seeds."""
