@@ -40,15 +40,17 @@ split:
   folds: 5  # with kind=cv, each fold is the test rows once
   repeats: 1
   group: null  # a column. Rows that share a value in it stay on one side of every split
+  copies: auto  # copies of a row in your file stay on one side, unless repeats are natural; or together, apart
   test: 0.2  # shares of all rows; 0: none
   validation: 0.1
   stratify: true  # keep the shares of the classes, unless kind=ordered
   skip: 0  # leave out this many of the table's first rows
   undersample: false  # keep as many rows of each class as the rarest has
-  seed: 0
+  seed: 0  # each split also gets its own initial weights and batches
 
 preprocess:
   scale: standard  # or minmax, robust, none
+  scale_sparse: false  # true: inputs with one value in most rows, such as one-hot ones, are scaled too
   categories: one_hot  # or ordinal
   pieces: 0  # also cut each number into up to so many straight pieces
   clip: null  # squeeze each number smoothly to within so many standard deviations

@@ -1,5 +1,6 @@
 """The failures that users are told about in a sentence, without a traceback."""
 
+import re
 import sys
 from difflib import get_close_matches
 from functools import cache
@@ -63,3 +64,8 @@ def quoted(text: str, longest: int = 40) -> str:
     """A user's text on one line, with nothing that a terminal would take for a command."""
     shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:longest])
     return f'"{shown}{"..." if len(text) > longest else ""}"'
+
+
+def without_quoted(line: str) -> str:
+    """Blank out all that `quoted` has put into a line, even if it has quotes of its own."""
+    return re.sub(r'".*"', '"..."', line)

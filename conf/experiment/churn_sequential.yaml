@@ -17,3 +17,5 @@ split:
   validation: 0
   stratify: false
   seed: 0
+preprocess:
+  scale_sparse: true  # the tutorial standardises every column

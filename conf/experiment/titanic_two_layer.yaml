@@ -21,3 +21,4 @@ split:
   validation: 0
 preprocess:
   categories: ordinal
+  scale_sparse: true  # the tutorial standardises every column

@@ -72,7 +72,7 @@ def _get_ready(command: Command, tables: Tables, importing: Importing) -> Ready:
     for config in sorted(command.configs, key=tables.key):
         job = tables.job(config)
         metrics[tables.key(config)] = job.config.metric
-        decisions.append(tuple(job.folds.examples.decisions))
+        decisions.append(tuple(job.folds.decisions))
     with importing():
         import lockstep.pipeline.job  # noqa: F401  (MLflow and matplotlib)
         from lockstep.tracking.store import Store, store_errors

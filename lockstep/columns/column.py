@@ -1,7 +1,7 @@
 """What a model knows of a column, and reading cells as that kind of column."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class Column:
     kind: Kind
     unit: str = ""  # that its numbers are written with
     notation: str | None = None  # its decimal mark or its order of day and month, if known
-    words: list[str] = field(default_factory=list)  # that stood where numbers or dates belong
+    stray_words: int = 0  # how many different texts stood where numbers or dates belong
 
 
 class Notation(NamedTuple):

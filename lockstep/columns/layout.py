@@ -1,6 +1,7 @@
 """The columns that a model was trained on, and finding and reading them in another table."""
 
 from dataclasses import dataclass, field
+from heapq import nlargest
 
 import pandas as pd
 
@@ -78,10 +79,11 @@ def _checked(column: Column, cells: Cells, read: Read) -> list[str]:
     )
     if not read.unreadable.any():
         return notes
-    if not (strange := read.unreadable & ~cells.text.isin(column.words).to_numpy()).any():
-        return notes
-    told = about_unreadable(cells, strange, column)
-    if 2 * cells.rows(strange) > cells.counts.sum():
+    told = about_unreadable(cells, read.unreadable, column)
+    # As many words are forgiven as training met. A number in another unit is no word.
+    word_counts = cells.counts[read.unreadable & ~cells.readings.readable].tolist()
+    forgiven = sum(nlargest(column.stray_words, word_counts))
+    if 2 * (cells.rows(read.unreadable) - forgiven) > cells.counts.sum():
         bare = "plain " * (column.kind == "number" and not column.unit)
         raise BadInput(f"{told} In training it held {bare}{column.kind}s.")
     return [*notes, f"{told} Such cells count as missing."]

@@ -235,6 +235,7 @@ class Split(Section):
     folds: Annotated[int, Field(ge=2)]
     repeats: Count
     group: Text | None
+    copies: Literal["auto", "together", "apart"]
     test: Fraction
     validation: Fraction
     stratify: bool
@@ -258,6 +259,7 @@ class Split(Section):
 
 class Preprocess(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
+    scale_sparse: bool
     categories: Literal["one_hot", "ordinal"]
     pieces: Whole
     clip: Positive | None

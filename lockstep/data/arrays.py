@@ -1,5 +1,6 @@
 """A data set, ready to train on. Workers receive these, so only NumPy is imported here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,11 @@ class Target:
 
     def in_own_units(self, outputs: Array) -> Array:
         return outputs[:, 0] * self.scale + self.offset
+
+
+def in_sorted_order(classes: Iterable[Any]) -> list[Any]:
+    """Sort classes: numbers by their value, and text without regard to case."""
+    return sorted(classes, key=lambda c: (c.casefold(), c) if isinstance(c, str) else c)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,15 @@ class Examples:
     missing: dict[str, float]  # the share of rows without a value, by column
     groups: pd.Series | None = None
     labelled: Array | None = None  # the rows that have a target, if some don't
-    decisions: list[str] = field(default_factory=list)  # what was inferred, for the user
+    # Columns that are no features but do tell rows apart, so that a split doesn't depend on drop.
+    dropped: list[Array] = field(default_factory=list)
+    decisions: list[str] = field(default_factory=list)  # what was inferred, for the terminal
+    stored_decisions: list[str] = field(default_factory=list)  # the same, quoting no cell
+
+    @property
+    def rows(self) -> Array | slice:
+        """Return an index of the rows that have a target."""
+        return slice(None) if self.labelled is None else self.labelled
 
     @property
     def task(self) -> str:

@@ -21,7 +21,7 @@ from lockstep.models.encoding import (
 )
 from lockstep_spec import Array
 
-RARE = 5  # a category needs so many rows, or one in a hundred if that is fewer
+RARE = 5  # a category needs so many rows, or one in a hundred if that is fewer, and at least two
 MOST_PIECES = 1024  # over all columns
 
 
@@ -49,6 +49,8 @@ def scaled(
     for encoder in encoders:
         values = encoder(features[encoder.column].iloc[train])
         offset, scale = offset_and_scale(values, settings.scale)
+        if settings.scale in ("standard", "robust") and not settings.scale_sparse:
+            _keep_sparse_inputs_small(encoder, values, offset, scale, settings)
         if settings.pieces and settings.scale != "none":
             _keep_within_one(encoder, values, offset, scale, settings)
         offsets += offset.tolist()
@@ -65,11 +67,32 @@ def offset_and_scale(values: Array, how: str) -> tuple[Array, Array]:
             offset, spread = values.min(axis=0), np.ptp(values, axis=0)
         case "robust":
             low, offset, high = np.percentile(values, [25, 50, 75], axis=0)
-            spread = high - low
+            # A column that is mostly one value has no interquartile range, however large the rest.
+            spread = np.where(high > low, high - low, values.std(axis=0))
         case _:
             offset = spread = np.zeros(values.shape[1])
     varies = spread > 1e-14 * np.abs(offset)  # by more than the round-off of its mean
     return offset.copy(), np.where(varies, spread, 1.0)
+
+
+def _keep_sparse_inputs_small(
+    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: Preprocess
+) -> None:
+    """Centre each input that has one value in at least half the rows, and scale it so that the
+    other rows are typically 1 away from that value. Any two categories are 1 apart likewise.
+
+    Standardised, an input that differs in one row of a hundred would be ten times as large there
+    as an ordinary input, and the network would fit the noise of those few rows.
+    """
+    if isinstance(encoder, CategoryEncoder) and settings.categories == "one_hot":
+        inputs_that_differ = min(2, len(scale))  # two categories share a single input
+        offset[:], scale[:] = values.mean(axis=0), inputs_that_differ**0.5
+        return
+    distances = values - np.quantile(values, 0.5, axis=0, method="lower")
+    others = np.count_nonzero(distances, axis=0)
+    sparse = (others > 0) & (others <= len(values) / 2)
+    offset[sparse] = values[:, sparse].mean(axis=0)
+    scale[sparse] = np.sqrt((distances[:, sparse] ** 2).sum(axis=0) / others[sparse])
 
 
 def _keep_within_one(
@@ -116,7 +139,8 @@ def _category_encoder(column: pd.Series, settings: Preprocess) -> CategoryEncode
     """Missing values are a category of their own, unless they are rare. Then they count as the
     commonest. A rare or unseen category is the average of the others."""
     counts, name = counts_of(column), str(column.name)
-    kept = counts[counts >= min(RARE, len(column) / 100, counts.max())].head(MOST_CATEGORIES)
+    fewest_rows = min(RARE, max(2, len(column) / 100), counts.max())
+    kept = counts[counts >= fewest_rows].head(MOST_CATEGORIES)
     categories = sorted(kept.index)
     if settings.categories == "ordinal":
         names, codes = [name], np.append(np.arange(len(kept)), -1.0)[:, None]

@@ -1,15 +1,18 @@
 """A table and its splits: one, or with cross-validation one for each fold."""
 
 import hashlib
+from itertools import chain
 
 import pandas as pd
 
 from lockstep.config.schema import Config, Preprocess, Split
 from lockstep.data.arrays import Data
+from lockstep.data.copies import find_copies
 from lockstep.data.examples import Examples
 from lockstep.data.prepare import encoders_of, prepare
 from lockstep.data.split import Rows, Splitter
-from lockstep.errors import BadInput
+from lockstep.data.time_order import about_time_order
+from lockstep.errors import BadInput, counted
 from lockstep.limits import require_a_network_of
 from lockstep.models.encoding import Encoding
 from lockstep_spec import Array
@@ -20,7 +23,12 @@ class Folds:
 
     def __init__(self, examples: Examples, config: Config) -> None:
         self.examples = examples
-        self.rows = _splits(examples, config.split, lenient=config.dataset.source == "file")
+        split, is_a_file = config.split, config.dataset.source == "file"
+        copies, about_copies = _copies_to_keep_together(examples, split, is_a_file)
+        self.rows = _splits(examples, split, copies, lenient=is_a_file)
+        about_split = [*about_copies, *about_time_order(examples, split)] if is_a_file else []
+        self.decisions = examples.decisions + about_split
+        self.stored_decisions = examples.stored_decisions + about_split
         hashes = "".join(rows.sha256 for rows in self.rows)
         self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
         self._latest: dict[tuple[int, Preprocess], tuple[Data, Encoding]] = {}
@@ -35,12 +43,32 @@ class Folds:
         return self._latest[key]
 
 
-def _splits(examples: Examples, split: Split, lenient: bool) -> list[Rows]:
-    labelled = slice(None) if examples.labelled is None else examples.labelled
+def _copies_to_keep_together(
+    examples: Examples, split: Split, is_a_file: bool
+) -> tuple[Array | None, list[str]]:
+    """Return a label that the copies of each row share, and what to tell the user about them."""
+    is_wanted = split.copies == "together" or (split.copies == "auto" and is_a_file)
+    if not is_wanted or examples.groups is not None:  # copies are in the same group anyway
+        return None, []
+    # In an ordered split, a later row with another target must not be moved into the past.
+    target = [examples.actual] if split.kind == "ordered" else []
+    features = (column.to_numpy() for _, column in examples.features.items())
+    columns = (each[examples.rows] for each in chain(features, examples.dropped, target))
+    if not (copies := find_copies(columns, len(examples.actual[examples.rows]))):
+        return None, []
+    found = f"The inputs of an earlier row are repeated in {counted(copies.count, 'row')}."
+    if copies.are_natural and split.copies == "auto":
+        reason = "That is natural with so few possible rows, so each row is split by itself"
+        return None, [f"{found} {reason} (split.copies)."]
+    return copies.ids, [f"{found} Copies stay on one side of every split (split.copies)."]
+
+
+def _splits(examples: Examples, split: Split, copies: Array | None, lenient: bool) -> list[Rows]:
+    labelled = examples.rows
     actual = examples.actual[labelled]
     groups = None if examples.groups is None else _groups(examples.groups.iloc[labelled])
     classes = actual if examples.target.classes else None
-    found = list(Splitter(split, len(actual), classes, groups, lenient))
+    found = list(Splitter(split, len(actual), classes, groups, lenient, copies))
     if examples.labelled is None:
         return found
     return [Rows(*(examples.labelled[part] for part in rows)) for rows in found]

@@ -36,8 +36,11 @@ class Rows(NamedTuple):
 
 
 class Splitter:
-    """The classes and the groups, where a table has them, hold a label for each of its rows.
-    A lenient one stratifies as far as the classes allow, where another would refuse."""
+    """The classes, the groups and the copies, where a table has them, hold a label for each of its
+    rows. A lenient one stratifies as far as the classes allow, where another would refuse.
+
+    Of the copies of a row only the first is split, and the others then join it.
+    """
 
     def __init__(
         self,
@@ -46,22 +49,32 @@ class Splitter:
         classes: Array | None,
         groups: Array | None,
         lenient: bool = False,
+        copies: Array | None = None,
     ) -> None:
-        self.split, self.groups, self.lenient = split, groups, lenient
-        self.strata = classes if split.stratify and split.kind != "ordered" else None
-        if self.strata is not None and lenient:
-            self.strata = _pooled(self.strata, max(3, split.folds if split.kind == "cv" else 0))
+        self.split, self.groups, self.lenient, self.copies = split, groups, lenient, copies
         if split.skip >= count:
             raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
-        self.rows = np.arange(split.skip, count)
+        self.kept = np.arange(split.skip, count)
         if split.undersample:
-            self.rows = _undersample(self.rows, classes, split.seed)
+            self.kept = _undersample(self.kept, classes, split.seed)
+        self.rows = self.kept
+        if copies is not None:
+            self.rows = np.sort(self.kept[np.unique(copies[self.kept], return_index=True)[1]])
+        self.strata = classes if split.stratify and split.kind != "ordered" else None
+        if self.strata is not None and lenient:
+            fewest = max(3, split.folds if split.kind == "cv" else 0)
+            self.strata = _pooled(self.strata, self.rows, fewest)
 
     def __iter__(self) -> Iterator[Rows]:
         """The test rows are taken first, so that they don't depend on the validation share."""
         halves = self._folds() if self.split.kind == "cv" else [self._take(self.rows, "test")]
         for rest, test in halves:
-            yield Rows(*self._take(rest, "validation"), test)
+            yield Rows(*map(self._with_copies, (*self._take(rest, "validation"), test)))
+
+    def _with_copies(self, rows: Array) -> Array:
+        if self.copies is None:
+            return rows
+        return self.kept[np.isin(self.copies[self.kept], self.copies[rows])]
 
     def _folds(self) -> Iterator[tuple[Array, Array]]:
         rows, folds = self.rows, self.split.folds
@@ -124,9 +137,10 @@ def _at(labels: Array | None, rows: Array) -> Array | None:
     return None if labels is None else labels[rows]
 
 
-def _pooled(classes: Array, fewest: int) -> Array:
+def _pooled(classes: Array, rows: Array, fewest: int) -> Array:
     """A class with too few rows to be in every part is dealt out along with the commonest."""
-    _, strata, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    labels, strata = np.unique(classes, return_inverse=True)
+    counts = np.bincount(strata[rows], minlength=len(labels))
     return np.where(counts[strata] < fewest, counts.argmax(), strata)
 
 

@@ -23,7 +23,7 @@ from lockstep.columns.labels import find_name, tidy_name
 from lockstep.columns.layout import Layout
 from lockstep.config.schema import FileDataset
 from lockstep.data.examples import Examples
-from lockstep.errors import BadInput, counted, quoted, some_of, suggestion
+from lockstep.errors import BadInput, counted, quoted, some_of, suggestion, without_quoted
 from lockstep.files.body import is_empty
 from lockstep.files.header import Expected
 from lockstep.files.read import File, Options, read_file
@@ -33,7 +33,6 @@ from lockstep.inference.targets import Found, find_target
 from lockstep.limits import MOST_CATEGORIES
 from lockstep.models.encoding import counts_of
 
-MOST_WORDS = 100
 MOST_NOTES = 5
 TITLES = {"number": "Numbers", "date": "Dates", "category": "Categories"}
 
@@ -76,16 +75,26 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
         missing={name: cells.rows(~cells.filled) / len(labelled) for name, cells in table.items()},
         groups=pd.Series(grouping[0], name=groups[0]).replace("", None) if groups else None,
         labelled=None if labelled.all() else np.flatnonzero(labelled),
+        dropped=[
+            cells.by_row(np.arange(len(cells.counts)))
+            for name, cells in table.items()
+            if name != target and name not in kinds and name not in left_out
+            if len(cells.counts) < len(labelled)  # or else it is an identifier
+        ],
     )
+    about_classes, *about_target = _about_target(table[target], found)
     decisions = [
         f"{file.title}: {counted(len(labelled), 'row')}, {counted(len(table), 'column')}.",
         *file.notes,
-        *_about_target(table[target], found),
+        about_classes,
+        *about_target,
         *_about_columns(examples, left_out),
         *notes,
         *suspicions(examples),
     ]
-    return replace(examples, decisions=decisions)
+    # A stray cell, a title or a footnote may be private. The classes are in the model anyway.
+    stored = [line if line == about_classes else without_quoted(line) for line in decisions]
+    return replace(examples, decisions=decisions, stored_decisions=stored)
 
 
 def _named(file: File, key: str, typed: list[str]) -> list[str]:
@@ -148,10 +157,10 @@ def _features(
             read = read_numbers(cells, unit, file.notation, mark)
         else:
             read = read_dates(cells, file.notation, order)
-        words = cells.text[read.unreadable].tolist()[:MOST_WORDS] if read.unreadable.any() else []
-        columns.append(Column(name, kind, unit, read.notation, words))
+        stray_words = int(read.unreadable.sum())
+        columns.append(Column(name, kind, unit, read.notation, stray_words))
         notes += notes_on(read)
-        if words:
+        if stray_words:
             told = about_unreadable(cells, read.unreadable, columns[-1])
             notes.append(f"{told} Such cells count as missing (dataset.categorical).")
         features[name] = cells.by_row(read.values)

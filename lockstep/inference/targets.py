@@ -9,7 +9,7 @@ from lockstep.columns.cells import Cells
 from lockstep.columns.column import Notation, are_numbers, commonest_unit, notes_on, read_numbers
 from lockstep.columns.labels import loose, usual_spellings
 from lockstep.config.schema import FileDataset
-from lockstep.data.arrays import Target
+from lockstep.data.arrays import Target, in_sorted_order
 from lockstep.errors import BadInput, counted, quoted, some_of, suggestion
 from lockstep.inference.kinds import FEW, kind_of, mostly
 from lockstep.limits import MOST_CLASSES, require_at_most
@@ -17,6 +17,10 @@ from lockstep_spec import Array
 
 FEWEST_ROWS = 10
 CLASS_NAME = re.compile(r"class|label|category", re.IGNORECASE)
+YES = ("yes", "true", "positive")
+NO = ("no", "false", "negative", "0")
+# These mean something else beside other labels: 1 and 2 are mere codes, and F and M are sexes.
+YES_AND_NO = (("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f"), ("pos", "neg"))
 
 
 class Found(NamedTuple):
@@ -55,7 +59,24 @@ def find_target(cells: Cells, dataset: FileDataset, notation: Notation, mark: st
                 f"Too few rows: the target {cells.name} has {len(classes):,} classes in {rows:,} "
                 f"rows. {advice}"
             )
-    return found if dataset.positive is None else _with_positive(found, dataset.positive)
+    if dataset.positive is not None:
+        return _with_positive(found, dataset.positive)
+    if classes and len(classes) == 2:
+        return _with_positive(found, str(_likely_positive(cells, found, classes)))
+    return found
+
+
+def _likely_positive(cells: Cells, found: Found, classes: list[Any]) -> Any:
+    """Return the class whose label says yes, or whose opposite says no, or else the rarer one."""
+    labels = [loose(str(each)) for each in classes]
+    says_yes = [
+        label in YES or other in NO or (label, other) in YES_AND_NO
+        for label, other in (labels, labels[::-1])
+    ]
+    if says_yes.count(True) == 1:
+        return classes[says_yes.index(True)]
+    first, second = (cells.rows(found.labelled & (found.actual == each)) for each in classes)
+    return classes[0] if first < second else classes[1]
 
 
 def _are_padded(cells: Cells) -> bool:
@@ -98,7 +119,7 @@ def _of_labels(cells: Cells) -> Found:
     ]
     notes = [f"In {cells.name}, took {some_of(merged, 3)}."] if merged else []
     actual = np.array([usual.get(label, "") for label in labels], object)
-    classes: list[Any] = sorted(set(usual.values()), key=lambda label: (label.casefold(), label))
+    classes: list[Any] = in_sorted_order(set(usual.values()))
     if cells.is_boolean:
         actual, classes = actual == "True", [label == "True" for label in classes]
     return Found(Target(cells.name, classes), actual, cells.filled, notes)

@@ -51,6 +51,9 @@ class Member:
     @classmethod
     def load(cls, folder: Path) -> "Member":
         facts = json.loads((folder / BLUEPRINT).read_text(encoding="utf-8"))
+        if facts["format"] == 1:  # it stored the stray words themselves
+            for column in facts["layout"]["columns"]:
+                column["stray_words"] = len(column.pop("words"))
         with np.load(folder / WEIGHTS) as weights:
             return cls(folder.name, BLUEPRINTS.validate_python(facts), dict(weights))
 

@@ -47,7 +47,7 @@ def run_job(runner: Runner) -> Outcome:
         asked=list(config.targets),
         job=job.key(),
         description=job.description,
-        decisions=job.folds.examples.decisions,
+        decisions=job.folds.stored_decisions,
         baselines=[run for run in yardsticks if run.finished],
         trained=trained,
         conventions=conventions(job.first) if config.mode == "native" else [],

@@ -114,7 +114,7 @@ class Runner:
         with reserved_room(run.folder, trials), PeakMemory(worker.process.pid) as memory:
             if worker.target == BASELINES:
                 [trial] = trials
-                fit = worker.call("fit_baseline", run.impl, trial.data, trial.place.own_seed)
+                fit = worker.call("fit_baseline", run.impl, trial.data, trial.schedule.seed)
             else:
                 fit = worker.fit(trials, progress)
         histories, seconds = fit

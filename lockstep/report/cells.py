@@ -175,8 +175,8 @@ def _caveats(table: Table, spread: list[list[Result]]) -> Iterator[str]:
         yield "Over seeds on one split, an answer holds for that split alone. Try split.kind=cv."
     if any(map(shares_its_seeds, spread)):
         yield (
-            "Every split starts from the same weights, so an answer holds for those alone. "
-            "Add 'seed=${split.seed}', or try split.kind=cv."
+            "Every split started from the same weights, so an answer holds for those alone. "
+            "Run the sweep again, and each split gets its own."
         )
     splits = {frozenset(each.split_sha256 for each in row.results) for row in table.rows}
     if len(splits - {frozenset()}) > 1:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from lockstep.comparison.verdict import listed
+from lockstep.errors import quoted, some_of
 from lockstep.runs.job import Job
 from lockstep.runs.run import Run
 from lockstep.runs.trial import Trial
-from lockstep.storage.histories import load_history
+from lockstep.storage.histories import load_history, load_outputs
+from lockstep.training.metrics import class_numbers
 from lockstep_spec import Schedule, Tensors
 
 USUAL_FOLDS, USUAL_TEST_SHARE = (5, 1), 0.2  # as in conf/config.yaml
@@ -18,7 +20,8 @@ def notes(job: Job, runs: list[Run]) -> list[str]:
     """Each is said once, and names its implementations unless it holds for them all."""
     trial = job.first
     lines = [*_without_effect(trial)]
-    for note in (_confusion, _weights, _target) if len(job.places) == 1 else (_targets,):
+    of_the_trials = (_confusion, _weights, _target) if len(job.places) == 1 else (_targets,)
+    for note in (*of_the_trials, _never_predicted):
         names: dict[str, list[str]] = {}
         for run in runs:
             if text := note(trial, run):
@@ -67,6 +70,22 @@ def _confusion(trial: Trial, run: Run) -> str | None:
         return None
     kinds = ("tp", "fn", "fp", "tn")
     return "Test rows: " + ", ".join(f"{k.upper()} {scores[f'test_{k}']:,}" for k in kinds)
+
+
+def _never_predicted(trial: Trial, run: Run) -> str | None:
+    """Name the classes that no test row is given. A good accuracy can hide that."""
+    classes = trial.data.target.classes
+    if not classes or not trial.data.test or run.diverged:
+        return None
+    actual, predicted = set(class_numbers(trial.data.test.y).tolist()), set[int]()
+    for result in run.results:
+        outputs = load_outputs(run.folder / result.place.name)[1]
+        predicted.update(class_numbers(outputs).tolist())
+    if not (missed := [quoted(str(classes[at])) for at in sorted(actual - predicted)]):
+        return None
+    which = f"The classes {some_of(missed)} are" if missed[1:] else f"The class {missed[0]} is"
+    hint = "" if trial.spec.class_weights else ". Try train.class_weight=balanced"
+    return f"{which} never predicted for a test row{hint}"
 
 
 def _weights(trial: Trial, run: Run) -> str | None:

@@ -65,11 +65,12 @@ class Result:
     best: dict[str, int | float]
     cost: dict[str, float]
     diverged_at: int | None
+    split_seed: int = 0  # as far as it decided the weights, which it didn't in format 1
 
     @property
     def draw(self) -> tuple[str, int]:
         """All that chance decided. Trials that share it can be paired."""
-        return self.split_sha256, self.place.own_seed
+        return self.split_sha256, self.place.own_seed(self.split_seed)
 
     @property
     def measures(self) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lockstep.config.schema import Config
-from lockstep.data.arrays import Data, Target
+from lockstep.data.arrays import Data, Target, in_sorted_order
 from lockstep.errors import BadInput
 from lockstep.limits import require_a_network_of
 from lockstep.training.metrics import class_numbers
@@ -65,12 +65,13 @@ def _class_weights(setting: list[float] | str | None, data: Data) -> tuple[float
     if classes is None:
         raise BadInput(f"train.class_weight needs classes, but the target {name} is a number.")
     if isinstance(setting, list):
+        in_order = in_sorted_order(classes)  # whichever of them is the positive one
         if len(setting) != len(classes):
             raise BadInput(
                 f"train.class_weight lists {len(setting)}, but {name} has {len(classes)} classes. "
-                f"Give a weight for each of {', '.join(map(str, classes))}, in that order."
+                f"Give a weight for each of {', '.join(map(str, in_order))}, in that order."
             )
-        return tuple(setting)
+        return tuple(setting[in_order.index(each)] for each in classes)
     # Each class of the training rows counts the same in all, and the mean row counts 1.
     counts = np.bincount(class_numbers(data.train.y), minlength=len(classes))
     return tuple((counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).tolist())

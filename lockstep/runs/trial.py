@@ -29,13 +29,16 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         return f"seed {self.seed}" if self.fold is None else f"fold {self.fold}, seed {self.seed}"
 
-    @property
-    def own_seed(self) -> int:
-        """Each fold draws afresh. Lucky initial weights that all folds shared would look like a
-        better config, and the spread between the folds wouldn't show it."""
-        if self.fold is None:
+    def own_seed(self, split_seed: int) -> int:
+        """Return the seed of this trial's initial weights, batches and dropout masks.
+
+        Each split draws afresh. Lucky initial weights that all splits shared would look like a
+        better config, and the spread between the splits wouldn't show it.
+        """
+        if self.fold is None and split_seed == 0:
             return self.seed
-        return int(np.random.SeedSequence([self.seed, self.fold]).generate_state(1)[0])
+        entropy = [self.seed, self.fold or 0, split_seed]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
 
 class Trial:
@@ -44,7 +47,8 @@ class Trial:
     def __init__(self, config: Config, folds: Folds, place: Place) -> None:
         self.config, self.place, self.layout = config, place, folds.examples.layout
         self.data, self.encoding = folds.prepared(place.fold or 0, config)
-        self.spec, self.schedule = spec_for(config, self.data), schedule_for(config, place.own_seed)
+        self.spec = spec_for(config, self.data)
+        self.schedule = schedule_for(config, place.own_seed(config.split.seed))
         train = config.train
         self.stopping = Stopping(
             train.patience,

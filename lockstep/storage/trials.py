@@ -78,6 +78,7 @@ def _result(trial: Trial, history: History, cost: dict[str, float], is_network: 
         best=history.best,
         cost=cost,
         diverged_at=history.diverged_at,
+        split_seed=trial.config.split.seed,
     )
 
 

@@ -47,7 +47,7 @@ def is_one_split(results: Sequence[Result]) -> bool:
 
 
 def shares_its_seeds(results: Sequence[Result]) -> bool:
-    """Whether several splits all start from the same weights, as in a sweep over `split.seed`."""
+    """Whether several splits all start from the same weights, as they may in format 1."""
     splits, seeds = zip(*(result.draw for result in results), strict=True)
     return not is_one_split(results) and len(set(splits)) * len(set(seeds)) == len(results)
 
