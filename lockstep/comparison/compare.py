@@ -1,20 +1,15 @@
 """From the runs of one trial to a verdict, doing no more work than the verdict needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
-
-import numpy as np
 
 from lockstep.comparison.audit import Audit
+from lockstep.comparison.predictions import check_predicting, check_recorded_predictions
 from lockstep.comparison.recorded import all_match, largest_weight_gap
-from lockstep.comparison.replay import Stretch, replay
-from lockstep.comparison.tolerance import RUN
 from lockstep.comparison.verdict import Fault, Verdict, listed
-from lockstep.errors import LockstepError
 from lockstep.runs.trial import Trial
 from lockstep.training.history import History
-from lockstep_spec import Plan, Spec, Trainer
+from lockstep_spec import Spec, Trainer
 
 OpenTrainers = Callable[[Spec], dict[str, Trainer]]
 Progress = Callable[[float], None]  # the share that is done
@@ -46,24 +41,20 @@ def compare(
             f"their weights differ by at most {gap:.1e}.",
         )
 
-    if fault := _find_fault(trial, histories, open_trainers, progress):
+    if fault := next(filter(None, _checks(trial, histories, open_trainers, progress)), None):
         return Verdict("disagree", f"{fault} {_divergence(histories)}".strip(), fault)
-    for name, trainer in open_trainers(trial.spec).items():
-        if not _repeats(trainer, trial.plan(), histories[name]):
-            raise LockstepError(
-                f"There is no verdict: {name} doesn't repeat its own run. Either its steps depend "
-                "on more than the state that it loads, or its code, its libraries or the machine "
-                "have changed since."
-            )
+    precisions = "float64" if trial.spec.precision == "float64" else "float32 and in float64"
     if endings != {None}:
-        causes = "Replayed in float64, no step before that is wrong. The rate may be too high"
-        if trial.spec.precision == "float32":
-            causes += ", or a formula may overflow in float32"
-        return Verdict("diverged", f"{_divergence(histories)} {causes}.")
+        return Verdict(
+            "diverged",
+            f"{_divergence(histories)} Replayed in {precisions}, no step before that is wrong. "
+            "The rate may be too high.",
+        )
     return Verdict(
         "drift",
-        f"the runs of {names} part, with weights up to {gap:.1e} apart, but replayed in float64 "
-        "every step is right. That is round-off, not a bug.",
+        f"the runs of {names} part, with weights up to {gap:.1e} apart. But replayed in "
+        f"{precisions} every step is right, and each run's predictions follow from its weights. "
+        "That is round-off, not a bug.",
     )
 
 
@@ -83,40 +74,27 @@ def _native_verdict(trial: Trial, histories: dict[str, History]) -> Verdict:
     )
 
 
-def _find_fault(
+def _checks(
     trial: Trial, histories: dict[str, History], open_trainers: OpenTrainers, progress: Progress
-) -> Fault | None:
-    """Go through the trial again in float64, setting out from one run's checkpoints: the first to
-    diverge, since only its own path shows why, or else the longest."""
-    diverged = [history for history in histories.values() if history.diverged_at]
-    if diverged:
-        leader = min(diverged, key=lambda history: len(history.losses))
-    else:
-        leader = max(histories.values(), key=lambda history: len(history.losses))
-    exact = replace(trial.spec, precision="float64")
-    audit = Audit(open_trainers(exact), trial.plan(exact), leader.loss_limit)
+) -> Iterator[Fault | None]:
+    """Yield the outcome of each check that runs must pass for their differences to be round-off.
 
-    end = len(leader.losses)
-    starts = [state.astype("float64") for state in leader.checkpoints if state.step < end]
-    for start, stop in zip(starts, [*(state.step for state in starts[1:]), end], strict=True):
-        progress(start.step / end)
-        if fault := audit.interval(start, stop):
-            return fault
-    rows = trial.data.test or trial.data.train
-    return audit.predictions(leader.checkpoints[-1].astype("float64"), rows.x)
+    float64 comes first, even for a float32 run, since it shows far smaller mistakes.
+    """
+    specs = list(dict.fromkeys([replace(trial.spec, precision="float64"), trial.spec]))
+    loss_limit = min(history.loss_limit for history in histories.values())
+    for number, spec in enumerate(specs):
+        audit = Audit(open_trainers(spec), trial.plan(spec), loss_limit)
 
+        def within(share: float, done: int = number) -> None:
+            progress((done + share) / len(specs))
 
-def _repeats(trainer: Trainer, plan: Plan, history: History) -> bool:
-    """A faultless replay says nothing about a run unless it is that run again."""
-    for start, end in pairwise(history.checkpoints):
-        recorded = Stretch(history.losses[start.step : end.step], end)
-        if not recorded.matches(replay(trainer, plan, start, end.step)):
-            return False
-    if not history.diverged_at:
-        return True
-    last = history.checkpoints[-1]
-    again = replay(trainer, plan, last, history.diverged_at).losses
-    return np.allclose(again, history.losses[last.step :], RUN, RUN, equal_nan=True)
+        yield audit.runs(histories, spec == trial.spec, within)
+        furthest = max((each.checkpoints[-1] for each in histories.values()), key=lambda s: s.step)
+        yield check_predicting(audit, furthest.astype(spec.precision), trial.data)
+    for name, history in histories.items():
+        if not history.diverged_at:
+            yield check_recorded_predictions(audit, name, history, trial)
 
 
 def _divergence(histories: dict[str, History]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lockstep.comparison.tolerance import (
     losses_match,
     models_match,
+    moments_match,
     values_match,
     weight_gap,
     weight_limit,
@@ -47,21 +48,27 @@ def weight_limits(history: History) -> dict[int, float]:
     return {state.step: weight_limit(state.weights) for state in history.checkpoints}
 
 
-def _match(a: History, b: History) -> bool:
-    return (
-        losses_match(a.losses, b.losses)
-        and all(models_match(*pair) for pair in zip(a.checkpoints, b.checkpoints, strict=True))
-        and models_match(_kept(a), _kept(b))
-        and values_match(a.validation_outputs, b.validation_outputs)
-        and values_match(a.test_outputs, b.test_outputs)
-        and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
-    )
-
-
-def _kept(history: History) -> State:
+def kept_state(history: History) -> State:
+    """Return the weights that gave a run's outputs, and its model."""
     weights = dict(history.weights)
     statistics = {name: weights.pop(name) for name in history.checkpoints[0].statistics}
     return State(0, weights, {}, statistics)
+
+
+def _match(a: History, b: History) -> bool:
+    return (
+        losses_match(a.losses, b.losses)
+        and [state.step for state in a.checkpoints] == [state.step for state in b.checkpoints]
+        and all(
+            models_match(ours, theirs) and moments_match(ours, theirs)
+            for ours, theirs in zip(a.checkpoints, b.checkpoints, strict=True)
+        )
+        and models_match(kept_state(a), kept_state(b))
+        and values_match(a.validation_outputs, b.validation_outputs)
+        and values_match(a.test_outputs, b.test_outputs)
+        and values_match(a.grid_outputs, b.grid_outputs)
+        and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
+    )
 
 
 def _gaps_by_step(a: History, b: History) -> dict[int, float]:

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.comparison.tolerance import RUN, losses_match, models_match, moments_match
+from lockstep.comparison.tolerance import (
+    FLOAT64,
+    Tolerances,
+    gap,
+    gaps,
+    losses_match,
+    models_match,
+    moments_match,
+)
+from lockstep.comparison.verdict import Difference, tensor_label
 from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
 
 TRACE_VALUES = 2**21  # the size of the records held at once
@@ -15,12 +24,21 @@ class Stretch(NamedTuple):
     losses: Array
     end: State
 
-    def matches(self, other: "Stretch", within: float = RUN) -> bool:
+    def matches(self, other: "Stretch", tolerances: Tolerances = FLOAT64) -> bool:
         return (
-            losses_match(self.losses, other.losses, within)
-            and models_match(self.end, other.end, within)
-            and moments_match(self.end, other.end)
+            losses_match(self.losses, other.losses, tolerances.interval)
+            and models_match(self.end, other.end, tolerances.interval)
+            and moments_match(self.end, other.end, tolerances.moments)
         )
+
+    def largest_difference(self, other: "Stretch") -> Difference:
+        """Name the loss or the tensor in which the two are furthest apart."""
+        found = [Difference("loss", "loss", gap(self.losses, other.losses))]
+        theirs = other.end.tensors()
+        for kind, tensors in self.end.tensors().items():
+            for name, size in gaps(tensors, theirs.get(kind, {})).items():
+                found.append(Difference("update", tensor_label(kind, name), size))
+        return max(found, key=lambda difference: difference.gap)
 
 
 def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Stretch:

@@ -4,15 +4,22 @@ The gradients and the update are checked apart. Adam turns a gradient of pure ro
 real step, so the two optimizers must be given the very same gradients.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.comparison import tolerance
-from lockstep.comparison.tolerance import gap, gaps, largest
-from lockstep.comparison.verdict import Difference, Phase
-from lockstep_spec import Array, Batch, Record, State, Steps, Trainer
+from lockstep.comparison.nudging import nudges
+from lockstep.comparison.tolerance import (
+    NUDGE_FACTOR,
+    TOLERANCES,
+    Tolerances,
+    gap,
+    gaps,
+    largest,
+    rounding_of_constants,
+)
+from lockstep.comparison.verdict import Difference, Phase, tensor_label
+from lockstep_spec import Batch, Record, Spec, State, Steps, Trainer
 
 Quantity = tuple[Phase, str]
 
@@ -20,37 +27,28 @@ Quantity = tuple[Phase, str]
 class Step(NamedTuple):
     """What goes into a step."""
 
+    spec: Spec
     before: State
     batch: Batch
+
+    @property
+    def tolerances(self) -> Tolerances:
+        return TOLERANCES[self.spec.precision]
 
     def taken_by(self, trainer: Trainer) -> Record:
         trainer.load(self.before)
         return trainer.trace(Steps.of(self.batch))[0]
 
-    def nudged(self, seed: int, sign: int, least: float) -> "Step":
-        random = np.random.default_rng(seed)
 
-        def nudge(values: Array) -> Array:
-            distance = tolerance.NUDGE * np.abs(values) + least
-            return values + sign * distance * random.choice([-1, 1], values.shape)
-
-        weights = {name: nudge(weight) for name, weight in self.before.weights.items()}
-        # Not the targets: a label just under 1 can be read as 0, a jump that would excuse any bug.
-        batch = self.batch._replace(x=nudge(self.batch.x))
-        return Step(replace(self.before, weights=weights), batch)
+def check_step(step: Step, record: Record, checker: Trainer) -> Difference | None:
+    """Return the first place where a second implementation contradicts the record of a step."""
+    return _check_gradients(step, record, checker) or _check_update(step, record, checker)
 
 
-def check_step(step: Step, record: Record, author: Trainer, second: Trainer) -> Difference | None:
-    """The first place where the second implementation contradicts the author's record."""
-    return _check_gradients(step, record, author, second) or _check_update(step, record, second)
-
-
-def _check_gradients(
-    step: Step, record: Record, author: Trainer, second: Trainer
-) -> Difference | None:
-    again = step.taken_by(second)
+def _check_gradients(step: Step, record: Record, checker: Trainer) -> Difference | None:
+    again = step.taken_by(checker)
     found = _gaps(step, record, again)
-    allowed = _allowances(again, list(found))
+    allowed = _allowances(again, list(found), step.tolerances.gradient)
 
     def beyond() -> list[Quantity]:
         """Layer outputs only locate a difference that has reached something that lasts."""
@@ -59,11 +57,11 @@ def _check_gradients(
 
     if beyond():
         # A relative nudge leaves 0 at 0. That is only in doubt where some output has underflowed.
-        least = tolerance.UNDERFLOW if _underflows(record) or _underflows(again) else 0.0
-        changes = [_sensitivity(step, trainer, least) for trainer in (author, second)]
-        for quantity in allowed:
-            change = largest(each.get(quantity, 0) for each in changes)
-            allowed[quantity] += tolerance.NUDGE_FACTOR * change
+        smallest = step.tolerances.underflow
+        least = smallest if _underflows(record, smallest) or _underflows(again, smallest) else 0.0
+        for quantity, change in _sensitivity(step, checker, least).items():
+            if quantity in allowed:
+                allowed[quantity] += NUDGE_FACTOR * change
     return next((Difference(*quantity, found[quantity]) for quantity in beyond()), None)
 
 
@@ -86,47 +84,49 @@ def _position(name: str) -> tuple[int, bool]:
     return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 
-def _allowances(record: Record, quantities: list[Quantity]) -> dict[Quantity, float]:
+def _allowances(record: Record, quantities: list[Quantity], share: float) -> dict[Quantity, float]:
     scales = {"loss": largest([record.loss]), "gradient": largest(record.gradients.values())}
     forward = record.outputs | record.state.statistics
     return {
-        (phase, name): tolerance.GRADIENT
+        (phase, name): share
         * max(1, scales[phase] if phase in scales else largest([forward[name]]))
         for phase, name in quantities
     }
 
 
-def _underflows(record: Record) -> bool:
+def _underflows(record: Record, smallest: float) -> bool:
     sizes = map(np.abs, record.outputs.values())
-    return any(np.any((size > 0) & (size < tolerance.UNDERFLOW)) for size in sizes)
+    return any(np.any((size > 0) & (size < smallest)) for size in sizes)
 
 
-def _sensitivity(step: Step, trainer: Trainer, least: float) -> dict[Quantity, float]:
-    """How far each quantity moves when the step's inputs move by a little more than round-off.
+def _sensitivity(step: Step, checker: Trainer, least: float) -> dict[Quantity, float]:
+    """Return how far each quantity moves when the inputs move by a little more than round-off.
 
-    At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer.
+    At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer. Only the
+    checker is asked, or a noisy implementation would be excused by its own noise.
     """
-    plain = step.taken_by(trainer)
-    changes = [
-        _gaps(step, plain, step.nudged(pair, sign, least).taken_by(trainer))
-        for pair in range(tolerance.NUDGE_PAIRS)
-        for sign in (1, -1)
-    ]
-    # One that moves without a nudge, say by adding up gradients, must not excuse itself with that.
-    if any(_gaps(step, plain, step.taken_by(trainer)).values()):
+    plain, changes = step.taken_by(checker), []
+    # Not the targets: a label just under 1 can be read as 0, a jump that would excuse any bug.
+    for before, x in nudges(step.before, step.batch.x, step.tolerances.nudge, least):
+        nudged = Step(step.spec, before, step.batch._replace(x=x))
+        changes.append(_gaps(step, plain, nudged.taken_by(checker)))
+    # One that moves without a nudge, say by adding up gradients, excuses nothing with that.
+    if any(_gaps(step, plain, step.taken_by(checker)).values()):
         return {}
     return {quantity: largest(each[quantity] for each in changes) for quantity in changes[0]}
 
 
-def _check_update(step: Step, record: Record, second: Trainer) -> Difference | None:
-    second.load(step.before)
-    second.update(record.gradients, step.batch.rate)
-    ours, theirs = record.state.tensors(), second.state().tensors()
+def _check_update(step: Step, record: Record, checker: Trainer) -> Difference | None:
+    checker.load(step.before)
+    checker.update(record.gradients, step.batch.rate)
+    ours, theirs = record.state.tensors(), checker.state().tensors()
+    tolerances = step.tolerances
+    share_of_change = rounding_of_constants(step.spec.optimizer, step.spec.precision)
     for kind, before in {"weights": step.before.weights, **step.before.moments}.items():
         found = gaps(ours[kind], theirs[kind])
         for name, tensor in before.items():
-            scale = largest([tensor, theirs[kind][name]])
-            if found[name] > tolerance.UPDATE * scale + tolerance.UNDERFLOW:
-                label = name if kind == "weights" else f"{name} (the optimizer's {kind})"
-                return Difference("update", label, found[name])
+            after = theirs[kind][name]
+            allowed = tolerances.update * largest([tensor, after]) + tolerances.underflow
+            if found[name] > allowed + share_of_change * largest([after - tensor]):
+                return Difference("update", tensor_label(kind, name), found[name])
     return None

@@ -2,23 +2,54 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from lockstep_spec import Array, State, Tensors
+from lockstep_spec import Array, Optimizer, State, Tensors
+from lockstep_spec.spec import Precision
 
-RUN = 1e-9  # over many steps: of the loss, or of the network's largest weight; at least of 1
-# Far tighter, since a small error can stay under RUN in every interval and still part the runs.
-INTERVAL = 1e-12  # the same, for a replayed interval to be spared the audit
-GRADIENT = 1e-11  # in one step: of the loss, or of the network's largest gradient; at least of 1
-UPDATE = 1e-12  # from the same gradients: of each tensor's largest entry, before or after
+# For `agree`, over a whole run: of the loss, or of the network's largest weight, and at least of 1.
+RUN = 1e-9
+# A gradient that has converged to nothing leaves moments of pure round-off, which is below this.
+MOMENT_FLOOR = 1e-12
 
-NUDGE = 1e-12  # relative, to find out whether a step stands on a kink
+
+class Tolerances(NamedTuple):
+    """How much the audit puts down to round-off, in one precision."""
+
+    # Like RUN, for an interval between checkpoints to be spared the audit of each step. It is far
+    # tighter, since a small error can stay under RUN in every interval and still part the runs.
+    interval: float
+    moments: float  # the same, of the largest moment of each kind
+    gradient: float  # in one step: of the loss, or of the largest gradient, and at least of 1
+    update: float  # from the same gradients: of each tensor's largest entry, before or after
+    prediction: float  # from the same weights: of the largest output, and at least of 1
+    nudge: float  # relative, to find out how far round-off can move a result
+    underflow: float  # TensorFlow flushes the smallest numbers to zero, and NumPy doesn't
+
+
+TOLERANCES: dict[Precision, Tolerances] = {
+    "float64": Tolerances(1e-12, RUN, 1e-11, 1e-12, RUN, 1e-12, 1e-290),
+    "float32": Tolerances(1e-5, 1e-4, 1e-5, 1e-6, 1e-5, 1e-6, 1e-30),
+}
+FLOAT64 = TOLERANCES["float64"]
+
 NUDGE_PAIRS = 8
-NUDGE_FACTOR = 4
+NUDGE_FACTOR = 4  # a difference is round-off if it is within this many times a nudge's effect
+INTERVAL_NUDGE_FACTOR = 1000  # the same after many steps, where chance plays a larger part
 
-# TensorFlow flushes numbers below 2e-308 to zero, and NumPy doesn't. Dead units' moments get there.
-UNDERFLOW = 1e-290
+
+def rounding_of_constants(optimizer: Optimizer, precision: Precision) -> float:
+    """Return the share of an update that can be lost by rounding the optimizer's constants.
+
+    In float32, 1 - 0.999 keeps only four digits. In float64 the loss is too small to matter.
+    """
+    if precision == "float64":
+        return 0.0
+    rates = {"adam": optimizer.beta2, "adamw": optimizer.beta2, "rmsprop": optimizer.rho}
+    slowest = max(rates.get(optimizer.name, 0), optimizer.beta1 * ("mean" in optimizer.moments))
+    return 2 * float(np.finfo(precision).eps) / (1 - slowest)
 
 
 def largest(arrays: Iterable[Array | float]) -> float:
@@ -76,9 +107,20 @@ def losses_match(a: Array, b: Array, within: float = RUN) -> bool:
     return bool(np.all(np.abs(a - b) <= within * np.maximum(1, np.abs(a))))
 
 
-def moments_match(a: State, b: State) -> bool:
+def moments_match(a: State, b: State, within: float = RUN) -> bool:
     """Moments are often far below 1, so each kind is held to its own largest entry."""
+    if a.moments.keys() != b.moments.keys():
+        return False
+    pairs = ((_like_gradients(a, kind), _like_gradients(b, kind)) for kind in a.moments)
     return all(
-        weight_gap(tensors, b.moments[moment]) <= RUN * largest(tensors.values()) + UNDERFLOW
-        for moment, tensors in a.moments.items()
+        weight_gap(ours, theirs) <= within * largest(ours.values()) + MOMENT_FLOOR
+        for ours, theirs in pairs
     )
+
+
+def _like_gradients(state: State, kind: str) -> Tensors:
+    """Return a moment in the gradients' units, so that squaring hides no small tensor."""
+    tensors = state.moments[kind]
+    if kind != "square":
+        return tensors
+    return {name: np.sign(each) * np.sqrt(np.abs(each)) for name, each in tensors.items()}

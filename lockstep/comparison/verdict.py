@@ -26,6 +26,7 @@ class Fault:
     difference: Difference
     between: tuple[str, str]
     odd_one_out: str | None
+    finding: str = "It differs"  # what is wrong with the odd one out
 
     def __str__(self) -> str:
         phase, tensor, gap = self.difference
@@ -33,9 +34,7 @@ class Fault:
         place += f", at {tensor}" if phase != "loss" else ""
         size = f"by {gap:.1e}" if gap < float("inf") else "with a missing or non-finite value"
         if self.odd_one_out:
-            own = self.between[0] == self.between[1]
-            differs = "Its train() differs from its own trace()" if own else "It differs"
-            return f"{self.odd_one_out} is the odd one out. {differs} {place}, {size}."
+            return f"{self.odd_one_out} is the odd one out. {self.finding} {place}, {size}."
         return (
             f"{listed(list(self.between))} differ {place}, {size}. "
             "Naming the odd one out takes a third implementation that sides with one of them."
@@ -51,6 +50,11 @@ class Verdict:
     @property
     def failed(self) -> bool:
         return self.kind in ("disagree", "diverged")
+
+
+def tensor_label(kind: str, name: str) -> str:
+    """Name a tensor of a state, given its kind in `State.tensors`."""
+    return name if kind in ("weights", "statistics") else f"{name} (the optimizer's {kind})"
 
 
 def listed(names: list[str]) -> str:
