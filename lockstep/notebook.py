@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stdout, suppress
 from dataclasses import dataclass
 from io import StringIO
 from os import PathLike
@@ -14,8 +14,8 @@ import pandas as pd
 
 from lockstep.cli.ending import tell
 from lockstep.cli.jobs import run_jobs
+from lockstep.cli.starting import Start
 from lockstep.comparison.overall import WORST_FIRST
-from lockstep.config.launch import Command
 from lockstep.config.overrides import key_of
 from lockstep.config.typed import override_for
 from lockstep.errors import BadInput, LockstepError, warn
@@ -25,6 +25,7 @@ from lockstep.pipeline.choosing import best_of, last_of
 from lockstep.report.outcome import Outcome, merged
 from lockstep.runs.code import source_sha256
 from lockstep.runs.run import Run
+from lockstep.storage.folder import is_results_folder
 from lockstep.storage.records import written_whole
 from lockstep.storage.runs import mean_curves
 from lockstep.summary.estimates import measures_of
@@ -80,18 +81,18 @@ def run(
     sweep, words = "-m" in words, [word for word in words if word != "-m"]
     if target is not None:
         words.append(override_for("dataset.target", target))
-    if data is not None:
-        words = _of_table(data, words, sweep)
+    start = Start(words, sweep)
 
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for users' own implementations
     source_sha256.cache_clear()  # which may have been edited since the last call
     warn.cache_clear()
-    command = Command(words, sweep)
-    command.check_surroundings()
-    with redirect_stdout(StringIO() if quiet else sys.stdout):
+    with ExitStack() as cleanup, redirect_stdout(StringIO() if quiet else sys.stdout):
+        if data is not None:
+            words = _of_table(data, words, start, cleanup)
+        command = start.checked(words)
         with closing(Workers(command.results / "logs")) as workers:
-            ending = run_jobs(command, workers)
+            ending = run_jobs(command, start.record, workers)
         tell(ending)
     jobs = merged(ending.outcomes)
     if ending.errors:
@@ -112,19 +113,29 @@ def _words(overrides: list[Any]) -> Iterator[str]:
 
 
 def _of_table(
-    table: pd.DataFrame | str | PathLike[str], words: list[str], sweep: bool
+    table: pd.DataFrame | str | PathLike[str], words: list[str], start: Start, cleanup: ExitStack
 ) -> list[str]:
     """A DataFrame is kept as a file in the results folder, where a launcher's jobs can read it."""
     first = [] if "dataset" in map(key_of, words) else ["dataset=file"]
     if isinstance(table, pd.DataFrame):
-        results = Command([*first, "dataset.path=table", *words], sweep).results
+        results = start.checked([*first, "dataset.path=dataframe", *words]).results
         content = as_parquet(table)
         declared = table.select_dtypes("category").columns
         first.append(override_for("dataset.categorical", declared))
         table = results / "data" / hashlib.sha256(content).hexdigest()[:16] / "dataframe.parquet"
+        new = [path for path in (table, *table.parents) if not path.exists()]
+        cleanup.callback(_remove_if_refused, new, results)
         with written_whole(table) as draft:
             draft.write_bytes(content)
     return [*first, override_for("dataset.path", table), *words]
+
+
+def _remove_if_refused(new: list[Path], results: Path) -> None:
+    """A command that was refused leaves no new results folder. The paths go from the innermost."""
+    if not is_results_folder(results):
+        with suppress(OSError):
+            for path in new:
+                (Path.rmdir if path.is_dir() else Path.unlink)(path)
 
 
 def _results(jobs: list[Outcome]) -> Results:

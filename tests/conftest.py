@@ -1,6 +1,8 @@
+import json
 import os
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,8 +13,9 @@ from support import ROOT, WarmWorkers, unavailable
 import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
 from lockstep.cli.ending import tell
 from lockstep.cli.jobs import run_jobs
-from lockstep.config.launch import Command
+from lockstep.cli.starting import Start
 from lockstep.errors import warn
+from lockstep.storage.records import mark_format
 from lockstep.tracking.store import Store
 
 DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
@@ -22,6 +25,16 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 @pytest.fixture(autouse=True)
 def no_data_unless_asked_for(monkeypatch):
     monkeypatch.delenv("LOCKSTEP_DATA", raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Keeps the tests, and the processes that they start, out of the user's own state folder."""
+    folder = tmp_path_factory.mktemp("state")
+    with pytest.MonkeyPatch.context() as patch:
+        for variable in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(variable, str(folder))
+        yield folder
 
 
 @pytest.fixture
@@ -74,13 +87,14 @@ def command(workers, results, empty_store, capsys):
         words = [word for word in shlex.split(line) if word != "-m"]
         # Figures take a second a job, so only the tests that ask for them get them.
         words = ["figures=false", *words] if "figures=true" not in words else words
-        parsed = Command([f"results={results}", *words], "-m" in line.split(), config_dir)
-        is_new = not parsed.results.exists()
-        parsed.check_surroundings()
-        if is_new and "MLFLOW_TRACKING_URI" not in os.environ:
+        words = [f"results={results}", *words]
+        start = Start(words, "-m" in line.split(), config_dir)
+        parsed = start.checked(words)
+        if not parsed.results.exists() and "MLFLOW_TRACKING_URI" not in os.environ:
+            mark_format(parsed.results)
             shutil.copy(empty_store, parsed.results)
         warn.cache_clear()
-        run.ending = run_jobs(parsed, workers)
+        run.ending = run_jobs(parsed, start.record, workers)
         found = tell(run.ending)
         printed = capsys.readouterr()
         run.printed = printed.out + printed.err
@@ -88,6 +102,17 @@ def command(workers, results, empty_store, capsys):
         return run.ending.outcomes[-1] if run.ending.outcomes else None
 
     return run
+
+
+@pytest.fixture
+def released(tmp_path, monkeypatch):
+    """Work in a folder with the files that tests/released/README.md lists."""
+    shutil.unpack_archive(ROOT / "tests/released/format1.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    # Its sweep must be older than what a test starts, whatever this machine's clock says.
+    [file] = tmp_path.glob("results/commands/*/command.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"started": 1e9}))
 
 
 @pytest.fixture

@@ -159,7 +159,7 @@ def test_text_stays_text(command, predict, tmp_path):
 def test_it_never_overwrites_its_input_or_the_training_file(trained, predict, tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "new.csv")
     for out in ("new.csv", "link.csv", "table.csv"):
-        predict(TABLE, out=out, status=2)
+        predict(TABLE, "--force", out=out, status=2)
         assert "never overwritten" in predict.printed
         assert (tmp_path / out).read_text("utf-8") == TABLE.to_csv(index=False)
 

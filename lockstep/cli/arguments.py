@@ -5,8 +5,6 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from lockstep.errors import BadInput
-
 
 def path(text: str) -> Path:
     """Unlike `Path.expanduser`, this lets a name such as ~old.csv stand."""
@@ -32,13 +30,12 @@ def add_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run",
         metavar="RUN",
-        help="latest; best (of the latest sweep, by validation); an MLflow run's id; a job's key",
+        help="latest; best (of the latest sweep, by validation); an MLflow run's id; a job's key; "
+        "or the folder of a run or a command",
     )
     add_results(parser)
 
 
-def require_another(out: Path, **inputs: Path | str | None) -> None:
-    """Whatever links lead to it."""
-    for role, file in inputs.items():
-        if file and out.exists() and Path(file).exists() and out.samefile(file):
-            raise BadInput(f"--out {out} is the {role} file, which is never overwritten.")
+def add_force(parser: argparse.ArgumentParser) -> None:
+    replace = "replace a file that Lockstep did not write, but never the input or a training file"
+    parser.add_argument("--force", action="store_true", help=replace)

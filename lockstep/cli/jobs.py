@@ -1,20 +1,21 @@
 """Running the jobs of a command."""
 
-import shlex
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lockstep.cli.program import program
 from lockstep.config.launch import Command
 from lockstep.errors import LockstepError, disk_error, first_cause
 from lockstep.metrics import Metric
+from lockstep.pipeline.pinning import PinnedFiles
 from lockstep.pipeline.task import Tables, Task
 from lockstep.report.outcome import Outcome, merged
 from lockstep.report.progress import progress_bar, watching
-from lockstep.storage.commands import CommandRecord, begin_command
+from lockstep.storage.commands import CommandRecord
 from lockstep.storage.records import mark_format
+from lockstep.storage.starts import CommandStart
 from lockstep.workers.pool import Workers
 
 Importing = Callable[[], AbstractContextManager[None]]
@@ -32,15 +33,30 @@ class Ready(NamedTuple):
     decisions: list[tuple[str, ...]]  # about each of the user's tables
 
 
-def run_jobs(command: Command, workers: Workers, importing: Importing = nullcontext) -> Ending:
-    """The largest libraries are imported within `importing`."""
-    results, tables = command.results, Tables(command.results / "data")
+def run_jobs(
+    command: Command,
+    start: CommandStart,
+    workers: Workers,
+    importing: Importing = nullcontext,
+    warm_up: Callable[[], None] = lambda: None,
+) -> Ending:
+    """Run the jobs. The largest libraries are imported within `importing`, and `warm_up` is called
+    as soon as the results folder exists."""
+    results, record = command.results, CommandRecord(**vars(start))
+    tables = Tables(results / "data", PinnedFiles(command.configs))
     with progress_bar("Starting"):
-        metric, decisions = _get_ready(command, tables, importing)
+        metric, decisions = _read_tables(command, tables)
+        # A store elsewhere may refuse the command, which should then leave no new folder behind.
+        has_own_store = not os.environ.get("MLFLOW_TRACKING_URI")
+        if not has_own_store:
+            _open_store(command, importing)
+        mark_format(results)
+        record.save()
+        warm_up()
+        if has_own_store:
+            _open_store(command, importing)
     for lines in decisions:
         print(*lines, "", sep="\n", flush=True)
-    line = f"{program()} {shlex.join(command.words)}".strip()
-    record = begin_command(results, line, command.jobs)
     task = Task(record, command.is_sweep, metric, tables, workers)
 
     from lockstep.pipeline.sweep_figures import draw_sweep_figures
@@ -64,22 +80,24 @@ def run_jobs(command: Command, workers: Workers, importing: Importing = nullcont
     return Ending(record, outcomes, figures, errors)
 
 
-def _get_ready(command: Command, tables: Tables, importing: Importing) -> Ready:
-    """A missing file, a config that doesn't suit its data, or a store that can't be reached must
-    show before anything is trained."""
-    mark_format(command.results)
+def _read_tables(command: Command, tables: Tables) -> Ready:
+    """A missing file, or a config that doesn't suit its data, must show before any training."""
     metrics, decisions = {}, []
     for config in sorted(command.configs, key=tables.key):
         job = tables.job(config)
         metrics[tables.key(config)] = job.config.metric
         decisions.append(tuple(job.folds.decisions))
+    return Ready(metrics[tables.key(command.configs[0])], [*dict.fromkeys(filter(None, decisions))])
+
+
+def _open_store(command: Command, importing: Importing) -> None:
+    """A store that can't be reached must show before any training."""
     with importing():
         import lockstep.pipeline.job  # noqa: F401  (MLflow and matplotlib)
         from lockstep.tracking.store import Store, store_errors
 
         with store_errors(command.results):  # opening one imports as much again
             Store(command.results).experiment(command.configs[0].dataset.name)
-    return Ready(metrics[tables.key(command.configs[0])], [*dict.fromkeys(filter(None, decisions))])
 
 
 def _launch(command: Command, task: Task) -> None:

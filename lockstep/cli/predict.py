@@ -1,23 +1,28 @@
 """The `predict` command."""
 
 import argparse
+from pathlib import Path
 
-from lockstep.cli.arguments import add_run, ending_in, path, require_another
+from lockstep.cli.arguments import add_force, add_run, ending_in, path
 from lockstep.cli.program import program
-from lockstep.errors import BadInput, counted
+from lockstep.errors import counted
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
-    require_another(options.out, input=options.file)
 
     from lockstep.files.read import Options
     from lockstep.pipeline.choosing import choose
     from lockstep.pipeline.predicting import read_for, write_predictions
     from lockstep.report.terminal import shortened
+    from lockstep.storage.outputs import Outputs
 
     choice = choose(options.run, options.results)
-    require_another(options.out, training=choice.run.attempt.settings["dataset"].get("path"))
+    table = choice.run.attempt.settings["dataset"].get("path")
+    outputs = Outputs(
+        options.results, options.force, [Path(table)] if table else [], input_files=[options.file]
+    )
+    outputs.check(options.out, "--out")
     model = choice.model
     print(choice, flush=True)
     given = Options(**{key: getattr(options, key) for key in Options._fields})
@@ -25,10 +30,9 @@ def main(arguments: list[str]) -> int:
     file, features, notes = read_for(model, options.file, given)
     for note in notes:
         print(note)
-    try:
-        write_predictions(options.out, file.frame, model.predictions(features))
-    except OSError as error:
-        raise BadInput(f"Can't write {options.out}: {error.strerror}.") from None
+    predictions = model.predictions(features)
+    with outputs.writing(options.out, "--out") as draft:
+        write_predictions(draft, file.frame, predictions)
     print(f"Predicted {model.target.name} for {counted(len(features), 'row')}.")
     print(f"Predictions: {shortened(options.out)}")
     return 0
@@ -43,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("file", type=path, metavar="FILE", help="CSV, TSV, Parquet or Excel")
     out = ending_in(".csv", ".tsv", ".parquet")
     parser.add_argument("--out", type=out, required=True, help=".csv, .tsv or .parquet")
+    add_force(parser)
     reading = parser.add_argument_group("what is otherwise inferred about FILE")
     reading.add_argument("--sheet", metavar="NAME")
     reading.add_argument("--encoding", metavar="NAME")

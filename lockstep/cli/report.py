@@ -2,10 +2,18 @@
 
 import argparse
 from pathlib import Path
+from typing import NamedTuple
 
-from lockstep.cli.arguments import add_results, ending_in
+from lockstep.cli.arguments import add_force, add_results, ending_in
 from lockstep.cli.program import program
 from lockstep.errors import BadInput
+
+
+class File(NamedTuple):
+    title: str
+    path: Path
+    option: str  # with which the user can name another
+    text: str
 
 
 def main(arguments: list[str]) -> int:
@@ -18,21 +26,37 @@ def main(arguments: list[str]) -> int:
     from lockstep.report.spreadsheet import spreadsheet
     from lockstep.report.subject import find_subject
     from lockstep.report.terminal import shortened
+    from lockstep.storage.outputs import Outputs
     from lockstep.storage.records import check_format
     from lockstep.summary.tables import summarise
 
     check_format(results)
     subject = find_subject(options.what, results)
     tables = summarise(subject.jobs)
-    out = options.out or subject.command.folder / f"{subject.stem}.html"
-    print(f"Of {subject.command.name}: {subject.command.line}")
-    print(f"Report: {shortened(_write(out, page(subject, tables)))}")
+    usual = subject.command.folder / f"{subject.stem}.html"
+    out = options.out or usual
+    files = [File("Report", out, "--out", page(subject, tables))]
     if options.csv:
-        file = out.with_suffix(".csv") if options.csv is True else options.csv
+        csv = out.with_suffix(".csv") if options.csv is True else options.csv
         by_job = [table for table in tables if not table.pooled_over]
-        print(f"Table: {shortened(_write(file, spreadsheet(by_job)))}")
+        files.append(File("Table", csv, "--csv", spreadsheet(by_job)))
         if means := [table for table in tables if table.pooled_over]:
-            print(f"Means: {shortened(_write(file.with_suffix('.means.csv'), spreadsheet(means)))}")
+            files.append(File("Means", csv.with_suffix(".means.csv"), "--csv", spreadsheet(means)))
+
+    trained_on = {job.config["dataset"].get("path") for job in subject.jobs}
+    outputs = Outputs(
+        results,
+        options.force,
+        training_files=[Path(path) for path in trained_on if path],
+        default_paths=[usual.with_suffix(end) for end in (".html", ".csv", ".means.csv")],
+    )
+    for file in files:
+        outputs.check(file.path, file.option)
+    print(f"Of {subject.command.name}: {subject.command.line}")
+    for file in files:
+        with outputs.writing(file.path, file.option) as draft:
+            draft.write_text(file.text, encoding="utf-8", newline="")
+        print(f"{file.title}: {shortened(file.path)}")
     return 0
 
 
@@ -61,15 +85,5 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE",
         help="write the table too; by default, beside the report",
     )
+    add_force(parser)
     return parser
-
-
-def _write(file: Path, text: str) -> Path:
-    from lockstep.storage.records import written_whole
-
-    try:
-        with written_whole(file) as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
-    except OSError as error:
-        raise BadInput(f"Can't write {file}: {error.strerror}. Name another with --out.") from None
-    return file

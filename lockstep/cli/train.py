@@ -6,11 +6,14 @@ The libraries take seconds to import, so each is imported only once the input ha
 import argparse
 import sys
 from contextlib import closing
+from difflib import get_close_matches
 from pathlib import Path
 
 from lockstep.cli.program import program
+from lockstep.cli.starting import Start
 from lockstep.quick import quick_imports
 
+OTHER_COMMANDS = ("bench", "check", "export", "predict", "report", "ui", "help", "version")
 HELP = """\
 examples:
   dataset=file dataset.path=a.csv dataset.target=Churn
@@ -46,33 +49,59 @@ exit status: 0 done; 1 implementations disagree, training diverged or a job fail
 
 
 def main(arguments: list[str]) -> int:
-    options = _parser().parse_intermixed_args(arguments)
+    try:
+        options = _parser().parse_intermixed_args(arguments)
+    except SystemExit as refusal:
+        if refusal.code and _is_meant_to_train(arguments):
+            words = [word for word in arguments if word not in ("-m", "--multirun")]
+            Start(words, sweep=words != arguments)  # which records that it did not finish
+        raise
     sys.path.append(str(Path.cwd()))  # for users' own implementations; last, so it hides nothing
 
+    if options.cfg or not _is_meant_to_train(arguments):
+        return _show_config(options)
+    start = Start(options.overrides, options.multirun, options.config_dir)
     with quick_imports():
-        from lockstep.config.launch import Command
+        import lockstep.config.launch  # noqa: F401  (Hydra and pydantic)
 
-    if options.cfg and "job" in options.overrides:  # Hydra's own flag is written `--cfg job`
-        options.overrides.remove("job")
-    command = Command(options.overrides, options.multirun, options.config_dir)
-    if options.cfg:
-        print(command.as_yaml(), end="")
-        return 0
-    command.check_surroundings()
+    command = start.checked(options.overrides)
 
     from lockstep.workers.pool import Workers
 
     with closing(Workers(command.results / "logs")) as workers:
-        if command.launcher == "basic":  # they import their frameworks while the data loads
-            workers.start_for(command.configs)
+
+        def warm_up() -> None:
+            """The workers import their frameworks while the data loads. Their logs would create
+            the results folder, so in a new one they wait until the data has been accepted."""
+            if command.launcher == "basic" and command.results.is_dir():
+                workers.start_for(command.configs)
+
+        warm_up()
         with quick_imports():
             from lockstep.cli.jobs import run_jobs
 
-        ending = run_jobs(command, workers, quick_imports)
+        ending = run_jobs(command, start.record, workers, quick_imports, warm_up)
 
     from lockstep.cli.ending import tell
 
     return tell(ending)
+
+
+def _is_meant_to_train(arguments: list[str]) -> bool:
+    """A mistyped `predict` ends up here too, and must not hide the latest model."""
+    first = arguments[0] if arguments and "=" not in arguments[0] else ""
+    is_another_command = get_close_matches(first.lstrip("-"), OTHER_COMMANDS, cutoff=0.75)
+    return not (is_another_command or {"-h", "--help", "-c", "--cfg"}.intersection(arguments))
+
+
+def _show_config(options: argparse.Namespace) -> int:
+    with quick_imports():
+        from lockstep.config.launch import Command
+
+    if "job" in options.overrides:  # Hydra's own flag is written `--cfg job`
+        options.overrides.remove("job")
+    print(Command(options.overrides, options.multirun, options.config_dir).as_yaml(), end="")
+    return 0
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -6,10 +6,9 @@ it turns every error into a traceback and status 1, and its parser fails on Pyth
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, NamedTuple, cast
 
 from hydra import initialize_config_dir
@@ -25,12 +24,14 @@ from yaml import YAMLError, safe_dump_all
 
 from lockstep.config import messages
 from lockstep.config.overrides import defining, key_of
+from lockstep.config.results import DEFAULT_RESULTS, typed_results
 from lockstep.config.schema import Config
 from lockstep.config.search import corners, is_search, search_settings
-from lockstep.config.typed import as_text, for_hydra, unquoted
+from lockstep.config.typed import as_text, for_hydra
 from lockstep.errors import BadInput
 from lockstep.metrics import Metric
 from lockstep.runs.code import source_sha256
+from lockstep.storage.folder import require_writable
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
@@ -67,15 +68,11 @@ class Command:
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
         self.overrides = [for_hydra(each, sweep) for each in overrides if key_of(each) != "results"]
-        folders = [each.partition("=")[2] for each in overrides if key_of(each) == "results"]
-        self._folder = {"results": unquoted(folders[-1])} if folders else {}
-        self.words = ["-m", *overrides] if sweep else list(overrides)  # to type it again
+        self._folder = _results_setting(overrides)
         if config_dir:
             if not config_dir.is_dir():
                 raise BadInput(f"--config-dir {config_dir} is not a folder.")
-            self.words += ["--config-dir", str(config_dir)]
-            location = as_text(f"file://{config_dir.absolute()}")
-            self.overrides.append(f"hydra.searchpath=[{location}]")
+            self.overrides.append(_search_path(config_dir))
         self.configs: list[Config] = []
         self._launches: list[Launch] = []
         with _hydra() as hydra, _explained():
@@ -105,15 +102,7 @@ class Command:
                 raise BadInput(
                     f"Can't find {target}: no module {module} is installed or in this folder."
                 )
-        try:
-            self.results.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=self.results).close()
-        except OSError as error:
-            cause = "it is a file" if self.results.is_file() else error.strerror
-            raise BadInput(
-                f"Can't write to the results folder {self.results}: {cause}. "
-                "Choose another with results=FOLDER."
-            ) from None
+        require_writable(self.results)
 
     def launch(self, task: Callable[[Request], float], folder: Path, metric: Metric) -> None:
         """Have the task called for each job. What it returns is a search's score, in the metric."""
@@ -149,6 +138,37 @@ class Command:
             return [self.overrides]
         others = [each for each in self.overrides if each not in presets]
         return [[*preset, *others] for preset in _expand(presets)] or [self.overrides]
+
+
+def intention(overrides: list[str], config_dir: Path | None) -> tuple[str, bool]:
+    """Return the results folder of a command that was refused, and whether its preset is a sweep.
+
+    Config files can decide both, so this composes as many of the chosen files as it can.
+    """
+    typed = _results_setting(overrides)
+    results, is_sweep = typed.get("results") or DEFAULT_RESULTS, False
+    if not (config_dir or "${" in results or "experiment" in map(key_of, overrides)):
+        return results, is_sweep
+    accepted = [_search_path(config_dir)] if config_dir and config_dir.is_dir() else []
+    choices = [each for each in overrides if "." not in key_of(each) and key_of(each) != "results"]
+    refusals = (HydraException, OmegaConfBaseException, YAMLError, ValueError, BadInput)
+    with suppress(*refusals), _hydra() as hydra:
+        for more in [[], *([choice] for choice in choices)]:
+            with suppress(*refusals):
+                tried = [*accepted, *corners(more)[0]]
+                values = hydra.compose_config("config", tried, RunMode.RUN)
+                accepted, is_sweep = tried, values.hydra.mode == RunMode.MULTIRUN
+                results = str(OmegaConf.merge(values, typed).results)
+    return results, is_sweep
+
+
+def _results_setting(overrides: list[str]) -> dict[str, str]:
+    folder = typed_results(overrides)
+    return {} if folder is None else {"results": folder}
+
+
+def _search_path(config_dir: Path) -> str:
+    return f"hydra.searchpath=[{as_text(f'file://{config_dir.absolute()}')}]"
 
 
 def _call(

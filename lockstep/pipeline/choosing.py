@@ -1,15 +1,16 @@
 """Which run a user means, for `predict` and `export`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.errors import BadInput, counted
 from lockstep.models.model import Model
-from lockstep.report.outcome import Outcome
+from lockstep.report.outcome import Outcome, merged
 from lockstep.report.subject import MLFLOW_ID, find_subject
 from lockstep.runs.run import Run
 from lockstep.runs.trial import Place
-from lockstep.storage.commands import commands_in
+from lockstep.storage.commands import CommandRecord, all_commands_in
 from lockstep.storage.models import load_model, member_folders
 from lockstep.storage.records import check_format
 from lockstep.storage.runs import load_run
@@ -25,28 +26,90 @@ class Choice(NamedTuple):
     def model(self) -> Model:
         return load_model(self.run, self.places)
 
+    @property
+    def title(self) -> str:
+        return " ".join([self.run.attempt.impl, *self.run.attempt.overrides])
+
     def __str__(self) -> str:
-        attempt, places = self.run.attempt, self.places
-        title = " ".join([attempt.impl, *attempt.overrides])
+        places = self.places
         trials = f"the average of {counted(len(places), 'network')}" if places[1:] else places[0]
-        return f"Took {self.reason}: {title} ({trials}).\nIts folder: runs/{self.run.name}"
+        return f"Took {self.reason}: {self.title} ({trials}).\nIts folder: runs/{self.run.name}"
 
 
 def choose(what: str, results: Path) -> Choice:
     if not (results / "runs").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
     check_format(results)
-    if what == "best":
-        sweeps = [command.name for command in commands_in(results) if command.jobs > 1]
-        subject = find_subject(sweeps[0] if sweeps else "latest", results)
-        return best_of(
-            subject.jobs, f"the {'sweep' if sweeps else 'command'} {subject.command.name}"
-        )
     if MLFLOW_ID.fullmatch(what):
         return _logged(what, results)
-    if what == "latest":
-        return last_of(find_subject(what, results).jobs, "the latest run")
-    return last_of(find_subject(what, results).jobs, f"the last run of {what}")
+    if what not in ("latest", "best"):
+        return _named(what, results)
+    commands = all_commands_in(results)
+    if not commands:
+        raise BadInput(f"No job has ended in {results} yet.")
+    try:
+        return _latest(commands[0]) if what == "latest" else _best(commands)
+    except BadInput as error:
+        if not (older := _older_choice(what, commands[1:])):
+            raise
+        raise BadInput(
+            f"{error}\nTo use the older run ({older.title}), write {older.run.name} "
+            f"in place of {what}."
+        ) from None
+
+
+def _latest(command: CommandRecord) -> Choice:
+    if not command.finished:
+        raise _unfinished(command, "the latest command")
+    return last_of(merged(command.outcomes()), "the latest run")
+
+
+def _best(commands: list[CommandRecord]) -> Choice:
+    """Choose from the latest sweep, or from the latest command if there has been no sweep."""
+    newest = commands[0]
+    command = next((each for each in commands if each.is_sweep), newest)
+    if command is not newest and not newest.finished:
+        raise _unfinished(newest, "the latest command")
+    kind = "sweep" if command.is_sweep else "command"
+    if not (outcomes := command.outcomes()):
+        raise _unfinished(command, f"the latest {kind}")
+    title = f"the {kind} {command.name}"
+    if not command.finished:
+        title += f" (unfinished: {len(outcomes):,} of {counted(command.jobs, 'job')} ended)"
+    return best_of(merged(outcomes), title)
+
+
+def _unfinished(command: CommandRecord, role: str) -> BadInput:
+    ended = len(command.ended())
+    progress = f" Of its {command.jobs:,} jobs, {ended:,} ended." if command.jobs > 1 else ""
+    return BadInput(
+        f"{command.name}, {role}, did not finish: {command.line or 'its record is unreadable'}\n"
+        f"It was refused, interrupted or killed, or it is still running.{progress}"
+    )
+
+
+def _older_choice(what: str, older: list[CommandRecord]) -> Choice | None:
+    """Return the run that `latest` or `best` last stood for."""
+    if what == "best":
+        older = [each for each in older if each.is_sweep and each.ended()] or older
+    for command in older:
+        with suppress(BadInput):
+            return _latest(command) if what == "latest" else _best([command])
+    return None
+
+
+def _named(what: str, results: Path) -> Choice:
+    """The name is that of a command's folder, a job's key, or a run's folder."""
+    for command in all_commands_in(results):
+        if command.name == Path(what).name and not command.ended():
+            raise _unfinished(command, "the command named")
+    name = what.removeprefix("runs/")  # as it is printed
+    subject = find_subject(name, results)
+    for run in subject.jobs[-1].runs + subject.jobs[-1].baselines:
+        if run.name == name:
+            return Choice(run, run.attempt.places, "the run named")
+    last = "last finished run" if subject.unfinished else "last run"
+    return last_of(subject.jobs, f"the {last} of {what}")
 
 
 def last_of(jobs: list[Outcome], reason: str) -> Choice:
@@ -63,7 +126,10 @@ def last_of(jobs: list[Outcome], reason: str) -> Choice:
 def best_of(jobs: list[Outcome], sweep: str) -> Choice:
     tables = [each for each in summarise(jobs) if not each.pooled_over]
     if len(tables) > 1:
-        raise BadInput(f"No run of {sweep} is the best, since it has several data sets.")
+        raise BadInput(
+            f"No run of {sweep} is the best, since it has several data sets, or several versions "
+            "of a file. Name a job by its key, which `report --csv` lists."
+        )
     for table in tables:
         for row in table.rows:
             if row.validation and member_folders(run := row.entry.runs[0]):

@@ -1,6 +1,7 @@
 """A model as files for Keras, PyTorch or MLflow."""
 
 import json
+import os
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -74,5 +75,6 @@ def _in_own_units(member: Member) -> Tensors:
 
 
 def _require_new(files: list[Path]) -> None:
-    if existing := next((file for file in files if file.exists()), None):
+    """A link counts even if it leads nowhere."""
+    if existing := next(filter(os.path.lexists, files), None):
         raise BadInput(f"{existing} exists. Delete it, or name another with --out.")

@@ -15,6 +15,7 @@ from lockstep.data.folds import Folds
 from lockstep.data.sources import load_examples
 from lockstep.errors import LockstepError, disk_error, warn
 from lockstep.metrics import Metric
+from lockstep.pipeline.pinning import PinnedFiles
 from lockstep.report.outcome import Outcome, Problem
 from lockstep.report.progress import progress_bar
 from lockstep.runs.job import Job
@@ -25,13 +26,14 @@ from lockstep.workers.pool import Workers
 class Tables:
     """Keeps the latest split table, which the next job of a sweep most likely needs too."""
 
-    def __init__(self, downloads: Path) -> None:
-        self.downloads = downloads
+    def __init__(self, downloads: Path, files: PinnedFiles | None = None) -> None:
+        self.downloads, self.files = downloads, files or PinnedFiles()
         self._examples: dict[str, Examples] = {}
         self._folds: dict[str, Folds] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tables, (self.downloads,)  # a launcher's processes read the table for themselves
+        """A launcher's processes read the table for themselves."""
+        return Tables, (self.downloads, self.files)
 
     @staticmethod
     def key(config: Config) -> tuple[str, str]:
@@ -42,7 +44,9 @@ class Tables:
         table, split = self.key(config)
         if table not in self._examples:
             self._examples, self._folds = {}, {}
-            self._examples[table] = load_examples(config, self.downloads)
+            with self.files.unchanged(config):
+                examples = load_examples(config, self.downloads)
+            self._examples[table] = examples
         examples, values = self._examples[table], config.model_dump(by_alias=True)
         values["dataset"]["task"] = examples.task
         config = validated(values)

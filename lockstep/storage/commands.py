@@ -4,8 +4,6 @@ A job writes its own outcome, wherever it ran. So a summary or a report needs no
 launcher, and can be made of a sweep that is still going or was cut short.
 """
 
-import secrets
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,22 +13,15 @@ from lockstep.report.outcome import Outcome
 from lockstep.storage.comparisons import load_comparison
 from lockstep.storage.records import Unreadable, as_a, read_record, reading, write_record
 from lockstep.storage.runs import load_run
+from lockstep.storage.starts import RECORD, TIME_IN_NAME, CommandStart
 
 
 @dataclass(frozen=True)
-class CommandRecord:
-    folder: Path
-    line: str  # for a shell
-    jobs: int
-    started: float
-
+class CommandRecord(CommandStart):
     @property
-    def name(self) -> str:
-        return self.folder.name
-
-    @property
-    def results(self) -> Path:
-        return self.folder.parents[1]
+    def finished(self) -> bool:
+        """Whether every job has ended, well or badly."""
+        return 0 < self.jobs <= len(self.ended())
 
     def add(self, number: int, outcome: Outcome) -> None:
         """Its runs and its comparison go by name, so that the results folder can move."""
@@ -47,10 +38,6 @@ class CommandRecord:
         if record != self:
             record.save()
         return record
-
-    def save(self) -> None:
-        facts = {"line": self.line, "jobs": self.jobs, "started": self.started}
-        write_record(self.folder / "command.json", facts)
 
     def ended(self) -> list[Path]:
         return sorted(self.folder.glob("jobs/*.json"))
@@ -72,17 +59,20 @@ class CommandRecord:
             return as_a(Outcome, facts)
 
 
-def begin_command(results: Path, line: str, jobs: int) -> CommandRecord:
-    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
-    record = CommandRecord(results / "commands" / name, line, jobs, time.time())
-    record.save()
-    return record
+def all_commands_in(results: Path) -> list[CommandRecord]:
+    """Return the training commands from the newest, with those that ended no job."""
+    found = []
+    for folder in results.glob("commands/*"):
+        try:
+            with reading(folder):
+                found.append(as_a(CommandRecord, read_record(folder / RECORD) | {"folder": folder}))
+        except Unreadable:  # it was killed, or the disk was full, as it wrote its record
+            with suppress(ValueError):
+                started = datetime.strptime(folder.name.rpartition("_")[0], TIME_IN_NAME)
+                found.append(CommandRecord(folder, "", started=started.timestamp()))
+    return sorted(found, key=lambda each: -each.started)
 
 
 def commands_in(results: Path) -> list[CommandRecord]:
-    """From the newest, those of which a job has ended."""
-    found = []
-    for file in results.glob("commands/*/command.json"):
-        with suppress(Unreadable), reading(file):
-            found.append(as_a(CommandRecord, read_record(file) | {"folder": file.parent}))
-    return sorted(filter(CommandRecord.ended, found), key=lambda each: -each.started)
+    """Return the commands in which a job has ended, from the newest."""
+    return [each for each in all_commands_in(results) if each.jobs and each.ended()]

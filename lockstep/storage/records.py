@@ -4,19 +4,20 @@ import json
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from zipfile import BadZipFile
-
-from pydantic import TypeAdapter
 
 from lockstep.errors import BadInput
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+FORMAT = 2
 MARK = "lockstep.json"
 
 Kind = TypeVar("Kind")
@@ -26,15 +27,26 @@ class Unreadable(BadInput):
     """Something in the results folder is damaged or gone."""
 
 
+def format_of(results: Path) -> int:
+    """Return the format of a results folder, or raise `BadInput` if this Lockstep can't read it."""
+    if not (results / MARK).exists():
+        return FORMAT
+    with suppress(Unreadable), reading(results / MARK):
+        if (facts := read_record(results / MARK)).keys() == {"format"}:
+            return facts["format"]
+    raise Unreadable(
+        f"{results / MARK} is damaged, or is not Lockstep's. Move it away, or use another results "
+        "folder."
+    )
+
+
 def check_format(results: Path) -> None:
-    if (results / MARK).exists():
-        with reading(results / MARK):
-            read_record(results / MARK)
+    format_of(results)
 
 
 def mark_format(results: Path) -> None:
-    check_format(results)
-    if not (results / MARK).exists():
+    """Mark a new folder, or raise the mark of an older one, whose files stay as they are."""
+    if format_of(results) < FORMAT or not (results / MARK).exists():
         write_record(results / MARK, {})
 
 
@@ -57,7 +69,9 @@ def as_a(kind: type[Kind], facts: dict[str, Any]) -> Kind:
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def _adapter(kind: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter  # a command records its start without waiting for this
+
     return TypeAdapter(kind)
 
 

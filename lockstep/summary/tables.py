@@ -56,14 +56,31 @@ def summarise(outcomes: list[Outcome]) -> list[Table]:
             outcome.config["dataset"].get(each) for each in ("name", "target", "task", "path")
         )
         by_target.setdefault(key, []).append(outcome)
+    by_target = {key: jobs for key, jobs in by_target.items() if any(job.runs for job in jobs)}
     tables = []
     for (name, target, task, path), jobs in by_target.items():
-        if finished := next((job for job in jobs if job.runs), None):
-            several = sum(other[0] == name for other in by_target) > 1
-            metric = metric_for(finished.config["compare"]["metric"], task)
-            title = f"{path or name} ({target}, {task})" if several else name
-            tables += _tables(title, entries_of(jobs), metric, finished.config["compare"]["margin"])
+        several = sum(other[0] == name for other in by_target) > 1
+        title = f"{path or name} ({target}, {task})" if several else name
+        compare = next(job for job in jobs if job.runs).config["compare"]
+        metric = metric_for(compare["metric"], task)
+        versions = _by_version(jobs) if path else {"": jobs}
+        for sha256, same in versions.items():
+            heading = f"{title}, version {sha256[:8]} of the file" if len(versions) > 1 else title
+            tables += _tables(heading, entries_of(same), metric, compare["margin"])
     return tables
+
+
+def _by_version(jobs: list[Outcome]) -> dict[str, list[Outcome]]:
+    """Group jobs by their file's hash, since a sweep stored in format 1 may have read several
+    versions. A job that has no run goes with the first version."""
+    hashes = [
+        next((run.attempt.data_sha256 for run in job.runs + job.baselines), None) for job in jobs
+    ]
+    first = next(filter(None, hashes))
+    versions: dict[str, list[Outcome]] = {}
+    for job, sha256 in zip(jobs, hashes, strict=True):
+        versions.setdefault(sha256 or first, []).append(job)
+    return versions
 
 
 def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -> list[Table]:
