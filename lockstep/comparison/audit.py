@@ -82,11 +82,15 @@ class Audit:
         return replay(self.trainers[name], self.plan, start, stop)
 
     def _check_interval(self, name: str, start: State, taken: Stretch) -> Fault | None:
-        """If the checker gets to the same place, only the first step needs a closer look."""
+        """An interval at whose end the checker is in the same place needs no closer look.
+
+        In float32 that is a coarse test, so there the interval's first step is checked anyway.
+        """
         stop = start.step + len(taken.losses)
-        if taken.matches(self._replay(self.checker_of(name), start, stop), self.tolerances):
-            return self._check_steps(name, start, start.step + 1)
-        return self._check_steps(name, start, stop) or self._check_repeats(name, start, taken)
+        if not taken.matches(self._replay(self.checker_of(name), start, stop), self.tolerances):
+            return self._check_steps(name, start, stop) or self._check_repeats(name, start, taken)
+        is_coarse = self.plan.spec.precision == "float32"
+        return self._check_steps(name, start, start.step + 1) if is_coarse else None
 
     def _check_steps(self, name: str, start: State, stop: int) -> Fault | None:
         second = self.checker_of(name)

@@ -1,0 +1,119 @@
+"""Every one-token change that can be made to `scratch_impl`."""
+
+import ast
+import shutil
+import tokenize
+from typing import NamedTuple
+
+import scratch_impl
+from support import ROOT
+
+PACKAGE = ROOT / scratch_impl.__name__
+COPY = "mutant_impl"
+# No trainer uses these, so no verdict could cover them.
+NOT_IN_TRAINING = ("__init__.py", "model.py", "native.py")
+
+SWAPS = [
+    *[("+", "-"), ("*", "/"), ("+=", "-="), ("*=", "+="), ("==", "!="), (">", ">="), ("**", "*")],
+    *[("and", "or"), ("True", "False"), ("maximum", "minimum"), ("exp", "expm1"), ("abs", "sign")],
+    *[("sum", "mean"), ("max", "min"), ("argmax", "argmin"), ("log", "log1p"), ("sqrt", "square")],
+    *[("tanh", "sin"), ("zeros", "ones"), ("ones_like", "zeros_like"), ("forward", "predict")],
+    *[("z", "a"), ("z", "y"), ("d_u", "d_output"), ("weight", "bias"), ("l1", "l2"), ("c1", "c2")],
+    *[("beta1", "beta2"), ("mean", "square"), ("variance", "unbiased"), ("gradient", "velocity")],
+    *[("running_mean", "running_var"), ("normal_cdf", "normal_pdf"), ("reversed", "list")],
+]
+REPLACEMENTS = {"not": [""], "deepcopy": ["dict"], "copy": ["asarray"]}
+for one, other in SWAPS:
+    REPLACEMENTS.setdefault(one, []).append(other)
+    REPLACEMENTS.setdefault(other, []).append(one)
+
+
+class Mutant(NamedTuple):
+    file: str
+    line: int
+    column: int
+    old: str
+    new: str
+
+    def __str__(self):
+        return f"{self.file}:{self.line}:{self.column} {self.old} -> {self.new or 'nothing'}"
+
+    def source(self):
+        lines = (PACKAGE / self.file).read_text("utf-8").splitlines(keepends=True)
+        line = lines[self.line - 1]
+        lines[self.line - 1] = line[: self.column] + self.new + line[self.column + len(self.old) :]
+        return "".join(lines)
+
+    def install(self, folder):
+        """Write the changed package into the folder, and return the name of its trainer."""
+        shutil.rmtree(folder / COPY, ignore_errors=True)
+        (folder / COPY).mkdir()
+        for file in PACKAGE.glob("*.py"):
+            source = self.source() if file.name == self.file else file.read_text("utf-8")
+            (folder / COPY / file.name).write_text(source.replace(PACKAGE.name, COPY), "utf-8")
+        return f"{COPY}.trainer.ScratchTrainer"
+
+
+def all_mutants():
+    """Return the changes to statements and expressions that leave valid Python."""
+    mutants = []
+    for file in sorted(PACKAGE.glob("*.py")):
+        if file.name in NOT_IN_TRAINING:
+            continue
+        tree = ast.parse(file.read_text("utf-8"))
+        with file.open("rb") as opened:
+            for token in tokenize.tokenize(opened.readline):
+                if _is_computed(token.start, tree):
+                    mutants += [
+                        Mutant(file.name, *token.start, token.string, new)
+                        for new in _replacements(token, tree)
+                    ]
+    return list(filter(_compiles, mutants))
+
+
+def _replacements(token, tree):
+    """A number gets a gross change and a slight one. A variable only becomes one that is there."""
+    if token.type == tokenize.NUMBER:
+        value = ast.literal_eval(token.string)
+        if isinstance(value, float):
+            return [repr(2 * value or 0.1), repr(value * 1.0001 or 1e-7)]
+        return [str(value + 1), str(value - 1), repr(value + 1e-6)]
+    found = REPLACEMENTS.get(token.string, [])
+    functions = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.Lambda) and _contains(node, token.start)
+    ]
+    local = set().union(*map(_variables, functions))
+    is_a_variable = token.string in local and token.line[token.start[1] - 1] != "."
+    return [new for new in found if new in local] if is_a_variable else found
+
+
+def _variables(function):
+    nodes = list(ast.walk(function))
+    stored = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return stored | {node.arg for node in nodes if isinstance(node, ast.arg)}
+
+
+def _is_computed(position, tree):
+    """Imports, signatures and annotations compute nothing."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom | ast.arg) and _contains(node, position):
+            return False
+        if isinstance(node, ast.AnnAssign) and _contains(node.annotation, position):
+            return False
+        if isinstance(node, ast.FunctionDef) and node.lineno <= position[0] < node.body[0].lineno:
+            return False
+    return True
+
+
+def _contains(node, position):
+    return (node.lineno, node.col_offset) <= position < (node.end_lineno, node.end_col_offset)
+
+
+def _compiles(mutant):
+    try:
+        compile(mutant.source(), mutant.file, "exec")
+    except SyntaxError:
+        return False
+    return True

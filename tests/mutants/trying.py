@@ -1,0 +1,129 @@
+"""Running a mutant as a plug-in beside the original, and finding out by other means than the
+verdict's whether it changed anything."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from support import TARGETS, job_for
+
+from lockstep.errors import LockstepError, WorkerFailed
+from lockstep.pipeline.judging import judge
+from lockstep.storage.histories import save_history
+from lockstep.workers.host import Host
+from mutants.mutations import PACKAGE
+
+SHORT = "impl=scratch train.epochs=3 train.batch_size=64"
+DEEP = "model.hidden=[6,5] model.bias_init=normal"
+LINES = [
+    f"{DEEP} model.activation=[relu,sigmoid] train.class_weight=[1,3]",
+    f"{DEEP} model.activation=[tanh,leaky_relu] model.norm=batch optimizer=momentum",
+    f"{DEEP} model.activation=[elu,silu] dataset=wine model.norm=layer optimizer=adamw"
+    " train.class_weight=balanced train.clip_norm=0.5",
+    f"{DEEP} model.activation=[gelu,softplus] dataset=diabetes model.dropout=0.2 optimizer=rmsprop"
+    " train.l1=0.001 train.l2=0.01",
+    f"{DEEP} model.activation=[linear,relu] dataset=diabetes model.loss=huber optimizer=nesterov",
+    "dataset=diabetes model.loss=mae optimizer=sgd train.l2=0.01 model.hidden=[1,4]"
+    " model.activation=[relu,leaky_relu]",  # behind a dead unit, values are exactly 0
+]
+VARIANTS = ("", "precision=float32", "seeds=2")
+# Of each stored array's largest entry. A mutant that only reorders a sum stays far below these.
+ROUND_OFF = {"float64": 1e-9, "float32": 1e-4}
+
+
+class Attempt(NamedTuple):
+    line: str
+    outcome: str  # a verdict's kind; "error" if the mutant raised; or "no verdict"
+    change: float  # the largest in any stored array, in multiples of round-off
+
+    @property
+    def fooled(self):
+        return self.outcome in ("agree", "drift") and self.change > 1
+
+
+class Case:
+    """A config, the original's run of it, and the lines of `scratch_impl` that this reached."""
+
+    def __init__(self, line, folder):
+        self.line, self.folder, self.lines = line, folder, set()
+        job = job_for(f"{SHORT} {line}")
+        self.trials = list(map(job.trial, job.places))
+        first, host = self.trials[0], Host(progress=lambda share: None)
+        host.start(TARGETS["scratch"])
+        seeds = [trial.schedule.seed for trial in self.trials]
+        sys.settrace(self._note_line)
+        try:
+            host.fit(first.spec, first.schedule, seeds, first.data, first.stopping)
+        finally:
+            sys.settrace(None)
+        self.original = None
+
+    def _note_line(self, frame, event, argument):
+        file = Path(frame.f_code.co_filename)
+        if file.parent != PACKAGE:
+            return None
+        self.lines.add((file.name, frame.f_lineno))
+        return self._note_line
+
+    def attempt(self, target, workers):
+        targets = {"scratch": TARGETS["scratch"], "mutant": target}
+        self.original = self.original or self._fit(workers.get("scratch", targets["scratch"]))
+        try:
+            histories = {"scratch": self.original, "mutant": self._fit(workers.get("mutant", target))}
+            change = self._change(*histories.values())
+            verdict = judge(self.trials[-1], histories, targets, workers).verdict
+        except WorkerFailed:
+            return Attempt(self.line, "error", np.inf)
+        except LockstepError:
+            return Attempt(self.line, "no verdict", change)
+        return Attempt(self.line, verdict.kind, change)
+
+    def _fit(self, worker):
+        """A mutant may have withdrawn its offer to train a stack."""
+        worker.wait_until_ready()
+        return worker.fit(self.trials if worker._stacks else self.trials[-1:])[0][-1]
+
+    def _change(self, original, mutant):
+        ours, theirs = self._stored(original), self._stored(mutant)
+        if {n: a.shape for n, a in ours.items()} != {n: a.shape for n, a in theirs.items()}:
+            return np.inf
+        shares = [
+            np.abs(theirs[name] - array).max() / (np.abs(array).max() or 1)
+            for name, array in ours.items()
+            if array.size
+        ]
+        largest = np.nan_to_num(shares, nan=np.inf).max()
+        return float(largest) / ROUND_OFF[self.trials[0].spec.precision]
+
+    def _stored(self, history):
+        """Return every array that a run's folder would hold, but its place in a stack."""
+        (self.folder / "weights.npz").unlink(missing_ok=True)
+        save_history(self.folder, history)
+        arrays = {}
+        for file in self.folder.glob("*.npz"):
+            with closing(np.load(file)) as stored:
+                arrays |= {f"{file.stem}/{n}": stored[n].astype(float) for n in stored if n != "seat"}
+        return arrays
+
+
+def cases_in(folder):
+    return [Case(f"{line} {variant}".strip(), folder) for line in LINES for variant in VARIANTS]
+
+
+def attempts_of(mutant, cases, workers, folder):
+    """Run the mutant on every case that reaches its line, until it raises an error.
+
+    A line that no case runs is at the top of a module or a class, and may bear on them all.
+    """
+    reaching = [case for case in cases if (mutant.file, mutant.line) in case.lines] or cases
+    target, attempts = mutant.install(folder), []
+    try:
+        for case in reaching:
+            attempts.append(case.attempt(target, workers))
+            if attempts[-1].outcome == "error":
+                break
+    finally:
+        workers.close_planted()
+    return attempts

@@ -1,0 +1,62 @@
+"""No one-token change to `scratch_impl` that changes a run gets `agree` or `drift`."""
+
+from collections import Counter
+
+import pytest
+from mutants.mutations import all_mutants
+from mutants.trying import attempts_of, cases_in
+
+# A mutant is counted under the first of these that any of its configs gave.
+OUTCOMES = ("disagree", "no verdict", "diverged", "error", "drift", "agree")
+PARTS = 2
+
+
+@pytest.fixture
+def tried(workers, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # mutants follow each other within a second
+
+    def try_all(mutants):
+        cases = cases_in(tmp_path)
+        attempts = {mutant: attempts_of(mutant, cases, workers, tmp_path) for mutant in mutants}
+        fooled = [f"{mutant}: {a}" for mutant in mutants for a in attempts[mutant] if a.fooled]
+        assert not fooled, "\n".join(fooled)
+        return attempts
+
+    return try_all
+
+
+def outcome_of(attempts):
+    return min((attempt.outcome for attempt in attempts), key=OUTCOMES.index)
+
+
+def test_a_few_mutants(tried):
+    def find(file, old, new, text):
+        [found] = [
+            each
+            for each in mutants
+            if (each.file, each.old, each.new) == (file, old, new)
+            if text in each.source().splitlines()[each.line - 1]
+        ]
+        return found
+
+    mutants = all_mutants()
+    assert len(mutants) >= 300
+    slight = find("optimizers.py", "1e-6", repr(1e-6 * 1.0001), "norm")
+    harmless = find("losses.py", "max", "min", "z = z - z.")
+    attempts = tried([slight, harmless])
+    assert {attempt.outcome for attempt in attempts[harmless]} == {"agree", "drift"}
+    assert all("train.clip_norm" in attempt.line for attempt in attempts[slight])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("part", range(PARTS))
+def test_every_mutant(tried, part):
+    attempts = tried(all_mutants()[part::PARTS])
+    print("Mutants:", Counter(map(outcome_of, attempts.values())))
+    print("Runs:", Counter(each.outcome for found in attempts.values() for each in found))
+    for mutant, found in attempts.items():
+        if outcome_of(found) not in ("disagree", "error"):
+            change = max(each.change for each in found)
+            print(f"{mutant}: {outcome_of(found)}, with changes of {change:.1g} times round-off")
+    assert "disagree" in map(outcome_of, attempts.values())
