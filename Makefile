@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random test-sweeps test-slurm test-check lint check reference bench tables docs
+.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -13,11 +13,17 @@ ui: $(READY)  ## See the runs in MLflow.
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
 
-test-long: $(READY)  ## Every check that takes minutes. The next four are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next six are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
 	$(BIN)/python -m pytest -m long -rP tests/test_random_configs.py
+
+test-hostile: $(READY)  ## 300 configs that are badly chosen on purpose.
+	$(BIN)/python -m pytest -n 2 -m long -rP tests/test_hostile_configs.py
+
+test-mutants: $(READY)  ## Every one-token change to scratch_impl, beside the original.
+	$(BIN)/python -m pytest -n 2 -m long -rP tests/test_mutants.py
 
 test-sweeps: $(READY)  ## Sweeps that are killed, crowded, out of disk or 200 jobs long; false alarms.
 	$(BIN)/python -m pytest -n 2 -m long -rPs -k "not slurm" \

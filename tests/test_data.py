@@ -111,7 +111,7 @@ def test_an_ordered_split_keeps_the_order():
     ],
 )
 def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
-    train = trial_for(f"preprocess.scale={scale}").data.train
+    train = trial_for(f"preprocess.scale={scale} preprocess.scale_sparse=true").data.train
     assert_allclose(statistic(train.x, axis=0), expected, atol=1e-12)
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 from faults import LATE_STEP
 from faults.in_scratch import InTwoHalves
-from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, trial_for
+from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, trial_for, verdict_of
 
 from lockstep.comparison.recorded import all_match
 
@@ -70,9 +70,35 @@ def test_two_implementations_disagree_without_blame_until_a_third_settles_it(com
     assert command(f"{SHORT} impl=keras", status=1).verdict.fault.odd_one_out == "scratch"
 
 
-@pytest.mark.parametrize("fault", ["WrongOnlyOnce", "BlowsUpOnlyOnce"])
-def test_a_mistake_that_no_replay_repeats_is_not_put_down_to_round_off(command, results, fault):
-    outcome = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', fault)}", status=1)
+FLOAT32 = f"{SHORT} precision=float32"
+SUBTLE = [
+    ("GradientThatAdamDividesOut", f"{SHORT} dataset=diabetes optimizer.eps=1e-30", 1, "gradient"),
+    ("AscendsInFloat32", FLOAT32, 1, "update"),
+    ("AscendsInFloat32", f"{FLOAT32} optimizer.lr=0.000001", 1, "update"),
+    ("SkipsAStepInFloat32", FLOAT32, 14, "update"),
+    ("HalfPrecisionGradients", FLOAT32, 1, "gradient"),
+    ("NoisyGradients", SHORT, 1, "gradient"),
+    ("PredictsWithStaleWeights", SHORT, 20, "forward"),
+    ("PredictsWithStaleWeights", FLOAT32, 20, "forward"),
+    ("WrongOnLateRows", SHORT, 40, "forward"),
+    ("WrongOnlyOnce", SHORT, 12, "loss"),
+    ("BlowsUpOnlyOnce", SHORT, 12, "loss"),
+    ("StopsDroppingOnceItHasPredicted", f"{SHORT} model.dropout=0.2", 21, "loss"),
+]
+
+
+@pytest.mark.parametrize(("name", "line", "step", "phase"), SUBTLE)
+def test_a_mistake_that_round_off_could_hide_is_found(workers, name, line, step, phase):
+    verdict = verdict_of(f"{line} impl=[scratch,torch] {plant('scratch', name)}", workers)
+    assert verdict.kind == "disagree"
+    assert (verdict.fault.step, verdict.fault.difference.phase) == (step, phase)
+    assert verdict.fault.odd_one_out in ("scratch", None)
+
+
+def test_a_run_that_its_replay_misses_by_last_bits_gets_no_verdict(command, results):
+    """Another machine would do that too, so it is neither a proven bug nor proven round-off."""
+    line = f"{CHAOTIC} train.epochs=20 impl=[scratch,torch]"
+    outcome = command(f"{line} {plant('scratch', 'SlightlyOffOnlyOnce')}", status=1)
     assert outcome.verdict is None
     message = "scratch doesn't repeat its own run"
     assert message in command.printed

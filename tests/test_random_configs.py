@@ -115,4 +115,4 @@ def test_three_hundred(workers):
     lines = drawn(300)
     assert len(lines) == 300
     assert {word for line in lines for word in re.split(r"\W+", line)} >= WORDS
-    assert verdicts_without_alarm(lines, workers)["agree"] >= 0.85 * 300
+    assert verdicts_without_alarm(lines, workers)["agree"] >= 0.95 * 300

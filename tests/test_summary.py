@@ -88,10 +88,11 @@ def test_a_seed_that_failed_leaves_no_mean(command):
     assert column(means, "verdict") == ["not compared", "failed"]
 
 
-@pytest.mark.parametrize(("seed", "warned"), [("0", True), ("${split.seed}", False)])
-def test_splits_that_share_their_weights_are_pointed_out(command, seed, warned):
-    command(f"-m impl=scratch train.epochs=1 split.seed=0,1 seed={seed}")
-    assert ("Every split starts from the same weights" in command.printed) == warned
+def test_a_sweep_over_splits_draws_weights_for_each(command):
+    command("-m impl=scratch train.epochs=1 split.seed=0,1")
+    seeds = {outcome.runs[0].results[0].draw[1] for outcome in command.ending.outcomes}
+    assert len(seeds) == 2
+    assert "from the same weights" not in command.printed
     assert command.printed.count("the ranks rest on different validation rows") == 1
 
 

@@ -106,9 +106,9 @@ def test_either_side_of_a_kink_is_right():
     spec = Spec(Network((2, 1, 1), ("relu",), "mse"), Optimizer("sgd"))
     weights = {"dense0.weight": np.array([[1.0], [-1.0]]), "dense1.weight": np.ones((1, 1))}
     weights |= {"dense0.bias": np.zeros(1), "dense1.bias": np.zeros(1)}
-    step = Step(State(0, weights, {}), Batch(np.ones((1, 2)), np.ones((1, 1)), 0.1))
+    step = Step(spec, State(0, weights, {}), Batch(np.ones((1, 2)), np.ones((1, 1)), 0.1))
     author, second = ScratchTrainer(spec), RoundsUp(spec)
     record = step.taken_by(author)
     jump = tolerance.weight_gap(record.gradients, step.taken_by(second).gradients)
     assert jump == pytest.approx(2)
-    assert check_step(step, record, author, second) is None
+    assert check_step(step, record, second) is None

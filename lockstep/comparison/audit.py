@@ -14,6 +14,7 @@ from lockstep.comparison.tolerance import (
     RUN,
     TOLERANCES,
     Tolerances,
+    gap,
 )
 from lockstep.comparison.verdict import PHASES, Difference, Fault
 from lockstep.errors import LockstepError
@@ -29,6 +30,7 @@ class Audit:
     trainers: dict[str, Trainer]  # in the plan's precision
     plan: Plan
     loss_limit: float
+    in_float64: dict[str, Trainer]  # the same implementations, if that precision is float32
 
     @property
     def tolerances(self) -> Tolerances:
@@ -97,7 +99,7 @@ class Audit:
         checker, before, losses = self.trainers[second], start, []
         for batch, record in retrace(self.trainers[name], self.plan, start, stop):
             step = Step(self.plan.spec, before, batch)
-            if difference := check_step(step, record, checker):
+            if difference := self._check_step(step, record, name, second):
                 if self._exploded(record) and self._exploded(step.taken_by(checker)):
                     break
                 return self._blame(step, record, difference, (name, second))
@@ -106,6 +108,12 @@ class Audit:
         if not losses or self._fast_loop_matches(name, start, Stretch(np.array(losses), before)):
             return None
         return self._fast_loop_fault(name, start, start.step + len(losses))
+
+    def _check_step(
+        self, step: Step, record: Record, author: str, checker: str
+    ) -> Difference | None:
+        in_float64 = [self.in_float64[name] for name in (author, checker) if self.in_float64]
+        return check_step(step, record, self.trainers[checker], in_float64)
 
     def _exploded(self, record: Record) -> bool:
         """Once both have left the range of numbers, a step can no longer be right or wrong."""
@@ -121,7 +129,7 @@ class Audit:
         records = {author: record, second: step.taken_by(self.trainers[second])}
 
         def alike(name: str, witness: str) -> bool:
-            return not check_step(step, records[name], self.trainers[witness])
+            return not self._check_step(step, records[name], name, witness)
 
         return Fault(step.before.step + 1, difference, pair, self.odd_one_out(pair, alike))
 
@@ -171,7 +179,11 @@ class Audit:
                 "on more than the state that it loads, or its code, its libraries or the machine "
                 "have changed since."
             )
-        step = stop if same_losses.all() else start.step + 1 + int(same_losses.argmin())
+        step = stop
+        if not same_losses.all():  # they show best when it began
+            first = int(same_losses.argmin())
+            step = start.step + first + 1
+            difference = Difference("loss", "loss", gap(taken.losses[first], again.losses[first]))
         finding = "Its steps depend on more than its state: its run differs from its own replay"
         return Fault(step, difference, (name, name), name, finding)
 

@@ -84,7 +84,8 @@ def _checks(
     specs = list(dict.fromkeys([replace(trial.spec, precision="float64"), trial.spec]))
     loss_limit = min(history.loss_limit for history in histories.values())
     for number, spec in enumerate(specs):
-        audit = Audit(open_trainers(spec), trial.plan(spec), loss_limit)
+        in_float64 = open_trainers(specs[0]) if spec.precision == "float32" else {}
+        audit = Audit(open_trainers(spec), trial.plan(spec), loss_limit, in_float64)
 
         def within(share: float, done: int = number) -> None:
             progress((done + share) / len(specs))

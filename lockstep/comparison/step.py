@@ -4,6 +4,7 @@ The gradients and the update are checked apart. Adam turns a gradient of pure ro
 real step, so the two optimizers must be given the very same gradients.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,13 +40,26 @@ class Step(NamedTuple):
         trainer.load(self.before)
         return trainer.trace(Steps.of(self.batch))[0]
 
+    def nudged(self, least: float = 0.0) -> Iterator["Step"]:
+        """Not the targets: a label just under 1 can be read as 0, which would excuse any bug."""
+        for before, x in nudges(self.before, self.batch.x, self.tolerances.nudge, least):
+            yield Step(self.spec, before, self.batch._replace(x=x))
 
-def check_step(step: Step, record: Record, checker: Trainer) -> Difference | None:
-    """Return the first place where a second implementation contradicts the record of a step."""
-    return _check_gradients(step, record, checker) or _check_update(step, record, checker)
+
+def check_step(
+    step: Step, record: Record, checker: Trainer, in_float64: Sequence[Trainer] = ()
+) -> Difference | None:
+    """Return the first place where a second implementation contradicts the record of a step.
+
+    For a step in float32, `in_float64` holds the author and the checker in that precision.
+    """
+    difference = _check_gradients(step, record, checker, in_float64)
+    return difference or _check_update(step, record, checker)
 
 
-def _check_gradients(step: Step, record: Record, checker: Trainer) -> Difference | None:
+def _check_gradients(
+    step: Step, record: Record, checker: Trainer, in_float64: Sequence[Trainer]
+) -> Difference | None:
     again = step.taken_by(checker)
     found = _gaps(step, record, again)
     allowed = _allowances(again, list(found), step.tolerances.gradient)
@@ -55,13 +69,17 @@ def _check_gradients(step: Step, record: Record, checker: Trainer) -> Difference
         quantities = [quantity for quantity in found if found[quantity] > allowed[quantity]]
         return quantities if any(name not in record.outputs for _, name in quantities) else []
 
+    def allow(changes: dict[Quantity, float]) -> None:
+        for quantity in allowed:
+            allowed[quantity] += NUDGE_FACTOR * changes.get(quantity, 0)
+
     if beyond():
         # A relative nudge leaves 0 at 0. That is only in doubt where some output has underflowed.
         smallest = step.tolerances.underflow
         least = smallest if _underflows(record, smallest) or _underflows(again, smallest) else 0.0
-        for quantity, change in _sensitivity(step, checker, least).items():
-            if quantity in allowed:
-                allowed[quantity] += NUDGE_FACTOR * change
+        allow(_sensitivity(step, checker, least))
+    if beyond() and in_float64:
+        allow(_round_off_in_float32(step, *in_float64))
     return next((Difference(*quantity, found[quantity]) for quantity in beyond()), None)
 
 
@@ -105,15 +123,31 @@ def _sensitivity(step: Step, checker: Trainer, least: float) -> dict[Quantity, f
     At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer. Only the
     checker is asked, or a noisy implementation would be excused by its own noise.
     """
-    plain, changes = step.taken_by(checker), []
-    # Not the targets: a label just under 1 can be read as 0, a jump that would excuse any bug.
-    for before, x in nudges(step.before, step.batch.x, step.tolerances.nudge, least):
-        nudged = Step(step.spec, before, step.batch._replace(x=x))
-        changes.append(_gaps(step, plain, nudged.taken_by(checker)))
+    plain = step.taken_by(checker)
+    changes = [_gaps(step, plain, each.taken_by(checker)) for each in step.nudged(least)]
     # One that moves without a nudge, say by adding up gradients, excuses nothing with that.
     if any(_gaps(step, plain, step.taken_by(checker)).values()):
         return {}
-    return {quantity: largest(each[quantity] for each in changes) for quantity in changes[0]}
+    return _largest_of_each(changes)
+
+
+def _round_off_in_float32(step: Step, author: Trainer, checker: Trainer) -> dict[Quantity, float]:
+    """Estimate how far two correct formulas can part in float32, from how far they do in float64.
+
+    One of them may lose digits where no nudge shows it, as Keras' BatchNorm does on equal rows.
+    A mistake that exists only in float32 leaves no trace here, and so is not excused.
+    """
+    batch = step.batch
+    x, y, *masks = (each.astype(np.float64) for each in (batch.x, batch.y, *batch.masks))
+    batch = batch._replace(x=x, y=y, masks=tuple(masks))
+    exact = Step(step.spec, step.before.astype("float64"), batch)
+    found = [_gaps(step, each.taken_by(author), each.taken_by(checker)) for each in exact.nudged()]
+    coarser = float(np.finfo(np.float32).eps / np.finfo(np.float64).eps)
+    return {quantity: coarser * size for quantity, size in _largest_of_each(found).items()}
+
+
+def _largest_of_each(found: list[dict[Quantity, float]]) -> dict[Quantity, float]:
+    return {quantity: largest(each[quantity] for each in found) for quantity in found[0]}
 
 
 def _check_update(step: Step, record: Record, checker: Trainer) -> Difference | None:

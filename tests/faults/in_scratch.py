@@ -1,5 +1,6 @@
 import os
 import time
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -164,6 +165,81 @@ class WrongOnlyOnce(ScratchTrainer):
 
 class BlowsUpOnlyOnce(WrongOnlyOnce):
     factor = np.inf
+
+
+class SlightlyOffOnlyOnce(WrongOnlyOnce):
+    factor = 1 + 1e-10
+
+
+class GradientThatAdamDividesOut(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        gradients["dense1.weight"] *= 4
+        return loss, gradients
+
+
+class AscendsInFloat32(ScratchTrainer):
+    def update(self, gradients, rate):
+        super().update(gradients, -rate if self.spec.precision == "float32" else rate)
+
+
+class SkipsAStepInFloat32(ScratchTrainer):
+    def update(self, gradients, rate):
+        super().update(gradients, 0 if (self.spec.precision, self.t) == ("float32", 13) else rate)
+
+
+class HalfPrecisionGradients(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        if x.dtype == np.float32:
+            gradients = {n: g.astype(np.float16).astype(np.float32) for n, g in gradients.items()}
+        return loss, gradients
+
+
+class NoisyGradients(ScratchTrainer):
+    """Its noise depends on the weights' last bits, so a nudge moves it as a kink would."""
+
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        random = np.random.default_rng(zlib.crc32(self.weight.whole))
+        return loss, {n: g + random.normal(0, 1e-3, g.shape) for n, g in gradients.items()}
+
+
+class PredictsWithStaleWeights(ScratchTrainer):
+    """It predicts from the weights that it last loaded, so it is right straight after a load."""
+
+    def load(self, state):
+        super().load(state)
+        self.loaded = ScratchTrainer(self.spec)
+        self.loaded.load(state)
+
+    def outputs(self, x):
+        return self.loaded.outputs(x)
+
+
+class WrongOnLateRows(ScratchTrainer):
+    """Only Titanic's training rows are so many."""
+
+    def outputs(self, x):
+        outputs = super().outputs(x)
+        outputs[500:] *= -1
+        return outputs
+
+
+class StopsDroppingOnceItHasPredicted(ScratchTrainer):
+    """Like a model that is left in evaluation mode. Loading a state puts that right."""
+
+    def load(self, state):
+        super().load(state)
+        self.start, self.evaluating = state.step, False
+
+    def outputs(self, x):
+        self.evaluating = self.t > self.start
+        return super().outputs(x)
+
+    def feed(self, batch):
+        masks = tuple(map(np.ones_like, batch.masks)) if self.evaluating else batch.masks
+        return super().feed(batch._replace(masks=masks))
 
 
 class FlatOutputs(ScratchTrainer):

@@ -5,8 +5,9 @@ import shutil
 import tokenize
 from typing import NamedTuple
 
-import scratch_impl
 from support import ROOT
+
+import scratch_impl
 
 PACKAGE = ROOT / scratch_impl.__name__
 COPY = "mutant_impl"

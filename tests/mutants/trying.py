@@ -71,7 +71,10 @@ class Case:
         targets = {"scratch": TARGETS["scratch"], "mutant": target}
         self.original = self.original or self._fit(workers.get("scratch", targets["scratch"]))
         try:
-            histories = {"scratch": self.original, "mutant": self._fit(workers.get("mutant", target))}
+            histories = {
+                "scratch": self.original,
+                "mutant": self._fit(workers.get("mutant", target)),
+            }
             change = self._change(*histories.values())
             verdict = judge(self.trials[-1], histories, targets, workers).verdict
         except WorkerFailed:
@@ -104,7 +107,9 @@ class Case:
         arrays = {}
         for file in self.folder.glob("*.npz"):
             with closing(np.load(file)) as stored:
-                arrays |= {f"{file.stem}/{n}": stored[n].astype(float) for n in stored if n != "seat"}
+                arrays |= {
+                    f"{file.stem}/{n}": stored[n].astype(float) for n in stored if n != "seat"
+                }
         return arrays
 
 
