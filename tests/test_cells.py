@@ -36,6 +36,10 @@ def values_of(read, text, usual=None, missing=(), **notation):
         (["1 year", "19 years", "2"], [1, 19, 2]),
         (["10k", "20k", "5"], [10, 20, NAN]),
         (["2 days 06:00:00", "1 day, 0:30:00"], [54, 24.5]),
+        (["30:30", "1234:15", "-3:30"], [30.5, 1234.25, -3.5]),
+        (["-1 days +21:00:00", "-1 day, 21:00:00", "1.06:30:00"], [-3, -3, 30.5]),
+        (["P1DT6H30M0S", "PT30H30M", "-PT3H", "P2D"], [30.5, 30.5, -3, 48]),
+        (["06:00:00", "1 day 06:00:00", "2 days"], [6, 30, 48]),
         (["500", "20", "10k"], [500, 20, NAN]),
         (["12%", "7.5 %"], [12, 7.5]),
         (["18:30", "6:30 pm", "12:15 AM", "23:00:36"], [18.5, 18.5, 0.25, 23.01]),
@@ -106,6 +110,27 @@ def test_the_order_of_day_and_month_is_never_guessed():
     assert short == values_of(read_dates, ["2021-03-01", "1945-03-14"])
     given = values_of(read_dates, ["01/02/2024"], dates="month_first")
     assert given == values_of(read_dates, ["2024-01-02"])
+
+
+@pytest.mark.parametrize(
+    "years",
+    [
+        range(1920, 1990),
+        range(1925, 2006),
+        range(1900, 1946),
+        range(1968, 2031),
+        [*range(2000, 2025), 2040],
+        [1950, *range(2000, 2021)],
+    ],
+)
+def test_short_years_get_the_century_that_keeps_them_together(years):
+    expected = [datetime(year, 3, 14, tzinfo=UTC).timestamp() for year in years]
+    assert values_of(read_dates, [f"3/14/{year % 100:02}" for year in years]) == expected
+
+
+def test_whole_years_show_the_century_of_short_ones():
+    found = values_of(read_dates, ["3/14/1898", "3/14/99", "3/14/02"])
+    assert found == [datetime(year, 3, 14, tzinfo=UTC).timestamp() for year in (1898, 1899, 1902)]
 
 
 def test_minutes_are_not_taken_for_hours():

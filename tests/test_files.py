@@ -44,6 +44,7 @@ SAME = {
     "r.tsv": TABLE.to_csv(sep="\t", index_label=False),
     "r.txt": TABLE.to_csv(sep=" ", index=False, na_rep="NA"),
     "groups.csv": f"Who,Money,Years,What,When,Outcome\n{CLEAN}",
+    "labels.csv": f"{HEADER}\nWho,Money,Years,What,When,Outcome\n{FIRST}\n{REST}",
     "qualtrics.csv": "\n".join(
         [HEADER, "A?,B?,C?,D?,E?,F?", ",".join(6 * [QUALTRICS]), FIRST, REST]
     ),
@@ -116,6 +117,8 @@ def test_without_a_header_columns_go_by_number(tmp_path):
         ("?,?,u\n1,2,u\n3,4,v\n", "2", "0 1 2", 3),
         ("# made by x, y, z\nx,y\n1,2\n3,4\n", "y", "x y", 2),
         ('a\tb\n"Big" one\t1\n"x" \t2\n', "b", "a b", 2),
+        ("Survey\n,a,b\nx,1,2\ny,3,4\n", "b", "Unnamed: 0 a b", 2),
+        ("a,,c\n1,x,2\n3,y,4\n5,x,6\n", "c", "a Unnamed: 1 c", 3),
         (" 1  2.5 a\n 3 14.5 b\n10  1.5 a\n", "2", "0 1 2", 3),
     ],
 )

@@ -79,7 +79,9 @@ def test_the_positive_class_is_the_one_that_the_network_gives_1_for(tmp_path):
         (np.array(["1.1", "1.10"])[ROWS % 2], "dataset.task=classification", ["1.1", "1.10"]),
         (["05", *ROWS[1:] % 30], "", None),
         (np.array(["007", "010"])[ROWS % 2], "", ["007", "010"]),
-        (np.array(["None", "Mild", "NA"])[ROWS % 3], "", ["Mild", "None"]),
+        (np.array(["None", "Mild", "NA"])[ROWS % 3], "dataset.missing=NA", ["Mild", "None"]),
+        (["NA", *np.array(["mild", "severe"])[ROWS[1:] % 2]], "", ["mild", "severe"]),
+        (np.array(["TRUE", "FALSE", "NA"])[ROWS % 3], "", ["FALSE", "TRUE"]),
         (np.array(["EU", "NA"])[ROWS % 2], "dataset.categorical=Churn", ["EU", "NA"]),
         (np.array(["None", "1", "2"])[ROWS % 3], "", ["1", "2", "None"]),
     ],
@@ -88,6 +90,21 @@ def test_the_task(values, more, classes, tmp_path):
     job = job_for(words_for(saved(tmp_path, TABLE.assign(Churn=values)), *more.split()))
     assert job.first.data.target.classes == classes
     assert job.config.metric.name == ("accuracy" if classes else "rmse")
+
+
+@pytest.mark.parametrize(
+    ("values", "rows"),
+    [
+        (np.array(["Europe", "Asia", "NA"])[ROWS % 3], "40 rows"),
+        (["NA", *np.array(["EMEA", "APAC"])[ROWS[1:] % 2]], "1 row"),
+    ],
+)
+def test_a_marker_that_could_be_a_class_is_asked_about(values, rows, tmp_path):
+    path = saved(tmp_path, TABLE.assign(Churn=values))
+    with pytest.raises(BadInput, match=rf'"NA" in {rows},.*categorical=Churn.*missing=NA'):
+        examples_of(path)
+    assert examples_of(path, "dataset.categorical=Churn").target.classes[2:] == ["NA"]
+    assert f"Left out {rows} without a target" in told(examples_of(path, "dataset.missing=NA"))
 
 
 def test_a_metric_must_suit_the_task_that_was_inferred(tmp_path):

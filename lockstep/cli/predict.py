@@ -13,7 +13,7 @@ def main(arguments: list[str]) -> int:
 
     from lockstep.files.read import Options
     from lockstep.pipeline.choosing import choose
-    from lockstep.pipeline.predicting import read_for, write_predictions
+    from lockstep.pipeline.predicting import code_page_for, read_for, write_predictions
     from lockstep.report.terminal import shortened
     from lockstep.storage.outputs import Outputs
 
@@ -30,9 +30,10 @@ def main(arguments: list[str]) -> int:
     file, features, notes = read_for(model, options.file, given)
     for note in notes:
         print(note)
+    code_page = code_page_for(options.out, model, file)
     predictions = model.predictions(features)
     with outputs.writing(options.out, "--out") as draft:
-        write_predictions(draft, file.frame, predictions)
+        write_predictions(draft, file.frame, predictions, code_page)
     print(f"Predicted {model.target.name} for {counted(len(features), 'row')}.")
     print(f"Predictions: {shortened(options.out)}")
     return 0
@@ -44,7 +45,8 @@ def _parser() -> argparse.ArgumentParser:
         description="Write a table's rows again, each with its prediction and probabilities.",
     )
     add_run(parser)
-    parser.add_argument("file", type=path, metavar="FILE", help="CSV, TSV, Parquet or Excel")
+    formats = "CSV, TSV, Parquet, JSON Lines or a workbook; it may be compressed"
+    parser.add_argument("file", type=path, metavar="FILE", help=formats)
     out = ending_in(".csv", ".tsv", ".parquet")
     parser.add_argument("--out", type=out, required=True, help=".csv, .tsv or .parquet")
     add_force(parser)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from lockstep.columns.dates import hours_shown_as_dates
 from lockstep.columns.frames import is_number
 from lockstep.columns.numbers import Readings
 from lockstep.errors import quoted
@@ -22,9 +23,14 @@ class Cells:
     """Every array here has an entry for each distinct cell. `by_row` spreads one over the rows."""
 
     def __init__(
-        self, column: pd.Series, missing: Sequence[str] = (), markers: Sequence[str] = MARKERS
+        self,
+        column: pd.Series,
+        missing: Sequence[str] = (),
+        markers: Sequence[str] = MARKERS,
+        date_system: int | None = None,
     ) -> None:
-        if column.dtype.kind == "m":
+        self.date_system, self.are_durations = date_system, column.dtype.kind == "m"
+        if self.are_durations:
             column = column / pd.Timedelta(hours=1)
         self.name, self._lines = str(column.name), column.index
         self._codes, self._distinct = pd.factorize(column, use_na_sentinel=False)
@@ -46,11 +52,17 @@ class Cells:
     @cached_property
     def readings(self) -> Readings:
         if self._are_numbers:
-            return Readings.of_numbers(self._distinct.to_numpy(float, na_value=np.nan))
+            values = self._distinct.to_numpy(float, na_value=np.nan)
+            return Readings.of_numbers(values, "h" if self.are_durations else "")
         found = Readings.of(self.text)
-        if self._distinct.dtype == object:  # a workbook's own numbers need no reading
+        if self._distinct.dtype == object:  # Cells that are numbers already need no reading.
             own = np.array([is_number(cell) for cell in self._distinct], bool)
             found.with_point[own] = found.with_comma[own] = self._distinct[own].astype(float)
+        if self.date_system:
+            hours = hours_shown_as_dates(self._distinct.tolist(), self.date_system)
+            own = ~np.isnan(hours)
+            found.with_point[own] = found.with_comma[own] = hours[own]
+            found.units[own] = "h"
         return found
 
     @cached_property

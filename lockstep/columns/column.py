@@ -15,6 +15,7 @@ from lockstep_spec import Array
 
 LARGEST = 1e100  # its square is finite too
 FACTORS = ("%", "k", "K", "M", "bn")  # a spreadsheet shows 0.12 as 12%
+HOURS = {"h": 1, "day": 24}  # Durations are written as "2 days" beside "2 days 06:00:00".
 
 Kind = Literal["number", "date", "category"]
 
@@ -26,6 +27,7 @@ class Column:
     unit: str = ""  # that its numbers are written with
     notation: str | None = None  # its decimal mark or its order of day and month, if known
     stray_words: int = 0  # how many different texts stood where numbers or dates belong
+    first_year: int = dates.FIRST_YEAR  # of the hundred that its two-digit years stand for
 
 
 class Notation(NamedTuple):
@@ -36,6 +38,7 @@ class Notation(NamedTuple):
     decimal: str | None = None  # as the user gave it
     dates: str | None = None
     option: str = "dataset.{}="  # how the user gives those
+    date_system: int | None = None  # 1900 or 1904, the year from which a workbook counts its days
 
     def to_give(self, key: str, *values: str) -> str:
         return " or ".join(self.option.format(key) + value for value in values)
@@ -46,6 +49,7 @@ class Read(NamedTuple):
     unreadable: Array  # those that are filled, but not with the column's kind
     notation: str | None
     doubt: str  # how a cell was read that could mean something else, if there is one
+    first_year: int = dates.FIRST_YEAR
 
 
 def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | None) -> Read:
@@ -60,6 +64,9 @@ def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | 
         )
     mark = mark or usual_mark
     values = np.where(are_numbers(cells, unit), readings.values(mark), np.nan)
+    if unit in HOURS:
+        for other in HOURS.keys() - {unit}:
+            values[readings.units == other] *= HOURS[other] / HOURS[unit]
     _require_finite(cells, values, notation)
     _require_one_kind_of_time(cells, values)
     doubt = ""
@@ -69,7 +76,10 @@ def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | 
     return Read(values, cells.stated & np.isnan(values), mark, doubt)
 
 
-def read_dates(cells: Cells, notation: Notation, usual_order: str | None) -> Read:
+def read_dates(
+    cells: Cells, notation: Notation, usual_order: str | None, first_year: int | None = None
+) -> Read:
+    """The first year is that of the column trained on. Without one, the cells settle it."""
     text, choice = cells.labels().tolist(), notation.to_give("dates", "|".join(dates.ORDERS))
     shown = dates.orders_shown(text)
     either = shown.pop("either", None) if not notation.dates else None
@@ -82,11 +92,13 @@ def read_dates(cells: Cells, notation: Notation, usual_order: str | None) -> Rea
             f"{cells.name} has dates such as {quoted(either)}, and none shows which part comes "
             f"first. Give {choice}."
         )
-    values = dates.seconds(text, order)
+    first_year = first_year or dates.first_year_shown(text, order)
+    values = dates.seconds(text, order, first_year)
     if (others := cells.stated & np.isnan(values)).any():
-        values[others] = dates.seconds_of_serials(cells.readings.values(".")[others])
+        serials = cells.readings.values(".")[others]
+        values[others] = dates.seconds_of_serials(serials, cells.date_system)
     doubt = f"In {cells.name}, took {quoted(either)} as {order} ({choice})." if either else ""
-    return Read(values, cells.stated & np.isnan(values), order, doubt)
+    return Read(values, cells.stated & np.isnan(values), order, doubt, first_year)
 
 
 def commonest_unit(cells: Cells) -> str:
@@ -100,7 +112,8 @@ def are_numbers(cells: Cells, unit: str | None = None) -> Array:
     """In this unit, or in their commonest. A unit may go unwritten unless it is a factor, and a
     currency's sign makes no odds among bare numbers."""
     units, unit = cells.readings.units, commonest_unit(cells) if unit is None else unit
-    fitting = units == unit
+    fitting = np.isin(units, list(HOURS)) if unit in HOURS else units == unit
+    fitting |= cells.are_durations and not unit  # They are bare hours too.
     if not fitting.all() and unit not in FACTORS:
         signs = set(units).intersection(CURRENCIES) if not unit else set()
         fitting |= np.isin(units, ["", *signs] if len(signs) == 1 else [""])
@@ -116,6 +129,11 @@ def shared(notations: Iterable[str | None]) -> str | None:
 def notes_on(read: Read) -> list[str]:
     """If nothing in the table shows its decimal mark, it is only the custom that says so."""
     return [read.doubt] if read.doubt and not read.notation else []
+
+
+def about_short_years(cells: Cells, read: Read) -> list[str]:
+    years = dates.short_years(cells.labels().tolist(), read.notation, read.first_year)
+    return [f"In {cells.name}, took short years for {years[0]} to {years[-1]}."] if years else []
 
 
 def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:

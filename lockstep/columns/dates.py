@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,11 +31,11 @@ UNMISTAKABLE = [
 ]
 IN_ANY_ORDER = re.compile(rf"(?P<a>{DAY})([-/.])(?P<b>{DAY})\2(?P<c>{YEAR}){TIME}", re.IGNORECASE)
 ORDERS = {"day_first": "cba", "month_first": "cab", "year_first": "abc"}  # year, month, day
-LAST_SHORT_YEAR = 39  # 40 is 1940
+FIRST_YEAR = 1940  # Short years stand for the hundred from this one, unless a column shows others.
 
 
 def look_like_dates(text: list[str]) -> Array:
-    return np.array([_spelt_out(cell, None) is not None for cell in text], bool)
+    return np.array([_parts(cell, None) is not None for cell in text], bool)
 
 
 def orders_shown(text: list[str]) -> dict[str, str]:
@@ -53,18 +55,61 @@ def order_shown(text: list[str]) -> str | None:
     return orders.pop() if len(orders) == 1 else None
 
 
-def seconds(text: list[str], order: str | None) -> Array:
+def first_year_shown(text: list[str], order: str | None) -> int:
+    """Return the first of the hundred years that keep this column's years together."""
+    written = [parts[0] for cell in text if (parts := _parts(cell, order))]
+    if not written:
+        return FIRST_YEAR
+    # Two digits go round like a clock. The hundred years begin in the middle of their widest gap,
+    # but stay in the usual gap, between 39 and 40, if that has 20 years or half of the widest.
+    years = np.array([_in_century(int(year), FIRST_YEAR) for year in written])
+    distinct = np.unique(years)
+    gaps = np.diff(distinct, prepend=distinct[-1] - 100)
+    widest = 0 if gaps[0] >= 20 or 2 * gaps[0] > gaps.max() else gaps.argmax()
+    first = int(distinct[widest] - (gaps[widest] - 1) // 2)
+    # Whole years show which century it is. Without any, nine in ten dates come before 2040.
+    if whole := [int(year) for year in written if len(year) == 4]:
+        return _in_century(first, int(np.median(whole)) - 99)
+    late = np.quantile([_in_century(year, first) for year in years], 0.9)
+    return first - 100 if late >= FIRST_YEAR + 100 else first
+
+
+def short_years(text: list[str], order: str | None, first_year: int) -> list[int]:
+    """Return the years that those with two digits are taken for."""
+    written = {parts[0] for cell in text if (parts := _parts(cell, order))}
+    return sorted(_in_century(int(year), first_year) for year in written if len(year) < 4)
+
+
+def seconds(text: list[str], order: str | None, first_year: int = FIRST_YEAR) -> Array:
     """Since 1970, in UTC. NaN for what is no date."""
-    cells = [_spelt_out(cell, order) for cell in text]
+    cells = [_spelt_out(cell, order, first_year) for cell in text]
     with warnings.catch_warnings(action="ignore"):
         moments = pd.to_datetime(cells, errors="coerce", utc=True, format="mixed")
     return np.array((moments - pd.Timestamp(0, unit="s", tz="UTC")).total_seconds())
 
 
-def seconds_of_serials(days: Array) -> Array:
+def seconds_of_serials(days: Array, date_system: int | None) -> Array:
     """A spreadsheet's date without its format is a count of days. NaN outside 1927 to 2064."""
+    days = days + (1462 if date_system == 1904 else 0)
     is_likely = (days >= 10_000) & (days <= 60_000)
     return np.where(is_likely, np.round((days - 25_569) * 86_400), np.nan)
+
+
+def hours_shown_as_dates(cells: list[Any], date_system: int) -> Array:
+    """Return the hours of a workbook's durations that came as dates, and NaN for other cells.
+
+    In the format h:mm, 30 hours come as a date in the first year of the workbook's calendar. If
+    the column has any later date, they are all dates.
+    """
+    hours = np.full(len(cells), np.nan)
+    days = {at: c for at, c in enumerate(cells) if isinstance(c, date) and c is not pd.NaT}
+    if all(day.year == date_system for day in days.values()):
+        for at, day in days.items():
+            # In the 1900 system, 1 January is day 1, and there is a 29 February.
+            extra = 0 if date_system == 1904 else 1 if day.month < 3 else 2
+            elapsed = pd.Timestamp(day) - pd.Timestamp(date_system, 1, 1)
+            hours[at] = 24 * extra + elapsed.total_seconds() / 3600
+    return hours
 
 
 def _orders_of(found: re.Match[str]) -> list[str]:
@@ -78,8 +123,13 @@ def _orders_of(found: re.Match[str]) -> list[str]:
     return [order for order in possible if possible[order]]
 
 
-def _spelt_out(cell: str, order: str | None) -> str | None:
-    """With the whole year first."""
+def _in_century(year: int, first_year: int) -> int:
+    """Return the year with the same last two digits among the hundred from the first year."""
+    return first_year + (year - first_year) % 100
+
+
+def _parts(cell: str, order: str | None) -> tuple[str, str, str, str] | None:
+    """Return a date's year, month, day and time as they are written."""
     if found := next(filter(None, (form.fullmatch(cell) for form in UNMISTAKABLE)), None):
         year, month, day = found.group("year", "month", "day")
     elif (found := IN_ANY_ORDER.fullmatch(cell)) and (orders := _orders_of(found)):
@@ -88,7 +138,14 @@ def _spelt_out(cell: str, order: str | None) -> str | None:
         return None
     if month.isdecimal() and not 1 <= int(month) <= 12:
         return None
+    return year, month, day, f" {found['time']}{found['offset'] or ''}" if found["time"] else ""
+
+
+def _spelt_out(cell: str, order: str | None, first_year: int) -> str | None:
+    """With the whole year first."""
+    if not (parts := _parts(cell, order)):
+        return None
+    year, month, day, time = parts
     if len(year) < 4:
-        year = str(int(year) + (2000 if int(year) <= LAST_SHORT_YEAR else 1900))
-    time = f" {found['time']}{found['offset'] or ''}" if found["time"] else ""
+        year = str(_in_century(int(year), first_year))
     return f"{year}-{month[:3]:0>2}-{day or 1:0>2}{time}"

@@ -12,12 +12,12 @@ def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """A level of the index that has a name becomes a column."""
     if not isinstance(frame, pd.DataFrame):
         raise BadInput(f"The table should be a DataFrame, not a {type(frame).__name__}.")
-    names = pd.Index([" ".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame])
+    names = pd.Index([plain_name(name) for name in frame])
     if names.has_duplicates:
         name = names[names.duplicated()][0]
         raise BadInput(f"The table has duplicate headers: several columns are called {name}.")
     columns = {
-        str(level): frame.index.get_level_values(level).to_series(frame.index)
+        plain_name(level): frame.index.get_level_values(level).to_series(frame.index)
         for level in frame.index.names
         if level is not None
     }
@@ -26,22 +26,45 @@ def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(plain, frame.index)
 
 
+def plain_name(name: Any) -> str:
+    """Join the levels of a name from a MultiIndex with spaces."""
+    return " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+
+
 def plain_column(column: pd.Series) -> pd.Series:
-    """Whatever is neither numbers, booleans nor moments alone becomes text."""
+    """Keep numbers, booleans, moments and durations as they are, and make text of the rest.
+
+    A number stays one even among text, since as text 7.407 could be read as thousands.
+    """
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = from_arrow(column.array.__arrow_array__()).set_axis(column.index)
     if isinstance(column.dtype, pd.SparseDtype | pd.CategoricalDtype):
         column = column.astype(object)
     if isinstance(column.dtype, pd.StringDtype):
         return column
     if column.dtype == object:
+        if pd.api.types.infer_dtype(cells := column.dropna()) == "integer":
+            # Beside a missing value they would become floats, which round a long identifier.
+            return column.astype("Int64") if max(map(abs, cells)) < 2**63 else column
         column = column.infer_objects()
     if column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) == "boolean":
         return column
-    return column.astype(object).map(_text, na_action="ignore").astype("str")
+    cells = column.astype(object).map(_number_or_text, na_action="ignore")
+    return cells if any(map(is_number, cells.dropna())) else cells.astype("str")
+
+
+def from_arrow(array: Any) -> pd.Series:
+    """Convert an Arrow array. Python's times of day have no nanoseconds."""
+    if str(array.type) == "time64[ns]":
+        array = array.cast("time64[us]", safe=False)
+    return array.to_pandas(integer_object_nulls=True)
 
 
 def is_number(cell: Any) -> bool:
     return isinstance(cell, Number) and not isinstance(cell, bool | complex)
 
 
-def _text(cell: Any) -> str:
-    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+def _number_or_text(cell: Any) -> Any:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return cell if is_number(cell) else str(cell)

@@ -21,18 +21,27 @@ from lockstep.errors import BadInput, some_of, suggestion
 
 
 @dataclass(frozen=True)
+class CodePage:
+    """The encoding of a text file that is neither ASCII nor Unicode."""
+
+    name: str
+    is_guessed: bool
+
+
+@dataclass(frozen=True)
 class Layout:
     columns: list[Column]
     missing: tuple[str, ...] = ()  # the user's markers
     separator: str | None = None
     numbered: list[str] | None = None  # all the table's columns, if it had no header
     written: dict[str, str] = field(default_factory=dict)  # names that had stray spaces
+    code_page: CodePage | None = None
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
         """The features, and what the user should know about them."""
         missing = (*self.missing, *notation.missing)
         found = {
-            column.name: Cells(frame[name], missing)
+            column.name: Cells(frame[name], missing, date_system=notation.date_system)
             for column, name in zip(self.columns, self._names_in(frame), strict=True)
         }
         numbers = [found[each.name] for each in self.columns if each.kind == "number"]
@@ -51,7 +60,7 @@ class Layout:
                 if column.kind == "number":
                     read = read_numbers(cells, column.unit, notation, mark or usual)
                 else:
-                    read = read_dates(cells, notation, order or usual)
+                    read = read_dates(cells, notation, order or usual, column.first_year)
                 values = read.values
                 notes += _checked(column, cells, read)
             features[column.name] = cells.by_row(values)

@@ -24,7 +24,14 @@ DIGITS = {
 }
 INFINITY = re.compile(r"([-+]?)(?:inf|infinity|∞)", re.IGNORECASE)
 CLOCK = re.compile(
-    r"(?:(\d+) days?,? )?(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\.?)?", re.I
+    r"(?P<sign>-(?!\d+ day))?(?:(?P<days>-?\d+)(?: days?,? \+?|\.(?=\d\d:\d\d:)))?"
+    r"(?P<hours>\d{1,6}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?",
+    re.IGNORECASE,
+)
+ISO_DURATION = re.compile(
+    r"(?P<sign>-)?P(?=T?-?\d)(?:(?P<days>-?\d+)D)?"
+    r"(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>\d+(?:\.\d+)?)S)?)?"
 )
 UNMISTAKABLE = r"-?[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?|-?0\.[0-9]+"  # unlike 1.234
 
@@ -50,8 +57,8 @@ class Readings(NamedTuple):
         return found
 
     @classmethod
-    def of_numbers(cls, values: Array) -> "Readings":
-        return cls(values.copy(), values.copy(), np.full(len(values), "", object))
+    def of_numbers(cls, values: Array, unit: str = "") -> "Readings":
+        return cls(values.copy(), values.copy(), np.full(len(values), unit, object))
 
     @property
     def readable(self) -> Array:
@@ -79,11 +86,13 @@ def _read(cell: str) -> tuple[float, float, str]:
             point, comma = (_value(sign, found["digits"], found["exponent"], m) for m in DIGITS)
             unit = found["before"] + (found["after"] or "")
             return point, comma, unit.removesuffix("s") if len(unit) > 2 else unit  # 1 day, 2 days
-    elif found := CLOCK.fullmatch(cell):
-        days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
-        if half := found[5]:
+    elif found := CLOCK.fullmatch(cell) or ISO_DURATION.fullmatch(cell):
+        parts = found.group("days", "hours", "minutes", "seconds")
+        days, hours, minutes, seconds = (float(part or 0) for part in parts)
+        if half := found.groupdict().get("half"):
             hours = hours % 12 + 12 * (half.lower() == "p")
-        value = 24 * days + hours + minutes / 60 + seconds / 3600
+        # In "-1 days +21:00:00", as Python and pandas write it, only the days are negative.
+        value = (24 * days + hours + minutes / 60 + seconds / 3600) * (-1 if found["sign"] else 1)
         return value, value, "h"
     elif found := INFINITY.fullmatch(cell):
         return float(f"{found[1]}inf"), float(f"{found[1]}inf"), ""

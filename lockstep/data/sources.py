@@ -1,6 +1,7 @@
 """Where the tables come from: the package, scikit-learn, a folder, a download or the user."""
 
 import hashlib
+import io
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -47,17 +48,17 @@ def load_table(dataset: KnownDataset, downloads: Path) -> Table:
     else:
         path = Path(__file__).parent / dataset.file
     try:
-        sha256 = _sha256(path.read_bytes())
+        content = path.read_bytes()
     except OSError as error:
         raise BadInput(f"Can't read {path}: {error.strerror}.") from None
-    if sha256 != dataset.sha256:
+    if (sha256 := _sha256(content)) != dataset.sha256:
         origin = dataset.url if isinstance(dataset, DownloadedDataset) else "a fresh install"
         raise BadInput(
             f"{path} is not the published {dataset.name} file: its SHA-256 is {sha256}, not "
             f"{dataset.sha256}. Saving it from an editor or a spreadsheet is enough to change "
             f"that. Replace it with the file from {origin}"
         )
-    return Table(pd.read_csv(path), sha256)
+    return Table(pd.read_csv(io.BytesIO(content)), sha256)
 
 
 def _synthetic(dataset: SyntheticDataset) -> Table:

@@ -1,1 +1,1 @@
-"""From a user's CSV, TSV, Parquet or Excel file to a table of cells. `read.py` is the way in."""
+"""From a user's file, in any format that is read, to a table of cells. `read.py` is the way in."""

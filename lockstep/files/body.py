@@ -36,14 +36,15 @@ def body_of(rows: Iterator[Row], name: str, header: bool | None, expected: Expec
     first, notes = sample[top.start], [*_about_the_top(sample, top, told=header is not None)]
 
     if top.data > top.start:
-        names = [""] * _has_row_names(first, sample[top.data :]) + [*map(str, first.cells)]
+        has_row_names = _has_row_names(first, sample[top.data :])
+        names = top.names or [""] * has_row_names + [*map(str, first.cells)]
         width, start = len(names), sample[top.data - 1].line + 1
     else:
         [(width, _)] = Counter(len(row.cells) for row in sample[top.start :]).most_common(1)
         names, start = None, first.line
     below = up_to_the_end((row for row in chain(head, rows) if row.line >= start), width, notes)
     if top.has_numbers:
-        below = _without_repeats(below, first, notes)
+        below = _without_repeats(below, sample[top.start : top.start + top.header_rows], notes)
     frame = _frame(_fitted(below, width, name, notes), width, name)
     if frame.empty:
         raise BadInput(f"{name} has a header, but no rows.")
@@ -51,7 +52,8 @@ def body_of(rows: Iterator[Row], name: str, header: bool | None, expected: Expec
 
 
 def named(body: Body, name: str) -> pd.DataFrame:
-    """A column with values and no name is named as in pandas. One with neither is none."""
+    """A column with values and no name is named as in pandas. One with neither is none,
+    and neither is an exact copy of an earlier column, name and all."""
     frame = body.frame
     if body.header is None:
         return frame.rename(columns=str)
@@ -62,10 +64,15 @@ def named(body: Body, name: str) -> pd.DataFrame:
     }
     for each, count in Counter(names.values()).items():
         if count > 1:
-            places = " and ".join(str(at + 1) for at in names if names[at] == each)
-            raise BadInput(
-                f"{name} has duplicate headers: columns {places} are called {each}. Rename one."
-            )
+            first, *others = (at for at in names if names[at] == each)
+            for at in others:
+                places = f"columns {first + 1} and {at + 1}"
+                if not frame[at].equals(frame[first]):
+                    raise BadInput(
+                        f"{name} has duplicate headers: {places} are called {each}. Rename one."
+                    )
+                body.notes.append(f"Read {each} once, since {places} are the same.")
+                del names[at]
     return frame[list(names)].set_axis(list(names.values()), axis=1)
 
 
@@ -80,7 +87,10 @@ def _about_the_top(sample: list[Row], top: Top, told: bool) -> Iterator[str]:
     if top.start:
         lines = counted(top.start, "line")
         yield f"Passed over {lines} above the table, from {opening(sample[0])}."
-    for row in sample[top.start + 1 : top.data]:
+    end = top.start + top.header_rows
+    if top.names:
+        yield f"Named the columns from lines {sample[top.start].line} to {sample[end - 1].line}."
+    for row in sample[end : top.data]:
         yield f"Passed over the units or labels from {opening(row)}."
     names = sample[top.start].texts
     if top.data > top.start and not told and all(map(str.isdecimal, names)):
@@ -94,11 +104,11 @@ def _has_row_names(header: Row, rows: list[Row]) -> bool:
     return are_longer and are_distinct and any(row.texts[-1] for row in rows)
 
 
-def _without_repeats(rows: Iterable[Row], header: Row, notes: list[str]) -> Iterator[Row]:
+def _without_repeats(rows: Iterable[Row], header: list[Row], notes: list[str]) -> Iterator[Row]:
     """Files that were joined may repeat their header."""
-    repeats = []
+    repeats, header_cells = [], [row.cells for row in header]
     for row in rows:
-        if row.cells == header.cells:
+        if row.cells in header_cells:
             repeats.append(row.line)
         else:
             yield row

@@ -11,11 +11,15 @@ import pandas as pd
 from lockstep.columns.cells import MARKERS, PLACEHOLDERS
 from lockstep.columns.dates import look_like_dates
 from lockstep.columns.labels import bare
+from lockstep.columns.layout import CodePage
 from lockstep.columns.numbers import Readings
+from lockstep.files.names import joined_names
 from lockstep_spec import Array
 
 ROWS_SAMPLED = 100
 COLUMNS_SAMPLED = 1000  # half from each end
+MAX_HEADER_ROWS = 3
+YEAR = re.compile(r"(19|20)\d\d")
 BRACKETED = re.compile(r"-?|[(\[].*[)\]]")
 
 
@@ -37,6 +41,7 @@ class Expected(NamedTuple):
 
     names: Collection[str]  # the target, or a model's columns
     numbered: bool = False  # the model was trained without a header
+    code_page: CodePage | None = None  # of the file that the model was trained on
 
 
 class Top(NamedTuple):
@@ -45,6 +50,8 @@ class Top(NamedTuple):
     start: int  # of the table. A title may stand above it
     data: int  # the first row below the header, and below its units
     has_numbers: bool = False
+    header_rows: int = 1
+    names: list[str] | None = None  # if they come from several rows
 
 
 class Sample:
@@ -72,8 +79,18 @@ class Sample:
 
     def top(self, expected: Expected) -> Top:
         header = None if expected.numbered else self._header(expected.names)
+        if header is None and not expected.numbered:
+            header = self._lower_row_of_numbers(expected.names)
         if header is not None:
-            return Top(header, header + 1 + self._rows_about_columns(header), self.numeric.any())
+            start, end = self._header_rows(header, expected.names)
+            if end - start == 1:
+                return Top(start, end + self._rows_about_columns(header), self.numeric.any())
+            names = self._names(start, end, header, expected.names)
+            if self._names_an_index(start, end):
+                index = list(filter(None, self.rows[end]))
+                names[: len(index)], end = index, end + 1
+            data = end + self._rows_about_columns(end - 1)
+            return Top(start, data, self.numeric.any(), end - start, names)
         start = self._first_full_row()
         if self._has_numbers_for_names(start, expected.names):
             return Top(start, start + 1)
@@ -91,8 +108,95 @@ class Sample:
         if not self.is_data.any():  # among text, a name may be a value too
             candidates = [at for at in candidates if at <= self._first_full_row() + 1]
         widest = max(map(len, self.rows[len(self.rows) // 2 :]))
-        ranks = {at: (hits[at], self.sizes[at] <= widest, self.sizes[at]) for at in candidates}
+        ranks = {
+            at: (hits[at], not self._is_mostly_data(at), self.sizes[at] <= widest, self.sizes[at])
+            for at in candidates
+        }
         return max(ranks, key=ranks.__getitem__, default=None)
+
+    def _is_mostly_data(self, at: int) -> bool:
+        """A row of data may have a stray word, and be fuller than a header with merged cells."""
+        numbers = self.text[at, self.numeric & self.values[at]]
+        return sum(not YEAR.fullmatch(x) for x in numbers) > self.words[at].sum()
+
+    def _lower_row_of_numbers(self, wanted: Collection[str]) -> int | None:
+        """Return the first full row if it ends a header, as 2019 and 2020 do below "Sales"."""
+        at = self._first_full_row()
+        could_be_names = not self._is_mostly_data(at) or self._names_an_index(at - 1, at + 1)
+        return at if at and could_be_names and self._header_rows(at, wanted)[0] < at else None
+
+    def _header_rows(self, header: int, wanted: Collection[str]) -> tuple[int, int]:
+        """Return the first row of the header and the row after its last.
+
+        A row next to it is a part of it if the names are incomplete without that row, or if
+        joining them gives more of the names that are wanted.
+        """
+        start, end = header, header + 1
+        while end - start < MAX_HEADER_ROWS and self._subdivides(start, end):
+            end += 1
+        while end - start < MAX_HEADER_ROWS and start and self._completes(start - 1, end):
+            start -= 1
+        choices = [
+            (first, first + rows)
+            for rows in range(end - start, MAX_HEADER_ROWS + 1)
+            for first in range(max(0, end - rows), min(start + 1, len(self.rows) - rows))
+        ]
+
+        def hits(rows: tuple[int, int]) -> int:
+            """A row below may be data, so no column is called by its cell alone."""
+            names = joined_names(self.rows[slice(*rows)], wanted if rows[1] == end else ())
+            return _hits(names, wanted)
+
+        return max(choices, key=hits, default=(start, end))
+
+    def _unclear(self, start: int, end: int) -> Array:
+        """Mark the columns that these rows leave without a name of their own. Blanks before the
+        first name don't count, since an index has none."""
+        names = pd.Series(joined_names(self.text[start:end].tolist()))
+        is_named = (names != "").to_numpy()
+        repeated = names.duplicated(keep=False).to_numpy()
+        has_cells = (self.text[end:] != "").any(axis=0)
+        return np.where(is_named, repeated, is_named.cumsum() > 0) & has_cells
+
+    def _subdivides(self, start: int, at: int) -> bool:
+        """Whether this row has names for the columns that share a name in the rows above it."""
+        if at + 1 >= len(self.rows):
+            return False
+        row, unclear = self.text[at], self._unclear(start, at)
+        if not (unclear & (row != "")).any():
+            return False
+        if self._names_an_index(start, at + 1):
+            return True
+        numbers = row[self.numeric & self.values[at]]
+        if self.has_words_for_numbers[at] and not len(numbers):
+            return not self._recurs(at)
+        # Other names could be data, unless they are years or stand only below the shared names.
+        are_years = len(numbers) > 1 and all(map(YEAR.fullmatch, numbers))
+        is_shared = unclear | np.append(unclear[1:], False)
+        is_blank_below = (row == "")[(self.text[at - 1] != "") & ~is_shared]
+        fits = is_blank_below.any() and is_blank_below.all()
+        return (are_years or fits) and not (self.text[at + 1] == row)[row != ""].all()
+
+    def _completes(self, at: int, end: int) -> bool:
+        """Whether this row names columns that the rows below it don't. A title names none."""
+        if not self.text[at, 1:].any():
+            return False
+        if self._names_an_index(at, end):
+            return True
+        return self._unclear(at, end).sum() < self._unclear(at + 1, end).sum()
+
+    def _names_an_index(self, start: int, at: int) -> bool:
+        """Below a header of several rows, pandas gives the index's names a row of their own."""
+        if at + 1 >= len(self.rows) or self.text[start, 0]:
+            return False
+        levels = self.sizes[at]
+        return bool(self.words[at, :levels].all() and not self.text[start, :levels].any())
+
+    def _names(self, start: int, end: int, header: int, wanted: Collection[str]) -> list[str]:
+        """A model that knows its columns by just one of the rows gets that row's names."""
+        names = joined_names(self.rows[start:end], wanted)
+        alone = [cell or f"Unnamed: {at}" for at, cell in enumerate(self.rows[header])]
+        return alone if 1 < len(wanted) == _hits(alone, wanted) > _hits(names, wanted) else names
 
     def _first_full_row(self) -> int:
         """It may lack one cell, as a header does above a column of row names."""
@@ -115,7 +219,7 @@ class Sample:
         return set(names) <= set(row) and not could_be_data
 
     def _rows_about_columns(self, header: int) -> int:
-        """Below the header: a row of units, or the two that Qualtrics adds."""
+        """Below the header: a row of units or labels, or the two that Qualtrics adds."""
         below = header + 1
         if len(self.rows) < below + 4:
             return 0
@@ -124,5 +228,13 @@ class Sample:
         row = self.text[below]
         has_units = self.has_words_for_numbers[below] or "-" in row[self.numeric]
         is_bare = all(map(BRACKETED.fullmatch, row[~self.numeric]))
+        labels = row[self.numeric & self.words[below]]
+        has_labels = len(set(labels)) == self.numeric.sum() > 1
         recurs = ((self.text[below + 1 :] == row).any(axis=0) & (row != "")).any()
-        return int(has_units and is_bare and not (recurs or self.values[below].any()))
+        return int(
+            (has_labels or (has_units and is_bare)) and not (recurs or self.values[below].any())
+        )
+
+
+def _hits(names: list[str], wanted: Collection[str]) -> int:
+    return len(set(map(bare, wanted)).intersection(map(bare, names)))

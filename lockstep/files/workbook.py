@@ -1,43 +1,85 @@
 """The rows of a workbook's sheet."""
 
+import io
+import os
 import re
 import zipfile
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 from typing import IO, TypeGuard
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from lockstep.columns.labels import bare, find_name
 from lockstep.errors import BadInput, suggestion
+from lockstep.files.content import refusing_damage
 from lockstep.files.header import ROWS_SAMPLED, Row
 from lockstep.limits import MOST_BYTES, MOST_CELLS, require_at_most
 
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
+# calamine knows whether a workbook counts its days from 1904, but doesn't tell Python. These are
+# the setting's bytes in each format, by the part of the archive that has it.
+FROM_1904 = {
+    "xl/workbook.xml": rb"""<(\w+:)?workbookPr\s[^>]*\bdate1904=["'](1|true)["']""",
+    "xl/workbook.bin": rb"(?s)\A.{3,200}?\x99\x01\x0c[\x01\x21]",  # BrtWbProp, with f1904 set
+    "content.xml": rb"<table:null-date\s[^>]*1904-01-01",
+}
+FROM_1904_IN_XLS = b"\x22\0\2\0\1\0\x0e\0\2\0"  # Date1904, which CalcPrecision follows
 
 
 class Workbook:
     """Without a sheet's name, it is the first that has the most of the columns wanted."""
 
-    def __init__(self, path: Path, sheet: str | None, wanted: Collection[str]) -> None:
-        _require_to_fit(path)
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-            self.names = [each.name for each in sheets]
-            if sheet is None:
-                candidates = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
-            elif found := find_name(sheet, self.names):
-                candidates = [found]
-            else:
-                raise BadInput(f"{path.name} has no sheet {sheet}. {suggestion(sheet, self.names)}")
-            if not candidates:
-                raise BadInput(f"{path.name} has no visible sheet of cells.")
-            opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in candidates)
-            self.sheet = max(opened, key=lambda each: _promise(each, wanted))
+    def __init__(self, data: bytes, name: str, sheet: str | None, wanted: Collection[str]) -> None:
+        self._name = name
+        with _reading(name):
+            if data.startswith(b"PK"):
+                with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                    _require_to_fit(archive, name)
+                    _require_intact(archive)
+                    from_1904 = _counts_from_1904(archive)
+            else:  # the old .xls, which has at most 65,536 rows of 256 cells
+                from_1904 = FROM_1904_IN_XLS in data
+            self.date_system = 1904 if from_1904 else 1900
+            with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+                sheets = [s for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+                self.names = [each.name for each in sheets]
+                if sheet is None:
+                    candidates = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible]
+                elif found := find_name(sheet, self.names):
+                    candidates = [found]
+                else:
+                    raise BadInput(f"{name} has no sheet {sheet}. {suggestion(sheet, self.names)}")
+                if not candidates:
+                    raise BadInput(f"{name} has no visible sheet of cells.")
+                opened = (book.get_sheet_by_name(s, load_merged_cells=False) for s in candidates)
+                self.sheet = max(opened, key=lambda each: _promise(each, wanted))
 
     def rows(self) -> Iterator[Row]:
-        return _rows(self.sheet)
+        """Take the rows in batches, so that the caller's work is done outside `_reading`."""
+        rows = _rows(self.sheet)
+        while True:
+            with _reading(self._name):
+                batch = list(islice(rows, 100))
+            if not batch:
+                return
+            yield from batch
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Refuse a damaged workbook. If calamine panics over one, Rust writes a backtrace straight to
+    the standard error's descriptor, so that is pointed elsewhere in the meantime."""
+    standard_error, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(nowhere, 2)
+        with refusing_damage(name, "a workbook"):
+            yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+        os.close(nowhere)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
@@ -62,19 +104,28 @@ def _promise(sheet: CalamineSheet, wanted: Collection[str]) -> tuple[int, bool]:
     return most, sheet.width > 1 and sheet.height > 2
 
 
-def _require_to_fit(path: Path) -> None:
+def _counts_from_1904(archive: zipfile.ZipFile) -> bool:
+    parts = FROM_1904.keys() & archive.namelist()
+    return any(re.search(FROM_1904[part], archive.read(part)) for part in parts)
+
+
+def _require_intact(archive: zipfile.ZipFile) -> None:
+    """calamine stops at a part's last tag, before its checksum. zipfile checks what it reads,
+    which for the sheets it has done in measuring them."""
+    for part in {"xl/sharedStrings.xml", "xl/styles.xml"}.intersection(archive.namelist()):
+        archive.read(part)
+
+
+def _require_to_fit(archive: zipfile.ZipFile, name: str) -> None:
     """calamine makes room for every cell up to the last, however few of them are filled."""
-    if not zipfile.is_zipfile(path):  # the old .xls, which has at most 65,536 rows of 256 cells
-        return
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(each.file_size for each in archive.infolist())
-        require_at_most(MOST_BYTES, unpacked, f"Unpacked, {path.name}", "bytes", "Save it as CSV.")
-        for name in archive.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-                with archive.open(name) as sheet:
-                    cells = _extent(sheet)
-                advice = "Look for a stray cell far from the table."
-                require_at_most(MOST_CELLS, cells, f"A sheet of {path.name}", "cells", advice)
+    unpacked = sum(each.file_size for each in archive.infolist())
+    require_at_most(MOST_BYTES, unpacked, f"Unpacked, {name}", "bytes", "Save it as CSV.")
+    for part in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
+            with archive.open(part) as sheet:
+                cells = _extent(sheet)
+            advice = "Look for a stray cell far from the table."
+            require_at_most(MOST_CELLS, cells, f"A sheet of {name}", "cells", advice)
 
 
 def _extent(sheet: IO[bytes]) -> int:

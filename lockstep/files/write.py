@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.columns.frames import plain_frame
+from lockstep.columns.frames import is_number, plain_frame
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 HARMLESS = re.compile(r"[-+]|-\d[\d.,]*([eE][-+]?\d+)?")  # a sign alone, or a negative number
@@ -22,7 +22,32 @@ def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
 
 
 def as_parquet(frame: pd.DataFrame) -> bytes:
-    return plain_frame(frame).to_parquet(index=False)
+    plain = plain_frame(frame)
+    for name in [name for name, column in plain.items() if column.dtype == object]:
+        plain[name] = _of_one_type(plain[name]).array
+    return plain.to_parquet(index=False)
+
+
+def _of_one_type(column: pd.Series) -> pd.Series:
+    """Give a column of Python objects a type that Parquet has, and keep its numbers' values."""
+    cells = column.dropna()
+    kind, numbers = pd.api.types.infer_dtype(cells), sum(map(is_number, cells))
+    if kind == "decimal":
+        exponents = {cell.as_tuple().exponent for cell in cells}
+        if len(exponents) == 1 and all(cell.is_finite() for cell in cells):
+            return column
+    if not numbers:
+        return column
+    if numbers == len(cells) and kind != "integer":
+        return column.map(float, na_action="ignore").astype(float)
+    as_text = _unmistakable if 2 * numbers > len(cells) else str
+    return column.map(as_text, na_action="ignore").astype("str")
+
+
+def _unmistakable(cell: Any) -> str:
+    """Write the number 7.407 as 7.4070, which can't be read as thousands."""
+    text = str(cell)
+    return text + "0" if is_number(cell) and re.fullmatch(r"-?\d+\.\d{3}", text) else text
 
 
 def _as_text(value: Any) -> Any:

@@ -12,6 +12,7 @@ from lockstep.columns.cells import MARKERS, Cells
 from lockstep.columns.column import (
     Column,
     Kind,
+    about_short_years,
     about_unreadable,
     commonest_unit,
     notes_on,
@@ -51,7 +52,12 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
     if literal and dataset.task == "auto":
         dataset = dataset.model_copy(update={"task": "classification"})
     table = {
-        name: Cells(column, dataset.missing, () if literal and name == target else MARKERS)
+        name: Cells(
+            column,
+            dataset.missing,
+            () if literal and name == target else MARKERS,
+            file.notation.date_system,
+        )
         for name, column in file.frame.items()
     }
 
@@ -157,8 +163,9 @@ def _features(
             read = read_numbers(cells, unit, file.notation, mark)
         else:
             read = read_dates(cells, file.notation, order)
+            notes += about_short_years(cells, read)
         stray_words = int(read.unreadable.sum())
-        columns.append(Column(name, kind, unit, read.notation, stray_words))
+        columns.append(Column(name, kind, unit, read.notation, stray_words, read.first_year))
         notes += notes_on(read)
         if stray_words:
             told = about_unreadable(cells, read.unreadable, columns[-1])
@@ -170,7 +177,9 @@ def _features(
 
 
 def _layout(file: File, columns: list[Column]) -> Layout:
-    layout = Layout(columns, file.notation.missing, file.notation.separator)
+    layout = Layout(
+        columns, file.notation.missing, file.notation.separator, code_page=file.code_page
+    )
     if file.header is not None:
         written = {tidy_name(name): name for name in file.header if name != tidy_name(name)}
         return replace(layout, written=written)

@@ -24,7 +24,7 @@ COUNTER_NAME = re.compile(r"(?i:^(index|row|key|#)$|(^|[\W_])(no|nr|number)\.?$)
 
 def kind_of(cells: Cells) -> Kind:
     if mostly(cells, are_numbers(cells)) and not cells.are_codes:
-        serials = seconds_of_serials(cells.readings.values(".")[cells.stated])
+        serials = seconds_of_serials(cells.readings.values(".")[cells.stated], cells.date_system)
         if DATE_NAME.search(cells.name) and not np.isnan(serials).any():
             return "date"
         # One value beside empty cells is a tick in a box.

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lockstep.columns.cells import Cells
 from lockstep.columns.column import Notation, are_numbers, commonest_unit, notes_on, read_numbers
@@ -21,6 +22,8 @@ YES = ("yes", "true", "positive")
 NO = ("no", "false", "negative", "0")
 # These mean something else beside other labels: 1 and 2 are mere codes, and F and M are sexes.
 YES_AND_NO = (("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f"), ("pos", "neg"))
+MARKERS_LIKE_LABELS = ("na", "n/a", "nan", "nat", "null")
+CODE = re.compile(r"[A-Z]{2,5}")
 
 
 class Found(NamedTuple):
@@ -40,6 +43,7 @@ def find_target(cells: Cells, dataset: FileDataset, notation: Notation, mark: st
         raise BadInput(f"The target {cells.name} holds dates. Make a number of it, such as days.")
     else:
         found = _of_labels(cells)
+        _require_no_class_to_be_lost(cells, found, dataset)
 
     if (rows := cells.rows(found.labelled)) < FEWEST_ROWS:
         raise BadInput(
@@ -77,6 +81,26 @@ def _likely_positive(cells: Cells, found: Found, classes: list[Any]) -> Any:
         return classes[says_yes.index(True)]
     first, second = (cells.rows(found.labelled & (found.actual == each)) for each in classes)
     return classes[0] if first < second else classes[1]
+
+
+def _require_no_class_to_be_lost(cells: Cells, found: Found, dataset: FileDataset) -> None:
+    """NA may mean North America. Ask if it stands among such codes, or is as common as a class."""
+    labels = found.actual[found.labelled]
+    if not len(labels) or set(map(loose, map(str, labels))) <= {"true", "false", "yes", "no"}:
+        return
+    are_codes = all(map(CODE.fullmatch, labels))
+    rarest = pd.Series(cells.counts[found.labelled]).groupby(labels).sum().min()
+    text, declared = cells.text.str.lower(), [each.lower() for each in dataset.missing]
+    for marker in MARKERS_LIKE_LABELS:
+        marked = (text == marker).to_numpy() & ~cells.filled
+        rows = cells.rows(marked)
+        if rows and marker not in declared and (are_codes or rows >= rarest):
+            written = cells.text[marked.argmax()]
+            raise BadInput(
+                f"The target {cells.name} is {quoted(written)} in {counted(rows, 'row')}, which "
+                f"could be a class or a missing value. For a class, give dataset.categorical="
+                f"{cells.name}. To leave those rows out, give dataset.missing={written}."
+            )
 
 
 def _are_padded(cells: Cells) -> bool:
