@@ -60,7 +60,7 @@ def hostile_config(seed):
 @pytest.mark.parametrize(
     "seeds",
     [
-        range(2),
+        (0, 16),  # in 16, Keras' BatchNorm loses digits of float32 that no nudge accounts for
         *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(0, 300, 50)),
     ],
     ids=str,

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from support import CHAOTIC, logged_runs
+from support import CHAOTIC, logged_runs, verdict_of
 
 from lockstep.comparison import tolerance
 from lockstep.comparison.step import Step, check_step
@@ -63,6 +63,14 @@ def test_an_underflow_ahead_of_relu_is_no_alarm(command):
     network = "model.hidden=[1,40,40] model.activation=[sigmoid,relu,relu] seed=126"
     data = "dataset=wine preprocess.scale=none train.batch_size=123 train.epochs=3"
     assert command(f"{network} {data}").verdict.kind == "drift"
+
+
+def test_the_tail_of_gelu_ahead_of_relu_is_no_alarm(workers):
+    """In float32 that tail is round-off of either sign, and ReLU's slope flips."""
+    network = "model.hidden=[5,40,1] model.activation=[gelu,relu,tanh] model.dropout=0.3 seed=107"
+    steps = "optimizer=nesterov optimizer.lr=0.57 train.l2=1 train.clip_norm=0.0001 train.epochs=1"
+    data = "preprocess.scale=none train.batch_size=123 precision=float32"
+    assert verdict_of(f"{network} {steps} {data} train.checkpoints=4", workers).kind == "drift"
 
 
 @pytest.mark.parametrize(("rate", "step"), [(5, 3), (1e308, 2)], ids=["millionfold", "not finite"])

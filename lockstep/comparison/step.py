@@ -74,10 +74,7 @@ def _check_gradients(
             allowed[quantity] += NUDGE_FACTOR * changes.get(quantity, 0)
 
     if beyond():
-        # A relative nudge leaves 0 at 0. That is only in doubt where some output has underflowed.
-        smallest = step.tolerances.underflow
-        least = smallest if _underflows(record, smallest) or _underflows(again, smallest) else 0.0
-        allow(_sensitivity(step, checker, least))
+        allow(_sensitivity(step, checker, _least_nudge(step, [record, again])))
     if beyond() and in_float64:
         allow(_round_off_in_float32(step, *in_float64))
     return next((Difference(*quantity, found[quantity]) for quantity in beyond()), None)
@@ -112,9 +109,17 @@ def _allowances(record: Record, quantities: list[Quantity], share: float) -> dic
     }
 
 
-def _underflows(record: Record, smallest: float) -> bool:
-    sizes = map(np.abs, record.outputs.values())
-    return any(np.any((size > 0) & (size < smallest)) for size in sizes)
+def _least_nudge(step: Step, records: list[Record]) -> float:
+    """Return how far to move a value of 0, which a relative nudge would leave where it is.
+
+    In float64, 0 is only in doubt where some output has underflowed, so a wrong slope at exactly 0
+    is found. In float32 it always is: the tail of GELU, say, is round-off of either sign.
+    """
+    if step.spec.precision == "float32":
+        return step.tolerances.nudge
+    smallest = step.tolerances.underflow
+    sizes = (np.abs(output) for record in records for output in record.outputs.values())
+    return smallest * any(np.any((size > 0) & (size < smallest)) for size in sizes)
 
 
 def _sensitivity(step: Step, checker: Trainer, least: float) -> dict[Quantity, float]:
