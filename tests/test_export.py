@@ -108,9 +108,14 @@ def test_a_pyfunc_model_needs_neither_lockstep_nor_a_pickle(command, results, tm
 import mlflow
 model = mlflow.pyfunc.load_model("model")
 model.predict(pd.read_csv("table.csv")).to_csv("out.csv")
+from mlflow.pyfunc.scoring_server import invocations
+schema = model.metadata.get_input_schema()
+answer = invocations(open("table.csv", "rb").read(), "text/csv", model, schema)
+pd.DataFrame(json.loads(answer.response)["predictions"]).to_csv("served.csv")
 assert not {"keras", "torch", "sklearn", "hydra"} & sys.modules.keys()
 """
     elsewhere(script, tmp_path)
-    assert_predicts(pd.read_csv(tmp_path / "out.csv"), run.folder / "seed0")
+    for name in ("out.csv", "served.csv"):
+        assert_predicts(pd.read_csv(tmp_path / name), run.folder / "seed0")
     suffixes = {file.suffix for file in (tmp_path / "model").rglob("*")} - {"", ".pyc"}
     assert suffixes == {".json", ".npz", ".zip", ".py", ".txt", ".yaml"}

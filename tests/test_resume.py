@@ -5,6 +5,8 @@ import random
 import signal
 import time
 from collections import Counter
+from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -12,6 +14,7 @@ from mlflow import MlflowClient
 from support import assert_whole, logged_runs, shell, start, wait_for, weights_in
 
 from lockstep.runs import code
+from lockstep.storage import checksums
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -76,6 +79,54 @@ def test_a_job_goes_on_from_its_last_finished_trial(command, results, workers, m
     command(f"{SWEEP} seeds=3")
     assert seeds == [[0], [1, 2], [1, 2]]
     assert_whole(results, parents=1, children=3, epochs=1)
+
+
+def with_a_bit_flipped(file):
+    """Neither the size nor the time of the last change shows it."""
+    content, before = bytearray(file.read_bytes()), file.stat()
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:100])
+
+
+DAMAGE = {
+    "seed1/weights.npz": cut_short,
+    "seed1/trial.json": cut_short,
+    "seed1/trajectory.npz": with_a_bit_flipped,
+    "seed1/model.json": Path.unlink,
+    "average/predictions.csv": cut_short,
+}
+
+
+def test_a_trial_with_a_damaged_file_is_trained_again(command, results):
+    line = f"{SWEEP} seeds=2"
+    [run] = command(line).runs
+    weights, other = weights_in(results), (run.folder / "seed0/trial.json").read_bytes()
+    for name, damage in DAMAGE.items():
+        damage(file := run.folder / name)
+        assert command(line).trained == ["scratch"], file
+        assert f"Redoing {file.parent.name} of {run.folder}" in command.printed
+        assert weights_in(results) == weights
+    assert (run.folder / "seed0/trial.json").read_bytes() == other
+    assert command(line).skipped
+    assert_whole(results, parents=1, children=2)
+
+
+def test_a_large_file_is_read_only_if_it_was_touched(tmp_path, monkeypatch):
+    file = tmp_path / "trajectory.npz"
+    file.write_bytes(bytes(2**21))
+    assert not checksums.is_intact(tmp_path)
+    checksums.save_checksums(tmp_path)
+    monkeypatch.setattr(checksums, "_sha256", read := Mock(wraps=checksums._sha256))
+    assert (checksums.is_intact(tmp_path), read.call_count) == (True, 0)
+    os.utime(file, (0, 0))
+    assert (checksums.is_intact(tmp_path), read.call_count) == (True, 1)
+    with_a_bit_flipped(file)
+    assert not checksums.is_intact(tmp_path)
 
 
 class Killed(BaseException):

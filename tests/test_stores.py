@@ -98,6 +98,13 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
     assert main(["ui", "--results", str(results)]) == 0
     assert_whole(results, parents=3)
 
+    with monkeypatch.context() as patch:  # someone logs to the server's database directly
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{server.folder}/mlflow.db")
+        command(f"{QUICK} dataset=wine results={server.folder}/theirs")
+    command(f"{QUICK} dataset=wine")
+    assert len(list(server.folder.glob("theirs/artifacts/**/artifacts/weights.npz"))) == 1
+    assert len(list(server.folder.glob("artifacts/**/artifacts/weights.npz"))) == 4
+
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "no answer within")])
 def test_an_unreachable_server_is_reported_before_training(
@@ -195,8 +202,8 @@ def test_a_folder_opens_whole_in_another_place(command, results, tmp_path, how):
 
 def test_a_folder_from_a_newer_lockstep_is_left_alone(command, results, capsys):
     command(QUICK)
-    assert '"format": 1' in (results / "lockstep.json").read_text()
-    (results / "lockstep.json").write_text('{"format": 2}')
+    assert '"format": 2' in (results / "lockstep.json").read_text()
+    (results / "lockstep.json").write_text('{"format": 3}')
     with pytest.raises(BadInput, match="newer Lockstep"):
         command(QUICK)
     for name in ("ui", "report"):

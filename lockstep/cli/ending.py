@@ -9,11 +9,15 @@ from lockstep.report.cells import beside_the_baselines
 from lockstep.report.outcome import Outcome, are_rivals, merged
 from lockstep.report.terminal import print_jobs, print_table, print_tally, shortened
 from lockstep.storage.models import member_folders
+from lockstep.storage.unlogged import logging_failures
 from lockstep.summary.tables import summarise
 from lockstep.tracking.store import StoreError
 
 MOST_JOBS_NAMED = 5
 LOGGED_LATER = "The finished runs are kept, and the next command or `ui` on that store logs them."
+TRIED_AGAIN = (
+    "The results folder has the training, and later commands and `ui` try to log it again."
+)
 
 
 def tell(ending: Ending) -> int:
@@ -42,9 +46,11 @@ def tell(ending: Ending) -> int:
         print(f"Or on one page: {program()} report{option}")
     sys.stdout.flush()
 
-    for message in _errors(ending, jobs):
+    unlogged = logging_failures(run.folder for job in jobs for run in job.own_runs + job.baselines)
+    for message in [*_errors(ending, jobs), *(f"{each}\n{TRIED_AGAIN}" for each in unlogged)]:
         print(f"error: {message}", file=sys.stderr)
-    return max([0, *(each.status for each in ending.errors), *(job.status for job in jobs)])
+    statuses = [*(each.status for each in ending.errors), *(job.status for job in jobs)]
+    return max([int(bool(unlogged)), *statuses])
 
 
 def _was_done_before(outcome: Outcome, ending: Ending) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from lockstep.cli.arguments import add_results
 from lockstep.cli.program import program
-from lockstep.errors import BadInput
+from lockstep.errors import BadInput, warn
 
 
 def main(arguments: list[str]) -> int:
@@ -22,18 +22,22 @@ def main(arguments: list[str]) -> int:
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
 
     from lockstep.storage.records import check_format
+    from lockstep.storage.unlogged import logging_failures
+    from lockstep.tracking.passwords import shown_address
     from lockstep.tracking.publish import catch_up
     from lockstep.tracking.server import listen, serve
-    from lockstep.tracking.store import Store, store_errors, without_password
+    from lockstep.tracking.store import Store, store_errors
     from lockstep.tracking.views import latest_pages
 
     check_format(results)
-    catch_up(results)
     with store_errors(results):
-        store = Store(results)
+        store = Store(results)  # first, since a new store marks all the runs as unlogged
+        catch_up(results)
         pages = latest_pages(store) or {"MLflow": "/"}
+    for message in logging_failures(file.parent for file in results.glob("runs/*/*/run.json")):
+        warn(message)
     if store.is_server:
-        _print(pages, without_password(store.uri).rstrip("/"))
+        _print(pages, shown_address(store.uri).rstrip("/"))
         return 0
     with listen(options.port) as listener, suppress(KeyboardInterrupt):
         _print(pages, "http://{}:{}".format(*listener.getsockname()))

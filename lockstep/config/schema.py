@@ -35,6 +35,7 @@ Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | fl
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 MOST_TRIALS = 10_000
+MAX_IMPL_NAME_BYTES = 227  # a folder's name has 255, and a run's ends in its time and its id
 MOST_SYNTHETIC_VALUES = 200_000_000
 # These say who trains, and what becomes of the results. Every other key is part of the job.
 OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
@@ -296,6 +297,16 @@ class Config(Section):
     def _can_stop_early(self) -> Self:
         if self.train.patience and not self.split.validation:
             raise ValueError("train.patience needs validation rows, but split.validation is 0")
+        return self
+
+    @model_validator(mode="after")
+    def _has_names_that_fit_a_folder(self) -> Self:
+        for name in self.impl:
+            if len(name.encode()) > MAX_IMPL_NAME_BYTES:
+                raise ValueError(
+                    f"The name of impl.{name[:20]}... is too long for its runs' folders. "
+                    f"Choose one of at most {MAX_IMPL_NAME_BYTES} bytes"
+                )
         return self
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -42,6 +43,16 @@ class Blueprint:
 BLUEPRINTS = TypeAdapter(Blueprint)
 
 
+def read_blueprint(folder: Path) -> dict[str, Any]:
+    """Return the content of a member's `model.json`, brought up to the present format."""
+    facts = json.loads((folder / BLUEPRINT).read_text(encoding="utf-8"))
+    if facts["format"] == 1:  # It had the stray words themselves, which may be private.
+        for column in facts["layout"]["columns"]:
+            column["stray_words"] = len(column.pop("words"))
+        facts["format"] = 2
+    return facts
+
+
 @dataclass(frozen=True)
 class Member:
     name: str
@@ -50,10 +61,7 @@ class Member:
 
     @classmethod
     def load(cls, folder: Path) -> "Member":
-        facts = json.loads((folder / BLUEPRINT).read_text(encoding="utf-8"))
-        if facts["format"] == 1:  # it stored the stray words themselves
-            for column in facts["layout"]["columns"]:
-                column["stray_words"] = len(column.pop("words"))
+        facts = read_blueprint(folder)
         with np.load(folder / WEIGHTS) as weights:
             return cls(folder.name, BLUEPRINTS.validate_python(facts), dict(weights))
 

@@ -40,9 +40,14 @@ class Model:
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row for each of the frame's, with the same index. What is odd gets a warning."""
-        features, notes = self.read(plain_frame(frame).rename(columns=tidy_name), Notation())
+        cells = plain_frame(_lists_as_rows(frame)).rename(columns=tidy_name)
+        return self.predict_cells(cells, Notation())
+
+    def predict_cells(self, frame: pd.DataFrame, notation: Notation) -> pd.DataFrame:
+        """Predict from a table whose columns are plain already, as those of a file are."""
+        features, notes = self.read(frame, notation)
         for note in notes:
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, stacklevel=3)
         return self.predictions(features).set_axis(frame.index)
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
@@ -70,3 +75,17 @@ class Model:
         if not (finite := np.isfinite(total).all(axis=1)).all():
             raise BadInput(f"Row {finite.argmin() + 1} has a number too large for the network.")
         return as_predictions(self.target, total / len(self.members))
+
+
+def _lists_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """MLflow turns a dict of lists of text into a single row, whose cells are the lists."""
+    if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
+        return frame
+    cells = dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))
+    lengths = {len(cell) for cell in cells.values() if isinstance(cell, list)}
+    if len(lengths) > 1:
+        raise BadInput(
+            f"The columns should be equally long, but they have from {min(lengths):,} to "
+            f"{max(lengths):,} values."
+        )
+    return pd.DataFrame(cells) if lengths else frame

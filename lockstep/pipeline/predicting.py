@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from lockstep.errors import BadInput, quoted
-from lockstep.files.body import is_empty
 from lockstep.files.header import Expected
 from lockstep.files.read import File, Options, read_file
 from lockstep.files.write import BYTE_ORDER_MARK, as_csv, as_parquet
+from lockstep.models.csv_text import with_training_names
 from lockstep.models.model import Model
 
 
@@ -18,7 +18,8 @@ def read_for(model: Model, path: Path, options: Options) -> tuple[File, pd.DataF
     expected = Expected(names, bool(model.layout.numbered), model.layout.code_page)
     file = read_file(path, options, expected, "--{} ")
     try:
-        features, notes = model.read(_in_place(model, file), file.notation)
+        frame = with_training_names(model, file.frame, file.header is not None)
+        features, notes = model.read(frame, file.notation)
     except BadInput as error:
         raise BadInput(f"{file.title}: {error}{file.other_sheets}") from None
     return file, features, [*file.notes, *notes]
@@ -81,26 +82,3 @@ def _characters_in(table: pd.DataFrame) -> set[str]:
     for _, column in table.select_dtypes(exclude="number").items():
         characters.update(*map(str, column.unique()))
     return characters
-
-
-def _in_place(model: Model, file: File) -> pd.DataFrame:
-    """Without headers, only the number of columns can show that the target's is not there."""
-    numbered, frame = model.layout.numbered, file.frame
-    if numbered is None or file.header is not None:
-        return frame
-    width, target = frame.shape[1], model.target.name
-    if width == len(numbered) - 1:
-        return frame.set_axis([name for name in numbered if name != target], axis=1)
-    if width < len(numbered) or not all(
-        is_empty(frame[name]) for name in frame if name not in numbered
-    ):
-        raise BadInput(
-            f"It has {width} columns. Without a header it needs the {len(numbered)} of the table "
-            "trained on, or those but for the target."
-        )
-    if width == len(numbered) and target != numbered[-1] and is_empty(frame[numbered[-1]]):
-        raise BadInput(
-            "Its last column is empty, so it is unclear whether the target's is there. Write NA in "
-            "it, or take the separator off the end of each line."
-        )
-    return frame

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from lockstep.config.overrides import for_baselines
-from lockstep.errors import WorkerFailed
+from lockstep.errors import WorkerFailed, some_of, warn
 from lockstep.report.progress import progress_bar
 from lockstep.runs.code import source_sha256
 from lockstep.runs.job import Job
@@ -17,7 +17,7 @@ from lockstep.runs.run import Attempt, Run, versions
 from lockstep.runs.trial import Place, Trial
 from lockstep.storage.commands import CommandRecord
 from lockstep.storage.room import reserved_room, save_or_rescue
-from lockstep.storage.runs import begin_run, fail_run, load_run, runs_in
+from lockstep.storage.runs import begin_run, drop_damaged, fail_run, load_run, runs_in
 from lockstep.storage.trials import save_average, save_trial
 from lockstep.storage.unlogged import mark_unlogged
 from lockstep.workers.memory import PeakMemory
@@ -80,6 +80,9 @@ class Runner:
         with progress_bar(f"Training {impl}{self.position}") as progress, lock:
             attempt = self.attempt(impl, target)
             run = self.earlier(attempt) or begin_run(folder, attempt)
+            if damaged := drop_damaged(run):
+                warn(f"Redoing {some_of(damaged)} of {run.folder}: files are damaged or missing.")
+                run = load_run(run.folder)
             mark_unlogged(run.folder)  # an earlier run may have gone to another store
             if run.finished:
                 return run, False

@@ -11,6 +11,7 @@ from lockstep.models.answers import answers_of, outputs_for
 from lockstep.runs.run import Result
 from lockstep.runs.scores import naive_scores, predictions, score
 from lockstep.runs.trial import Trial
+from lockstep.storage.checksums import save_checksums
 from lockstep.storage.histories import load_outputs, save_history
 from lockstep.storage.models import save_blueprint
 from lockstep.storage.records import as_a, read_record, write_record, written_whole
@@ -37,6 +38,7 @@ def save_trial(
         if history.curves:
             pd.DataFrame(history.curves).to_csv(draft / "curves.csv", index=False)
         _save_predictions(draft, data, history.test_outputs)
+        save_checksums(draft)
 
 
 def save_average(folder: Path, first: Trial, trials: list[Path]) -> None:
@@ -57,6 +59,7 @@ def save_average(folder: Path, first: Trial, trials: list[Path]) -> None:
     with written_whole(folder) as draft:
         write_record(draft / "trial.json", vars(_result(first, history, cost, is_network)))
         _save_predictions(draft, first.data, test)
+        save_checksums(draft)
 
 
 def load_result(folder: Path) -> Result:

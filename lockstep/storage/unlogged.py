@@ -1,18 +1,53 @@
 """Marks on the runs and comparisons that MLflow may not have yet.
 
 A mark goes only once the store has the whole of its folder. So whatever a killed command, a lost
-server or a full disk kept from the store, a later command finds and logs.
+server or a full disk kept from the store, a later command finds and logs. A mark is
+empty, unless the store worked and this folder alone could not be logged. It then holds the cause.
 """
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from lockstep.errors import counted, some_of
+
 
 def mark_unlogged(folder: Path) -> None:
     (folder / _mark()).touch()
+
+
+def mark_all_unlogged(results: Path) -> None:
+    """Mark every run and comparison, for a store that has none of them."""
+    for record in ("run.json", "verdict.json"):
+        for file in results.glob(f"runs/*/*/{record}"):
+            mark_unlogged(file.parent)
+
+
+def mark_failed(folder: Path, cause: str) -> None:
+    (folder / _mark()).write_text(cause, encoding="utf-8")
+
+
+def why_unlogged(folder: Path) -> str:
+    """Return why the latest try to log this folder failed, or an empty string if it did not."""
+    try:
+        return (folder / _mark()).read_text(encoding="utf-8", errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+def logging_failures(folders: Iterable[Path]) -> list[str]:
+    """Return a sentence for each cause that has kept some of these runs out of the store."""
+    by_cause: dict[str, list[str]] = {}
+    for folder in dict.fromkeys(folders):
+        if cause := why_unlogged(folder):
+            by_cause.setdefault(cause, []).append(f"runs/{folder.parent.name}/{folder.name}")
+    return [
+        f"{counted(len(names), 'run')} could not be logged ({some_of(names, 2)}): {cause}."
+        for cause, names in by_cause.items()
+    ]
 
 
 def mark_logged(folder: Path) -> None:
@@ -35,4 +70,4 @@ def job_lock(job_folder: Path) -> BaseFileLock:
 def _mark() -> str:
     """Each store has its own, so that what a server missed waits for that server."""
     uri = os.environ.get("MLFLOW_TRACKING_URI", "").rstrip("/")
-    return f"unlogged.{hashlib.sha256(uri.encode()).hexdigest()[:8]}" if uri else "unlogged"
+    return f"unlogged.{hashlib.sha256(os.fsencode(uri)).hexdigest()[:8]}" if uri else "unlogged"

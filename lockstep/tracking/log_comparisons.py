@@ -9,19 +9,16 @@ from lockstep.comparison.overall import Comparison, TrialComparison, shown_trial
 from lockstep.comparison.verdict import Verdict
 from lockstep.interrupts import uninterrupted
 from lockstep.report.style import SMALLEST_GAP
-from lockstep.storage.runs import load_run
-from lockstep.tracking.log_runs import RunLog, is_active
-from lockstep.tracking.store import Store
+from lockstep.tracking.log_runs import LONGEST_TAG, RunLog, is_active
+from lockstep.tracking.names import storable
 
 
-def log_comparison(store: Store, comparison: Comparison) -> None:
-    """Its verdict takes the place of any earlier one."""
-    logs = [RunLog(store, load_run(comparison.folder.with_name(name))) for name in comparison.runs]
+def log_comparison(log: RunLog, comparison: Comparison) -> None:
+    """Log a comparison on one of its runs. Its verdict takes the place of any earlier one."""
     with uninterrupted():
-        for log in logs:
-            logged = log.write()
-            if is_active(logged) and logged.data.tags.get("comparison") != comparison.name:
-                _log_for_run(log, logged, comparison)
+        logged = log.write()
+        if is_active(logged) and logged.data.tags.get("comparison") != comparison.name:
+            _log_for_run(log, logged, comparison)
 
 
 def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None:
@@ -42,7 +39,8 @@ def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None
 def _log_verdict(
     log: RunLog, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
 ) -> None:
-    tags = {"verdict": verdict.kind, "mlflow.note.content": f"{verdict.kind}: {verdict.sentence}"}
+    note = storable(f"{verdict.kind}: {verdict.sentence}")[:LONGEST_TAG]
+    tags = {"verdict": verdict.kind, "mlflow.note.content": note}
     metrics = []
     # MLflow can't replace a curve, so a run keeps the gap of its first comparison.
     if log.run.impl in trials[0].gaps and "weight_gap_to" not in logged.data.tags:

@@ -27,11 +27,13 @@ from lockstep.storage.models import member_folders
 from lockstep.storage.runs import mean_curves
 from lockstep.storage.trials import ARTIFACTS
 from lockstep.summary.estimates import measures_of
+from lockstep.tracking.names import storable
 from lockstep.tracking.pyfunc import save_pyfunc
 from lockstep.tracking.store import Store
 from lockstep.training.history import MOST_CURVE_POINTS
 
 LONGEST_TAG = 5000
+LONGEST_PARAM = 6000
 WHOLE = ("FINISHED", "FAILED")
 
 
@@ -46,7 +48,7 @@ class RunLog:
     def find(self, place: Place | None = None) -> LoggedRun | None:
         """The run, or its child for a trial."""
         condition = f"tags.folder = '{self._folder(place)}'"
-        return self.store.newest(condition, self.experiment, deleted_too=True)
+        return self.store.newest(condition, self.experiment.experiment_id, deleted_too=True)
 
     def write(self) -> LoggedRun:
         """Log whatever the store lacks of the run."""
@@ -54,7 +56,7 @@ class RunLog:
             return found
         run, name = self.run, " ".join([self.run.impl, *self.run.attempt.overrides])
         tags = {"split_sha256": run.attempt.split_sha256}
-        tags |= {"error": run.error[:LONGEST_TAG]} if run.error else {}
+        tags |= {"error": run.error} if run.error else {}
         failed = bool(run.error) or run.diverged
         with uninterrupted(), self._entry(found, None, name, tags, {}, failed) as run_id:
             if len(run.attempt.places) > 1:
@@ -140,10 +142,15 @@ class RunLog:
         }
         # The UI lists the newest first, a page at a time. This puts a parent above its children.
         started = self.started - (1 + attempt.places.index(place) if place else 0)
-        entry = found or client.create_run(self.experiment, started, tags, name[:250])
+        tags = {key: storable(value)[:LONGEST_TAG] for key, value in tags.items()}
+        entry = found or client.create_run(
+            self.experiment.experiment_id, started, tags, storable(name)[:250]
+        )
         run_id = entry.info.run_id
         try:
-            client.log_batch(run_id, params=[Param(k, str(v)) for k, v in params.items()])
+            self.store.keep_artifacts_here(self.experiment, entry)
+            texts = {key: storable(str(value))[:LONGEST_PARAM] for key, value in params.items()}
+            client.log_batch(run_id, params=[Param(*each) for each in texts.items()])
             client.log_artifact(run_id, str(self.run.folder / "config.yaml"))
             yield run_id
         except BaseException:

@@ -1,7 +1,13 @@
-"""Bringing the store up to date with the results folder. Everything here can raise `StoreError`."""
+"""Bringing the store up to date with the results folder.
 
-from contextlib import suppress
-from functools import cache, partial
+Everything here raises `StoreError` if the store as a whole can't be used. A single run that can't
+be logged raises nothing: it keeps its mark, with the cause in it, and the other runs go on.
+"""
+
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import Timeout
@@ -10,39 +16,91 @@ from lockstep.runs.run import Run
 from lockstep.storage.comparisons import is_comparison, load_comparison
 from lockstep.storage.records import Unreadable
 from lockstep.storage.runs import load_run
-from lockstep.storage.unlogged import job_lock, jobs_with_unlogged, mark_logged, unlogged_in
+from lockstep.storage.unlogged import (
+    job_lock,
+    jobs_with_unlogged,
+    mark_failed,
+    mark_logged,
+    unlogged_in,
+    why_unlogged,
+)
 from lockstep.tracking.log_comparisons import log_comparison
-from lockstep.tracking.log_runs import LONGEST_TAG, RunLog, is_active
-from lockstep.tracking.store import Store, store_errors
+from lockstep.tracking.log_runs import LONGEST_TAG, WHOLE, RunLog, is_active
+from lockstep.tracking.names import storable
+from lockstep.tracking.store import Store, cause_of, store_errors
+
+SECONDS_FOR_RETRIES = 2
 
 
 def publish(results: Path, job_folder: Path) -> None:
     """Log a job's new runs, then its new comparisons from the oldest. Hold the job's lock."""
-    store = cache(partial(Store, results))  # it stays closed if there is nothing to log
+    if not unlogged_in(job_folder):
+        return
     with store_errors(results):
+        store = Store(results)
         for folder in sorted(unlogged_in(job_folder), key=is_comparison):
-            with suppress(Unreadable):  # whoever needs the damaged files says so
-                if is_comparison(folder):
-                    log_comparison(store(), load_comparison(folder))
-                elif (run := load_run(folder)).finished or run.error:
-                    RunLog(store(), run).write()
-                else:
-                    continue
-                mark_logged(folder)
+            with _failure_marked(store, folder):
+                (_publish_comparison if is_comparison(folder) else _publish_run)(store, folder)
 
 
 def catch_up(results: Path) -> None:
-    """Log what any command has left unlogged, but for the jobs that another is busy with."""
-    for job_folder in jobs_with_unlogged(results):
+    """Log what any command has left unlogged, but for the jobs that another is busy with.
+
+    Jobs that failed to be logged before get only a little time to fail again. They are taken in a
+    random order, so that each has its turn.
+    """
+    jobs, wasted = jobs_with_unlogged(results), 0.0
+    for job_folder in random.SystemRandom().sample(jobs, len(jobs)):
+        causes = [why_unlogged(folder) for folder in unlogged_in(job_folder)]
+        if all(causes) and wasted > SECONDS_FOR_RETRIES:
+            continue
+        started = time.monotonic()
         with suppress(Timeout), job_lock(job_folder).acquire(blocking=False):
             publish(results, job_folder)
+        if any(map(why_unlogged, unlogged_in(job_folder))):
+            wasted += time.monotonic() - started
+
+
+def _publish_run(store: Store, folder: Path) -> None:
+    if (run := load_run(folder)).finished or run.error:
+        RunLog(store, run).write()
+        mark_logged(folder)
+
+
+def _publish_comparison(store: Store, folder: Path) -> None:
+    """It is logged on each of its runs that can take it, and waits for the others."""
+    comparison = load_comparison(folder)
+    runs = list(filter(Path.exists, map(folder.with_name, comparison.runs)))
+    for run_folder in runs:
+        if not why_unlogged(run_folder):
+            with _failure_marked(store, run_folder):
+                if (run := load_run(run_folder)).finished:
+                    log_comparison(RunLog(store, run), comparison)
+    if cause := next(filter(None, map(why_unlogged, runs)), None):
+        mark_failed(folder, cause)
+    else:
+        mark_logged(folder)
+
+
+@contextmanager
+def _failure_marked(store: Store, folder: Path) -> Iterator[None]:
+    """Put a failure down to this folder, unless the store has stopped working altogether."""
+    try:
+        yield
+    except Unreadable as error:
+        mark_failed(folder, storable(str(error)).rstrip("."))
+    except Exception as error:
+        if getattr(error, "error_code", None) == "TEMPORARILY_UNAVAILABLE":  # locked, or full
+            raise
+        store.require_an_answer()
+        mark_failed(folder, cause_of(error))
 
 
 def publish_error(results: Path, runs: list[Run], message: str) -> None:
     """Say on these runs why they have no verdict."""
     with store_errors(results):
         for log, run_id in _active(results, [run for run in runs if run.finished]):
-            log.client.set_tag(run_id, "error", message[:LONGEST_TAG])
+            log.client.set_tag(run_id, "error", storable(message)[:LONGEST_TAG])
 
 
 def publish_figure(results: Path, runs: list[Run], figure: Path) -> None:
@@ -59,7 +117,12 @@ def folder_of(results: Path, run_id: str) -> str | None:
 
 
 def _active(results: Path, runs: list[Run]) -> list[tuple[RunLog, str]]:
+    """Return those of the runs that the store has whole, each with its id."""
     store = Store(results)
-    logs = [RunLog(store, run) for run in runs]
+    logs = [RunLog(store, run) for run in runs if not why_unlogged(run.folder)]
     found = [(log, log.find()) for log in logs]
-    return [(log, logged.info.run_id) for log, logged in found if logged and is_active(logged)]
+    return [
+        (log, logged.info.run_id)
+        for log, logged in found
+        if logged and is_active(logged) and logged.info.status in WHOLE
+    ]

@@ -5,6 +5,7 @@ same folder, but takes longer than all the rest of a run's logging.
 """
 
 import io
+import json
 import platform
 import shutil
 from functools import cache
@@ -19,14 +20,16 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from lockstep.models.member import BLUEPRINT, WEIGHTS, Blueprint, Member
+from lockstep.models.member import BLUEPRINT, WEIGHTS, Blueprint, Member, read_blueprint
 from lockstep.storage.records import reading
 
 ROOT = Path(__file__).parents[2]
 SOURCES = (  # all that predicting imports
     "lockstep/__init__.py",
     "lockstep/errors.py",
+    "lockstep/limits.py",
     "lockstep/columns/*.py",
+    "lockstep/files/*.py",
     "lockstep/models/*.py",
     "lockstep/data/__init__.py",
     "lockstep/data/arrays.py",
@@ -35,16 +38,18 @@ SOURCES = (  # all that predicting imports
     "lockstep_spec/*.py",
     "scratch_impl/*.py",
 )
-LIBRARIES = ("mlflow", "numpy", "pandas", "pydantic")
+LIBRARIES = ("charset-normalizer", "mlflow", "numpy", "pandas", "pydantic")
 LOADER = Path(__file__).with_name("lockstep_pyfunc.py")
 TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 
 
 def save_pyfunc(folder: Path, members: list[Path], run_id: str | None = None) -> None:
     for member in members:
-        (folder / "data" / member.name).mkdir(parents=True)
-        for file in (BLUEPRINT, WEIGHTS):
-            shutil.copyfile(member / file, folder / "data" / member.name / file)
+        (copy := folder / "data" / member.name).mkdir(parents=True)
+        with reading(member.parent):
+            facts = read_blueprint(member)
+        (copy / BLUEPRINT).write_text(json.dumps(facts, indent=1), encoding="utf-8")
+        shutil.copyfile(member / WEIGHTS, copy / WEIGHTS)
     (folder / "data/lockstep.zip").write_bytes(_sources())
     (folder / "code").mkdir()
     shutil.copyfile(LOADER, folder / "code" / LOADER.name)

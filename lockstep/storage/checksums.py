@@ -1,0 +1,42 @@
+"""Telling whether a trial's files are still as they were written."""
+
+from pathlib import Path
+from typing import Any
+
+from lockstep.storage.hashes import sha256_of
+from lockstep.storage.records import Unreadable, read_record, reading, write_record
+
+CHECKSUMS = "checksums.json"
+MAX_BYTES_ALWAYS_READ = 2**20
+
+
+def save_checksums(folder: Path) -> None:
+    files = {
+        file.name: {
+            "bytes": file.stat().st_size,
+            "modified_ns": file.stat().st_mtime_ns,
+            "sha256": sha256_of(file),
+        }
+        for file in sorted(folder.iterdir())
+    }
+    write_record(folder / CHECKSUMS, {"files": files})
+
+
+def is_intact(folder: Path) -> bool:
+    """Return whether each file is there with its content. To keep this quick, a large file is
+    read only if the time of its last change is not the one that was recorded."""
+    try:
+        with reading(folder):
+            files = dict(read_record(folder / CHECKSUMS)["files"])
+            return all(_is_unchanged(folder / name, facts) for name, facts in files.items())
+    except Unreadable:
+        return False
+
+
+def _is_unchanged(file: Path, facts: dict[str, Any]) -> bool:
+    found = file.stat()
+    if found.st_size != facts["bytes"]:
+        return False
+    if found.st_size > MAX_BYTES_ALWAYS_READ and found.st_mtime_ns == facts["modified_ns"]:
+        return True
+    return sha256_of(file) == facts["sha256"]
