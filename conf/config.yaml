@@ -40,7 +40,7 @@ split:
   folds: 5  # with kind=cv, each fold is the test rows once
   repeats: 1
   group: null  # a column. Rows that share a value in it stay on one side of every split
-  copies: auto  # copies of a row in your file stay on one side, unless repeats are natural; or together, apart
+  copies: auto  # in your file, copies of a row stay on one side unless natural; or together, apart
   test: 0.2  # shares of all rows; 0: none
   validation: 0.1
   stratify: true  # keep the shares of the classes, unless kind=ordered

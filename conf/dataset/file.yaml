@@ -1,10 +1,10 @@
-# Your own table: CSV, TSV, Parquet or Excel. What is null or auto is inferred, and printed.
+# Your own table: CSV, TSV, Parquet, JSON Lines or Excel. What is null or auto is inferred, and printed.
 name: null  # of its MLflow experiment. null: the file's
 source: file
 path: ""
 target: ""
 task: auto  # or classification, regression
-positive: null  # one of two classes
+positive: null  # one of two classes. null: the one that says yes, or else the rarer
 drop: []
 keep: []  # columns that would be left out as identifiers
 categorical: []

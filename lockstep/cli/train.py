@@ -17,7 +17,7 @@ OTHER_COMMANDS = ("bench", "check", "export", "predict", "report", "ui", "help",
 HELP = """\
 examples:
   dataset=file dataset.path=a.csv dataset.target=Churn
-                                         your own table: CSV, TSV, Parquet or Excel
+                                         your own table: CSV, Parquet, JSON Lines or Excel
   experiment=strong                      a network that competes with boosting, on any data set
   predict latest new.csv --out out.csv   use the model (predict --help)
   export latest --out net.keras          take it to Keras, PyTorch or MLflow (export --help)
