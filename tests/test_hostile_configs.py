@@ -60,7 +60,8 @@ def hostile_config(seed):
 @pytest.mark.parametrize(
     "seeds",
     [
-        (0, 16),  # in 16, Keras' BatchNorm loses digits of float32 that no nudge accounts for
+        # In these, Keras' BatchNorm and PyTorch's LayerNorm lose digits that scratch keeps.
+        (16, 236),
         *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(0, 300, 50)),
     ],
     ids=str,

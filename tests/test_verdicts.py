@@ -119,4 +119,4 @@ def test_either_side_of_a_kink_is_right():
     record = step.taken_by(author)
     jump = tolerance.weight_gap(record.gradients, step.taken_by(second).gradients)
     assert jump == pytest.approx(2)
-    assert check_step(step, record, second) is None
+    assert check_step(step, record, author, second) is None

@@ -113,7 +113,7 @@ class Audit:
         self, step: Step, record: Record, author: str, checker: str
     ) -> Difference | None:
         in_float64 = [self.in_float64[name] for name in (author, checker) if self.in_float64]
-        return check_step(step, record, self.trainers[checker], in_float64)
+        return check_step(step, record, self.trainers[author], self.trainers[checker], in_float64)
 
     def _exploded(self, record: Record) -> bool:
         """Once both have left the range of numbers, a step can no longer be right or wrong."""

@@ -4,6 +4,7 @@ The gradients and the update are checked apart. Adam turns a gradient of pure ro
 real step, so the two optimizers must be given the very same gradients.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from lockstep.comparison.nudging import nudges
 from lockstep.comparison.tolerance import (
     NUDGE_FACTOR,
+    OWN_NOISE,
     TOLERANCES,
     Tolerances,
     gap,
@@ -47,36 +49,43 @@ class Step(NamedTuple):
 
 
 def check_step(
-    step: Step, record: Record, checker: Trainer, in_float64: Sequence[Trainer] = ()
+    step: Step,
+    record: Record,
+    author: Trainer,
+    checker: Trainer,
+    in_float64: Sequence[Trainer] = (),
 ) -> Difference | None:
-    """Return the first place where a second implementation contradicts the record of a step.
+    """Return the first place where a second implementation contradicts the author's record.
 
     For a step in float32, `in_float64` holds the author and the checker in that precision.
     """
-    difference = _check_gradients(step, record, checker, in_float64)
+    difference = _check_gradients(step, record, author, checker, in_float64)
     return difference or _check_update(step, record, checker)
 
 
 def _check_gradients(
-    step: Step, record: Record, checker: Trainer, in_float64: Sequence[Trainer]
+    step: Step, record: Record, author: Trainer, checker: Trainer, in_float64: Sequence[Trainer]
 ) -> Difference | None:
     again = step.taken_by(checker)
     found = _gaps(step, record, again)
-    allowed = _allowances(again, list(found), step.tolerances.gradient)
+    scales = _scales(again, list(found))
+    allowed = {quantity: step.tolerances.gradient * scale for quantity, scale in scales.items()}
 
     def beyond() -> list[Quantity]:
         """Layer outputs only locate a difference that has reached something that lasts."""
         quantities = [quantity for quantity in found if found[quantity] > allowed[quantity]]
         return quantities if any(name not in record.outputs for _, name in quantities) else []
 
-    def allow(changes: dict[Quantity, float]) -> None:
-        for quantity in allowed:
-            allowed[quantity] += NUDGE_FACTOR * changes.get(quantity, 0)
+    def allow(changes: dict[Quantity, float], limit: float = math.inf) -> None:
+        for quantity, scale in scales.items():
+            allowed[quantity] += min(NUDGE_FACTOR * changes.get(quantity, 0), limit * scale)
 
     if beyond():
         allow(_sensitivity(step, checker, _least_nudge(step, [record, again])))
     if beyond() and in_float64:
         allow(_round_off_in_float32(step, *in_float64))
+    elif beyond():
+        allow(_sensitivity(step, author, least=0), OWN_NOISE)
     return next((Difference(*quantity, found[quantity]) for quantity in beyond()), None)
 
 
@@ -99,12 +108,12 @@ def _position(name: str) -> tuple[int, bool]:
     return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 
-def _allowances(record: Record, quantities: list[Quantity], share: float) -> dict[Quantity, float]:
-    scales = {"loss": largest([record.loss]), "gradient": largest(record.gradients.values())}
+def _scales(record: Record, quantities: list[Quantity]) -> dict[Quantity, float]:
+    """Return the size that each quantity's tolerance is a share of."""
+    by_phase = {"loss": largest([record.loss]), "gradient": largest(record.gradients.values())}
     forward = record.outputs | record.state.statistics
     return {
-        (phase, name): share
-        * max(1, scales[phase] if phase in scales else largest([forward[name]]))
+        (phase, name): max(1, by_phase[phase] if phase in by_phase else largest([forward[name]]))
         for phase, name in quantities
     }
 
@@ -122,16 +131,15 @@ def _least_nudge(step: Step, records: list[Record]) -> float:
     return smallest * any(np.any((size > 0) & (size < smallest)) for size in sizes)
 
 
-def _sensitivity(step: Step, checker: Trainer, least: float) -> dict[Quantity, float]:
+def _sensitivity(step: Step, trainer: Trainer, least: float) -> dict[Quantity, float]:
     """Return how far each quantity moves when the inputs move by a little more than round-off.
 
-    At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer. Only the
-    checker is asked, or a noisy implementation would be excused by its own noise.
+    At a kink, such as ReLU's, that is a jump, and either side of it is a correct answer.
     """
-    plain = step.taken_by(checker)
-    changes = [_gaps(step, plain, each.taken_by(checker)) for each in step.nudged(least)]
+    plain = step.taken_by(trainer)
+    changes = [_gaps(step, plain, each.taken_by(trainer)) for each in step.nudged(least)]
     # One that moves without a nudge, say by adding up gradients, excuses nothing with that.
-    if any(_gaps(step, plain, step.taken_by(checker)).values()):
+    if any(_gaps(step, plain, step.taken_by(trainer)).values()):
         return {}
     return _largest_of_each(changes)
 
