@@ -80,7 +80,7 @@ def test_the_positive_class_is_the_one_that_the_network_gives_1_for(tmp_path):
         (["05", *ROWS[1:] % 30], "", None),
         (np.array(["007", "010"])[ROWS % 2], "", ["007", "010"]),
         (np.array(["None", "Mild", "NA"])[ROWS % 3], "dataset.missing=NA", ["Mild", "None"]),
-        (["NA", *np.array(["mild", "severe"])[ROWS[1:] % 2]], "", ["mild", "severe"]),
+        (["NA", *np.array(["mild", "severe"])[ROWS[1:] % 2]], "", ["severe", "mild"]),
         (np.array(["TRUE", "FALSE", "NA"])[ROWS % 3], "", ["FALSE", "TRUE"]),
         (np.array(["EU", "NA"])[ROWS % 2], "dataset.categorical=Churn", ["EU", "NA"]),
         (np.array(["None", "1", "2"])[ROWS % 3], "", ["1", "2", "None"]),

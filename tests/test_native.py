@@ -36,7 +36,7 @@ def test_the_three_frameworks(command, results, workers):
 
     # With one batch and no momentum, the second step follows from the first's weights alone.
     settings = "train.l1=0.01 train.l2=0.1 train.class_weight=[1,3] train.clip_norm=0.5"
-    schedule = "train.schedule=step train.step_epochs=1 train.batch_size=null"
+    schedule = "train.schedule=step train.step_epochs=1 train.batch_size=null train.keep=last"
     one, two = (
         trial_for(f"mode=native optimizer=sgd {settings} {schedule} train.epochs={n}")
         for n in (1, 2)

@@ -78,7 +78,9 @@ def test_seeds_and_folds_are_averaged(command, predict, results, tmp_path):
 def test_best_goes_by_validation_in_the_latest_sweep(command, predict, tmp_path):
     line = line_for(saved(tmp_path, TABLE), *QUICK, target="Balance (€)")
     command(f"-m {line} optimizer.lr=1e-5,0.02,1e-4,1e9", status=1)
-    best = command.ending.outcomes[1].runs[0]
+    finished = [outcome.runs[0] for outcome in command.ending.outcomes[:3]]
+    best = min(finished, key=lambda run: run.results[0].scores["validation_rmse"])
+    assert best is not finished[0]
     predict(TABLE, status=2)
     assert "its training diverged" in predict.printed
     latest = command(f"{line} seed=1").runs[0]

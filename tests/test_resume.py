@@ -121,7 +121,7 @@ def test_a_large_file_is_read_only_if_it_was_touched(tmp_path, monkeypatch):
     file.write_bytes(bytes(2**21))
     assert not checksums.is_intact(tmp_path)
     checksums.save_checksums(tmp_path)
-    monkeypatch.setattr(checksums, "_sha256", read := Mock(wraps=checksums._sha256))
+    monkeypatch.setattr(checksums, "sha256_of", read := Mock(wraps=checksums.sha256_of))
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 0)
     os.utime(file, (0, 0))
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 1)
