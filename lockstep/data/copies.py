@@ -21,7 +21,7 @@ class Copies(NamedTuple):
     are_natural: bool  # whether the table has so few possible rows that it must repeat them
 
     @property
-    def count(self) -> int:
+    def repeats(self) -> int:
         """Return how many rows repeat an earlier one."""
         return len(self.ids) - int(self.ids.max()) - 1
 

@@ -56,7 +56,7 @@ def _copies_to_keep_together(
     columns = (each[examples.rows] for each in chain(features, examples.dropped, target))
     if not (copies := find_copies(columns, len(examples.actual[examples.rows]))):
         return None, []
-    found = f"The inputs of an earlier row are repeated in {counted(copies.count, 'row')}."
+    found = f"The inputs of an earlier row are repeated in {counted(copies.repeats, 'row')}."
     if copies.are_natural and split.copies == "auto":
         reason = "That is natural with so few possible rows, so each row is split by itself"
         return None, [f"{found} {reason} (split.copies)."]
