@@ -18,7 +18,7 @@ model:
   loss: auto  # by the target; for regression also mae, huber
 
 train:
-  epochs: 50
+  epochs: null  # 50, or more for a small table of your own
   batch_size: 32  # null: all rows
   patience: null  # stop after this many epochs without a better one; null: never
   target_loss: null  # stop once the training loss is this low; null: never

@@ -111,13 +111,31 @@ def test_natural_repeats_are_split_row_by_row(tmp_path):
     assert not shared_rows(table.set_index([*"uvw"]), rows)
 
 
-def test_dropping_a_column_leaves_the_split_as_it_is(tmp_path):
-    """Otherwise the jobs of a sweep over dataset.drop could not be paired."""
-    table = coin_flips().assign(site=np.arange(600) % 2)
-    assert (
-        len({job_of(tmp_path, table, f"dataset.drop={d}").folds.sha256 for d in ("[]", "site")})
-        == 1
-    )
+def test_rows_that_differ_only_in_a_dropped_column_are_copies(tmp_path):
+    table = coin_flips()
+    exports = table.assign(export=table.groupby(level=0).cumcount())
+    assert not shared_rows(table, job_of(tmp_path, exports, "dataset.drop=export").folds.rows[0])
+
+
+@pytest.mark.parametrize("columns", [["x0"], ["x0", "kind"]])
+def test_copies_of_a_measurement_are_not_natural(tmp_path, columns):
+    table = coin_flips(copies=5)
+    table = table.assign(x0=table.index / 7, kind=np.where(table.x1 > 0, "a", "b"))
+    assert not shared_rows(table, job_of(tmp_path, table[[*columns, "y"]]).folds.rows[0])
+
+
+def test_copying_a_row_makes_no_category_common(tmp_path):
+    table = coin_flips(copies=8)
+    table["note"] = np.where(table.index < 10, table.index.astype(str) + " was rude", "none")
+    assert job_of(tmp_path, table).first.encoding.encoders[-1].categories == ["none"]
+
+
+def test_a_small_table_of_ones_own_gets_enough_steps(tmp_path):
+    def epochs(rows, *more):
+        return job_of(tmp_path, coin_flips(rows, copies=1), *more).first.schedule.epochs
+
+    assert [epochs(150), epochs(150, "train.epochs=3"), epochs(2000)] == [250, 3, 50]
+    assert trial_for("dataset=wine").schedule.epochs == 50
 
 
 @pytest.mark.parametrize(
@@ -133,6 +151,8 @@ def test_dropping_a_column_leaves_the_split_as_it_is(tmp_path):
         ("No", "Yes", "Yes"),
         ("n", "y", "y"),
         (False, True, "True"),
+        ("not churned", "churned", "churned"),
+        ("Non-smoker", "Smoker", "Smoker"),
         ("unsure", "YES", "YES"),
     ],
 )

@@ -71,12 +71,15 @@ def test_two_implementations_disagree_without_blame_until_a_third_settles_it(com
 
 
 FLOAT32 = f"{SHORT} precision=float32"
+DEEP = "model.hidden=[8,8,8,8,8,8,8,8] model.activation=sigmoid"  # its first gradients are tiny
 SUBTLE = [
     ("GradientThatAdamDividesOut", f"{SHORT} dataset=diabetes optimizer.eps=1e-30", 1, "gradient"),
     ("AscendsInFloat32", FLOAT32, 1, "update"),
     ("AscendsInFloat32", f"{FLOAT32} optimizer.lr=0.000001", 1, "update"),
     ("SkipsAStepInFloat32", FLOAT32, 14, "update"),
     ("HalfPrecisionGradients", FLOAT32, 1, "gradient"),
+    ("FlushesSmallGradients", f"{FLOAT32} {DEEP}", 1, "gradient"),
+    ("NoDecayInFloat32", f"{FLOAT32} optimizer=adamw optimizer.lr=0.0001", 1, "update"),
     ("NoisyGradients", SHORT, 1, "gradient"),
     ("PredictsWithStaleWeights", SHORT, 20, "forward"),
     ("PredictsWithStaleWeights", FLOAT32, 20, "forward"),

@@ -92,6 +92,8 @@ def read_dates(
             f"{cells.name} has dates such as {quoted(either)}, and none shows which part comes "
             f"first. Give {choice}."
         )
+    if first_year and first_year != dates.FIRST_YEAR:
+        _require_the_same_century(cells, text, order, first_year)
     first_year = first_year or dates.first_year_shown(text, order)
     values = dates.seconds(text, order, first_year)
     if (others := cells.stated & np.isnan(values)).any():
@@ -143,6 +145,18 @@ def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:
     if count > 1:
         what = f"{count:,} cells are no {kind}s{unit}, such as"
     return f"In {cells.name}, {what} {cells.example(unreadable)}."
+
+
+def _require_the_same_century(
+    cells: Cells, text: list[str], order: str | None, first_year: int
+) -> None:
+    """A whole year outside training's hundred shows that they may have been the wrong ones."""
+    if cell := dates.whole_year_outside(text, order, first_year):
+        raise BadInput(
+            f"{cells.name} has {quoted(cell)}, but training took years of two digits for "
+            f"{first_year} to {first_year + 99}. Write this file's years with two digits too, or "
+            "train again with four."
+        )
 
 
 def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:

@@ -58,7 +58,7 @@ def order_shown(text: list[str]) -> str | None:
 def first_year_shown(text: list[str], order: str | None) -> int:
     """Return the first of the hundred years that keep this column's years together."""
     written = [parts[0] for cell in text if (parts := _parts(cell, order))]
-    if not written:
+    if all(len(year) == 4 for year in written):
         return FIRST_YEAR
     # Two digits go round like a clock. The hundred years begin in the middle of their widest gap,
     # but stay in the usual gap, between 39 and 40, if that has 20 years or half of the widest.
@@ -67,11 +67,21 @@ def first_year_shown(text: list[str], order: str | None) -> int:
     gaps = np.diff(distinct, prepend=distinct[-1] - 100)
     widest = 0 if gaps[0] >= 20 or 2 * gaps[0] > gaps.max() else gaps.argmax()
     first = int(distinct[widest] - (gaps[widest] - 1) // 2)
-    # Whole years show which century it is. Without any, nine in ten dates come before 2040.
+    # Whole years show which century it is. Without any, nine in ten dates come before 2040,
+    # unless some would then come before 1900.
     if whole := [int(year) for year in written if len(year) == 4]:
         return _in_century(first, int(np.median(whole)) - 99)
-    late = np.quantile([_in_century(year, first) for year in years], 0.9)
-    return first - 100 if late >= FIRST_YEAR + 100 else first
+    early, late = np.quantile([_in_century(year, first) for year in years], [0.05, 0.9])
+    return first - 100 if late >= FIRST_YEAR + 100 and early >= 2000 else first
+
+
+def whole_year_outside(text: list[str], order: str | None, first_year: int) -> str | None:
+    """Return a cell whose year has four digits and is not among the hundred from the first."""
+    for cell in text:
+        year = parts[0] if (parts := _parts(cell, order)) else ""
+        if len(year) == 4 and not first_year <= int(year) < first_year + 100:
+            return cell
+    return None
 
 
 def short_years(text: list[str], order: str | None, first_year: int) -> list[int]:

@@ -53,8 +53,8 @@ def compare(
     return Verdict(
         "drift",
         f"the runs of {names} part, with weights up to {gap:.1e} apart. But replayed in "
-        f"{precisions} every step is right, and each run's predictions follow from its weights. "
-        "That is round-off, not a bug.",
+        f"{precisions} every step is right to round-off, and each run's predictions follow from "
+        "its weights. That is round-off, not a bug.",
     )
 
 

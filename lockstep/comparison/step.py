@@ -14,6 +14,8 @@ from lockstep.comparison.nudging import nudges
 from lockstep.comparison.tolerance import (
     NUDGE_FACTOR,
     OWN_NOISE,
+    SMALLEST_GRADIENT,
+    SMALLEST_GRADIENT_SHARE,
     TOLERANCES,
     Tolerances,
     gap,
@@ -23,6 +25,7 @@ from lockstep.comparison.tolerance import (
 )
 from lockstep.comparison.verdict import Difference, Phase, tensor_label
 from lockstep_spec import Batch, Record, Spec, State, Steps, Trainer
+from lockstep_spec.spec import Precision
 
 Quantity = tuple[Phase, str]
 
@@ -68,7 +71,7 @@ def _check_gradients(
 ) -> Difference | None:
     again = step.taken_by(checker)
     found = _gaps(step, record, again)
-    scales = _scales(again, list(found))
+    scales = _scales(again, list(found), step.spec.precision)
     allowed = {quantity: step.tolerances.gradient * scale for quantity, scale in scales.items()}
 
     def beyond() -> list[Quantity]:
@@ -108,14 +111,26 @@ def _position(name: str) -> tuple[int, bool]:
     return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 
-def _scales(record: Record, quantities: list[Quantity]) -> dict[Quantity, float]:
-    """Return the size that each quantity's tolerance is a share of."""
-    by_phase = {"loss": largest([record.loss]), "gradient": largest(record.gradients.values())}
-    forward = record.outputs | record.state.statistics
-    return {
-        (phase, name): max(1, by_phase[phase] if phase in by_phase else largest([forward[name]]))
-        for phase, name in quantities
-    }
+def _scales(
+    record: Record, quantities: list[Quantity], precision: Precision
+) -> dict[Quantity, float]:
+    """Return the size that each quantity's tolerance is a share of.
+
+    In float32, a floor of 1 would hide the whole gradient of a deep network's first layers, of
+    which Adam makes full steps. So there each gradient is held to its own size.
+    """
+    values = record.outputs | record.state.statistics | {"loss": np.array(record.loss)}
+    of_all = largest(record.gradients.values())
+
+    def scale(phase: Phase, name: str) -> float:
+        if phase != "gradient":
+            return max(1, largest([values[name]]))
+        if precision == "float64":
+            return max(1, of_all)
+        own = largest([record.gradients.get(name, 0)])
+        return max(own, SMALLEST_GRADIENT_SHARE * of_all, SMALLEST_GRADIENT)
+
+    return {quantity: scale(*quantity) for quantity in quantities}
 
 
 def _least_nudge(step: Step, records: list[Record]) -> float:

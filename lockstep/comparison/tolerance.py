@@ -31,9 +31,12 @@ class Tolerances(NamedTuple):
 
 TOLERANCES: dict[Precision, Tolerances] = {
     "float64": Tolerances(1e-12, RUN, 1e-11, 1e-12, RUN, 1e-12, 1e-290),
-    "float32": Tolerances(1e-5, 1e-4, 1e-5, 1e-6, 1e-5, 1e-6, 1e-30),
+    "float32": Tolerances(1e-5, 1e-4, 1e-5, 5e-7, 1e-5, 1e-6, 1e-30),
 }
 FLOAT64 = TOLERANCES["float64"]
+# In float32 each gradient is held to its own size, but to no less than either of these.
+SMALLEST_GRADIENT_SHARE = 0.01  # of the network's largest gradient
+SMALLEST_GRADIENT = 1e-6
 
 NUDGE_PAIRS = 8
 NUDGE_FACTOR = 4  # a difference is round-off if it is within this many times a nudge's effect

@@ -34,6 +34,7 @@ Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
+USUAL_EPOCHS = 50
 MOST_TRIALS = 10_000
 MAX_IMPL_NAME_BYTES = 227  # a folder's name has 255, and a run's ends in its time and its id
 MOST_SYNTHETIC_VALUES = 200_000_000
@@ -196,7 +197,7 @@ class AdamW(AdamSettings):
 
 
 class Train(Section):
-    epochs: Count
+    epochs: Count | None  # None until the size of the table is known
     batch_size: Count | None
     patience: Count | None
     target_loss: Positive | None
@@ -226,7 +227,7 @@ class Train(Section):
 
     @model_validator(mode="after")
     def _warms_up_in_time(self) -> Self:
-        if self.warmup_epochs > self.epochs:
+        if self.epochs and self.warmup_epochs > self.epochs:
             raise ValueError("train.warmup_epochs is more than train.epochs")
         return self
 
@@ -292,6 +293,14 @@ class Config(Section):
     figures: bool
     rerun: bool
     results: str = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_epochs_for_a_built_in_data_set(cls, values: Any) -> Any:
+        match values:
+            case {"dataset": {"source": source}, "train": {"epochs": None}} if source != "file":
+                return values | {"train": values["train"] | {"epochs": USUAL_EPOCHS}}
+        return values
 
     @model_validator(mode="after")
     def _can_stop_early(self) -> Self:

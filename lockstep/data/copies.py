@@ -13,6 +13,7 @@ import pandas as pd
 from lockstep_spec import Array
 
 FEWEST_DISTINCT_ROWS = 10  # fewer can't be divided among training, validation and test rows
+MANY_VALUES = 20  # a column of numbers with more than these is a measurement
 SHARE_BY_CHANCE = 2 / 3  # repeats are natural if chance alone would give this share of them
 
 
@@ -28,15 +29,26 @@ class Copies(NamedTuple):
 
 def find_copies(columns: Iterable[Array], rows: int) -> Copies | None:
     """Find the rows that are equal in all these columns. Return None if there are none."""
-    ids, chance = np.zeros(rows, np.int64), 1.0
+    ids, found = np.zeros(rows, np.int64), []
     for column in columns:
         codes, values = pd.factorize(column, use_na_sentinel=False)
         ids, distinct = pd.factorize(ids * len(values) + codes)
         if len(distinct) == rows:
             return None
-        # Two rows drawn at random would be equal in the columns so far with this probability.
-        chance *= float(np.sum((np.bincount(codes) / rows) ** 2))
-    distinct_rows = int(ids.max()) + 1
+        found.append((codes, values.dtype.kind == "f" and len(values) > MANY_VALUES))
+    firsts = np.unique(ids, return_index=True)[1]
+    distinct_rows = len(firsts)
+    # The copies themselves would make a measurement look as if it had few possible values.
+    chance = math.prod(
+        _chance_of_equal_values(codes[firsts] if is_a_measurement else codes)
+        for codes, is_a_measurement in found
+    )
     distinct_by_chance = -math.expm1(-rows * chance) / chance if chance else rows
     is_explained = rows - distinct_by_chance >= SHARE_BY_CHANCE * (rows - distinct_rows)
     return Copies(ids, is_explained or distinct_rows < FEWEST_DISTINCT_ROWS)
+
+
+def _chance_of_equal_values(codes: Array) -> float:
+    """Return the probability that two different rows, drawn at random, have the same value."""
+    counts = np.bincount(codes)
+    return float(np.sum(counts * (counts - 1)) / (len(codes) * (len(codes) - 1)))

@@ -25,8 +25,6 @@ class Examples:
     missing: dict[str, float]  # the share of rows without a value, by column
     groups: pd.Series | None = None
     labelled: Array | None = None  # the rows that have a target, if some don't
-    # Columns that are no features but do tell rows apart, so that a split doesn't depend on drop.
-    dropped: list[Array] = field(default_factory=list)
     decisions: list[str] = field(default_factory=list)  # what was inferred, for the terminal
     stored_decisions: list[str] = field(default_factory=list)  # the same, quoting no cell
 

@@ -26,9 +26,16 @@ MOST_PIECES = 1024  # over all columns
 
 
 def encoders_for(
-    columns: list[Column], features: pd.DataFrame, train: Array, settings: Preprocess
+    columns: list[Column],
+    features: pd.DataFrame,
+    train: Array,
+    distinct: Array,
+    settings: Preprocess,
 ) -> list[Encoder]:
-    """The numbers and dates, then the categories."""
+    """Fit the encoders of the numbers and dates, and then those of the categories.
+
+    `distinct` is the training rows without copies, since copying a row makes no category common.
+    """
     numbers = [column for column in columns if column.kind != "category"]
     pieces = min(settings.pieces, MOST_PIECES // max(1, len(numbers)))
     encoders: list[Encoder] = []
@@ -38,7 +45,7 @@ def encoders_for(
             encoders.append(_number_encoder(values, part, pieces, settings))
     for column in columns:
         if column.kind == "category":
-            encoders.append(_category_encoder(features[column.name].iloc[train], settings))
+            encoders.append(_category_encoder(features[column.name].iloc[distinct], settings))
     return encoders
 
 

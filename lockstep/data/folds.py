@@ -3,6 +3,7 @@
 import hashlib
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from lockstep.config.schema import Config, Preprocess, Split
@@ -25,6 +26,7 @@ class Folds:
         self.examples = examples
         split, is_a_file = config.split, config.dataset.source == "file"
         copies, about_copies = _copies_to_keep_together(examples, split, is_a_file)
+        self._copies = copies
         self.rows = _splits(examples, split, copies, lenient=is_a_file)
         about_split = [*about_copies, *about_time_order(examples, split)] if is_a_file else []
         self.decisions = examples.decisions + about_split
@@ -37,10 +39,19 @@ class Folds:
         """Only one fold's arrays are held at a time."""
         if (key := (fold, config.preprocess)) not in self._latest:
             self._latest.clear()
-            encoders, inputs = encoders_of(self.examples, self.rows[fold], config.preprocess)
+            rows = self.rows[fold]
+            distinct = self._without_copies(rows.train)
+            encoders, inputs = encoders_of(self.examples, rows, distinct, config.preprocess)
             require_a_network_of([inputs, *config.model.hidden])
-            self._latest[key] = prepare(self.examples, self.rows[fold], encoders, config.preprocess)
+            self._latest[key] = prepare(self.examples, rows, encoders, config.preprocess)
         return self._latest[key]
+
+    def _without_copies(self, rows: Array) -> Array:
+        if self._copies is None:
+            return rows
+        ids = np.zeros(len(self.examples.actual), int)
+        ids[self.examples.rows] = self._copies
+        return rows[np.unique(ids[rows], return_index=True)[1]]
 
 
 def _copies_to_keep_together(
@@ -53,7 +64,7 @@ def _copies_to_keep_together(
     # In an ordered split, a later row with another target must not be moved into the past.
     target = [examples.actual] if split.kind == "ordered" else []
     features = (column.to_numpy() for _, column in examples.features.items())
-    columns = (each[examples.rows] for each in chain(features, examples.dropped, target))
+    columns = (each[examples.rows] for each in chain(features, target))
     if not (copies := find_copies(columns, len(examples.actual[examples.rows]))):
         return None, []
     found = f"The inputs of an earlier row are repeated in {counted(copies.repeats, 'row')}."

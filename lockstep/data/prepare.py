@@ -14,9 +14,13 @@ from lockstep.models.encoding import Encoder, Encoding
 from lockstep_spec import Array
 
 
-def encoders_of(examples: Examples, rows: Rows, settings: Preprocess) -> tuple[list[Encoder], int]:
+def encoders_of(
+    examples: Examples, rows: Rows, distinct: Array, settings: Preprocess
+) -> tuple[list[Encoder], int]:
     """And how many inputs they make. That is known before any large array exists."""
-    encoders = encoders_for(examples.layout.columns, examples.features, rows.train, settings)
+    encoders = encoders_for(
+        examples.layout.columns, examples.features, rows.train, distinct, settings
+    )
     inputs = sum(len(encoder.names) for encoder in encoders)
     count, outputs = sum(map(len, rows)), len(examples.target.classes or ())
     subject = f"With {count:,} rows and {inputs:,} inputs, the encoded table"

@@ -81,12 +81,6 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
         missing={name: cells.rows(~cells.filled) / len(labelled) for name, cells in table.items()},
         groups=pd.Series(grouping[0], name=groups[0]).replace("", None) if groups else None,
         labelled=None if labelled.all() else np.flatnonzero(labelled),
-        dropped=[
-            cells.by_row(np.arange(len(cells.counts)))
-            for name, cells in table.items()
-            if name != target and name not in kinds and name not in left_out
-            if len(cells.counts) < len(labelled)  # or else it is an identifier
-        ],
     )
     about_classes, *about_target = _about_target(table[target], found)
     decisions = [

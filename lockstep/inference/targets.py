@@ -20,6 +20,7 @@ FEWEST_ROWS = 10
 CLASS_NAME = re.compile(r"class|label|category", re.IGNORECASE)
 YES = ("yes", "true", "positive")
 NO = ("no", "false", "negative", "0")
+NEGATION = r"(not|non|no)[ _-]?"
 # These mean something else beside other labels: 1 and 2 are mere codes, and F and M are sexes.
 YES_AND_NO = (("1", "-1"), ("+1", "-1"), ("y", "n"), ("t", "f"), ("pos", "neg"))
 MARKERS_LIKE_LABELS = ("na", "n/a", "nan", "nat", "null")
@@ -74,7 +75,10 @@ def _likely_positive(cells: Cells, found: Found, classes: list[Any]) -> Any:
     """Return the class whose label says yes, or whose opposite says no, or else the rarer one."""
     labels = [loose(str(each)) for each in classes]
     says_yes = [
-        label in YES or other in NO or (label, other) in YES_AND_NO
+        label in YES
+        or other in NO
+        or (label, other) in YES_AND_NO
+        or re.fullmatch(NEGATION + re.escape(label), other) is not None
         for label, other in (labels, labels[::-1])
     ]
     if says_yes.count(True) == 1:
@@ -142,6 +146,12 @@ def _of_labels(cells: Cells) -> Found:
         f"{quoted(label)} as {quoted(usual[label])}" for label in usual if usual[label] != label
     ]
     notes = [f"In {cells.name}, took {some_of(merged, 3)}."] if merged else []
+    rows = pd.Series(counts, dtype=int).groupby(usual).sum()
+    if once := [quoted(label) for label in rows.index[rows == 1]]:
+        notes.append(
+            f"In {cells.name}, only one row has {some_of(once, 3)}. If that is no class, correct "
+            "the file, since a model stores every class."
+        )
     actual = np.array([usual.get(label, "") for label in labels], object)
     classes: list[Any] = in_sorted_order(set(usual.values()))
     if cells.is_boolean:

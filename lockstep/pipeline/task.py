@@ -19,6 +19,7 @@ from lockstep.pipeline.pinning import PinnedFiles
 from lockstep.report.outcome import Outcome, Problem
 from lockstep.report.progress import progress_bar
 from lockstep.runs.job import Job
+from lockstep.runs.specs import default_epochs
 from lockstep.storage.commands import CommandRecord
 from lockstep.workers.pool import Workers
 
@@ -40,7 +41,7 @@ class Tables:
         return repr((config.dataset, config.split.group)), repr(config.split)
 
     def job(self, config: Config) -> Job:
-        """Its config has the task, if that was left to be inferred."""
+        """Its config has the task and the epochs, if those were left to be inferred."""
         table, split = self.key(config)
         if table not in self._examples:
             self._examples, self._folds = {}, {}
@@ -52,7 +53,11 @@ class Tables:
         config = validated(values)
         if split not in self._folds:
             self._folds = {split: Folds(examples, config)}
-        return Job(config, self._folds[split])
+        folds = self._folds[split]
+        if config.train.epochs is None:
+            values["train"]["epochs"] = default_epochs(len(folds.rows[0].train))
+            config = validated(values)
+        return Job(config, folds)
 
 
 @dataclass(frozen=True)

@@ -181,6 +181,8 @@ def _caveats(table: Table, spread: list[list[Result]]) -> Iterator[str]:
     splits = {frozenset(each.split_sha256 for each in row.results) for row in table.rows}
     if len(splits - {frozenset()}) > 1:
         yield "The jobs differ in their splits, so the ranks rest on different validation rows."
+        if "dataset.drop" in table.keys:
+            yield "Dropping a column makes more rows copies. split.copies=apart keeps one split."
 
 
 def _scores(run: Run) -> dict[str, str]:

@@ -1,14 +1,24 @@
 """From a config and its data to what the implementations are given."""
 
+import math
+
 import numpy as np
 
-from lockstep.config.schema import Config
+from lockstep.config.schema import USUAL_EPOCHS, Config
 from lockstep.data.arrays import Data, Target, in_sorted_order
 from lockstep.errors import BadInput
 from lockstep.limits import require_a_network_of
 from lockstep.training.metrics import class_numbers
 from lockstep_spec import Network, Optimizer, Schedule, Spec
 from lockstep_spec.spec import Loss
+
+FEWEST_STEPS, USUAL_BATCH_SIZE = 1000, 32
+
+
+def default_epochs(training_rows: int) -> int:
+    """Return the usual number, or more if that would stop a small table's network half trained."""
+    steps_per_epoch = math.ceil(training_rows / USUAL_BATCH_SIZE)
+    return max(USUAL_EPOCHS, math.ceil(FEWEST_STEPS / steps_per_epoch))
 
 
 def spec_for(config: Config, data: Data) -> Spec:
@@ -30,7 +40,7 @@ def spec_for(config: Config, data: Data) -> Spec:
 def schedule_for(config: Config, seed: int) -> Schedule:
     train = config.train
     return Schedule(
-        epochs=train.epochs,
+        epochs=train.epochs or USUAL_EPOCHS,
         batch_size=train.batch_size,
         rate=config.optimizer.lr,
         shuffle=train.shuffle,

@@ -219,7 +219,11 @@ def store_errors(results: Path) -> Iterator[None]:
     except LockstepError:
         raise
     except Exception as error:
-        raise StoreError(_title(results), cause_of(error)) from None
+        cause = cause_of(error)
+        is_damaged = cause in ("database disk image is malformed", "file is not a database")
+        if is_damaged and not os.environ.get("MLFLOW_TRACKING_URI"):
+            cause += ". Move it away, and a new one is filled from the results folder"
+        raise StoreError(_title(results), cause) from None
 
 
 def cause_of(error: Exception) -> str:

@@ -196,6 +196,20 @@ class HalfPrecisionGradients(ScratchTrainer):
         return loss, gradients
 
 
+class FlushesSmallGradients(ScratchTrainer):
+    def gradients(self, x, y):
+        loss, gradients = super().gradients(x, y)
+        smallest = 6e-6 if x.dtype == np.float32 else 0
+        return loss, {name: g * (np.abs(g) >= smallest) for name, g in gradients.items()}
+
+
+class NoDecayInFloat32(ScratchTrainer):
+    def __init__(self, spec):
+        if spec.precision == "float32":
+            spec = replace(spec, optimizer=replace(spec.optimizer, weight_decay=0))
+        super().__init__(spec)
+
+
 class NoisyGradients(ScratchTrainer):
     """Its noise depends on the weights' last bits, so a nudge moves it as a kink would."""
 

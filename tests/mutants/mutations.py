@@ -35,6 +35,7 @@ class Mutant(NamedTuple):
     column: int
     old: str
     new: str
+    in_function: bool
 
     def __str__(self):
         return f"{self.file}:{self.line}:{self.column} {self.old} -> {self.new or 'nothing'}"
@@ -66,7 +67,13 @@ def all_mutants():
             for token in tokenize.tokenize(opened.readline):
                 if _is_computed(token.start, tree):
                     mutants += [
-                        Mutant(file.name, *token.start, token.string, new)
+                        Mutant(
+                            file.name,
+                            *token.start,
+                            token.string,
+                            new,
+                            bool(_functions_at(token, tree)),
+                        )
                         for new in _replacements(token, tree)
                     ]
     return list(filter(_compiles, mutants))
@@ -80,14 +87,14 @@ def _replacements(token, tree):
             return [repr(2 * value or 0.1), repr(value * 1.0001 or 1e-7)]
         return [str(value + 1), str(value - 1), repr(value + 1e-6)]
     found = REPLACEMENTS.get(token.string, [])
-    functions = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.Lambda) and _contains(node, token.start)
-    ]
-    local = set().union(*map(_variables, functions))
+    local = set().union(*map(_variables, _functions_at(token, tree)))
     is_a_variable = token.string in local and token.line[token.start[1] - 1] != "."
     return [new for new in found if new in local] if is_a_variable else found
+
+
+def _functions_at(token, tree):
+    functions = (n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda))
+    return [function for function in functions if _contains(function, token.start)]
 
 
 def _variables(function):

@@ -18,7 +18,7 @@ from mutants.mutations import PACKAGE
 SHORT = "impl=scratch train.epochs=3 train.batch_size=64"
 DEEP = "model.hidden=[6,5] model.bias_init=normal"
 LINES = [
-    f"{DEEP} model.activation=[relu,sigmoid] train.class_weight=[1,3]",
+    f"{DEEP} model.activation=[relu,sigmoid] train.class_weight=[1,3] train.clip_norm=5",
     f"{DEEP} model.activation=[tanh,leaky_relu] model.norm=batch optimizer=momentum",
     f"{DEEP} model.activation=[elu,silu] dataset=wine model.norm=layer optimizer=adamw"
     " train.class_weight=balanced train.clip_norm=0.5",
@@ -30,7 +30,7 @@ LINES = [
 ]
 VARIANTS = ("", "precision=float32", "seeds=2")
 # Of each stored array's largest entry. A mutant that only reorders a sum stays far below these.
-ROUND_OFF = {"float64": 1e-9, "float32": 1e-4}
+ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
 
 
 class Attempt(NamedTuple):
@@ -120,9 +120,11 @@ def cases_in(folder):
 def attempts_of(mutant, cases, workers, folder):
     """Run the mutant on every case that reaches its line, until it raises an error.
 
-    A line that no case runs is at the top of a module or a class, and may bear on them all.
+    A line outside any function runs as its module is imported, and so bears on all cases.
     """
-    reaching = [case for case in cases if (mutant.file, mutant.line) in case.lines] or cases
+    reaching = [
+        case for case in cases if (mutant.file, mutant.line) in case.lines or not mutant.in_function
+    ]
     target, attempts = mutant.install(folder), []
     try:
         for case in reaching:
