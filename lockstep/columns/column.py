@@ -28,6 +28,7 @@ class Column:
     notation: str | None = None  # its decimal mark or its order of day and month, if known
     stray_words: int = 0  # how many different texts stood where numbers or dates belong
     first_year: int = dates.FIRST_YEAR  # of the hundred that its two-digit years stand for
+    century_is_guessed: bool = False  # whether those are unusual, and no whole year bore them out
 
 
 class Notation(NamedTuple):
@@ -92,8 +93,6 @@ def read_dates(
             f"{cells.name} has dates such as {quoted(either)}, and none shows which part comes "
             f"first. Give {choice}."
         )
-    if first_year and first_year != dates.FIRST_YEAR:
-        _require_the_same_century(cells, text, order, first_year)
     first_year = first_year or dates.first_year_shown(text, order)
     values = dates.seconds(text, order, first_year)
     if (others := cells.stated & np.isnan(values)).any():
@@ -138,6 +137,23 @@ def about_short_years(cells: Cells, read: Read) -> list[str]:
     return [f"In {cells.name}, took short years for {years[0]} to {years[-1]}."] if years else []
 
 
+def guessed_the_century(cells: Cells, read: Read) -> bool:
+    is_unusual = read.first_year != dates.FIRST_YEAR
+    return is_unusual and not dates.whole_years(cells.labels().tolist(), read.notation)
+
+
+def require_the_same_century(cells: Cells, read: Read) -> None:
+    """A whole year outside the hundred that training guessed shows that they may be wrong."""
+    last_year = read.first_year + 99
+    for year in dates.whole_years(cells.labels().tolist(), read.notation):
+        if not read.first_year <= year <= last_year:
+            raise BadInput(
+                f"{cells.name} has the year {year}, but training took years of two digits for "
+                f"{read.first_year} to {last_year}. Write this file's years with two digits too, "
+                "or train again with four."
+            )
+
+
 def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:
     count, kind = cells.rows(unreadable), column.kind
     unit = f" in {column.unit}" if column.unit else ""
@@ -145,18 +161,6 @@ def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:
     if count > 1:
         what = f"{count:,} cells are no {kind}s{unit}, such as"
     return f"In {cells.name}, {what} {cells.example(unreadable)}."
-
-
-def _require_the_same_century(
-    cells: Cells, text: list[str], order: str | None, first_year: int
-) -> None:
-    """A whole year outside training's hundred shows that they may have been the wrong ones."""
-    if cell := dates.whole_year_outside(text, order, first_year):
-        raise BadInput(
-            f"{cells.name} has {quoted(cell)}, but training took years of two digits for "
-            f"{first_year} to {first_year + 99}. Write this file's years with two digits too, or "
-            "train again with four."
-        )
 
 
 def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:

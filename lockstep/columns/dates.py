@@ -75,13 +75,10 @@ def first_year_shown(text: list[str], order: str | None) -> int:
     return first - 100 if late >= FIRST_YEAR + 100 and early >= 2000 else first
 
 
-def whole_year_outside(text: list[str], order: str | None, first_year: int) -> str | None:
-    """Return a cell whose year has four digits and is not among the hundred from the first."""
-    for cell in text:
-        year = parts[0] if (parts := _parts(cell, order)) else ""
-        if len(year) == 4 and not first_year <= int(year) < first_year + 100:
-            return cell
-    return None
+def whole_years(text: list[str], order: str | None) -> list[int]:
+    """Return the years that are written with four digits."""
+    written = {parts[0] for cell in text if (parts := _parts(cell, order))}
+    return sorted(int(year) for year in written if len(year) == 4)
 
 
 def short_years(text: list[str], order: str | None, first_year: int) -> list[int]:

@@ -14,6 +14,7 @@ from lockstep.columns.column import (
     about_unreadable,
     read_dates,
     read_numbers,
+    require_the_same_century,
     shared,
 )
 from lockstep.columns.labels import find_name
@@ -61,6 +62,8 @@ class Layout:
                     read = read_numbers(cells, column.unit, notation, mark or usual)
                 else:
                     read = read_dates(cells, notation, order or usual, column.first_year)
+                    if column.century_is_guessed:
+                        require_the_same_century(cells, read)
                 values = read.values
                 notes += _checked(column, cells, read)
             features[column.name] = cells.by_row(values)

@@ -15,6 +15,7 @@ from lockstep.columns.column import (
     about_short_years,
     about_unreadable,
     commonest_unit,
+    guessed_the_century,
     notes_on,
     read_dates,
     read_numbers,
@@ -159,7 +160,8 @@ def _features(
             read = read_dates(cells, file.notation, order)
             notes += about_short_years(cells, read)
         stray_words = int(read.unreadable.sum())
-        columns.append(Column(name, kind, unit, read.notation, stray_words, read.first_year))
+        century = (read.first_year, guessed_the_century(cells, read))
+        columns.append(Column(name, kind, unit, read.notation, stray_words, *century))
         notes += notes_on(read)
         if stray_words:
             told = about_unreadable(cells, read.unreadable, columns[-1])
