@@ -119,6 +119,7 @@ def test_the_order_of_day_and_month_is_never_guessed():
         range(1925, 2006),
         range(1900, 1946),
         range(1968, 2031),
+        range(1995, 2055),
         [*range(2000, 2025), 2040],
         [1950, *range(2000, 2021)],
     ],
