@@ -60,8 +60,8 @@ def hostile_config(seed):
 @pytest.mark.parametrize(
     "seeds",
     [
-        # In these, Keras' BatchNorm and PyTorch's LayerNorm lose digits that scratch keeps.
-        (16, 236),
+        # In these, Keras' BatchNorm, a saturated softmax and PyTorch's LayerNorm lose digits.
+        (16, 104, 236),
         *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(0, 300, 50)),
     ],
     ids=str,

@@ -14,6 +14,7 @@ from lockstep.comparison.nudging import nudges
 from lockstep.comparison.tolerance import (
     NUDGE_FACTOR,
     OWN_NOISE,
+    SATURATED,
     SMALLEST_GRADIENT,
     SMALLEST_GRADIENT_SHARE,
     TOLERANCES,
@@ -117,15 +118,18 @@ def _scales(
     """Return the size that each quantity's tolerance is a share of.
 
     In float32, a floor of 1 would hide the whole gradient of a deep network's first layers, of
-    which Adam makes full steps. So there each gradient is held to its own size.
+    which Adam makes full steps. So there each gradient is held to its own size, unless a unit may
+    be saturated: its slope, such as 1 - a^2, is then mostly the round-off of 1.
     """
     values = record.outputs | record.state.statistics | {"loss": np.array(record.loss)}
     of_all = largest(record.gradients.values())
 
+    may_be_saturated = not record.outputs or largest(record.outputs.values()) > SATURATED
+
     def scale(phase: Phase, name: str) -> float:
         if phase != "gradient":
             return max(1, largest([values[name]]))
-        if precision == "float64":
+        if precision == "float64" or may_be_saturated:
             return max(1, of_all)
         own = largest([record.gradients.get(name, 0)])
         return max(own, SMALLEST_GRADIENT_SHARE * of_all, SMALLEST_GRADIENT)

@@ -37,6 +37,7 @@ FLOAT64 = TOLERANCES["float64"]
 # In float32 each gradient is held to its own size, but to no less than either of these.
 SMALLEST_GRADIENT_SHARE = 0.01  # of the network's largest gradient
 SMALLEST_GRADIENT = 1e-6
+SATURATED = 4  # That holds only in steps in which no layer gives a larger value than this.
 
 NUDGE_PAIRS = 8
 NUDGE_FACTOR = 4  # a difference is round-off if it is within this many times a nudge's effect
