@@ -59,7 +59,7 @@ def _copies_to_keep_together(
 ) -> tuple[Array | None, list[str]]:
     """Return a label that the copies of each row share, and what to tell the user about them."""
     is_wanted = split.copies == "together" or (split.copies == "auto" and is_a_file)
-    if not is_wanted or examples.groups is not None:  # copies are in the same group anyway
+    if not is_wanted or examples.groups is not None:  # the user's groups decide alone
         return None, []
     # In an ordered split, a later row with another target must not be moved into the past.
     target = [examples.actual] if split.kind == "ordered" else []
