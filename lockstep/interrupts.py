@@ -1,17 +1,36 @@
 """Stopping cleanly, however the request arrives."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from threading import current_thread, main_thread
+from contextlib import contextmanager
+from threading import Timer, current_thread, main_thread
 from types import FrameType
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def terminate_as_interrupt() -> AbstractContextManager[None]:
-    """Treat SIGTERM as Ctrl-C, so that the same clean-up runs."""
-    return _handled_by(signal.default_int_handler)
+@contextmanager
+def terminate_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, so that the same clean-up runs, and let neither get lost.
+
+    Python drops an exception that is raised inside a finalizer, so an interrupt that lands in one
+    is sent again a moment later.
+    """
+    report = sys.unraisablehook
+
+    def send_again(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            report(unraisable)
+
+    sys.unraisablehook = send_again
+    try:
+        with _handled_by(signal.default_int_handler):
+            yield
+    finally:
+        sys.unraisablehook = report
 
 
 @contextmanager
