@@ -19,6 +19,7 @@ from lockstep.summary.tables import summarise
 pytestmark = [
     pytest.mark.usefixtures("released", "no_drawing"),
     pytest.mark.filterwarnings("ignore:In shop, a category"),
+    pytest.mark.filterwarnings("ignore:In amount, 1 cell is no number"),
 ]
 
 
