@@ -41,10 +41,10 @@ SATURATED = 4  # That holds only in steps in which no layer gives a larger value
 
 NUDGE_PAIRS = 8
 NUDGE_FACTOR = 4  # a difference is round-off if it is within this many times a nudge's effect
+INTERVAL_NUDGE_FACTOR = 1000  # the same after many steps, where chance plays a larger part
 # A right formula may be noisy where the checker's is exact, as PyTorch's LayerNorm is on one unit.
 # Its own noise excuses it only this far, or a noisy implementation could excuse anything.
 OWN_NOISE = 1e-6
-INTERVAL_NUDGE_FACTOR = 1000  # the same after many steps, where chance plays a larger part
 
 
 def rounding_of_constants(optimizer: Optimizer, precision: Precision) -> float:
