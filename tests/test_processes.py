@@ -154,3 +154,4 @@ def test_a_command_killed_while_creating_the_store_does_not_break_the_next(comma
     command("impl=scratch train.epochs=1")
     assert logged_runs(results)[1][-1].info.status == "FINISHED"
     assert not list(results.glob("*.creating"))
+    assert not list(results.glob("*.backup*")), "the half-made store was migrated, not begun again"

@@ -32,7 +32,7 @@ def created_whole(database: Path) -> Iterator[None]:
     mark = database.with_suffix(".creating")
     if mark.exists():
         database.unlink(missing_ok=True)
-    if not database.exists():
+    if not database.exists() or database.stat().st_size == 0:  # connecting leaves an empty file
         mark.touch()
     yield
     mark.unlink(missing_ok=True)
