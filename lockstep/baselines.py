@@ -9,47 +9,47 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from lockstep.data.arrays import Data, Part
-from lockstep.models.answers import outputs_for
+from lockstep.data.arrays import DataSplit, PreparedData
+from lockstep.models.answers import predictions_to_outputs
 from lockstep.training.history import History
-from lockstep.training.metrics import class_numbers
+from lockstep.training.metrics import class_indices
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array
 
-MODELS = {  # for classes, and for a number
+BASELINE_MODELS = {  # for classes, and for a number
     "sklearn_linear": (LogisticRegression, Ridge),
     "sklearn_mlp": (MLPClassifier, MLPRegressor),
     "sklearn_boosting": (HistGradientBoostingClassifier, HistGradientBoostingRegressor),
 }
-MOST_ITERATIONS = 1000
+MAX_ITERATIONS = 1000
 
 
-def fit(name: str, data: Data, seed: int, watch: Stopwatch) -> History:
+def fit(name: str, data: PreparedData, seed: int, stopwatch: Stopwatch) -> History:
     """With scikit-learn's defaults, but for the iterations of the linear model and of boosting."""
-    model = MODELS[name][data.target.classes is None](random_state=seed)
+    model = BASELINE_MODELS[name][data.target.classes is None](random_state=seed)
     extras = {}
     if isinstance(model, LogisticRegression):
-        model.set_params(max_iter=MOST_ITERATIONS)
+        model.set_params(max_iter=MAX_ITERATIONS)
     if name == "sklearn_boosting" and _can_validate(data):
-        model.set_params(max_iter=MOST_ITERATIONS, early_stopping=True)
-        extras = {"X_val": data.validation.x, "y_val": _answers(data, data.validation)}
-    with watch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(data.train.x, _answers(data, data.train), **extras)
-    with watch("predict"):
+        model.set_params(max_iter=MAX_ITERATIONS, early_stopping=True)
+        extras = {"X_val": data.validation.x, "y_val": _labels(data, data.validation)}
+    with stopwatch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(data.train.x, _labels(data, data.train), **extras)
+    with stopwatch("predict"):
         return History(_outputs(model, data, data.validation), _outputs(model, data, data.test))
 
 
-def _answers(data: Data, part: Part) -> Array:
-    return class_numbers(part.y) if data.target.classes else part.y[:, 0]
+def _labels(data: PreparedData, part: DataSplit) -> Array:
+    return class_indices(part.y) if data.target.classes else part.y[:, 0]
 
 
-def _can_validate(data: Data) -> bool:
+def _can_validate(data: PreparedData) -> bool:
     """scikit-learn refuses a validation row of a class that no training row has."""
     unseen = data.target.classes and not np.isin(data.validation.actual, data.train.actual).all()
     return bool(data.validation) and not unseen
 
 
-def _outputs(model: Any, data: Data, part: Part) -> Array:
+def _outputs(model: Any, data: PreparedData, part: DataSplit) -> Array:
     """In the form of a network's: logits, or scaled values."""
     if not part:
         return part.y
@@ -57,4 +57,4 @@ def _outputs(model: Any, data: Data, part: Part) -> Array:
         return model.predict(part.x)[:, None]
     probabilities = np.zeros((len(part), len(data.target.classes)))
     probabilities[:, model.classes_] = model.predict_proba(part.x)[:, : len(model.classes_)]
-    return outputs_for(data.target, probabilities)
+    return predictions_to_outputs(data.target, probabilities)

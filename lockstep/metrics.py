@@ -27,11 +27,11 @@ METRICS = {
     )
 }
 # The default first. A regression's loss is not here: its formula and units depend on the config.
-BY_TASK = {
+METRICS_BY_TASK = {
     "classification": ("accuracy", "auc", "f1", "loss"),
     "regression": ("rmse", "mae", "r2"),
 }
 
 
 def metric_for(setting: str, task: str) -> Metric:
-    return METRICS[BY_TASK[task][0] if setting == "auto" else setting]
+    return METRICS[METRICS_BY_TASK[task][0] if setting == "auto" else setting]

@@ -12,24 +12,24 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.cli.ending import tell
+from lockstep.cli.ending import print_results
 from lockstep.cli.jobs import run_jobs
-from lockstep.cli.starting import Start
+from lockstep.cli.starting import CommandStarter
 from lockstep.comparison.overall import WORST_FIRST
-from lockstep.config.overrides import key_of
-from lockstep.config.typed import override_for
+from lockstep.config.overrides import override_key
+from lockstep.config.typed import make_override
 from lockstep.errors import BadInput, LockstepError, warn
-from lockstep.files.write import as_parquet
+from lockstep.files.write import to_parquet_bytes
 from lockstep.models.model import Model
-from lockstep.pipeline.choosing import best_of, last_of
-from lockstep.report.outcome import Outcome, merged
+from lockstep.pipeline.choosing import select_best, select_last
+from lockstep.report.outcome import JobOutcome, merge_outcomes
 from lockstep.runs.code import source_sha256
 from lockstep.runs.run import Run
 from lockstep.storage.folder import is_results_folder
-from lockstep.storage.records import written_whole
+from lockstep.storage.records import atomic_write
 from lockstep.storage.runs import mean_curves
-from lockstep.summary.estimates import measures_of
-from lockstep.workers.pool import Workers
+from lockstep.summary.estimates import run_metrics
+from lockstep.workers.pool import WorkerPool
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,12 +40,12 @@ class Results:
     explanation: str
     scores: pd.DataFrame
     curves: pd.DataFrame  # by epoch too; means, if there are several trials
-    jobs: list[Outcome]
+    jobs: list[JobOutcome]
 
     @property
     def model(self) -> Model:
         """Of a sweep, the best by validation."""
-        return (best_of if self.jobs[1:] else last_of)(self.jobs, "this command").model
+        return (select_best if self.jobs[1:] else select_last)(self.jobs, "this command").model
 
     @property
     def importance(self) -> pd.Series:
@@ -80,8 +80,8 @@ def run(
     data = next((each for each in overrides if isinstance(each, pd.DataFrame)), data)
     sweep, words = "-m" in words, [word for word in words if word != "-m"]
     if target is not None:
-        words.append(override_for("dataset.target", target))
-    start = Start(words, sweep)
+        words.append(make_override("dataset.target", target))
+    start = CommandStarter(words, sweep)
 
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # for users' own implementations
@@ -91,10 +91,10 @@ def run(
         if data is not None:
             words = _of_table(data, words, start, cleanup)
         command = start.checked(words)
-        with closing(Workers(command.results / "logs")) as workers:
+        with closing(WorkerPool(command.results / "logs")) as workers:
             ending = run_jobs(command, start.record, workers)
-        tell(ending)
-    jobs = merged(ending.outcomes)
+        print_results(ending)
+    jobs = merge_outcomes(ending.outcomes)
     if ending.errors:
         raise ending.errors[0]
     if problem := next((problem for job in jobs for problem in job.problems), None):
@@ -107,27 +107,30 @@ def _words(overrides: list[Any]) -> Iterator[str]:
         if isinstance(each, str):
             yield each
         elif isinstance(each, Mapping):
-            yield from (override_for(key, value) for key, value in each.items())
+            yield from (make_override(key, value) for key, value in each.items())
         elif not isinstance(each, pd.DataFrame):
             yield from each
 
 
 def _of_table(
-    table: pd.DataFrame | str | PathLike[str], words: list[str], start: Start, cleanup: ExitStack
+    table: pd.DataFrame | str | PathLike[str],
+    words: list[str],
+    start: CommandStarter,
+    cleanup: ExitStack,
 ) -> list[str]:
     """A DataFrame is kept as a file in the results folder, where a launcher's jobs can read it."""
-    first = [] if "dataset" in map(key_of, words) else ["dataset=file"]
+    first = [] if "dataset" in map(override_key, words) else ["dataset=file"]
     if isinstance(table, pd.DataFrame):
         results = start.checked([*first, "dataset.path=dataframe", *words]).results
-        content = as_parquet(table)
+        content = to_parquet_bytes(table)
         declared = table.select_dtypes("category").columns
-        first.append(override_for("dataset.categorical", declared))
+        first.append(make_override("dataset.categorical", declared))
         table = results / "data" / hashlib.sha256(content).hexdigest()[:16] / "dataframe.parquet"
         new = [path for path in (table, *table.parents) if not path.exists()]
         cleanup.callback(_remove_if_refused, new, results)
-        with written_whole(table) as draft:
+        with atomic_write(table) as draft:
             draft.write_bytes(content)
-    return [*first, override_for("dataset.path", table), *words]
+    return [*first, make_override("dataset.path", table), *words]
 
 
 def _remove_if_refused(new: list[Path], results: Path) -> None:
@@ -138,14 +141,14 @@ def _remove_if_refused(new: list[Path], results: Path) -> None:
                 (Path.rmdir if path.is_dir() else Path.unlink)(path)
 
 
-def _results(jobs: list[Outcome]) -> Results:
+def _results(jobs: list[JobOutcome]) -> Results:
     runs: dict[Any, Run] = {
         (" ".join(job.overrides), run.impl) if jobs[1:] else run.impl: run
         for job in jobs
         for run in job.runs + job.baselines
     }
     levels = ["job", "impl"] if jobs[1:] else ["impl"]
-    scores = pd.DataFrame.from_dict({key: measures_of(runs[key]) for key in runs}, orient="index")
+    scores = pd.DataFrame.from_dict({key: run_metrics(runs[key]) for key in runs}, orient="index")
     curves = pd.concat(
         {key: mean_curves(run) for key, run in runs.items()}, names=[*levels, "epoch"]
     )

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def quick_imports() -> Iterator[None]:
+def fast_imports() -> Iterator[None]:
     """An import makes millions of objects that are there to stay. Python's garbage collector would
     search them for cycles again and again, and once more as the process ends.
 

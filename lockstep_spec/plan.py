@@ -6,7 +6,7 @@ import numpy as np
 
 from lockstep_spec.initial import initial_state
 from lockstep_spec.schedule import Schedule
-from lockstep_spec.spec import Layer, Spec
+from lockstep_spec.spec import LayerSpec, Spec
 from lockstep_spec.trainer import Array, State, Steps
 
 # A block stays within both limits, unless a single batch is larger.
@@ -93,7 +93,7 @@ class Plan:
                 np.random.Generator(self.schedule.bits("order", epoch)).shuffle(order)
         return self._latest_order[1]
 
-    def _masks(self, layer: Layer, first: int, end: int) -> Array:
+    def _masks(self, layer: LayerSpec, first: int, end: int) -> Array:
         """Each number takes one draw of the layer's stream, so any row can be jumped to."""
         bits = self.schedule.bits("dropout", layer.number).advance(first * layer.outputs)
         kept = np.random.Generator(bits).random((end - first, layer.outputs)) >= layer.dropout

@@ -24,7 +24,7 @@ MOMENTS: dict[OptimizerName, tuple[str, ...]] = {
 }
 
 
-class Layer(NamedTuple):
+class LayerSpec(NamedTuple):
     """One dense layer and what follows it, in this order. Nothing follows the output layer."""
 
     number: int
@@ -51,13 +51,13 @@ class Network:
     dropout: float = 0.0  # the share of each hidden layer's outputs that a step drops
 
     @property
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[LayerSpec]:
         *hidden, last = pairwise(self.sizes)
         layers = [
-            Layer(number, *shape, self.norm, activation, self.dropout)
+            LayerSpec(number, *shape, self.norm, activation, self.dropout)
             for number, (shape, activation) in enumerate(zip(hidden, self.activations, strict=True))
         ]
-        return [*layers, Layer(len(layers), *last)]
+        return [*layers, LayerSpec(len(layers), *last)]
 
     @property
     def weight_shapes(self) -> Shapes:

@@ -13,7 +13,7 @@ import numpy as np
 from lockstep_spec.plan import Plan
 from lockstep_spec.trainer import Array, State
 
-MOST_SEEDS = 32
+MAX_SEEDS = 32
 STEP_VALUES = 2**17  # weights and layer outputs. Past what a cache holds, stacking gains nothing
 ORDER_VALUES = 2**22  # each seed has its own order of all the rows
 
@@ -23,14 +23,14 @@ def can_stack(trainer_class: object) -> bool:
     return bool(getattr(trainer_class, "__dict__", {}).get("stacks"))
 
 
-def most_seeds(plan: Plan) -> int:
+def max_stack_size(plan: Plan) -> int:
     """How many a stack should hold."""
     network = plan.spec.network
     step_values = network.parameters + plan.batch_size * sum(network.sizes)
-    return max(1, min(MOST_SEEDS, STEP_VALUES // step_values, ORDER_VALUES // len(plan.x)))
+    return max(1, min(MAX_SEEDS, STEP_VALUES // step_values, ORDER_VALUES // len(plan.x)))
 
 
-def stacked(states: list[State]) -> State:
+def stack_states(states: list[State]) -> State:
     """The step is the first state's."""
     each = [state.tensors() for state in states]
     tensors = {
@@ -40,7 +40,7 @@ def stacked(states: list[State]) -> State:
     return State.of(states[0].step, tensors)
 
 
-def unstacked(state: State, position: int) -> State:
+def unstack_state(state: State, position: int) -> State:
     return state.map(lambda tensor: tensor[position].copy())
 
 
@@ -55,7 +55,7 @@ class StackedPlan(Plan):
         self.step_values *= len(seeds)
 
     def initial_state(self) -> State:
-        return stacked([plan.initial_state() for plan in self.plans])
+        return stack_states([plan.initial_state() for plan in self.plans])
 
     def draws(self, first: int, end: int) -> tuple[Array, tuple[Array, ...]]:
         rows, masks = zip(*(plan.draws(first, end) for plan in self.plans), strict=True)

@@ -11,11 +11,11 @@ from playwright.sync_api import expect, sync_playwright
 from support import ROOT, WarmWorkers, unavailable
 
 import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
-from lockstep.cli.ending import tell
+from lockstep.cli.ending import print_results
 from lockstep.cli.jobs import run_jobs
-from lockstep.cli.starting import Start
+from lockstep.cli.starting import CommandStarter
 from lockstep.errors import warn
-from lockstep.storage.records import mark_format
+from lockstep.storage.records import write_format
 from lockstep.tracking.store import Store
 
 DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
@@ -88,14 +88,14 @@ def command(workers, results, empty_store, capsys):
         # Figures take a second a job, so only the tests that ask for them get them.
         words = ["figures=false", *words] if "figures=true" not in words else words
         words = [f"results={results}", *words]
-        start = Start(words, "-m" in line.split(), config_dir)
+        start = CommandStarter(words, "-m" in line.split(), config_dir)
         parsed = start.checked(words)
         if not parsed.results.exists() and "MLFLOW_TRACKING_URI" not in os.environ:
-            mark_format(parsed.results)
+            write_format(parsed.results)
             shutil.copy(empty_store, parsed.results)
         warn.cache_clear()
         run.ending = run_jobs(parsed, start.record, workers)
-        found = tell(run.ending)
+        found = print_results(run.ending)
         printed = capsys.readouterr()
         run.printed = printed.out + printed.err
         assert found == status, run.printed

@@ -11,15 +11,15 @@ import pandas as pd
 import pytest
 
 from lockstep.config.launch import Command
-from lockstep.data.examples import known_examples
+from lockstep.data.examples import built_in_examples
 from lockstep.data.folds import Folds
-from lockstep.pipeline.judging import judge
-from lockstep.pipeline.task import Tables
+from lockstep.pipeline.judging import compare_trial
+from lockstep.pipeline.task import JobFactory
 from lockstep.runs.job import Job
-from lockstep.runs.scores import score
+from lockstep.runs.scores import compute_scores
 from lockstep.training.loop import train
 from lockstep.training.stopwatch import Stopwatch
-from lockstep.workers.pool import MOST_SHAPES, Workers
+from lockstep.workers.pool import MAX_SHAPES, WorkerPool
 from lockstep.workers.worker import Worker
 from scratch_impl.trainer import ScratchTrainer
 
@@ -32,12 +32,12 @@ WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
 CHAOTIC = "model.hidden=[16,16] model.activation=tanh optimizer.lr=0.3"
 
 
-class WarmWorkers(Workers):
+class WarmWorkers(WorkerPool):
     """Keeps the three real workers through the session, while planted ones come and go."""
 
     def get(self, name, target, threads=1):
         key = (name, target)
-        if key in self.running and self.running[key].shapes >= 6 * MOST_SHAPES:
+        if key in self.running and self.running[key].shapes >= 6 * MAX_SHAPES:
             self.running.pop(key).close()
         if key not in self.running or not self.running[key].alive:
             self.running[key] = Worker(name, target, threads, self.logs / f"{name}.log")
@@ -59,8 +59,8 @@ def config_for(line=""):
 def job_for(line="", table=None):
     config = config_for(line)
     if table is None:
-        return Tables(ROOT / "unused").job(config)
-    return Job(config, Folds(known_examples(*table, config.dataset, config.split.group), config))
+        return JobFactory(ROOT / "unused").job(config)
+    return Job(config, Folds(built_in_examples(*table, config.dataset, config.split.group), config))
 
 
 def trial_for(line="", table=None):
@@ -69,12 +69,14 @@ def trial_for(line="", table=None):
 
 def train_by_hand(trial, build=ScratchTrainer):
     """The job's history from scratch_impl, in this process."""
-    return train(build(trial.spec), trial.plan(), trial.data, trial.stopping, Stopwatch())
+    return train(build(trial.spec), trial.plan(), trial.data, trial.monitoring, Stopwatch())
 
 
 def scores_by_hand(line):
     trial = trial_for(line)
-    return score(trial.data, "test", trial.spec.network.loss, train_by_hand(trial).test_outputs)
+    return compute_scores(
+        trial.data, "test", trial.spec.network.loss, train_by_hand(trial).test_outputs
+    )
 
 
 def as_line(settings):
@@ -86,9 +88,9 @@ def verdict_of(line, workers):
     job, histories = job_for(line), {}
     for name, target in job.config.targets.items():
         worker = workers.get(name, target)
-        trials = list(map(job.trial, worker.groups(job, job.places[-1].fold)[-1]))
+        trials = list(map(job.trial, worker.groups(job, job.trial_ids[-1].fold)[-1]))
         histories[name] = worker.fit(trials)[0][-1]
-    return judge(trials[-1], histories, job.config.targets, workers).verdict
+    return compare_trial(trials[-1], histories, job.config.targets, workers).verdict
 
 
 def start(*arguments, script=ROOT / "run.py", under=(), **options):

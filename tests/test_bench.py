@@ -7,7 +7,7 @@ import pytest
 from support import job_for, trial_for
 
 from lockstep.bench import sklearn_mlp
-from lockstep.bench.race import Race
+from lockstep.bench.race import Benchmark
 from lockstep.bench.ratios import figures_of
 from lockstep.cli.bench import STANDARD_JOBS
 from lockstep.cli.main import main
@@ -67,7 +67,7 @@ def test_what_cannot_be_timed_is_refused(bench, line, status, message):
 
 def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
     job = job_for("impl=[keras,torch] seeds=10")
-    race = Race(job.config, job.folds, timer=None)
+    race = Benchmark(job.config, job.folds, timer=None)
     for heat in race.heats:
         heat.verdict, heat.comparing = Verdict("agree", "so."), 0.1
         for impl, rounds in {"keras": [(1, 1), (3, 1), (1, 4)], "torch": [(0, 4)] * 3}.items():
@@ -104,7 +104,7 @@ def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path):
         usual=lambda job, impl, target: taken.append(f"usual {impl}"),
     )
     job = job_for("impl=[scratch,torch]")
-    race = Race(job.config, job.folds, timer)
+    race = Benchmark(job.config, job.folds, timer)
     for number in (1, 2):
         race.round(number, tmp_path, tick=lambda: None)
     forwards = ["scratch", "usual scratch", "torch", "usual torch"]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from lockstep.columns.cells import Cells
 from lockstep.columns.column import Notation, commonest_unit, read_dates, read_numbers
-from lockstep.columns.labels import usual_spellings
+from lockstep.columns.labels import canonical_spellings
 from lockstep.errors import BadInput
-from lockstep.models.encoding import numbers_in
+from lockstep.models.encoding import numeric_values
 
 NAN = math.nan
 
@@ -143,11 +143,13 @@ def test_the_parts_of_a_date():
     seconds = pd.Series(values_of(read_dates, ["1969-12-29 18:00", "2024-02-04", ""]))
     parts = {"days": [-2.25, 19757], "month": [12, 2], "weekday": [0, 6], "hour": [18, 0]}
     for part, expected in parts.items():
-        assert numbers_in(seconds, part).tolist() == pytest.approx([*expected, NAN], nan_ok=True)
+        assert numeric_values(seconds, part).tolist() == pytest.approx(
+            [*expected, NAN], nan_ok=True
+        )
 
 
 def test_spellings_are_one_label_unless_their_case_is_a_code():
     counts = {"Male": 9, "male": 8, "MALE.": 1, "1": 5, "1.0": 4, "AA": 50, "Aa": 40, "aA": 1}
-    assert list(map(usual_spellings(counts).get, counts)) == [
+    assert list(map(canonical_spellings(counts).get, counts)) == [
         *("Male", "Male", "Male", "1", "1", "AA", "Aa", "AA")
     ]

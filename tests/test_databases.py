@@ -17,8 +17,8 @@ from sqlalchemy import create_engine
 from support import assert_whole, logged_runs
 
 from lockstep.cli.main import main
-from lockstep.storage.records import mark_format
-from lockstep.tracking.publish import folder_of
+from lockstep.storage.records import write_format
+from lockstep.tracking.publish import find_run_folder
 from lockstep.tracking.store import Store, StoreError, store_errors
 from lockstep.tracking.views import latest_pages
 
@@ -63,7 +63,7 @@ def ui(results, monkeypatch):
 def test_an_older_database_that_is_named_is_refused_and_left_alone(
     command, ui, older_database, results, tmp_path, monkeypatch, capsys, name
 ):
-    mark_format(results)
+    write_format(results)
     file = shutil.copy(older_database, tmp_path / name)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{file}")
     with pytest.raises(StoreError, match="Take a backup of your database, then run 'mlflow db up"):
@@ -75,7 +75,7 @@ def test_an_older_database_that_is_named_is_refused_and_left_alone(
 
 
 def test_the_own_store_is_backed_up_and_then_migrated(command, older_database, results):
-    mark_format(results)
+    write_format(results)
     shutil.copy(older_database, results)
     (results / "mlflow.db.backup1").write_text("an earlier backup")
     command(QUICK)
@@ -89,7 +89,7 @@ def test_the_own_store_is_backed_up_and_then_migrated(command, older_database, r
 
 
 def test_an_own_store_that_cannot_be_migrated_is_left_alone(command, empty_store, results):
-    mark_format(results)
+    write_format(results)
     file = results / "mlflow.db"
     shutil.copy(empty_store, file)
     execute(file, "UPDATE alembic_version SET version_num = 'from_the_future'")
@@ -176,7 +176,7 @@ def test_each_user_of_a_database_keeps_their_own_artifacts(
 ):
     theirs = tmp_path / "theirs"
     database = (results if is_a_users_own else tmp_path) / "mlflow.db"
-    mark_format(results)
+    write_format(results)
     shutil.copy(empty_store, database)
 
     def log(folder, line):
@@ -223,5 +223,5 @@ def test_a_run_is_found_behind_a_thousand_newer_experiments(command, results):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)"
     insert = "INSERT INTO experiments (name, lifecycle_stage, creation_time)"
     execute(results / "mlflow.db", f"{numbers} {insert} SELECT i, 'active', 9e12 FROM n")
-    assert folder_of(results, logged.info.run_id) == run.name
+    assert find_run_folder(results, logged.info.run_id) == run.name
     assert f"/experiments/{logged.info.experiment_id}/" in latest_pages(Store(results))["Scores"]

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from support import job_for, scores_by_hand, train_by_hand, trial_for
 from tables import customers, examples_of, line_for, saved, words_for
 
-from lockstep.runs.scores import score
+from lockstep.runs.scores import compute_scores
 
 ROWS = np.arange(120)
 
@@ -67,9 +67,9 @@ def test_the_default_network_keeps_up_with_a_linear_model_on_rare_categories(tmp
     table["area"] = random.normal(size=500)
     table["y"] = table.area + random.normal(0, 0.3, 500)
     job, gaps = job_of(tmp_path, table, "split.kind=cv"), []
-    for trial in map(job.trial, job.places):
+    for trial in map(job.trial, job.trial_ids):
         train, test = trial.data.train, trial.data.test
-        found = score(trial.data, "test", "mse", train_by_hand(trial).test_outputs)
+        found = compute_scores(trial.data, "test", "mse", train_by_hand(trial).test_outputs)
         gaps.append(Ridge().fit(train.x, train.y).score(test.x, test.y) - found["test_r2"])
     assert np.mean(gaps) < 0.05
 
@@ -199,7 +199,7 @@ def test_rows_in_order_of_time_are_pointed_out(tmp_path, order, more, advice):
 def test_each_split_starts_from_its_own_weights(kind):
     def first_weights(split_seed):
         job = job_for(f"split.kind={kind} split.seed={split_seed} seeds=2")
-        states = (job.trial(place).plan().initial_state() for place in job.places)
+        states = (job.trial(trial_id).plan().initial_state() for trial_id in job.trial_ids)
         return [state.weights["dense0.weight"][0, 0] for state in states]
 
     weights = [weight for split_seed in range(3) for weight in first_weights(split_seed)]

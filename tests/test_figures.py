@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import train_by_hand, trial_for
 
-from lockstep.data.sources import Table
+from lockstep.data.sources import LoadedTable
 from lockstep.figures import fit, steps, table
 from lockstep.figures.gallery import OF_DATA, OF_RUNS, draw_gallery
 
@@ -15,7 +15,7 @@ ALWAYS = "missing_values loss_by_step"
 
 
 def trained(line, frame=None):
-    trial = trial_for(line, None if frame is None else Table(frame, "hash"))
+    trial = trial_for(line, None if frame is None else LoadedTable(frame, "hash"))
     return trial, {"scratch": train_by_hand(trial)}
 
 

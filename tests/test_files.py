@@ -14,8 +14,8 @@ from tables import customers, examples_of, saved, told, words_for
 from lockstep.cli.main import main
 from lockstep.config.launch import Command
 from lockstep.errors import BadInput
-from lockstep.files.header import Expected
-from lockstep.files.read import Options, read_file
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.read import ReadOptions, read_file
 
 TABLE = customers()
 CLEAN = TABLE.to_csv(index=False)
@@ -123,7 +123,7 @@ def test_without_a_header_columns_go_by_number(tmp_path):
     ],
 )
 def test_the_header_and_the_rows(text, wanted, names, rows, tmp_path):
-    frame = read_file(saved(tmp_path, text), Options(), Expected([wanted])).frame
+    frame = read_file(saved(tmp_path, text), ReadOptions(), ExpectedColumns([wanted])).frame
     assert (" ".join(frame), len(frame)) == (names, rows)
 
 
@@ -142,8 +142,8 @@ def test_the_sheet_is_the_one_with_the_target_or_the_one_named(tmp_path):
 
 def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
     path = saved(tmp_path, "a;b\nx,y\n1;2,3\n4;5,6\n")
-    options = Options(separator="comma", skip=[1, 3], header=False)
-    assert read_file(path, options, Expected([])).frame.to_numpy().tolist() == [
+    options = ReadOptions(separator="comma", skip=[1, 3], header=False)
+    assert read_file(path, options, ExpectedColumns([])).frame.to_numpy().tolist() == [
         ["x", "y"],
         ["4;5", "6"],
     ]
@@ -153,7 +153,7 @@ def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_utf_8_is_never_taken_for_another_encoding(word, encoding, tmp_path):
     text = "id,city,v\n" + "".join(f"{row * 7919:x},{word},0.{row}\n" for row in range(400))
-    file = read_file(saved(tmp_path, text.encode(encoding)), Options(), Expected(["v"]))
+    file = read_file(saved(tmp_path, text.encode(encoding)), ReadOptions(), ExpectedColumns(["v"]))
     assert (list(file.frame), set(file.frame.city), file.notes) == (["id", "city", "v"], {word}, [])
 
 
@@ -221,7 +221,7 @@ def test_an_encoded_table_or_a_network_too_large_is_refused_before_it_is_made(
     path = saved(tmp_path, CLEAN)
     with pytest.raises(BadInput, match="18,000,000 parameters"):
         examples_of(path, "model.hidden=[2000000]")
-    monkeypatch.setattr("lockstep.data.prepare.MOST_VALUES", 1000)
+    monkeypatch.setattr("lockstep.data.prepare.MAX_VALUES", 1000)
     with pytest.raises(BadInput, match="With 120 rows and 8 inputs"):
         examples_of(path)
 

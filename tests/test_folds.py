@@ -11,7 +11,7 @@ from support import config_for, job_for, logged_runs, train_by_hand, trial_for
 from lockstep.comparison.overall import TrialComparison, overall_verdict
 from lockstep.comparison.verdict import Verdict
 from lockstep.data.sources import load_table
-from lockstep.runs.trial import Place
+from lockstep.runs.trial import TrialId
 from lockstep.storage.histories import load_history
 
 
@@ -64,8 +64,8 @@ def test_each_fold_learns_its_preprocessing_from_its_own_training_rows():
 
 def test_every_trial_draws_its_own_weights():
     job = job_for("split.kind=cv split.folds=3 seed=4 seeds=2")
-    assert job.places == [(fold, seed) for fold in range(3) for seed in (4, 5)]
-    states = [job.trial(place).plan().initial_state() for place in job.places]
+    assert job.trial_ids == [(fold, seed) for fold in range(3) for seed in (4, 5)]
+    states = [job.trial(trial_id).plan().initial_state() for trial_id in job.trial_ids]
     assert len({state.weights["dense0.weight"].tobytes() for state in states}) == 6
 
 
@@ -119,7 +119,7 @@ def test_one_wrong_trial_decides_the_verdict_and_leaves_no_mean(command, results
 )
 def test_the_worst_verdict_is_the_jobs(kinds, expected):
     trials = [
-        TrialComparison(Place(None, seed), Verdict(kind, "so."), {}, 0, {}, 1)
+        TrialComparison(TrialId(None, seed), Verdict(kind, "so."), {}, 0, {}, 1)
         for seed, kind in enumerate(kinds.split())
     ]
     assert overall_verdict(["a", "b"], trials).kind == expected

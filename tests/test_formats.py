@@ -20,12 +20,12 @@ from pyarrow import parquet
 from tables import customers, examples_of, saved
 
 from lockstep.columns.column import Column, Notation
-from lockstep.columns.frames import plain_frame
+from lockstep.columns.frames import normalize_frame
 from lockstep.columns.layout import Layout
 from lockstep.errors import BadInput
-from lockstep.files.header import Expected
-from lockstep.files.read import Options, read_file
-from lockstep.files.write import as_parquet
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.read import ReadOptions, read_file
+from lockstep.files.write import to_parquet_bytes
 
 TABLE = customers()
 CSV = TABLE.to_csv(index=False).encode()
@@ -43,7 +43,7 @@ def zipped(files, compression=zipfile.ZIP_DEFLATED):
 
 
 def read(path):
-    return read_file(path, Options(), Expected(["Churn"]))
+    return read_file(path, ReadOptions(), ExpectedColumns(["Churn"]))
 
 
 PACKERS = {
@@ -75,7 +75,7 @@ def test_a_compressed_file_is_refused_if_cut_short_or_too_large(suffix, tmp_path
     packed = PACKERS[suffix](CSV)
     with pytest.raises(BadInput, match="may be damaged"):
         read(saved(tmp_path, packed[:-30], f"table.csv.{suffix}"))
-    monkeypatch.setattr("lockstep.files.content.MOST_BYTES", len(CSV) - 1)
+    monkeypatch.setattr("lockstep.files.content.MAX_BYTES", len(CSV) - 1)
     with pytest.raises(BadInput, match=r"Unpacked, table.* more bytes than the limit"):
         read(saved(tmp_path, packed, f"table.csv.{suffix}"))
 
@@ -150,9 +150,9 @@ def beside_decimal_commas(values):
 
 def assert_read_as(frame, expected, folder):
     """Check the DataFrame as `lockstep.run` saves it, and as a model reads it."""
-    examples = examples_of(saved(folder, as_parquet(frame), "frame.parquet"))
+    examples = examples_of(saved(folder, to_parquet_bytes(frame), "frame.parquet"))
     assert_allclose(examples.features.x[:2], expected, rtol=1e-7)
-    features, notes = examples.layout.read(plain_frame(frame), Notation())
+    features, notes = examples.layout.read(normalize_frame(frame), Notation())
     assert_allclose(features.x[:2], expected, rtol=1e-7)
     assert notes == []
 
@@ -209,7 +209,7 @@ def test_only_the_named_levels_of_an_index_are_columns(names, tmp_path):
     levels = [pd.RangeIndex(1900, 2020), TABLE.index % 3]
     index = pd.MultiIndex.from_arrays(levels) if names[1:] else levels[0]
     table = TABLE[["Age", "Churn"]].set_axis(index.set_names(names))
-    for content in (table.to_parquet(), as_parquet(table)):
+    for content in (table.to_parquet(), to_parquet_bytes(table)):
         frame = read(saved(tmp_path, content, "table.parquet")).frame
         assert set(frame) == {"Age", "Churn", *filter(None, names)}
         assert "year" not in names or frame.year.tolist() == list(range(1900, 2020))

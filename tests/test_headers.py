@@ -6,8 +6,8 @@ import pytest
 from tables import saved
 
 from lockstep.errors import BadInput
-from lockstep.files.header import Expected
-from lockstep.files.read import Options, read_file
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.read import ReadOptions, read_file
 
 # The header's rows, the column that is wanted, and the names.
 HEADERS = [
@@ -26,7 +26,7 @@ ROWS = [[f"site {row}", row + 10, row + 20, row + 30, row + 40] for row in range
 
 
 def read(path, *wanted):
-    return read_file(path, Options(), Expected(wanted)).frame
+    return read_file(path, ReadOptions(), ExpectedColumns(wanted)).frame
 
 
 def saved_rows(folder, rows, name):

@@ -172,11 +172,11 @@ def test_a_likely_marker_is_pointed_out_and_left_alone(tmp_path):
 
 def test_pieces_go_from_0_to_1_between_the_training_rows_quantiles():
     trial = trial_for("preprocess.pieces=4 preprocess.mark_missing=true preprocess.scale=none")
-    [(age, place)] = [each for each in trial.encoding.places() if each[0].column == "Age"]
+    [(age, trial_id)] = [each for each in trial.encoding.trial_ids() if each[0].column == "Age"]
     ages = job_for().folds.examples.features.Age[trial.data.train.rows].dropna()
     assert age.edges == ages.quantile([0, 0.25, 0.5, 0.75, 1], interpolation="nearest").tolist()
     between = (age.edges[1] + 3 * age.edges[2]) / 4
     found = age(pd.Series([between, 1000, np.nan]))
     assert found[:2].tolist() == [[between, 1, 0.75, 0, 0, 0], [1000, 1, 1, 1, 1, 0]]
     assert (found[2, 0], found[2, -1]) == (ages.median(), 1)
-    assert trial.data.inputs[place][-1] == "Age_missing"
+    assert trial.data.inputs[trial_id][-1] == "Age_missing"

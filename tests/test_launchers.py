@@ -12,10 +12,10 @@ from support import assert_whole, shell, start, wait_for, weights_in
 
 from lockstep.config.launch import Command
 from lockstep.errors import BadInput
-from lockstep.report.outcome import merged
-from lockstep.storage.commands import commands_in
-from lockstep.summary.tables import summarise
-from lockstep.workers.pool import Workers
+from lockstep.report.outcome import merge_outcomes
+from lockstep.storage.commands import commands_with_outcomes
+from lockstep.summary.tables import rank_jobs
+from lockstep.workers.pool import WorkerPool
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -24,7 +24,7 @@ SEARCH = "-m hydra/sweeper=optuna impl=scratch train.epochs=1"
 
 
 def verdicts_in(results):
-    jobs = merged(commands_in(results)[0].outcomes())
+    jobs = merge_outcomes(commands_with_outcomes(results)[0].outcomes())
     return {job.job: (job.kind, job.verdict.sentence) for job in jobs}
 
 
@@ -40,7 +40,7 @@ def test_joblib_gives_the_basic_launchers_weights_and_verdicts(command, results,
 
 
 def test_a_launchers_process_keeps_its_workers_from_job_to_job(tmp_path):
-    with closing(Workers(tmp_path)) as workers:
+    with closing(WorkerPool(tmp_path)) as workers:
         workers.get("scratch", "scratch_impl.trainer.ScratchTrainer", 1)
         first, second = (pickle.loads(pickle.dumps(workers)) for _ in range(2))
     assert first is second
@@ -80,7 +80,7 @@ def test_a_search_goes_by_the_validation_score_and_resumes(command, dataset, bes
     command(f"{line} hydra.sweeper.n_trials=2")
     command(f"{line} hydra.sweeper.n_trials=3")
     assert [job.skipped for job in command.ending.outcomes] == [True, True, False]
-    [table] = summarise(command.ending.outcomes)
+    [table] = rank_jobs(command.ending.outcomes)
     found = command.ending.record.folder / "hydra/0/optimization_results.yaml"
     found = yaml.safe_load(found.read_text())
     assert found["best_value"] == best(row.validation.mean for row in table.rows)

@@ -20,10 +20,10 @@ def tried(workers, tmp_path, monkeypatch):
         cases = cases_in(tmp_path)
         attempts = {mutant: attempts_of(mutant, cases, workers, tmp_path) for mutant in mutants}
         fooled = [
-            f"{mutant}: {attempt}"
+            f"{mutant}: {metadata}"
             for mutant in mutants
-            for attempt in attempts[mutant]
-            if attempt.fooled and not is_below_the_tolerance(mutant, attempt)
+            for metadata in attempts[mutant]
+            if metadata.fooled and not is_below_the_tolerance(mutant, metadata)
         ]
         assert not fooled, "\n".join(fooled)
         return {mutant: found for mutant, found in attempts.items() if found}
@@ -31,15 +31,15 @@ def tried(workers, tmp_path, monkeypatch):
     return try_all
 
 
-def is_below_the_tolerance(mutant, attempt):
+def is_below_the_tolerance(mutant, metadata):
     """These change an eps by 0.01%, and a run by about the 1e-9 that `agree` allows, or less.
     docs/verdicts.md lists them."""
     eps = {("layers.py", repr(1e-5 * 1.0001)), ("optimizers.py", repr(1e-6 * 1.0001))}
-    return (mutant.file, mutant.new) in eps and attempt.change < 2000
+    return (mutant.file, mutant.new) in eps and metadata.change < 2000
 
 
 def outcome_of(attempts):
-    return min((attempt.outcome for attempt in attempts), key=OUTCOMES.index)
+    return min((metadata.outcome for metadata in attempts), key=OUTCOMES.index)
 
 
 def test_a_few_mutants(tried):
@@ -57,8 +57,8 @@ def test_a_few_mutants(tried):
     slight = find("losses.py", "2", repr(2 + 1e-6), "2.000001 * (z - y)")
     harmless = find("losses.py", "max", "min", "z = z - z.")
     attempts = tried([slight, harmless])
-    assert [attempt.outcome for attempt in attempts[slight]] == ["disagree"] * 3
-    assert {attempt.outcome for attempt in attempts[harmless]} == {"agree", "drift"}
+    assert [metadata.outcome for metadata in attempts[slight]] == ["disagree"] * 3
+    assert {metadata.outcome for metadata in attempts[harmless]} == {"agree", "drift"}
 
 
 @pytest.mark.long

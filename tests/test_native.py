@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import logged_runs, train_by_hand, trial_for
 
-from lockstep.report.conventions import conventions
+from lockstep.report.conventions import native_conventions
 from lockstep.training.native import NativeTraining
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import State
@@ -15,7 +15,7 @@ from scratch_impl.trainer import ScratchTrainer
 
 def natively(line):
     trial = trial_for(f"mode=native {line}")
-    return NativeTraining(native.fit, trial.plan(), trial.data, trial.stopping, Stopwatch()).run()
+    return NativeTraining(native.fit, trial.plan(), trial.data, trial.monitoring, Stopwatch()).run()
 
 
 def test_the_three_frameworks(command, results, workers):
@@ -93,5 +93,5 @@ def test_a_large_first_loss_is_not_divergence():
     ],
 )
 def test_only_the_conventions_that_matter_are_listed(line, topics):
-    listed = [each.topic for each in conventions(trial_for(f"train.shuffle=false {line}"))]
+    listed = [each.topic for each in native_conventions(trial_for(f"train.shuffle=false {line}"))]
     assert listed == ["initial weights", "initial biases", *topics]

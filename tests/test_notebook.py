@@ -9,7 +9,7 @@ from tables import customers, saved, words_for
 
 import lockstep
 from lockstep.errors import BadInput
-from lockstep.storage.records import mark_format
+from lockstep.storage.records import write_format
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -20,7 +20,7 @@ TABLE = customers()
 def run(workers, results, empty_store, monkeypatch):
     monkeypatch.setattr("lockstep.notebook.Workers", lambda logs: workers)
     monkeypatch.setattr("lockstep.notebook.closing", nullcontext)
-    mark_format(results)
+    write_format(results)
     (results / "mlflow.db").write_bytes(empty_store.read_bytes())
     return lambda *words, **keys: lockstep.run(*words, results=results, figures=False, **keys)
 

@@ -11,7 +11,7 @@ from tables import customers, line_for, saved
 
 from lockstep.cli.main import main
 from lockstep.errors import BadInput
-from lockstep.storage.records import mark_format
+from lockstep.storage.records import write_format
 from lockstep.tracking import publish
 from lockstep.tracking.store import Store
 
@@ -56,7 +56,7 @@ def test_an_implementation_needs_a_name_that_fits_a_folder(command, results):
 def wine_goes_to_s3(results, empty_store, monkeypatch):
     """Without boto3, so that logging fails before any connection is made."""
     monkeypatch.setitem(sys.modules, "boto3", None)
-    mark_format(results)
+    write_format(results)
     shutil.copy(empty_store, results)
     Store(results).client.create_experiment("wine", "s3://bucket/wine")
 
@@ -89,8 +89,8 @@ def test_a_run_that_cannot_be_logged_is_reported_by_its_own_command(
 def test_many_such_runs_take_little_of_a_later_command(command, results, monkeypatch):
     command(f"-m {QUICK} dataset=wine seed=0,1", status=1)
     monkeypatch.setattr(publish, "SECONDS_FOR_RETRIES", 0)
-    monkeypatch.setattr(publish, "publish", tried := Mock(wraps=publish.publish))
-    publish.catch_up(results)
+    monkeypatch.setattr(publish, "publish", tried := Mock(wraps=publish.log_job))
+    publish.log_pending_runs(results)
     assert tried.call_count == 1
 
 

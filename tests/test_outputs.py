@@ -15,7 +15,7 @@ PREDICT = "predict latest new.csv --out"
 
 @pytest.fixture(autouse=True)
 def project(released, tmp_path, monkeypatch):
-    monkeypatch.setattr("lockstep.report.page.page", lambda subject, tables: "A page.")
+    monkeypatch.setattr("lockstep.report.page.render_report", lambda subject, tables: "A page.")
     for file in tmp_path.glob("results/commands/*/jobs/*.json"):  # so that there are means
         facts = json.loads(file.read_text())
         file.write_text(json.dumps(facts | {"overrides": [f"seed={int(file.stem)}"]}))

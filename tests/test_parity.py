@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_equal
 from support import TARGETS
 
-from lockstep.training.history import Seat
+from lockstep.training.history import StackIndex
 from lockstep.workers.remote import RemoteTrainer
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
 from scratch_impl.activations import ACTIVATIONS
@@ -81,9 +81,9 @@ CASES = {
 }
 
 
-def trainers(workers, spec, seat=None):
-    names = ("scratch" if seat else "keras", "torch")
-    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, seat) for name in names]
+def trainers(workers, spec, stack_index=None):
+    names = ("scratch" if stack_index else "keras", "torch")
+    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, stack_index) for name in names]
     return [ScratchTrainer(spec), *remote]
 
 
@@ -93,10 +93,10 @@ def numbers(record):
     return found | {"loss": record.loss, "step": record.state.step}
 
 
-def assert_alike(workers, spec, steps, state, seat=None):
+def assert_alike(workers, spec, steps, state, stack_index=None):
     """Return scratch's records."""
     traces, predictions = [], []
-    for trainer in trainers(workers, spec, seat):
+    for trainer in trainers(workers, spec, stack_index):
         trainer.load(state)
         traces.append(trainer.trace(steps))
         predictions.append(trainer.outputs(steps.x))
@@ -116,7 +116,7 @@ def test_every_number_of_every_step_is_the_same(workers, case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_and_the_same_in_a_stack(workers, case):
-    assert_alike(workers, *CASES[case].start(), seat=Seat(1, 3))
+    assert_alike(workers, *CASES[case].start(), stack_index=StackIndex(1, 3))
 
 
 @pytest.mark.parametrize("activation", ["elu", "silu", "gelu", "softplus"])

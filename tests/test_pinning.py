@@ -9,7 +9,7 @@ from tables import customers, line_for, saved, words_for
 from lockstep.data.sources import load_examples
 from lockstep.errors import BadInput
 from lockstep.pipeline.pinning import PinnedFiles
-from lockstep.pipeline.task import Tables
+from lockstep.pipeline.task import JobFactory
 from lockstep.storage.trials import save_trial
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
@@ -35,7 +35,7 @@ def test_a_job_that_would_read_another_version_fails(command, tmp_path, monkeypa
 def test_a_launchers_process_goes_by_the_version_at_the_start(content, tmp_path):
     path = saved(tmp_path, customers())
     config = config_for(words_for(path))
-    sent = pickle.dumps(Tables(tmp_path, PinnedFiles([config])))
+    sent = pickle.dumps(JobFactory(tmp_path, PinnedFiles([config])))
     saved(tmp_path, customers())  # the same bytes are the same version
     pickle.loads(sent).job(config)
     path.unlink() if content is None else saved(tmp_path, content)
@@ -51,4 +51,4 @@ def test_a_file_that_changes_as_it_is_read(tmp_path, monkeypatch):
     config = config_for(words_for(saved(tmp_path, customers())))
     monkeypatch.setattr("lockstep.pipeline.task.load_examples", change_and_load)
     with pytest.raises(BadInput, match=CHANGED):
-        Tables(tmp_path, PinnedFiles([config])).job(config)
+        JobFactory(tmp_path, PinnedFiles([config])).job(config)

@@ -21,7 +21,7 @@ from support import (
     wait_for,
 )
 
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import WorkerPool
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -91,7 +91,7 @@ def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_pa
         worker.fit([trial_for(f"train.epochs=1 {line}")])
         return worker.process
 
-    with closing(Workers(tmp_path)) as workers, patch("lockstep.workers.pool.MOST_SHAPES", 3):
+    with closing(WorkerPool(tmp_path)) as workers, patch("lockstep.workers.pool.MAX_SHAPES", 3):
         lines = ["seed=0", "seed=1", "seed=2", "model=churn", "train.batch_size=8", "model=neuron"]
         *same, last = map(process_for, lines)
         assert len(set(same)) == 1

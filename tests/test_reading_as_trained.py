@@ -11,7 +11,7 @@ from tables import line_for, saved
 from lockstep.cli.predict import main
 from lockstep.columns.column import Notation
 from lockstep.errors import BadInput
-from lockstep.models.member import BLUEPRINTS
+from lockstep.models.member import METADATA_ADAPTER
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -81,11 +81,11 @@ def test_one_short_year_is_read_as_in_training(train):
     stored = json.loads((run.folder / "seed0/model.json").read_text("utf-8"))
 
     def year_read():
-        features, _ = BLUEPRINTS.validate_python(stored).layout.read(row, Notation())
+        features, _ = METADATA_ADAPTER.validate_python(stored).layout.read(row, Notation())
         return datetime.fromtimestamp(features.born[0], UTC).year
 
     assert year_read() == 1925
-    layout = BLUEPRINTS.validate_python(stored).layout
+    layout = METADATA_ADAPTER.validate_python(stored).layout
     assert layout.read(row.assign(born="3/14/1925"), Notation())[0].born[0] < 0
     with pytest.raises(BadInput, match="has the year 2025, but training took years of two digits"):
         layout.read(row.assign(born="3/14/2025"), Notation())

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lockstep.cli.main import main
-from lockstep.storage.commands import commands_in
-from lockstep.summary.tables import summarise
+from lockstep.storage.commands import commands_with_outcomes
+from lockstep.summary.tables import rank_jobs
 
 pytestmark = [
     pytest.mark.usefixtures("released", "no_drawing"),
@@ -86,7 +86,7 @@ def test_training_raises_the_mark_and_keeps_the_older_runs(command, results, emp
     def mark():
         return json.loads((results / "lockstep.json").read_text())["format"]
 
-    [sweep] = commands_in(results)
+    [sweep] = commands_with_outcomes(results)
     assert lockstep("train.epoch=1") == 2
     assert mark() == 1
     shutil.copy(empty_store, results)
@@ -97,8 +97,8 @@ def test_training_raises_the_mark_and_keeps_the_older_runs(command, results, emp
 
 
 def test_two_versions_of_a_file_are_never_ranked_together(results, capsys):
-    first, second = commands_in(results)[0].outcomes()
-    [together] = summarise([first, second])
+    first, second = commands_with_outcomes(results)[0].outcomes()
+    [together] = rank_jobs([first, second])
     assert len(together.rows) == 2
     file = second.runs[0].folder / "run.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"data_sha256": "f" * 64}))
@@ -113,5 +113,5 @@ def test_two_versions_of_a_file_are_never_ranked_together(results, capsys):
     failed = replace(
         first, overrides=[*first.overrides, "optimizer.lr=9"], runs=[], comparison=None
     )
-    tables = summarise([failed, *commands_in(results)[0].outcomes()])
+    tables = rank_jobs([failed, *commands_with_outcomes(results)[0].outcomes()])
     assert [len(table.rows) for table in tables] == [2, 1]

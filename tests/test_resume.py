@@ -66,12 +66,12 @@ def test_a_job_goes_on_from_its_last_finished_trial(command, results, workers, m
     worker, seeds = workers.get("scratch", "scratch_impl.trainer.ScratchTrainer"), []
 
     def fit(trials, progress, real=worker.fit):
-        seeds.append([trial.place.seed for trial in trials])
+        seeds.append([trial.trial_id.seed for trial in trials])
         if len(seeds) == 2:
             raise KeyboardInterrupt
         return real(trials, progress)
 
-    monkeypatch.setattr("lockstep_spec.stack.MOST_SEEDS", 2)
+    monkeypatch.setattr("lockstep_spec.stack.MAX_SEEDS", 2)
     monkeypatch.setattr(worker, "fit", fit)
     with pytest.raises(KeyboardInterrupt):
         command(f"{SWEEP} seeds=3")

@@ -9,7 +9,7 @@ from lockstep.storage.histories import load_history
 from lockstep.storage.trials import save_trial
 from lockstep_spec import Plan
 from lockstep_spec.plan import BLOCK_VALUES
-from lockstep_spec.stack import ORDER_VALUES, StackedPlan, most_seeds
+from lockstep_spec.stack import ORDER_VALUES, StackedPlan, max_stack_size
 
 STOPS_EARLY = "train.patience=2 optimizer.lr=0.02 train.clip_norm=0.3"
 LINES = [
@@ -24,9 +24,9 @@ LINES = [
 
 def stack_and_alone(workers, impl, line):
     job = job_for(f"{line} seed=5 seeds=3")
-    trials = list(map(job.trial, job.places))
+    trials = list(map(job.trial, job.trial_ids))
     together, _ = workers.get(impl, TARGETS[impl]).fit(trials)
-    assert [history.seat for history in together] == [(0, 3), (1, 3), (2, 3)]
+    assert [history.stack_index for history in together] == [(0, 3), (1, 3), (2, 3)]
     return together, list(map(train_by_hand, trials))
 
 
@@ -80,7 +80,7 @@ def test_a_mistake_that_only_a_stack_makes_is_found(command, no_drawing, fault):
 def test_a_subclass_is_not_given_a_stack_that_it_did_not_ask_for(command, no_drawing):
     mine = "+impl.mine._target_=faults.in_scratch.RaisesAtARateOf1"
     runs = command(f"impl=scratch {mine} seeds=2 train.epochs=1").runs
-    assert [load_history(run.folder / "seed1").seat for run in runs] == [(1, 2), None]
+    assert [load_history(run.folder / "seed1").stack_index for run in runs] == [(1, 2), None]
 
 
 def test_a_stack_that_was_half_saved_is_resumed_to_the_same_bits(
@@ -116,14 +116,16 @@ def test_stacks_are_even_and_only_as_large_as_pays(line, sizes):
     job = job_for(f"{line} split.kind=cv")
     stacks = job.stacks(fold=1)
     assert [len(stack) for stack in stacks] == sizes
-    assert [place for stack in stacks for place in stack] == [p for p in job.places if p.fold == 1]
+    assert [trial_id for stack in stacks for trial_id in stack] == [
+        p for p in job.trial_ids if p.fold == 1
+    ]
 
 
 def test_a_stack_holds_few_rows_at_a_time():
     trial = job_for("model=churn model.dropout=0.5").first
     x = np.zeros((10**6, 9))
     plan = Plan(trial.spec, trial.schedule, x, x[:, :1])
-    seeds = most_seeds(plan)
+    seeds = max_stack_size(plan)
     assert 1 < seeds <= ORDER_VALUES / len(x)
     block = next(StackedPlan(plan, list(range(seeds))).blocks(0, plan.total_steps))
     assert sum(each.size for each in (block.x, block.y, *block.masks)) <= BLOCK_VALUES

@@ -11,21 +11,21 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttost_paired
 from support import config_for, train_by_hand
 
-from lockstep.data.examples import known_examples
+from lockstep.data.examples import built_in_examples
 from lockstep.data.folds import Folds
-from lockstep.data.sources import Table
+from lockstep.data.sources import LoadedTable
 from lockstep.data.split import Splitter
 from lockstep.runs.job import Job
-from lockstep.runs.run import Result
-from lockstep.runs.scores import score
-from lockstep.runs.trial import Place
+from lockstep.runs.run import TrialResult
+from lockstep.runs.scores import compute_scores
+from lockstep.runs.trial import TrialId
 from lockstep.summary.estimates import Estimate, estimate_of
-from lockstep.summary.paired import answers, difference, holm
+from lockstep.summary.paired import difference, holm, paired_tests
 
 
 def result(value, split=0, seed=0, rows=(90, 10), **others):
     scores = {"score": value, **others}
-    return Result(Place(None, seed), str(split), *rows, scores, {}, {}, {}, None)
+    return TrialResult(TrialId(None, seed), str(split), *rows, scores, {}, {}, {}, None)
 
 
 def by_split(values):
@@ -37,7 +37,7 @@ def by_seed(values):
 
 
 def answer(ours, theirs, margin=0.01):
-    return answers([difference(ours, theirs, "score").estimate], margin)[0]
+    return paired_tests([difference(ours, theirs, "score").estimate], margin)[0]
 
 
 def test_scikit_learns_worked_example():
@@ -51,7 +51,7 @@ def test_scikit_learns_worked_example():
     )
     found = difference(by_split(rbf), by_split(linear), "score").estimate
     assert found.mean / found.error == pytest.approx(0.750, abs=5e-4)
-    interval = (found.mean - found.reach, found.mean + found.reach)
+    interval = (found.mean - found.ci_half_width, found.mean + found.ci_half_width)
     assert interval == pytest.approx((-0.016445, 0.036445), abs=5e-7)
     assert found.p_above(0.01) - found.p_above(-0.01) == pytest.approx(0.432, abs=5e-4)
     corrected = answer(by_split(rbf), by_split(linear))
@@ -71,10 +71,10 @@ def test_seeds_on_one_split_are_tested_as_scipy_and_statsmodels_do():
 def test_holms_correction_by_hand():
     """In order of size, 0.01, 0.03 and 0.04 are multiplied by 3, 2 and 1, and may not fall."""
     differences = [Estimate(stats.t.isf(p / 2, 9), 1, 10) for p in (0.04, 0.01, 0.03)]
-    found = answers(differences, 0.01)
+    found = paired_tests(differences, 0.01)
     assert [each.p_different for each in found] == pytest.approx([0.06, 0.03, 0.06])
     assert [each.kind for each in found] == ["can't tell", "better", "can't tell"]
-    of_six = answers(differences, 0.01, family=6)
+    of_six = paired_tests(differences, 0.01, family=6)
     assert [each.p_different for each in of_six] == pytest.approx([0.16, 0.06, 0.15])
 
 
@@ -154,15 +154,17 @@ def test_false_alarms_are_rare(repeats):
 )
 def test_false_alarms_between_networks_are_rare(rivals, repeats):
     def results(config, table):
-        job = Job(config, Folds(known_examples(*table, config.dataset, None), config))
-        for trial in map(job.trial, job.places):
+        job = Job(config, Folds(built_in_examples(*table, config.dataset, None), config))
+        for trial in map(job.trial, job.trial_ids):
             data, outputs = trial.data, train_by_hand(trial).test_outputs
-            accuracy = score(data, "test", trial.spec.network.loss, outputs)["test_accuracy"]
-            yield result(accuracy, trial.place.fold, rows=(len(data.train), len(data.test)))
+            accuracy = compute_scores(data, "test", trial.spec.network.loss, outputs)[
+                "test_accuracy"
+            ]
+            yield result(accuracy, trial.trial_id.fold, rows=(len(data.train), len(data.test)))
 
     line = f"dataset.drop=[] split.kind=cv split.repeats={repeats} model.hidden=[4] train.epochs=5"
     configs = [config_for(f"{line} optimizer.lr=0.02 {each}") for each in rivals]
-    tables = [Table(twin_columns(number), "") for number in range(200)]
+    tables = [LoadedTable(twin_columns(number), "") for number in range(200)]
     kinds = [answer(*([*results(config, t)] for config in configs)).kind for t in tables]
     print(f"{rivals}, {repeats} times 5 folds: {kinds.count('better')} of 200")
     assert kinds.count("better") <= 14

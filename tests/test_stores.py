@@ -16,7 +16,7 @@ from support import WITH_FAULTS, assert_whole, logged_runs, start, trial_for, wa
 
 from lockstep.cli.main import main
 from lockstep.errors import BadInput
-from lockstep.storage.room import reserved_room
+from lockstep.storage.room import reserve_disk_space
 from lockstep.storage.trials import save_trial
 from lockstep.tracking.store import StoreError
 
@@ -83,9 +83,9 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
     with monkeypatch.context() as patch:
         patch.setattr("lockstep.pipeline.training.save_trial", stop_and_save)
         command(f"-m {QUICK} seed=0,1", status=1)
-    place = f"The MLflow store http://127.0.0.1:{server.port}"
-    assert command.printed.count(f"warning: {place} has stopped taking runs") == 1
-    assert re.search(f"error: {place} can't be used: .*refused", command.printed)
+    trial_id = f"The MLflow store http://127.0.0.1:{server.port}"
+    assert command.printed.count(f"warning: {trial_id} has stopped taking runs") == 1
+    assert re.search(f"error: {trial_id} can't be used: .*refused", command.printed)
     assert "Verdicts: 2 not compared." in command.printed
 
     with monkeypatch.context() as patch:
@@ -151,7 +151,7 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
 def test_the_room_reserved_holds_the_trial(command, tmp_path, line):
     line += " train.epochs=31 train.batch_size=null"
     [run] = command(f"impl=scratch {line}").runs
-    with reserved_room(tmp_path, [trial_for(line)]) as room:
+    with reserve_disk_space(tmp_path, [trial_for(line)]) as room:
         assert room.tell() > sum(file.stat().st_size for file in run.folder.glob("seed0/*"))
 
 

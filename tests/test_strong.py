@@ -10,7 +10,7 @@ from support import assert_predicts, job_for, logged_runs, train_by_hand, trial_
 from tables import customers, line_for, saved
 
 from lockstep.cli.main import main
-from lockstep.runs.scores import score
+from lockstep.runs.scores import compute_scores
 from lockstep.storage.models import load_model
 from lockstep.storage.records import read_record
 from tools.measure_tables import TABLES, words_for
@@ -34,14 +34,18 @@ def test_the_seeds_are_averaged_and_set_beside_the_baselines(command, results, t
         mean = (one.probability_Yes + two.probability_Yes) / 2
         assert_allclose(both.probability_Yes, mean)
         accuracies.append(np.mean((mean > 0.5) == (one.actual == "Yes")))
-        places = [place for place in run.attempt.places if place.name.startswith(fold)]
-        assert_predicts(load_model(run, places).predict(table), run.folder / f"{fold}.average")
+        trial_ids = [
+            trial_id for trial_id in run.metadata.trial_ids if trial_id.name.startswith(fold)
+        ]
+        assert_predicts(load_model(run, trial_ids).predict(table), run.folder / f"{fold}.average")
     [parent] = [each for each in logged_runs(results)[1] if each.data.tags["folder"] == run.name]
     assert parent.data.metrics["test_accuracy"] == pytest.approx(np.mean(accuracies))
     assert f"{np.mean(accuracies):.2%}" in command.printed
 
     boosting = outcome.baselines[-1]
-    assert [each.draw for each in boosting.results] == [each.draw for each in run.scored]
+    assert [each.pairing_key for each in boosting.results] == [
+        each.pairing_key for each in run.scored
+    ]
     assert len(read_record(boosting.folder / "fold0.seed0/trial.json")["inputs"]) == 9
     assert (outcome.comparison.folder / "importance.png").exists()
     assert main(["report", "--results", str(results), "--out", str(tmp_path / "r.html")]) == 0
@@ -55,7 +59,7 @@ def test_a_run_cut_short_before_its_average_is_completed(command, no_drawing, mo
         command(line, status=1)
     [run] = command(line).runs
     assert len(run.scored) == 1
-    assert run.attempt.command != command.ending.record.name
+    assert run.metadata.command != command.ending.record.name
 
 
 def test_importance_is_scikit_learns_for_a_linear_model(command, no_drawing, tmp_path):
@@ -79,7 +83,7 @@ def test_which_epoch_is_kept():
     for setting in ("train.keep=last", "train.monitor=loss", "train.monitor=error"):
         trial = trial_for(f"{line} {setting}")
         history = train_by_hand(trial)
-        kept[setting] = score(
+        kept[setting] = compute_scores(
             trial.data, "validation", "binary_crossentropy", history.validation_outputs
         )
     losses, accuracies = history.curves["val_loss"], history.curves["val_accuracy"]
@@ -113,8 +117,8 @@ def test_a_public_table_needs_only_its_path_and_target(name, public_tables, work
 )
 def test_the_default_network_keeps_up_with_a_linear_model(name, public_tables):
     job, scores = job_for([*words_for(public_tables / name), "split.kind=cv"]), []
-    for trial in map(job.trial, job.places):
+    for trial in map(job.trial, job.trial_ids):
         outputs = train_by_hand(trial).test_outputs
-        found = score(trial.data, "test", trial.spec.network.loss, outputs)
+        found = compute_scores(trial.data, "test", trial.spec.network.loss, outputs)
         scores.append(found.get("test_accuracy", found.get("test_r2")))
     assert np.mean(scores) >= LINEAR[name] - 0.01

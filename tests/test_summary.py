@@ -9,21 +9,21 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from support import logged_runs, trial_for
 
 from lockstep import baselines
-from lockstep.report.cells import ranking
-from lockstep.report.outcome import merged
-from lockstep.runs.scores import score
-from lockstep.summary.tables import summarise
+from lockstep.report.cells import ranking_table
+from lockstep.report.outcome import merge_outcomes
+from lockstep.runs.scores import compute_scores
+from lockstep.summary.tables import rank_jobs
 from lockstep.training.stopwatch import Stopwatch
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
 
 def tables_of(command):
-    return summarise(merged(command.ending.outcomes))
+    return rank_jobs(merge_outcomes(command.ending.outcomes))
 
 
 def column(table, heading):
-    cells = ranking(table)
+    cells = ranking_table(table)
     return [row[cells.headings.index(heading)] for row in cells.rows]
 
 
@@ -44,14 +44,14 @@ def test_ranks_follow_the_validation_scores_whatever_the_test_scores_are(command
     for job in jobs:
         scores = job.runs[0].results[0].scores
         scores["test_rmse"] = 1000 - scores["validation_rmse"]
-    [table] = summarise(jobs)
+    [table] = rank_jobs(jobs)
     assert column(table, "optimizer.lr") == ["0.01", "0.001", "1e-05"]
     assert table.rows[0].test.mean > table.rows[-1].test.mean
     assert table.margin == pytest.approx(0.01 * table.rows[0].test.mean)
 
     for job in jobs:
         del job.runs[0].results[0].scores["validation_rmse"]
-    [table] = summarise(jobs)
+    [table] = rank_jobs(jobs)
     assert column(table, "optimizer.lr") == ["1e-05", "0.01", "0.001"]
     assert "not ranked" in table.title
 
@@ -66,7 +66,7 @@ def test_a_sweep_over_seeds_compares_the_means(command):
     assert "an answer holds for that split alone" in command.printed
     assert "Verdicts: 4 agree." in command.printed
     # With another launcher, the outcome that saw both runs need not be the later job's.
-    assert [job.kind for job in merged(command.ending.outcomes[::-1])] == ["agree"] * 4
+    assert [job.kind for job in merge_outcomes(command.ending.outcomes[::-1])] == ["agree"] * 4
 
 
 def test_a_failed_job_neither_stops_nor_hides_the_others(command):
@@ -83,14 +83,14 @@ def test_a_failed_job_neither_stops_nor_hides_the_others(command):
 def test_a_seed_that_failed_leaves_no_mean(command):
     command("-m impl=scratch train.epochs=1 seed=0,1 optimizer=sgd,adam")
     failed, *others = command.ending.outcomes
-    _, means = summarise([replace(failed, runs=[], comparison=None), *others])
+    _, means = rank_jobs([replace(failed, runs=[], comparison=None), *others])
     assert (column(means, "optimizer"), means.rows[1].test) == (["adam", "sgd"], None)
     assert column(means, "verdict") == ["not compared", "failed"]
 
 
 def test_a_sweep_over_splits_draws_weights_for_each(command):
     command("-m impl=scratch train.epochs=1 split.seed=0,1")
-    seeds = {outcome.runs[0].results[0].draw[1] for outcome in command.ending.outcomes}
+    seeds = {outcome.runs[0].results[0].pairing_key[1] for outcome in command.ending.outcomes}
     assert len(seeds) == 2
     assert "from the same weights" not in command.printed
     assert command.printed.count("the ranks rest on different validation rows") == 1
@@ -116,7 +116,11 @@ def test_baselines_train_once_for_a_sweep_on_its_splits(command, results):
     line = "-m impl=scratch dataset=wine split.kind=cv split.folds=2 train.epochs=1 baselines=true"
     command(f"{line} optimizer=sgd,adam rerun=true")
     parents = [run for run in logged_runs(results)[1] if "mlflow.parentRunId" not in run.data.tags]
-    assert [run.data.params["impl"] for run in parents] == ["scratch", *baselines.MODELS, "scratch"]
+    assert [run.data.params["impl"] for run in parents] == [
+        "scratch",
+        *baselines.BASELINE_MODELS,
+        "scratch",
+    ]
     assert len({run.data.tags["split_sha256"] for run in parents}) == 1
     [table] = tables_of(command)
     assert (len(table.rows), table.family) == (5, 1 + 2 * 3)
@@ -131,12 +135,12 @@ def test_a_baseline_gets_the_score_that_scikit_learn_gives_it(dataset):
     data, regression = trial.data, dataset == "diabetes"
     model = (Ridge() if regression else LogisticRegression()).fit(data.train.x, data.train.actual)
     outputs = baselines.fit("sklearn_linear", data, 0, Stopwatch()).test_outputs
-    found = score(data, "test", trial.spec.network.loss, outputs)
+    found = compute_scores(data, "test", trial.spec.network.loss, outputs)
     expected = model.score(data.test.x, data.test.actual)
     assert found["test_r2" if regression else "test_accuracy"] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("name", baselines.MODELS)
+@pytest.mark.parametrize("name", baselines.BASELINE_MODELS)
 def test_a_baseline_never_predicts_a_class_that_it_has_not_seen(name):
     data = trial_for("dataset=wine").data
     kept = data.train.actual != 1

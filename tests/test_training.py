@@ -9,8 +9,8 @@ from sklearn import metrics
 from support import config_for, job_for, scores_by_hand, train_by_hand, trial_for
 
 from lockstep.data.sources import load_table
-from lockstep.report.notes import notes
-from lockstep.runs.scores import naive_scores, predictions, score
+from lockstep.report.notes import job_notes
+from lockstep.runs.scores import compute_scores, naive_scores, predictions_table
 from lockstep.training.metrics import mean_loss
 from lockstep_spec import State
 from scratch_impl.trainer import ScratchTrainer
@@ -113,14 +113,14 @@ def test_changing_the_test_rows_changes_no_weight(dataset):
 def test_class_scores_follow_from_the_predictions(dataset):
     trial = trial_for(f"dataset={dataset} train.epochs=3")
     outputs = train_by_hand(trial).test_outputs
-    table = predictions(trial.data, outputs)
+    table = predictions_table(trial.data, outputs)
     probabilities = table.filter(like="probability_").to_numpy()
     binary = dataset == "titanic"
     labels = {"y_true": table.actual, "y_pred": table.prediction}
     average = "binary" if binary else "macro"
     cells = {"tp": (1, 1), "fp": (0, 1), "tn": (0, 0), "fn": (1, 0)} if binary else {}
     counts = table.value_counts(["actual", "prediction"])
-    assert score(trial.data, "test", trial.spec.network.loss, outputs) == pytest.approx(
+    assert compute_scores(trial.data, "test", trial.spec.network.loss, outputs) == pytest.approx(
         {
             **{f"test_{name}": counts[cell] for name, cell in cells.items()},
             "test_precision": metrics.precision_score(**labels, average=average),
@@ -139,8 +139,8 @@ def test_regression_is_scored_in_the_targets_units():
     data = trial_for("dataset=diabetes").data
     mean = naive_scores(data)["test_rmse"]
     off_by_ten = data.test.y + 10 / data.target.scale
-    assert score(data, "test", "mse", off_by_ten)["test_rmse"] == pytest.approx(10)
-    assert score(data, "test", "mse", 0 * data.test.y)["test_rmse"] == pytest.approx(mean)
+    assert compute_scores(data, "test", "mse", off_by_ten)["test_rmse"] == pytest.approx(10)
+    assert compute_scores(data, "test", "mse", 0 * data.test.y)["test_rmse"] == pytest.approx(mean)
     assert scores_by_hand("dataset=diabetes")["test_rmse"] < mean
 
 
@@ -166,7 +166,7 @@ def test_balanced_classes_count_the_same_in_all():
     ],
 )
 def test_a_setting_without_effect_is_pointed_out(line, idle):
-    assert [note.split()[0] for note in notes(job_for(line), [])] == idle
+    assert [note.split()[0] for note in job_notes(job_for(line), [])] == idle
 
 
 def test_a_huge_penalty_is_not_divergence():

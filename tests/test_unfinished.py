@@ -15,8 +15,8 @@ from support import ROOT, start, wait_for
 import lockstep
 from lockstep.cli.main import main
 from lockstep.errors import BadInput
-from lockstep.pipeline.task import Task
-from lockstep.storage.commands import all_commands_in
+from lockstep.pipeline.task import HydraTask
+from lockstep.storage.commands import list_commands
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -65,12 +65,12 @@ def assert_no_stand_in(cli):
 
 
 def interrupt_job(number, monkeypatch):
-    def call(task, request, run=Task.__call__):
+    def call(task, request, run=HydraTask.__call__):
         if request.number == number:
             raise KeyboardInterrupt
         return run(task, request)
 
-    monkeypatch.setattr(Task, "__call__", call)
+    monkeypatch.setattr(HydraTask, "__call__", call)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_command_that_is_killed_as_it_starts(assert_no_stand_in, results):
 
 def test_a_command_whose_record_was_never_written_whole(cli, results):
     cli("seed=-1", status=2)
-    (all_commands_in(results)[0].folder / "command.json").unlink()
+    (list_commands(results)[0].folder / "command.json").unlink()
     assert "its record is unreadable" in cli("predict latest new.csv --out out.csv", status=2)
 
 
@@ -198,4 +198,4 @@ def test_a_wrong_config_is_recorded_without_the_large_libraries(results, monkeyp
         "assert not {'pandas', 'sklearn', 'mlflow'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert all_commands_in(results)[0].line == "lockstep train.epoch=3"
+    assert list_commands(results)[0].line == "lockstep train.epoch=3"

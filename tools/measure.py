@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lockstep.bench import machine
-from lockstep.runs.run import Run, versions
+from lockstep.runs.run import Run, library_versions
 from lockstep.storage.histories import load_history
 from lockstep.storage.runs import load_run
 
@@ -44,7 +44,11 @@ def main() -> None:
         lockstep("", work / "default")
         shutil.copy(next(work.glob("default/runs/*/*/comparison.png")), draft / "titanic.png")
 
-        facts = {"machine": machine.description(), "versions": versions(), "presets": presets}
+        facts = {
+            "machine": machine.description(),
+            "versions": library_versions(),
+            "presets": presets,
+        }
         (draft / "experiments.json").write_text(json.dumps(facts, indent=1) + "\n")
         shutil.copytree(draft, REFERENCE, dirs_exist_ok=True)
 
@@ -78,12 +82,12 @@ def lockstep(line: str, results: Path) -> tuple[str, list[Run]]:
     if done.stderr:
         raise SystemExit(done.stderr)
     runs = [load_run(file.parent) for file in results.glob("runs/*/*/run.json")]
-    return done.stdout, sorted(runs, key=lambda run: run.attempt.started)
+    return done.stdout, sorted(runs, key=lambda run: run.metadata.started)
 
 
 def summary(run: Run) -> dict[str, Any]:
-    [result], settings = run.results, run.attempt.settings
-    history = load_history(run.folder / result.place.name)
+    [result], settings = run.results, run.metadata.settings
+    history = load_history(run.folder / result.trial_id.name)
     numbers = {
         name: value
         for name, value in result.measures.items()

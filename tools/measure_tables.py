@@ -9,7 +9,7 @@ from typing import Any
 
 import lockstep
 from lockstep.bench import machine
-from lockstep.runs.run import versions
+from lockstep.runs.run import library_versions
 from tools.measure import REFERENCE
 
 PENGUINS_DROP = "dataset.drop=[studyName,Sample Number,Individual ID,Date Egg,Comments]"
@@ -41,7 +41,7 @@ def main(folder: Path) -> None:
         }
         for name, words in jobs.items()
     }
-    facts = {"machine": machine.description(), "versions": versions(), "tables": tables}
+    facts = {"machine": machine.description(), "versions": library_versions(), "tables": tables}
     (REFERENCE / "tables.json").write_text(json.dumps(facts, indent=1) + "\n")
 
 

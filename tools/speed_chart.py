@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.bench.ratios import Figures
-from lockstep.figures.canvas import canvas, legend
+from lockstep.figures.canvas import legend, new_figure
 from lockstep.report.style import PALETTE
 
 BAR = 0.36
@@ -12,7 +12,7 @@ BAR = 0.36
 
 def speed_chart(figures: Figures) -> Figure:
     jobs = figures["jobs"]
-    figure, panels = canvas("Seconds to compile and train, on one core", len(jobs), height=3.4)
+    figure, panels = new_figure("Seconds to compile and train, on one core", len(jobs), height=3.4)
     for axes, job in zip(panels, jobs, strict=True):
         _plot(axes, job)
     legend(figure)

@@ -12,25 +12,26 @@ from typing import NamedTuple
 from lockstep.bench import sklearn_mlp
 from lockstep.bench.timer import MLP, Seconds, Timer
 from lockstep.comparison.overall import overall_verdict
-from lockstep.comparison.verdict import Verdict, listed
+from lockstep.comparison.verdict import Verdict
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
-from lockstep.pipeline.judging import judge
+from lockstep.pipeline.judging import compare_trial
 from lockstep.runs.job import Job
 from lockstep.storage.histories import load_history
-from lockstep.workers.pool import Workers
+from lockstep.text import join_with_and
+from lockstep.workers.pool import WorkerPool
 
-USUAL_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit": "DataLoader loop"}
+BASELINE_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit": "DataLoader loop"}
 
 
-class Usual(NamedTuple):
+class Baseline(NamedTuple):
     """How an implementation's users would otherwise train the job."""
 
     name: str
     target: str
 
 
-class Heat:
+class Case:
     """The tuned paths on some trials of the job."""
 
     def __init__(self, job: Job) -> None:
@@ -40,7 +41,7 @@ class Heat:
         self.comparing = 0.0  # seconds that the verdict took
 
 
-class Race:
+class Benchmark:
     def __init__(self, config: Config, folds: Folds, timer: Timer) -> None:
         # Each way would stop early at an epoch of its own.
         train = config.train.model_copy(update={"patience": None, "target_loss": None})
@@ -48,10 +49,10 @@ class Race:
         train = train.model_copy(update={"keep": "last"})  # the usual ways keep no best weights
         self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
-        self.heats = [Heat(self.job.first_alone())]
-        if len(self.job.places) > 1:
-            self.heats.append(Heat(self.job))
-        self.usual: dict[str, Usual] = {}
+        self.heats = [Case(self.job.first_alone())]
+        if len(self.job.trial_ids) > 1:
+            self.heats.append(Case(self.job))
+        self.usual: dict[str, Baseline] = {}
         self.no_usual: dict[str, str] = {}  # why not
         self.usual_seconds: dict[str, list[Seconds]] = defaultdict(list)
         for impl in config.impl:
@@ -71,7 +72,7 @@ class Race:
     def timings(self, folder: Path) -> list[Callable[[], None]]:
         """Each usual way stands next to what it is compared with."""
 
-        def tuned(heat: Heat, impl: str) -> None:
+        def tuned(heat: Case, impl: str) -> None:
             heat.seconds[impl].append(self.timer.tuned(heat.job, impl, _place(folder, heat, impl)))
 
         def usual(impl: str) -> None:
@@ -85,30 +86,31 @@ class Race:
             timings += [partial(tuned, heat, impl) for heat in self.heats[1:]]
         return timings
 
-    def _compare(self, heat: Heat, folder: Path) -> None:
+    def _compare(self, heat: Case, folder: Path) -> None:
         job, targets, trials = heat.job, self.job.config.targets, []
-        with closing(Workers(self.timer.logs)) as workers:
-            for place in job.places:
-                trial, started = job.trial(place), time.perf_counter()
+        with closing(WorkerPool(self.timer.logs)) as workers:
+            for trial_id in job.trial_ids:
+                trial, started = job.trial(trial_id), time.perf_counter()
                 histories = {
-                    impl: load_history(_place(folder, heat, impl) / place.name) for impl in targets
+                    impl: load_history(_place(folder, heat, impl) / trial_id.name)
+                    for impl in targets
                 }
-                trials.append(judge(trial, histories, targets, workers))
+                trials.append(compare_trial(trial, histories, targets, workers))
                 heat.comparing += time.perf_counter() - started
         heat.verdict = overall_verdict(list(targets), trials)
 
     def _find_usual(self, impl: str) -> None:
         trial, native = self.job.first, self.job.config.impl[impl].native
         if impl == "scratch" and (lacking := sklearn_mlp.lacking(trial.spec, trial.schedule)):
-            self.no_usual[impl] = f"scikit-learn's MLP lacks {listed(lacking)}"
+            self.no_usual[impl] = f"scikit-learn's MLP lacks {join_with_and(lacking)}"
         elif impl == "scratch":
             name = "MLPClassifier" if trial.data.target.classes else "MLPRegressor"
-            self.usual[impl] = Usual(name, MLP)
+            self.usual[impl] = Baseline(name, MLP)
         elif native:
-            self.usual[impl] = Usual(USUAL_NAMES.get(native, native), native)
+            self.usual[impl] = Baseline(BASELINE_NAMES.get(native, native), native)
         else:
             self.no_usual[impl] = f"there is no impl.{impl}.native"
 
 
-def _place(folder: Path, heat: Heat, impl: str) -> Path:
-    return folder / str(len(heat.job.places)) / impl
+def _place(folder: Path, heat: Case, impl: str) -> Path:
+    return folder / str(len(heat.job.trial_ids)) / impl

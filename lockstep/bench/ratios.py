@@ -4,20 +4,20 @@ from collections.abc import Iterable
 from statistics import median
 from typing import Any
 
-from lockstep.bench.race import Heat, Race
+from lockstep.bench.race import Benchmark, Case
 from lockstep.bench.timer import Seconds
 
 Figures = dict[str, Any]
 
 
-def figures_of(race: Race, overrides: list[str]) -> list[Figures]:
+def figures_of(race: Benchmark, overrides: list[str]) -> list[Figures]:
     """One for the first trial alone, and one for all the trials if there are several."""
     return [
         {
             "overrides": overrides,
             "description": race.job.description,
-            "trials_in_the_job": len(race.job.places),
-            "trials": len(heat.job.places),
+            "trials_in_the_job": len(race.job.trial_ids),
+            "trials": len(heat.job.trial_ids),
             "steps": heat.job.first.plan().total_steps,
             "early_stopping_ignored": race.stops_early,
             "implementations": {impl: _row(race, heat, impl) for impl in race.job.config.impl},
@@ -32,7 +32,7 @@ def spread(values: Iterable[float]) -> Figures:
     return {"median": median(rounds), "low": min(rounds), "high": max(rounds), "rounds": rounds}
 
 
-def _row(race: Race, heat: Heat, impl: str) -> Figures:
+def _row(race: Benchmark, heat: Case, impl: str) -> Figures:
     """A ratio is taken within each round, where both sides met the machine in the same state."""
     own = _totals(heat.seconds[impl])
     fastest = map(min, zip(*map(_totals, heat.seconds.values()), strict=True))
@@ -42,7 +42,7 @@ def _row(race: Race, heat: Heat, impl: str) -> Figures:
     }
     if impl not in race.usual:
         return row | {"usual": None, "speedup": None, "no_usual": race.no_usual[impl]}
-    once, trials = race.usual_seconds[impl], len(heat.job.places)
+    once, trials = race.usual_seconds[impl], len(heat.job.trial_ids)
     usual = {"name": race.usual[impl].name, "seconds": _phases(once, ("import", "train"))}
     ratios = (trials * theirs / mine for theirs, mine in zip(_totals(once), own, strict=True))
     return row | {"usual": usual, "speedup": spread(ratios)}
@@ -56,7 +56,7 @@ def _phases(rounds: list[Seconds], phases: tuple[str, ...]) -> Figures:
     return {phase: spread(seconds[phase] for seconds in rounds) for phase in phases}
 
 
-def _verdict(heat: Heat) -> Figures:
+def _verdict(heat: Case) -> Figures:
     """It is that of the first round."""
     assert heat.verdict
     first = [rounds[0] for rounds in heat.seconds.values()]

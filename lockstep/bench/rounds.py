@@ -4,14 +4,14 @@ from itertools import count, product
 from pathlib import Path
 
 from lockstep.bench import machine
-from lockstep.bench.race import Race
+from lockstep.bench.race import Benchmark
 from lockstep.bench.ratios import Figures, figures_of
 from lockstep.bench.timer import Timer
 from lockstep.config.schema import Config
 from lockstep.errors import BadInput
-from lockstep.pipeline.task import Tables
+from lockstep.pipeline.task import JobFactory
 from lockstep.report.progress import progress_bar
-from lockstep.runs.run import versions
+from lockstep.runs.run import library_versions
 
 
 def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> Figures:
@@ -19,9 +19,9 @@ def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> 
     threads, cores = max(config.threads for _, config in jobs), len(machine.cores())
     if threads > cores:
         raise BadInput(f"threads={threads} would share the {cores} cores that there are.")
-    tables, timer = Tables(results / "data"), Timer(results / "logs")
+    tables, timer = JobFactory(results / "data"), Timer(results / "logs")
     with progress_bar("Loading"):
-        races = [Race(config, tables.job(config).folds, timer) for _, config in jobs]
+        races = [Benchmark(config, tables.job(config).folds, timer) for _, config in jobs]
     total = repeats * sum(len(race.timings(results)) for race in races)
     with progress_bar(f"Taking {total} timings") as progress:
         done = count(1)
@@ -29,7 +29,7 @@ def bench(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> 
             race.round(number, results, tick=lambda: progress(next(done) / total))
     return {
         "machine": machine.description(),
-        "versions": versions(),
+        "versions": library_versions(),
         "repeats": repeats,
         "pinned": machine.CAN_PIN,
         "most_lost_to_other_programs": timer.most_lost,

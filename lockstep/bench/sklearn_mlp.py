@@ -5,9 +5,9 @@ import warnings
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from lockstep.data.arrays import Data
+from lockstep.data.arrays import PreparedData
 from lockstep.training.history import History
-from lockstep.training.metrics import class_numbers
+from lockstep.training.metrics import class_indices
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Schedule, Spec
 
@@ -53,10 +53,10 @@ def build(spec: Spec, schedule: Schedule, rows: int) -> MLPClassifier | MLPRegre
     )
 
 
-def fit(spec: Spec, schedule: Schedule, data: Data, watch: Stopwatch) -> History:
+def fit(spec: Spec, schedule: Schedule, data: PreparedData, stopwatch: Stopwatch) -> History:
     """Only its time is of interest."""
     x, y = data.train.x.astype(spec.precision), data.train.y.astype(spec.precision)
-    answers = class_numbers(y) if data.target.classes else y[:, 0]
-    with watch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    answers = class_indices(y) if data.target.classes else y[:, 0]
+    with stopwatch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         build(spec, schedule, len(x)).fit(x, answers)
     return History(y[:0], y[:0])

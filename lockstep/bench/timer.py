@@ -31,7 +31,7 @@ class Timer:
         """Every trial of the job, as a command trains it. The histories go to the folder."""
         total: Counter[str] = Counter()
         with self._worker(job, impl, job.config.targets[impl]) as worker:
-            for fold in dict.fromkeys(place.fold for place in job.places):
+            for fold in dict.fromkeys(trial_id.fold for trial_id in job.trial_ids):
                 for group in worker.groups(job, fold):
                     trials = list(map(job.trial, group))
                     with self._watched(worker):
@@ -40,8 +40,8 @@ class Timer:
                     _require_every_step(impl, histories)
                     started = time.perf_counter()
                     for trial, history in zip(trials, histories, strict=True):
-                        (folder / trial.place.name).mkdir(parents=True)
-                        save_history(folder / trial.place.name, history)
+                        (folder / trial.trial_id.name).mkdir(parents=True)
+                        save_history(folder / trial.trial_id.name, history)
                     total.update({"record": time.perf_counter() - started})
         return dict(total)
 
@@ -50,7 +50,7 @@ class Timer:
         only once are left to an untimed epoch."""
         trial = job.first
         method, extras = (
-            ("fit_baseline", []) if target == MLP else ("fit_natively", [trial.stopping])
+            ("fit_baseline", []) if target == MLP else ("fit_natively", [trial.monitoring])
         )
         with self._worker(job, impl, target) as worker:
             one_epoch = replace(trial.schedule, epochs=1)

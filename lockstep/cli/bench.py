@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lockstep.cli.program import program
 from lockstep.errors import BadInput
+from lockstep.storage.folder import require_writable
 
 STANDARD_JOBS = (
     "dataset=churn model=churn seeds=32",
@@ -33,17 +34,18 @@ def main(arguments: list[str]) -> int:
     sys.path.append(str(Path.cwd()))  # for users' own implementations
 
     from lockstep.config.launch import Command
-    from lockstep.config.overrides import defining
+    from lockstep.config.overrides import job_defining_overrides
 
     typed = [f"results={options.results}", *options.overrides]
-    lines = [[]] if defining(typed) else [shlex.split(line) for line in STANDARD_JOBS]
+    lines = [[]] if job_defining_overrides(typed) else [shlex.split(line) for line in STANDARD_JOBS]
     commands = [Command([*line, *typed], options.multirun, options.config_dir) for line in lines]
     for command in commands:
         if any(config.mode == "native" for config in command.configs):
             raise BadInput("bench times both modes, one beside the other. Leave out mode=native.")
         if command.is_search:
             raise BadInput("bench can't follow a search. List the values, as in -m key=a,b.")
-        command.check_surroundings()
+        command.require_implementations()
+        require_writable(command.results)
 
     from lockstep.bench.rounds import bench
     from lockstep.report.speed import print_speed, warn_if_busy

@@ -3,41 +3,41 @@
 import shlex
 import sys
 
-from lockstep.cli.jobs import Ending
+from lockstep.cli.jobs import CommandResult
 from lockstep.cli.program import program
-from lockstep.report.cells import beside_the_baselines
-from lockstep.report.outcome import Outcome, are_rivals, merged
-from lockstep.report.terminal import print_jobs, print_table, print_tally, shortened
+from lockstep.report.cells import baseline_summary
+from lockstep.report.outcome import JobOutcome, merge_outcomes, should_rank
+from lockstep.report.terminal import print_jobs, print_ranking, print_verdict_counts, relative_path
 from lockstep.storage.models import member_folders
 from lockstep.storage.unlogged import logging_failures
-from lockstep.summary.tables import summarise
+from lockstep.summary.tables import rank_jobs
 from lockstep.tracking.store import StoreError
 
-MOST_JOBS_NAMED = 5
+MAX_JOBS_NAMED = 5
 LOGGED_LATER = "The finished runs are kept, and the next command or `ui` on that store logs them."
 TRIED_AGAIN = (
     "The results folder has the training, and later commands and `ui` try to log it again."
 )
 
 
-def tell(ending: Ending) -> int:
+def print_results(ending: CommandResult) -> int:
     """Return the exit status."""
-    jobs = merged(ending.outcomes)
+    jobs = merge_outcomes(ending.outcomes)
     print_jobs(jobs)
-    if are_rivals(jobs):
-        for table in summarise(jobs):
-            print_table(table)
-            if len(jobs) == 1 and (answer := beside_the_baselines(table)):
+    if should_rank(jobs):
+        for table in rank_jobs(jobs):
+            print_ranking(table)
+            if len(jobs) == 1 and (answer := baseline_summary(table)):
                 print(answer, end="\n\n")
     if len(jobs) > 1:
-        print_tally(jobs)
+        print_verdict_counts(jobs)
     if skipped := sum(_was_done_before(outcome, ending) for outcome in ending.outcomes):
         total = ending.record.jobs
         print(f"Skipped {skipped:,} of {total:,} jobs as finished. rerun=true trains them again.")
     for figure in ending.figures:
-        print(f"The jobs side by side: {shortened(figure)}")
+        print(f"The jobs side by side: {relative_path(figure)}")
     if any(job.runs for job in jobs):
-        folder = str(shortened(ending.record.results))
+        folder = str(relative_path(ending.record.results))
         option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
         if any(member_folders(run) for job in jobs for run in job.runs):
             run = "best" if len(jobs) > 1 else "latest"
@@ -53,13 +53,13 @@ def tell(ending: Ending) -> int:
     return max([int(bool(unlogged)), *statuses])
 
 
-def _was_done_before(outcome: Outcome, ending: Ending) -> bool:
+def _was_done_before(outcome: JobOutcome, ending: CommandResult) -> bool:
     """A search may also skip a job because it has proposed it twice."""
-    commands = {run.attempt.command for run in outcome.own_runs}
+    commands = {run.metadata.command for run in outcome.own_runs}
     return outcome.skipped and ending.record.name not in commands
 
 
-def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
+def _errors(ending: CommandResult, jobs: list[JobOutcome]) -> list[str]:
     """Each once, with the jobs that had it."""
     where: dict[str, list[str]] = {}
     for job in jobs:
@@ -68,8 +68,8 @@ def _errors(ending: Ending, jobs: list[Outcome]) -> list[str]:
     messages = []
     for message, names in where.items():
         if len(jobs) > 1:
-            more = len(names) - MOST_JOBS_NAMED
-            message += f"\nIn {'; '.join(names[:MOST_JOBS_NAMED])}"
+            more = len(names) - MAX_JOBS_NAMED
+            message += f"\nIn {'; '.join(names[:MAX_JOBS_NAMED])}"
             message += f"; and {more:,} more" if more > 0 else ""
         messages.append(message)
     for error in ending.errors:

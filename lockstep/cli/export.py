@@ -25,11 +25,11 @@ def main(arguments: list[str]) -> int:
     if options.inputs and not suffix:
         raise BadInput("--inputs is for .keras and .pt. An MLflow model encodes for itself.")
 
-    from lockstep.pipeline.choosing import choose
+    from lockstep.pipeline.choosing import select_run
     from lockstep.pipeline.exporting import export_networks, export_pyfunc
-    from lockstep.report.terminal import shortened
+    from lockstep.report.terminal import relative_path
 
-    choice = choose(options.run, options.results)
+    choice = select_run(options.run, options.results)
     model = choice.model
     print(choice, flush=True)
     if suffix:
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> int:
     else:
         files = [export_pyfunc(choice, options.out)]
     for file in files:
-        print(f"Wrote {shortened(file)}")
+        print(f"Wrote {relative_path(file)}")
     return 0
 
 

@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.config.launch import Command
-from lockstep.errors import LockstepError, disk_error, first_cause
+from lockstep.errors import LockstepError, disk_error, root_cause
 from lockstep.metrics import Metric
 from lockstep.pipeline.pinning import PinnedFiles
-from lockstep.pipeline.task import Tables, Task
-from lockstep.report.outcome import Outcome, merged
-from lockstep.report.progress import progress_bar, watching
+from lockstep.pipeline.task import HydraTask, JobFactory
+from lockstep.report.outcome import JobOutcome, merge_outcomes
+from lockstep.report.progress import polling_progress_bar, progress_bar
 from lockstep.storage.commands import CommandRecord
-from lockstep.storage.records import mark_format
+from lockstep.storage.records import write_format
 from lockstep.storage.starts import CommandStart
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import WorkerPool
 
 Importing = Callable[[], AbstractContextManager[None]]
 
 
-class Ending(NamedTuple):
+class CommandResult(NamedTuple):
     record: CommandRecord
-    outcomes: list[Outcome]  # one for each job that has ended
+    outcomes: list[JobOutcome]  # one for each job that has ended
     figures: list[Path]
     errors: list[LockstepError]  # of the whole command
 
@@ -36,31 +36,31 @@ class Ready(NamedTuple):
 def run_jobs(
     command: Command,
     start: CommandStart,
-    workers: Workers,
+    workers: WorkerPool,
     importing: Importing = nullcontext,
     warm_up: Callable[[], None] = lambda: None,
-) -> Ending:
+) -> CommandResult:
     """Run the jobs. The largest libraries are imported within `importing`, and `warm_up` is called
     as soon as the results folder exists."""
     results, record = command.results, CommandRecord(**vars(start))
-    tables = Tables(results / "data", PinnedFiles(command.configs))
+    tables = JobFactory(results / "data", PinnedFiles(command.configs))
     with progress_bar("Starting"):
         metric, decisions = _read_tables(command, tables)
         # A store elsewhere may refuse the command, which should then leave no new folder behind.
         has_own_store = not os.environ.get("MLFLOW_TRACKING_URI")
         if not has_own_store:
             _open_store(command, importing)
-        mark_format(results)
+        write_format(results)
         record.save()
         warm_up()
         if has_own_store:
             _open_store(command, importing)
     for lines in decisions:
         print(*lines, "", sep="\n", flush=True)
-    task = Task(record, command.is_sweep, metric, tables, workers)
+    task = HydraTask(record, command.is_sweep, metric, tables, workers)
 
     from lockstep.pipeline.sweep_figures import draw_sweep_figures
-    from lockstep.tracking.publish import catch_up, publish_figure
+    from lockstep.tracking.publish import log_figure, log_pending_runs
 
     errors: list[LockstepError] = []
     try:
@@ -69,18 +69,18 @@ def run_jobs(
             record = record.completed()
     except KeyboardInterrupt:
         with suppress(LockstepError):  # a launcher kills its processes, even as they log
-            catch_up(results)
+            log_pending_runs(results)
         raise
     outcomes, figures = record.outcomes(), []
     with _collected(errors, results):
-        catch_up(results)
-        for figure, jobs in draw_sweep_figures(record, merged(outcomes)).items():
+        log_pending_runs(results)
+        for figure, jobs in draw_sweep_figures(record, merge_outcomes(outcomes)).items():
             figures.append(figure)
-            publish_figure(results, [run for job in jobs for run in job.runs], figure)
-    return Ending(record, outcomes, figures, errors)
+            log_figure(results, [run for job in jobs for run in job.runs], figure)
+    return CommandResult(record, outcomes, figures, errors)
 
 
-def _read_tables(command: Command, tables: Tables) -> Ready:
+def _read_tables(command: Command, tables: JobFactory) -> Ready:
     """A missing file, or a config that doesn't suit its data, must show before any training."""
     metrics, decisions = {}, []
     for config in sorted(command.configs, key=tables.key):
@@ -100,17 +100,21 @@ def _open_store(command: Command, importing: Importing) -> None:
             Store(command.results).experiment(command.configs[0].dataset.name)
 
 
-def _launch(command: Command, task: Task) -> None:
+def _launch(command: Command, task: HydraTask) -> None:
     record, here = task.command, command.launcher == "basic"
     label = f"Running {record.jobs:,} jobs with {command.launcher}"
     try:
-        with nullcontext() if here else watching(label, lambda: len(record.ended()) / record.jobs):
+        with (
+            nullcontext()
+            if here
+            else polling_progress_bar(label, lambda: len(record.ended()) / record.jobs)
+        ):
             command.launch(task, record.folder / "hydra", task.metric)
     except OSError:
         raise
     except Exception as error:  # the jobs keep their own errors, so this is the launcher's
         raise LockstepError(
-            f"The {command.launcher} launcher failed: {first_cause(error)}."
+            f"The {command.launcher} launcher failed: {root_cause(error)}."
         ) from None
 
 

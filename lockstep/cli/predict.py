@@ -5,27 +5,27 @@ from pathlib import Path
 
 from lockstep.cli.arguments import add_force, add_run, ending_in, path
 from lockstep.cli.program import program
-from lockstep.errors import counted
+from lockstep.text import pluralize
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
 
-    from lockstep.files.read import Options
-    from lockstep.pipeline.choosing import choose
+    from lockstep.files.read import ReadOptions
+    from lockstep.pipeline.choosing import select_run
     from lockstep.pipeline.predicting import code_page_for, read_for, write_predictions
-    from lockstep.report.terminal import shortened
-    from lockstep.storage.outputs import Outputs
+    from lockstep.report.terminal import relative_path
+    from lockstep.storage.outputs import OutputFiles
 
-    choice = choose(options.run, options.results)
-    table = choice.run.attempt.settings["dataset"].get("path")
-    outputs = Outputs(
+    choice = select_run(options.run, options.results)
+    table = choice.run.metadata.settings["dataset"].get("path")
+    outputs = OutputFiles(
         options.results, options.force, [Path(table)] if table else [], input_files=[options.file]
     )
     outputs.check(options.out, "--out")
     model = choice.model
     print(choice, flush=True)
-    given = Options(**{key: getattr(options, key) for key in Options._fields})
+    given = ReadOptions(**{key: getattr(options, key) for key in ReadOptions._fields})
     given = given._replace(header=options.header and options.header == "true")
     file, features, notes = read_for(model, options.file, given)
     for note in notes:
@@ -34,8 +34,8 @@ def main(arguments: list[str]) -> int:
     predictions = model.predictions(features)
     with outputs.writing(options.out, "--out") as draft:
         write_predictions(draft, file.frame, predictions, code_page)
-    print(f"Predicted {model.target.name} for {counted(len(features), 'row')}.")
-    print(f"Predictions: {shortened(options.out)}")
+    print(f"Predicted {model.target.name} for {pluralize(len(features), 'row')}.")
+    print(f"Predictions: {relative_path(options.out)}")
     return 0
 
 

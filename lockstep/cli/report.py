@@ -22,29 +22,31 @@ def main(arguments: list[str]) -> int:
     if not (results / "commands").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
 
-    from lockstep.report.page import page
-    from lockstep.report.spreadsheet import spreadsheet
-    from lockstep.report.subject import find_subject
-    from lockstep.report.terminal import shortened
-    from lockstep.storage.outputs import Outputs
+    from lockstep.report.page import render_report
+    from lockstep.report.spreadsheet import rankings_to_csv
+    from lockstep.report.subject import select_jobs
+    from lockstep.report.terminal import relative_path
+    from lockstep.storage.outputs import OutputFiles
     from lockstep.storage.records import check_format
-    from lockstep.summary.tables import summarise
+    from lockstep.summary.tables import rank_jobs
 
     check_format(results)
-    subject = find_subject(options.what, results)
-    tables = summarise(subject.jobs)
+    subject = select_jobs(options.what, results)
+    tables = rank_jobs(subject.jobs)
     usual = subject.command.folder / f"{subject.stem}.html"
     out = options.out or usual
-    files = [File("Report", out, "--out", page(subject, tables))]
+    files = [File("Report", out, "--out", render_report(subject, tables))]
     if options.csv:
         csv = out.with_suffix(".csv") if options.csv is True else options.csv
         by_job = [table for table in tables if not table.pooled_over]
-        files.append(File("Table", csv, "--csv", spreadsheet(by_job)))
+        files.append(File("Table", csv, "--csv", rankings_to_csv(by_job)))
         if means := [table for table in tables if table.pooled_over]:
-            files.append(File("Means", csv.with_suffix(".means.csv"), "--csv", spreadsheet(means)))
+            files.append(
+                File("Means", csv.with_suffix(".means.csv"), "--csv", rankings_to_csv(means))
+            )
 
     trained_on = {job.config["dataset"].get("path") for job in subject.jobs}
-    outputs = Outputs(
+    outputs = OutputFiles(
         results,
         options.force,
         training_files=[Path(path) for path in trained_on if path],
@@ -56,7 +58,7 @@ def main(arguments: list[str]) -> int:
     for file in files:
         with outputs.writing(file.path, file.option) as draft:
             draft.write_text(file.text, encoding="utf-8", newline="")
-        print(f"{file.title}: {shortened(file.path)}")
+        print(f"{file.title}: {relative_path(file.path)}")
     return 0
 
 

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockstep.cli.program import program
-from lockstep.config.results import DEFAULT_RESULTS, typed_results
+from lockstep.config.results import DEFAULT_RESULTS, results_override
 from lockstep.errors import BadInput
-from lockstep.storage.folder import is_results_folder, require_nothing_in_the_way
-from lockstep.storage.records import format_of
+from lockstep.storage.folder import is_results_folder, require_no_foreign_files, require_writable
+from lockstep.storage.records import read_format
 from lockstep.storage.starts import CommandStart, new_command_folder
 
 if TYPE_CHECKING:
     from lockstep.config.launch import Command
 
 
-class Start:
+class CommandStarter:
     """Making one records the command, if its results folder exists already.
 
     A folder that doesn't exist has no older model to be mistaken for this command's, and is
@@ -32,25 +32,26 @@ class Start:
 
     def __init__(self, overrides: list[str], sweep: bool, config_dir: Path | None = None) -> None:
         self.sweep, self.config_dir = sweep, config_dir
-        folder = new_command_folder(_absolute(typed_results(overrides) or DEFAULT_RESULTS))
+        folder = new_command_folder(_absolute(results_override(overrides) or DEFAULT_RESULTS))
         self.record = CommandStart(folder, self._line(overrides), asks_for_sweep=sweep)
         self._save()
 
     def checked(self, overrides: list[str]) -> "Command":
         """Return the command's jobs, or raise `BadInput`."""
-        from lockstep.config.launch import Command, intention
+        from lockstep.config.launch import Command, infer_results_folder
 
         try:
             command = Command(overrides, self.sweep, self.config_dir)
         except BaseException:
-            results, has_sweep_preset = intention(overrides, self.config_dir)
+            results, has_sweep_preset = infer_results_folder(overrides, self.config_dir)
             self.record = replace(self.record, asks_for_sweep=self.sweep or has_sweep_preset)
             self._move_to(_absolute(results))
             raise
         self.record = replace(self.record, line=self._line(overrides), jobs=command.jobs)
         self._move_to(command.results)
-        command.check_surroundings()
-        require_nothing_in_the_way(command.results)
+        command.require_implementations()
+        require_writable(command.results)
+        require_no_foreign_files(command.results)
         return command
 
     def _move_to(self, results: Path) -> None:
@@ -66,7 +67,7 @@ class Start:
         with the folder is reported later, by `checked`."""
         with suppress(OSError, ValueError, BadInput):
             if is_results_folder(self.record.results):
-                self.record.save(format_of(self.record.results))
+                self.record.save(read_format(self.record.results))
 
     def _line(self, overrides: list[str]) -> str:
         words = ["-m", *overrides] if self.sweep else list(overrides)

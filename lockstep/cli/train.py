@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from lockstep.cli.program import program
-from lockstep.cli.starting import Start
-from lockstep.quick import quick_imports
+from lockstep.cli.starting import CommandStarter
+from lockstep.quick import fast_imports
 
 OTHER_COMMANDS = ("bench", "check", "export", "predict", "report", "ui", "help", "version")
 HELP = """\
@@ -54,21 +54,21 @@ def main(arguments: list[str]) -> int:
     except SystemExit as refusal:
         if refusal.code and _is_meant_to_train(arguments):
             words = [word for word in arguments if word not in ("-m", "--multirun")]
-            Start(words, sweep=words != arguments)  # which records that it did not finish
+            CommandStarter(words, sweep=words != arguments)  # which records that it did not finish
         raise
     sys.path.append(str(Path.cwd()))  # for users' own implementations; last, so it hides nothing
 
     if options.cfg or not _is_meant_to_train(arguments):
         return _show_config(options)
-    start = Start(options.overrides, options.multirun, options.config_dir)
-    with quick_imports():
+    start = CommandStarter(options.overrides, options.multirun, options.config_dir)
+    with fast_imports():
         import lockstep.config.launch  # noqa: F401  (Hydra and pydantic)
 
     command = start.checked(options.overrides)
 
-    from lockstep.workers.pool import Workers
+    from lockstep.workers.pool import WorkerPool
 
-    with closing(Workers(command.results / "logs")) as workers:
+    with closing(WorkerPool(command.results / "logs")) as workers:
 
         def warm_up() -> None:
             """The workers import their frameworks while the data loads. Their logs would create
@@ -77,14 +77,14 @@ def main(arguments: list[str]) -> int:
                 workers.start_for(command.configs)
 
         warm_up()
-        with quick_imports():
+        with fast_imports():
             from lockstep.cli.jobs import run_jobs
 
-        ending = run_jobs(command, start.record, workers, quick_imports, warm_up)
+        ending = run_jobs(command, start.record, workers, fast_imports, warm_up)
 
-    from lockstep.cli.ending import tell
+    from lockstep.cli.ending import print_results
 
-    return tell(ending)
+    return print_results(ending)
 
 
 def _is_meant_to_train(arguments: list[str]) -> bool:
@@ -95,7 +95,7 @@ def _is_meant_to_train(arguments: list[str]) -> bool:
 
 
 def _show_config(options: argparse.Namespace) -> int:
-    with quick_imports():
+    with fast_imports():
         from lockstep.config.launch import Command
 
     if "job" in options.overrides:  # Hydra's own flag is written `--cfg job`

@@ -23,8 +23,8 @@ def main(arguments: list[str]) -> int:
 
     from lockstep.storage.records import check_format
     from lockstep.storage.unlogged import logging_failures
-    from lockstep.tracking.passwords import shown_address
-    from lockstep.tracking.publish import catch_up
+    from lockstep.tracking.passwords import redact_address
+    from lockstep.tracking.publish import log_pending_runs
     from lockstep.tracking.server import listen, serve
     from lockstep.tracking.store import Store, store_errors
     from lockstep.tracking.views import latest_pages
@@ -32,12 +32,12 @@ def main(arguments: list[str]) -> int:
     check_format(results)
     with store_errors(results):
         store = Store(results)  # first, since a new store marks all the runs as unlogged
-        catch_up(results)
+        log_pending_runs(results)
         pages = latest_pages(store) or {"MLflow": "/"}
     for message in logging_failures(file.parent for file in results.glob("runs/*/*/run.json")):
         warn(message)
     if store.is_server:
-        _print(pages, shown_address(store.uri).rstrip("/"))
+        _print(pages, redact_address(store.uri).rstrip("/"))
         return 0
     with listen(options.port) as listener, suppress(KeyboardInterrupt):
         _print(pages, "http://{}:{}".format(*listener.getsockname()))

@@ -10,7 +10,7 @@ import pandas as pd
 from lockstep.columns.dates import hours_shown_as_dates
 from lockstep.columns.frames import is_number
 from lockstep.columns.numbers import Readings
-from lockstep.errors import quoted
+from lockstep.text import quote_text
 from lockstep_spec import Array
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
@@ -96,7 +96,7 @@ class Cells:
     def example(self, among: Array) -> str:
         row = self.by_row(among).argmax()
         place = f"{self._lines.name or 'row'} {self._lines[row]}"
-        return f"{quoted(self.text[self._codes[row]])} in {place}"
+        return f"{quote_text(self.text[self._codes[row]])} in {place}"
 
     def rows(self, among: Array) -> int:
         return int(self.counts[among].sum())

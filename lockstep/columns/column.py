@@ -10,7 +10,8 @@ import pandas as pd
 from lockstep.columns import dates
 from lockstep.columns.cells import Cells
 from lockstep.columns.numbers import CURRENCIES
-from lockstep.errors import BadInput, quoted
+from lockstep.errors import BadInput
+from lockstep.text import quote_text
 from lockstep_spec import Array
 
 LARGEST = 1e100  # its square is finite too
@@ -45,7 +46,7 @@ class Notation(NamedTuple):
         return " or ".join(self.option.format(key) + value for value in values)
 
 
-class Read(NamedTuple):
+class ParsedColumn(NamedTuple):
     values: Array  # for each distinct cell
     unreadable: Array  # those that are filled, but not with the column's kind
     notation: str | None
@@ -53,7 +54,9 @@ class Read(NamedTuple):
     first_year: int = dates.FIRST_YEAR
 
 
-def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | None) -> Read:
+def read_numbers(
+    cells: Cells, unit: str, notation: Notation, usual_mark: str | None
+) -> ParsedColumn:
     """The usual mark is that of the table's other columns, or of the table trained on."""
     readings, choice = cells.readings, notation.to_give("decimal", "point", "comma")
     mark = notation.decimal or readings.mark_shown()
@@ -74,23 +77,23 @@ def read_numbers(cells: Cells, unit: str, notation: Notation, usual_mark: str | 
     if doubtful.any() and not notation.decimal:
         value = cells.by_row(values)[cells.by_row(doubtful)][0]
         doubt = f"In {cells.name}, took {cells.example(doubtful)} for {value:g} ({choice})."
-    return Read(values, cells.stated & np.isnan(values), mark, doubt)
+    return ParsedColumn(values, cells.stated & np.isnan(values), mark, doubt)
 
 
 def read_dates(
     cells: Cells, notation: Notation, usual_order: str | None, first_year: int | None = None
-) -> Read:
+) -> ParsedColumn:
     """The first year is that of the column trained on. Without one, the cells settle it."""
     text, choice = cells.labels().tolist(), notation.to_give("dates", "|".join(dates.ORDERS))
     shown = dates.orders_shown(text)
     either = shown.pop("either", None) if not notation.dates else None
     order = notation.dates or next(iter(shown), usual_order)
     if either and len(shown) > 1:
-        both = " and ".join(map(quoted, shown.values()))
-        raise BadInput(f"{cells.name} has both {both}. For {quoted(either)}, give {choice}.")
+        both = " and ".join(map(quote_text, shown.values()))
+        raise BadInput(f"{cells.name} has both {both}. For {quote_text(either)}, give {choice}.")
     if either and not order:
         raise BadInput(
-            f"{cells.name} has dates such as {quoted(either)}, and none shows which part comes "
+            f"{cells.name} has dates such as {quote_text(either)}, and none shows which part comes "
             f"first. Give {choice}."
         )
     first_year = first_year or dates.first_year_shown(text, order)
@@ -98,8 +101,8 @@ def read_dates(
     if (others := cells.stated & np.isnan(values)).any():
         serials = cells.readings.values(".")[others]
         values[others] = dates.seconds_of_serials(serials, cells.date_system)
-    doubt = f"In {cells.name}, took {quoted(either)} as {order} ({choice})." if either else ""
-    return Read(values, cells.stated & np.isnan(values), order, doubt, first_year)
+    doubt = f"In {cells.name}, took {quote_text(either)} as {order} ({choice})." if either else ""
+    return ParsedColumn(values, cells.stated & np.isnan(values), order, doubt, first_year)
 
 
 def commonest_unit(cells: Cells) -> str:
@@ -121,28 +124,28 @@ def are_numbers(cells: Cells, unit: str | None = None) -> Array:
     return cells.stated & cells.readings.readable & fitting
 
 
-def shared(notations: Iterable[str | None]) -> str | None:
+def common_notation(notations: Iterable[str | None]) -> str | None:
     """The one that all columns have, of those that show any."""
     shown = set(notations) - {None}
     return shown.pop() if len(shown) == 1 else None
 
 
-def notes_on(read: Read) -> list[str]:
+def notes_on(read: ParsedColumn) -> list[str]:
     """If nothing in the table shows its decimal mark, it is only the custom that says so."""
     return [read.doubt] if read.doubt and not read.notation else []
 
 
-def about_short_years(cells: Cells, read: Read) -> list[str]:
+def about_short_years(cells: Cells, read: ParsedColumn) -> list[str]:
     years = dates.short_years(cells.labels().tolist(), read.notation, read.first_year)
     return [f"In {cells.name}, took short years for {years[0]} to {years[-1]}."] if years else []
 
 
-def guessed_the_century(cells: Cells, read: Read) -> bool:
+def guessed_the_century(cells: Cells, read: ParsedColumn) -> bool:
     is_unusual = read.first_year != dates.FIRST_YEAR
     return is_unusual and not dates.whole_years(cells.labels().tolist(), read.notation)
 
 
-def require_the_same_century(cells: Cells, read: Read) -> None:
+def require_the_same_century(cells: Cells, read: ParsedColumn) -> None:
     """A whole year outside the hundred that training guessed shows that they may be wrong."""
     last_year = read.first_year + 99
     for year in dates.whole_years(cells.labels().tolist(), read.notation):

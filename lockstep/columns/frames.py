@@ -8,30 +8,30 @@ import pandas as pd
 from lockstep.errors import BadInput
 
 
-def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
+def normalize_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """A level of the index that has a name becomes a column."""
     if not isinstance(frame, pd.DataFrame):
         raise BadInput(f"The table should be a DataFrame, not a {type(frame).__name__}.")
-    names = pd.Index([plain_name(name) for name in frame])
+    names = pd.Index([flatten_name(name) for name in frame])
     if names.has_duplicates:
         name = names[names.duplicated()][0]
         raise BadInput(f"The table has duplicate headers: several columns are called {name}.")
     columns = {
-        plain_name(level): frame.index.get_level_values(level).to_series(frame.index)
+        flatten_name(level): frame.index.get_level_values(level).to_series(frame.index)
         for level in frame.index.names
         if level is not None
     }
     columns |= {name: frame.iloc[:, at] for at, name in enumerate(names)}
-    plain = {name: plain_column(column).array for name, column in columns.items()}
+    plain = {name: normalize_column(column).array for name, column in columns.items()}
     return pd.DataFrame(plain, frame.index)
 
 
-def plain_name(name: Any) -> str:
+def flatten_name(name: Any) -> str:
     """Join the levels of a name from a MultiIndex with spaces."""
     return " ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
-def plain_column(column: pd.Series) -> pd.Series:
+def normalize_column(column: pd.Series) -> pd.Series:
     """Keep numbers, booleans, moments and durations as they are, and make text of the rest.
 
     A number stays one even among text, since as text 7.407 could be read as thousands.

@@ -10,15 +10,16 @@ from lockstep.columns.cells import Cells
 from lockstep.columns.column import (
     Column,
     Notation,
-    Read,
+    ParsedColumn,
     about_unreadable,
+    common_notation,
     read_dates,
     read_numbers,
     require_the_same_century,
-    shared,
 )
 from lockstep.columns.labels import find_name
-from lockstep.errors import BadInput, some_of, suggestion
+from lockstep.errors import BadInput
+from lockstep.text import join_truncated, suggest
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Layout:
         }
         numbers = [found[each.name] for each in self.columns if each.kind == "number"]
         days = [found[each.name] for each in self.columns if each.kind == "date"]
-        mark = shared(cells.readings.mark_shown() for cells in numbers)
-        order = shared(dates.order_shown(cells.labels().tolist()) for cells in days)
+        mark = common_notation(cells.readings.mark_shown() for cells in numbers)
+        order = common_notation(dates.order_shown(cells.labels().tolist()) for cells in days)
         # Semicolons go with another country's numbers and dates.
         is_alike = not notation.separator or (notation.separator == ";") == (self.separator == ";")
 
@@ -68,7 +69,7 @@ class Layout:
                 notes += _checked(column, cells, read)
             features[column.name] = cells.by_row(values)
         if empty := [name for name, cells in found.items() if not cells.filled.any()]:
-            notes.append(f"Missing in every row: {some_of(empty)}.")
+            notes.append(f"Missing in every row: {join_truncated(empty)}.")
         return pd.DataFrame(features), notes
 
     def _names_in(self, frame: pd.DataFrame) -> list[str]:
@@ -76,15 +77,15 @@ class Layout:
         others = [name for name in frame if name not in wanted]
         found = {name: name if name in frame else find_name(name, others) for name in wanted}
         if lacking := [name for name in wanted if found[name] is None]:
-            hint = suggestion(lacking[0], others) if others else ""
-            hint = f" {hint}" if hint.endswith("?") else f" It has: {some_of(list(frame))}."
+            hint = suggest(lacking[0], others) if others else ""
+            hint = f" {hint}" if hint.endswith("?") else f" It has: {join_truncated(list(frame))}."
             raise BadInput(
-                f"The model needs columns that the table lacks: {some_of(lacking)}.{hint}"
+                f"The model needs columns that the table lacks: {join_truncated(lacking)}.{hint}"
             )
         return [name for name in found.values() if name is not None]
 
 
-def _checked(column: Column, cells: Cells, read: Read) -> list[str]:
+def _checked(column: Column, cells: Cells, read: ParsedColumn) -> list[str]:
     """A few strange cells count as missing, as in training. Many mean that something is wrong."""
     notes = (
         [read.doubt] if read.doubt and (read.notation or ".") != (column.notation or ".") else []

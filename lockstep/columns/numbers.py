@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lockstep.columns.labels import plain
+from lockstep.columns.labels import normalize_text
 from lockstep_spec import Array
 
 CURRENCIES = "$€£¥₹₩₽"
@@ -53,7 +53,9 @@ class Readings(NamedTuple):
         whole = easy & ~text.str.contains(".", regex=False).to_numpy()
         found.with_comma[whole] = found.with_point[whole]
         for at, cell in zip(np.flatnonzero(~easy), text[~easy].tolist(), strict=True):
-            found.with_point[at], found.with_comma[at], found.units[at] = _read(plain(cell))
+            found.with_point[at], found.with_comma[at], found.units[at] = _read(
+                normalize_text(cell)
+            )
         return found
 
     @classmethod

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lockstep.comparison.nudging import nudges
-from lockstep.comparison.replay import Stretch, replay, retrace
+from lockstep.comparison.replay import Segment, replay, retrace
 from lockstep.comparison.step import Step, check_step
 from lockstep.comparison.tolerance import (
     INTERVAL_NUDGE_FACTOR,
@@ -16,7 +16,7 @@ from lockstep.comparison.tolerance import (
     Tolerances,
     gap,
 )
-from lockstep.comparison.verdict import PHASES, Difference, Fault
+from lockstep.comparison.verdict import STEP_PHASES, Difference, Fault
 from lockstep.errors import LockstepError
 from lockstep.training.history import History
 from lockstep_spec import Plan, Record, State, Trainer
@@ -74,16 +74,16 @@ class Audit:
             if not as_recorded or limit < stop:
                 taken = self._replay(name, start, min(stop, limit))
             else:
-                taken = Stretch(losses, end or self._replay(name, start, stop).end)
+                taken = Segment(losses, end or self._replay(name, start, stop).end)
             if fault := self._check_interval(name, start, taken):
                 faults.append(fault)
                 limit = min(limit, fault.step)
         return min(faults, key=_earliness, default=None)
 
-    def _replay(self, name: str, start: State, stop: int) -> Stretch:
+    def _replay(self, name: str, start: State, stop: int) -> Segment:
         return replay(self.trainers[name], self.plan, start, stop)
 
-    def _check_interval(self, name: str, start: State, taken: Stretch) -> Fault | None:
+    def _check_interval(self, name: str, start: State, taken: Segment) -> Fault | None:
         """An interval at whose end the checker is in the same place needs no closer look.
 
         In float32 that is a coarse test, so there the interval's first step is checked anyway.
@@ -105,7 +105,7 @@ class Audit:
                 return self._blame(step, record, difference, (name, second))
             before = record.state
             losses.append(record.loss)
-        if not losses or self._fast_loop_matches(name, start, Stretch(np.array(losses), before)):
+        if not losses or self._fast_loop_matches(name, start, Segment(np.array(losses), before)):
             return None
         return self._fast_loop_fault(name, start, start.step + len(losses))
 
@@ -133,15 +133,15 @@ class Audit:
 
         return Fault(step.before.step + 1, difference, pair, self.odd_one_out(pair, alike))
 
-    def _fast_loop_matches(self, name: str, start: State, traced: Stretch) -> bool:
+    def _fast_loop_matches(self, name: str, start: State, traced: Segment) -> bool:
         return traced.matches(self._replay(name, start, start.step + len(traced.losses)))
 
-    def _traced(self, name: str, start: State, stop: int) -> Stretch:
+    def _traced(self, name: str, start: State, stop: int) -> Segment:
         losses, end = [], start
         for _, record in retrace(self.trainers[name], self.plan, start, stop):
             losses.append(record.loss)
             end = record.state
-        return Stretch(np.array(losses), end)
+        return Segment(np.array(losses), end)
 
     def _fast_loop_fault(self, name: str, start: State, stop: int) -> Fault:
         """The traced steps are right, but `train` took others. Bisect for the first."""
@@ -154,7 +154,7 @@ class Audit:
         finding = "Its train() differs from its own trace()"
         return Fault(step, traced.largest_difference(fast), (name, name), name, finding)
 
-    def _check_repeats(self, name: str, start: State, taken: Stretch) -> Fault | None:
+    def _check_repeats(self, name: str, start: State, taken: Segment) -> Fault | None:
         """A faultless replay says nothing about a run unless it is that run again.
 
         If it isn't, the run was wrong, or its last bits were different, as on another machine.
@@ -189,4 +189,4 @@ class Audit:
 
 
 def _earliness(fault: Fault) -> tuple[int, int, bool]:
-    return fault.step, PHASES.index(fault.difference.phase), fault.odd_one_out is None
+    return fault.step, STEP_PHASES.index(fault.difference.phase), fault.odd_one_out is None

@@ -6,8 +6,9 @@ from dataclasses import replace
 from lockstep.comparison.audit import Audit
 from lockstep.comparison.predictions import check_predicting, check_recorded_predictions
 from lockstep.comparison.recorded import all_match, largest_weight_gap
-from lockstep.comparison.verdict import Fault, Verdict, listed
+from lockstep.comparison.verdict import Fault, Verdict
 from lockstep.runs.trial import Trial
+from lockstep.text import join_with_and
 from lockstep.training.history import History
 from lockstep_spec import Spec, Trainer
 
@@ -25,7 +26,7 @@ def compare(
 ) -> Verdict:
     if trial.config.mode == "native":
         return _native_verdict(trial, histories)
-    names = listed(list(histories))
+    names = join_with_and(list(histories))
     endings = {history.diverged_at for history in histories.values()}
     if len(endings) == 1 and None not in endings:
         return Verdict("diverged", f"{_divergence(histories)} Try a lower optimizer.lr.")
@@ -66,7 +67,9 @@ def _native_verdict(trial: Trial, histories: dict[str, History]) -> Verdict:
         if history.diverged_at
     ]
     if endings:
-        return Verdict("diverged", f"{DIVERGED} {listed(endings)}. Try a lower optimizer.lr.")
+        return Verdict(
+            "diverged", f"{DIVERGED} {join_with_and(endings)}. Try a lower optimizer.lr."
+        )
     return Verdict(
         "not compared",
         "with mode=native each framework draws its own weights and batches, so only scores "
@@ -105,7 +108,9 @@ def _divergence(histories: dict[str, History]) -> str:
             by_step.setdefault(history.diverged_at, []).append(name)
     if not by_step:
         return ""
-    who = "; ".join(f"{listed(names)} at step {step:,}" for step, names in sorted(by_step.items()))
+    who = "; ".join(
+        f"{join_with_and(names)} at step {step:,}" for step, names in sorted(by_step.items())
+    )
     finished = [name for name, history in histories.items() if not history.diverged_at]
-    others = f", while {listed(finished)} finished" if finished else ""
+    others = f", while {join_with_and(finished)} finished" if finished else ""
     return f"{DIVERGED} {who}{others}."

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lockstep.comparison.recorded import WeightGaps
-from lockstep.comparison.verdict import Verdict, listed
-from lockstep.runs.trial import Place
+from lockstep.comparison.verdict import Verdict
+from lockstep.runs.trial import TrialId
+from lockstep.text import join_with_and
 
 WORST_FIRST = ("disagree", "failed", "diverged", "drift", "not compared", "agree")
 
 
 @dataclass(frozen=True)
 class TrialComparison:
-    place: Place
+    trial_id: TrialId = field(metadata={"alias": "place"})
     verdict: Verdict
     gaps: dict[str, WeightGaps]  # by implementation
     largest_gap: float  # between any two of them
@@ -41,27 +42,27 @@ class Comparison:
         return f"{self.folder.parent.name}/{self.folder.name}"
 
 
-def shown_trial(trials: list[TrialComparison]) -> TrialComparison:
+def worst_trial(trials: list[TrialComparison]) -> TrialComparison:
     """The first with the worst verdict. The figures are of this one."""
     return min(trials, key=lambda trial: WORST_FIRST.index(trial.verdict.kind))
 
 
 def overall_verdict(names: list[str], trials: list[TrialComparison]) -> Verdict:
-    shown = shown_trial(trials)
+    shown = worst_trial(trials)
     if len(trials) == 1 or shown.verdict.kind == "not compared":
         return shown.verdict
     if shown.verdict.kind == "agree":
         return Verdict(
             "agree",
-            f"{listed(names)} did the same computation in all {len(trials):,} trials. Their losses "
+            f"{join_with_and(names)} did the same computation in all {len(trials):,} trials. Their losses "
             "match at every step, and their weights differ by at most "
             f"{max(trial.largest_gap for trial in trials):.1e}.",
         )
     count = sum(trial.verdict.kind == shown.verdict.kind for trial in trials)
-    where = f"in {count:,} of {len(trials):,} trials, first at {shown.place}"
+    where = f"in {count:,} of {len(trials):,} trials, first at {shown.trial_id}"
     return replace(shown.verdict, sentence=f"{where}: {shown.verdict.sentence}")
 
 
-def tally(kinds: Iterable[str]) -> dict[str, int]:
+def count_verdicts(kinds: Iterable[str]) -> dict[str, int]:
     counts = Counter(kinds)
     return {kind: counts[kind] for kind in WORST_FIRST if kind in counts}

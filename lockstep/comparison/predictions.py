@@ -7,15 +7,15 @@ import numpy as np
 
 from lockstep.comparison.audit import Audit
 from lockstep.comparison.nudging import nudges
-from lockstep.comparison.recorded import kept_state
+from lockstep.comparison.recorded import final_model_state
 from lockstep.comparison.replay import replay
 from lockstep.comparison.tolerance import FLOAT64, NUDGE_FACTOR, gap, gaps, largest, models_match
 from lockstep.comparison.verdict import Difference, Fault
-from lockstep.data.arrays import Data
+from lockstep.data.arrays import PreparedData
 from lockstep.runs.trial import Trial
-from lockstep.training.close_up import grid
+from lockstep.training.close_up import input_grid
 from lockstep.training.history import History
-from lockstep.training.metrics import accuracy, mean_loss, outputs_of
+from lockstep.training.metrics import accuracy, batched_outputs, mean_loss
 from lockstep_spec import Array, State
 from lockstep_spec.spec import CLASS_LOSSES
 
@@ -77,10 +77,10 @@ class Prediction:
 
     def _predict(self, state: State, x: Array) -> Array:
         self.trainer.load(state)
-        return outputs_of(self.trainer.outputs, x, self.audit.plan.spec)
+        return batched_outputs(self.trainer.outputs, x, self.audit.plan.spec)
 
 
-def check_predicting(audit: Audit, state: State, data: Data) -> Fault | None:
+def check_predicting(audit: Audit, state: State, data: PreparedData) -> Fault | None:
     """Check that the implementations predict alike from one state, on all rows."""
     parts = filter(None, (data.test, data.validation, data.train))
     return next(filter(None, (_compare_predicting(audit, state, part.x) for part in parts)), None)
@@ -92,7 +92,7 @@ def check_recorded_predictions(
     """Check a run's curves, kept weights and final outputs against the states it went through."""
     data, checker = trial.data, audit.checker_of(name)
     epochs = history.curves["epoch"].astype(int).tolist()
-    kept_epoch = history.best.get("best_epoch") if trial.stopping.keep_best else None
+    kept_epoch = history.best.get("best_epoch") if trial.monitoring.keep_best else None
 
     def fault(state: State, x: Array, what: str, size: float) -> Fault:
         """The run may be right and the checker wrong, which their predictions then show."""
@@ -113,7 +113,7 @@ def check_recorded_predictions(
         if epochs[point] == (kept_epoch or epochs[-1]):
             at_kept_epoch = state
 
-    kept = kept_state(history)
+    kept = final_model_state(history)
     if not models_match(at_kept_epoch, kept):
         found = gaps(at_kept_epoch.weights | at_kept_epoch.statistics, history.weights)
         tensor = max(found, key=found.__getitem__)
@@ -123,7 +123,7 @@ def check_recorded_predictions(
     for x, outputs in (
         (data.validation.x, history.validation_outputs),
         (data.test.x, history.test_outputs),
-        (grid(data), history.grid_outputs),
+        (input_grid(data), history.grid_outputs),
     ):
         if len(x) and not (expected := Prediction(audit, checker, at_kept_epoch, x)).allows(
             outputs

@@ -48,7 +48,7 @@ def weight_limits(history: History) -> dict[int, float]:
     return {state.step: weight_limit(state.weights) for state in history.checkpoints}
 
 
-def kept_state(history: History) -> State:
+def final_model_state(history: History) -> State:
     """Return the weights that gave a run's outputs, and its model."""
     weights = dict(history.weights)
     statistics = {name: weights.pop(name) for name in history.checkpoints[0].statistics}
@@ -63,7 +63,7 @@ def _match(a: History, b: History) -> bool:
             models_match(ours, theirs) and moments_match(ours, theirs)
             for ours, theirs in zip(a.checkpoints, b.checkpoints, strict=True)
         )
-        and models_match(kept_state(a), kept_state(b))
+        and models_match(final_model_state(a), final_model_state(b))
         and values_match(a.validation_outputs, b.validation_outputs)
         and values_match(a.test_outputs, b.test_outputs)
         and values_match(a.grid_outputs, b.grid_outputs)

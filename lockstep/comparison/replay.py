@@ -20,18 +20,18 @@ from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
 TRACE_VALUES = 2**21  # the size of the records held at once
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     losses: Array
     end: State
 
-    def matches(self, other: "Stretch", tolerances: Tolerances = FLOAT64) -> bool:
+    def matches(self, other: "Segment", tolerances: Tolerances = FLOAT64) -> bool:
         return (
             losses_match(self.losses, other.losses, tolerances.interval)
             and models_match(self.end, other.end, tolerances.interval)
             and moments_match(self.end, other.end, tolerances.moments)
         )
 
-    def largest_difference(self, other: "Stretch") -> Difference:
+    def largest_difference(self, other: "Segment") -> Difference:
         """Name the loss or the tensor in which the two are furthest apart."""
         found = [Difference("loss", "loss", gap(self.losses, other.losses))]
         theirs = other.end.tensors()
@@ -41,11 +41,11 @@ class Stretch(NamedTuple):
         return max(found, key=lambda difference: difference.gap)
 
 
-def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Stretch:
+def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Segment:
     """At full speed, as in training."""
     trainer.load(start)
     losses = [trainer.train(block) for block in plan.blocks(start.step, stop)]
-    return Stretch(np.concatenate(losses, dtype=np.float64), trainer.state())
+    return Segment(np.concatenate(losses, dtype=np.float64), trainer.state())
 
 
 def retrace(

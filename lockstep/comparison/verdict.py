@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-Kind = Literal["agree", "drift", "disagree", "diverged", "not compared"]
+from lockstep.text import join_with_and
+
+VerdictKind = Literal["agree", "drift", "disagree", "diverged", "not compared"]
 Phase = Literal["forward", "loss", "gradient", "update"]
-PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of computing
+STEP_PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of computing
 
 
 class Difference(NamedTuple):
@@ -36,14 +38,14 @@ class Fault:
         if self.odd_one_out:
             return f"{self.odd_one_out} is the odd one out. {self.finding} {place}, {size}."
         return (
-            f"{listed(list(self.between))} differ {place}, {size}. "
+            f"{join_with_and(list(self.between))} differ {place}, {size}. "
             "Naming the odd one out takes a third implementation that sides with one of them."
         )
 
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Kind
+    kind: VerdictKind
     sentence: str
     fault: Fault | None = None
 
@@ -55,7 +57,3 @@ class Verdict:
 def tensor_label(kind: str, name: str) -> str:
     """Name a tensor of a state, given its kind in `State.tensors`."""
     return name if kind in ("weights", "statistics") else f"{name} (the optimizer's {kind})"
-
-
-def listed(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]

@@ -23,22 +23,21 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError, safe_dump_all
 
 from lockstep.config import messages
-from lockstep.config.overrides import defining, key_of
-from lockstep.config.results import DEFAULT_RESULTS, typed_results
+from lockstep.config.overrides import job_defining_overrides, override_key
+from lockstep.config.results import DEFAULT_RESULTS, results_override
 from lockstep.config.schema import Config
 from lockstep.config.search import corners, is_search, search_settings
-from lockstep.config.typed import as_text, for_hydra
+from lockstep.config.typed import quote_for_hydra, quote_override
 from lockstep.errors import BadInput
 from lockstep.metrics import Metric
 from lockstep.runs.code import source_sha256
-from lockstep.storage.folder import require_writable
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
-JOBLIB_START = "lockstep.workers.beside.serve_the_command"
+JOBLIB_START = "lockstep.workers.beside.exit_with_parent"
 
 
-class Request(NamedTuple):
+class JobRequest(NamedTuple):
     """A job, as Hydra hands it over."""
 
     number: int  # in its command, from 0
@@ -67,7 +66,9 @@ class Command:
     ) -> None:
         # The results folder goes around Hydra, whose grammar refuses brackets, accents and ~, and
         # which would take the key for a config group if --config-dir had a folder of that name.
-        self.overrides = [for_hydra(each, sweep) for each in overrides if key_of(each) != "results"]
+        self.overrides = [
+            quote_override(each, sweep) for each in overrides if override_key(each) != "results"
+        ]
         self._folder = _results_setting(overrides)
         if config_dir:
             if not config_dir.is_dir():
@@ -88,27 +89,28 @@ class Command:
         self.is_sweep = any(launch.sweeper for launch in self._launches)
         self.is_search = any(each.sweeper and is_search(each.sweeper) for each in self._launches)
         self.launcher = self._launches[0].launcher
-        self.job_overrides = [defining(job) for launch in self._launches for job in launch.jobs]
+        self.job_overrides = [
+            job_defining_overrides(job) for launch in self._launches for job in launch.jobs
+        ]
 
     def as_yaml(self) -> str:
         values = (config.model_dump(by_alias=True) for config in self.configs)
         return safe_dump_all(values, sort_keys=False, allow_unicode=True)
 
-    def check_surroundings(self) -> None:
-        """Raise `BadInput` unless the implementations exist and the results can be written."""
+    def require_implementations(self) -> None:
+        """Raise `BadInput` unless the module of each implementation can be found."""
         for target in {target for config in self.configs for target in config.targets.values()}:
             if source_sha256(target) is None:
                 module = target.partition(".")[0]
                 raise BadInput(
                     f"Can't find {target}: no module {module} is installed or in this folder."
                 )
-        require_writable(self.results)
 
-    def launch(self, task: Callable[[Request], float], folder: Path, metric: Metric) -> None:
+    def launch(self, task: Callable[[JobRequest], float], folder: Path, metric: Metric) -> None:
         """Have the task called for each job. What it returns is a search's score, in the metric."""
         first = 0
         for number, launch in enumerate(self._launches):
-            output = as_text(str(folder / str(number)))
+            output = quote_for_hydra(str(folder / str(number)))
             overrides = [f"hydra.run.dir={output}", f"hydra.sweep.dir={output}", *launch.overrides]
             if self.is_search:
                 direction = "maximize" if metric.higher_is_better else "minimize"
@@ -120,7 +122,7 @@ class Command:
 
     def _add(self, hydra: Any, launch: Launch) -> None:
         composed = (_compose(hydra, job) for job in launch.jobs)
-        configs = [messages.validated(_plain(each, self._folder)) for each in composed]
+        configs = [messages.validate_config(_plain(each, self._folder)) for each in composed]
         overrides = list(launch.overrides)
         if launch.sweeper and is_search(launch.sweeper):
             overrides += search_settings(launch.sweeper, configs)
@@ -133,24 +135,28 @@ class Command:
     def _presets(self, sweep: bool) -> list[list[str]]:
         """The overrides, once for each preset swept over. A preset may be a sweep itself, which
         Hydra would pass over in a sweep of presets."""
-        presets = [each for each in self.overrides if key_of(each) == "experiment"]
+        presets = [each for each in self.overrides if override_key(each) == "experiment"]
         if not (sweep and presets):
             return [self.overrides]
         others = [each for each in self.overrides if each not in presets]
         return [[*preset, *others] for preset in _expand(presets)] or [self.overrides]
 
 
-def intention(overrides: list[str], config_dir: Path | None) -> tuple[str, bool]:
+def infer_results_folder(overrides: list[str], config_dir: Path | None) -> tuple[str, bool]:
     """Return the results folder of a command that was refused, and whether its preset is a sweep.
 
     Config files can decide both, so this composes as many of the chosen files as it can.
     """
     typed = _results_setting(overrides)
     results, is_sweep = typed.get("results") or DEFAULT_RESULTS, False
-    if not (config_dir or "${" in results or "experiment" in map(key_of, overrides)):
+    if not (config_dir or "${" in results or "experiment" in map(override_key, overrides)):
         return results, is_sweep
     accepted = [_search_path(config_dir)] if config_dir and config_dir.is_dir() else []
-    choices = [each for each in overrides if "." not in key_of(each) and key_of(each) != "results"]
+    choices = [
+        each
+        for each in overrides
+        if "." not in override_key(each) and override_key(each) != "results"
+    ]
     refusals = (HydraException, OmegaConfBaseException, YAMLError, ValueError, BadInput)
     with suppress(*refusals), _hydra() as hydra:
         for more in [[], *([choice] for choice in choices)]:
@@ -163,20 +169,24 @@ def intention(overrides: list[str], config_dir: Path | None) -> tuple[str, bool]
 
 
 def _results_setting(overrides: list[str]) -> dict[str, str]:
-    folder = typed_results(overrides)
+    folder = results_override(overrides)
     return {} if folder is None else {"results": folder}
 
 
 def _search_path(config_dir: Path) -> str:
-    return f"hydra.searchpath=[{as_text(f'file://{config_dir.absolute()}')}]"
+    return f"hydra.searchpath=[{quote_for_hydra(f'file://{config_dir.absolute()}')}]"
 
 
 def _call(
-    task: Callable[[Request], float], first: int, folder: dict[str, str], values: DictConfig
+    task: Callable[[JobRequest], float], first: int, folder: dict[str, str], values: DictConfig
 ) -> float:
     hydra = HydraConfig.get()
     number = first + OmegaConf.select(cast(DictConfig, hydra), "job.num", default=0)
-    return task(Request(number, defining(list(hydra.overrides.task)), _plain(values, folder)))
+    return task(
+        JobRequest(
+            number, job_defining_overrides(list(hydra.overrides.task)), _plain(values, folder)
+        )
+    )
 
 
 def _launch(hydra: Any, overrides: list[str], sweep: bool) -> Launch:
@@ -215,7 +225,7 @@ def _compose(hydra: Any, overrides: list[str]) -> DictConfig:
         values = hydra.compose_config("config", overrides, RunMode.RUN)
     except HydraException as error:
         key = messages.refused_key(error)
-        others = [override for override in overrides if key_of(override) != key]
+        others = [override for override in overrides if override_key(override) != key]
         if key is None or others == overrides:
             raise
         known = _plain(_compose(hydra, others))

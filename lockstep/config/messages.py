@@ -7,7 +7,8 @@ from hydra.errors import MissingConfigException, OverrideParseException
 from pydantic import ValidationError
 
 from lockstep.config.schema import Config, FileDataset, flatten
-from lockstep.errors import BadInput, suggestion
+from lockstep.errors import BadInput
+from lockstep.text import suggest
 
 EXTRAS = {  # that bring Hydra's plugins
     "hydra/launcher/joblib": "joblib",
@@ -17,7 +18,7 @@ EXTRAS = {  # that bring Hydra's plugins
 }
 
 
-def validated(values: dict[str, Any]) -> Config:
+def validate_config(values: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -36,11 +37,11 @@ def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     if section == "dataset" and rest in FileDataset.model_fields.keys() - values[section].keys():
         hint = "It is for your own table: add dataset=file."
     elif rest and isinstance(values.get(section), dict):
-        hint = suggestion(rest, list(values[section]), prefix=f"{section}.")
+        hint = suggest(rest, list(values[section]), prefix=f"{section}.")
     elif nested := [known for known in flatten(values) if known.endswith(f".{key}")]:
         hint = f"Did you mean {' or '.join(nested)}?"
     else:
-        hint = suggestion(key, list(flatten(values) if rest else values))
+        hint = suggest(key, list(flatten(values) if rest else values))
     return f"There is no key {key}{where}. {hint}"
 
 
@@ -49,7 +50,7 @@ def explain_hydra(error: Exception) -> str:
         group, _, choice = error.missing_cfg_file.rpartition("/")
         if extra := EXTRAS.get(error.missing_cfg_file):
             return f'{group}={choice} needs an extra. In the checkout: pip install ".[{extra}]"'
-        return f"There is no {group}={choice}. {suggestion(choice, list(error.options))}"
+        return f"There is no {group}={choice}. {suggest(choice, list(error.options))}"
     if isinstance(error, OverrideParseException):
         return (
             f"Can't read the override {error.override}. Write key=value with no spaces, or "

@@ -1,28 +1,28 @@
 """Reading `key=value` as it was typed."""
 
-from lockstep.config.schema import FOR_BASELINES, OUTSIDE_THE_JOB
+from lockstep.config.schema import BASELINE_KEYS, NON_JOB_KEYS
 
 
-def key_of(override: str) -> str:
+def override_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def by_key(overrides: list[str]) -> dict[str, str]:
-    return {key_of(override): override.partition("=")[2] for override in overrides}
+def overrides_by_key(overrides: list[str]) -> dict[str, str]:
+    return {override_key(override): override.partition("=")[2] for override in overrides}
 
 
-def defining(overrides: list[str]) -> list[str]:
+def job_defining_overrides(overrides: list[str]) -> list[str]:
     """Those that tell a job from others, a class named under `impl.` among them."""
     return [
         each
         for each in overrides
-        if _section(each) not in OUTSIDE_THE_JOB or key_of(each).startswith("impl.")
+        if _section(each) not in NON_JOB_KEYS or override_key(each).startswith("impl.")
     ]
 
 
-def for_baselines(overrides: list[str]) -> list[str]:
-    return [each for each in overrides if _section(each) in (*FOR_BASELINES, "experiment")]
+def baseline_overrides(overrides: list[str]) -> list[str]:
+    return [each for each in overrides if _section(each) in (*BASELINE_KEYS, "experiment")]
 
 
 def _section(override: str) -> str:
-    return key_of(override).partition(".")[0]
+    return override_key(override).partition(".")[0]

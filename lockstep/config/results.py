@@ -6,7 +6,7 @@ DEFAULT_RESULTS = "results"
 OVERRIDE = re.compile(r"""[+~]*results(?:=(['"]?)(.*)\1)?""", re.DOTALL)
 
 
-def typed_results(overrides: list[str]) -> str | None:
+def results_override(overrides: list[str]) -> str | None:
     """Return the last value given to `results`, without its quotes, or None if there is none."""
     folders = [found[2] or "" for each in overrides if (found := OVERRIDE.fullmatch(each))]
     return folders[-1] if folders else None

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from lockstep.errors import suggestion
-from lockstep.limits import MOST_LAYERS, require_a_network_of
-from lockstep.metrics import BY_TASK, METRICS, Metric, metric_for
+from lockstep.limits import MAX_LAYERS, check_network_size
+from lockstep.metrics import METRICS, METRICS_BY_TASK, Metric, metric_for
+from lockstep.text import suggest
 from lockstep_spec.schedule import BiasInit, Decay, Init
 from lockstep_spec.spec import Loss, Norm, Precision
 from scratch_impl.activations import ACTIVATIONS
@@ -34,64 +34,64 @@ Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 Dotted = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
-USUAL_EPOCHS = 50
-MOST_TRIALS = 10_000
+DEFAULT_EPOCHS = 50
+MAX_TRIALS = 10_000
 MAX_IMPL_NAME_BYTES = 227  # a folder's name has 255, and a run's ends in its time and its id
-MOST_SYNTHETIC_VALUES = 200_000_000
+MAX_SYNTHETIC_VALUES = 200_000_000
 # These say who trains, and what becomes of the results. Every other key is part of the job.
-OUTSIDE_THE_JOB = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
-FOR_BASELINES = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
+NON_JOB_KEYS = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
+BASELINE_KEYS = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
-class Implementation(Section):
+class ImplementationConfig(Section):
     target: Dotted = Field(alias="_target_")
     native: Dotted | None = None  # the function for mode=native
 
 
-class Dataset(Section):
+class DatasetConfig(Section):
     name: Name
     task: Literal["auto", "classification", "regression"]
     target: Text
     drop: list[Text]
 
 
-class BundledDataset(Dataset):
+class BundledDataset(DatasetConfig):
     source: Literal["bundled"]
     file: str
     sha256: str
 
 
-class DownloadedDataset(Dataset):
+class DownloadedDataset(DatasetConfig):
     source: Literal["download"]
     file: str
     url: str
     sha256: str
 
 
-class SklearnDataset(Dataset):
+class SklearnDataset(DatasetConfig):
     source: Literal["sklearn"]
     name: Literal["breast_cancer", "wine", "digits", "diabetes"]
 
 
-class SyntheticDataset(Dataset):
+class SyntheticDataset(DatasetConfig):
     source: Literal["synthetic"]
     rows: Count
     columns: Count
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
-        if self.rows * self.columns > MOST_SYNTHETIC_VALUES:
+        if self.rows * self.columns > MAX_SYNTHETIC_VALUES:
             raise ValueError(
-                f"dataset.rows times dataset.columns is at most {MOST_SYNTHETIC_VALUES:,}"
+                f"dataset.rows times dataset.columns is at most {MAX_SYNTHETIC_VALUES:,}"
             )
         return self
 
 
-class FileDataset(Dataset):
+class FileDataset(DatasetConfig):
     source: Literal["file"]
     path: Text
     positive: Text | None
@@ -118,12 +118,12 @@ class FileDataset(Dataset):
         return values | {"path": str(path), "name": values.get("name") or name}
 
 
-KnownDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
+BuiltInDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
 
 
-class Model(Section):
+class ModelConfig(Section):
     name: Name
-    hidden: list[Count] = Field(max_length=MOST_LAYERS)
+    hidden: list[Count] = Field(max_length=MAX_LAYERS)
     activation: str | list[str]
     norm: Norm
     dropout: Fraction
@@ -142,13 +142,13 @@ class Model(Section):
         """The hand-written table is the list of names, so a new entry there needs nothing here."""
         for name in self.activation if isinstance(self.activation, list) else [self.activation]:
             if name not in ACTIVATIONS:
-                hint = suggestion(name, list(ACTIVATIONS))
+                hint = suggest(name, list(ACTIVATIONS))
                 raise ValueError(f"There is no model.activation={name}. {hint}")
         return self
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
-        require_a_network_of([1, *self.hidden, 1])
+        check_network_size([1, *self.hidden, 1])
         return self
 
     @model_validator(mode="after")
@@ -196,7 +196,7 @@ class AdamW(AdamSettings):
     weight_decay: Factor
 
 
-class Train(Section):
+class TrainConfig(Section):
     epochs: Count | None  # None until the size of the table is known
     batch_size: Count | None
     patience: Count | None
@@ -232,7 +232,7 @@ class Train(Section):
         return self
 
 
-class Split(Section):
+class SplitConfig(Section):
     kind: Literal["holdout", "ordered", "cv"]
     folds: Annotated[int, Field(ge=2)]
     repeats: Count
@@ -259,7 +259,7 @@ class Split(Section):
         return self
 
 
-class Preprocess(Section):
+class PreprocessConfig(Section):
     scale: Literal["standard", "minmax", "robust", "none"]
     scale_sparse: bool
     categories: Literal["one_hot", "ordinal"]
@@ -268,20 +268,20 @@ class Preprocess(Section):
     mark_missing: bool
 
 
-class Compare(Section):
+class CompareConfig(Section):
     metric: str
     margin: Positive
 
 
 class Config(Section):
-    impl: dict[Name, Implementation] = Field(min_length=1)
-    dataset: KnownDataset | FileDataset = Field(discriminator="source")
-    model: Model
+    impl: dict[Name, ImplementationConfig] = Field(min_length=1)
+    dataset: BuiltInDataset | FileDataset = Field(discriminator="source")
+    model: ModelConfig
     optimizer: SGD | Momentum | RMSprop | Adam | AdamW = Field(discriminator="name")
-    train: Train
-    split: Split
-    preprocess: Preprocess
-    compare: Compare
+    train: TrainConfig
+    split: SplitConfig
+    preprocess: PreprocessConfig
+    compare: CompareConfig
     seed: Seed
     seeds: Count
     ensemble: bool
@@ -299,7 +299,7 @@ class Config(Section):
     def _usual_epochs_for_a_built_in_data_set(cls, values: Any) -> Any:
         match values:
             case {"dataset": {"source": source}, "train": {"epochs": None}} if source != "file":
-                return values | {"train": values["train"] | {"epochs": USUAL_EPOCHS}}
+                return values | {"train": values["train"] | {"epochs": DEFAULT_EPOCHS}}
         return values
 
     @model_validator(mode="after")
@@ -328,10 +328,10 @@ class Config(Section):
     @model_validator(mode="after")
     def _has_few_enough_trials(self) -> Self:
         splits = self.split.folds * self.split.repeats if self.split.kind == "cv" else 1
-        if splits * self.seeds > MOST_TRIALS:
+        if splits * self.seeds > MAX_TRIALS:
             raise ValueError(
                 f"The seeds and folds make {splits * self.seeds:,} trials. "
-                f"A job takes at most {MOST_TRIALS:,}"
+                f"A job takes at most {MAX_TRIALS:,}"
             )
         if self.seed + self.seeds > 2**32:
             raise ValueError(f"seed and seeds go past the largest seed, {2**32 - 1}")
@@ -346,8 +346,8 @@ class Config(Section):
     @model_validator(mode="after")
     def _has_a_metric_for_its_task(self) -> Self:
         name, task = self.compare.metric, self.dataset.task
-        if name not in (choices := ["auto", *BY_TASK.get(task, METRICS)]):
-            hint, kind = suggestion(name, choices), "" if task == "auto" else f" for {task}"
+        if name not in (choices := ["auto", *METRICS_BY_TASK.get(task, METRICS)]):
+            hint, kind = suggest(name, choices), "" if task == "auto" else f" for {task}"
             raise ValueError(f"There is no compare.metric={name}{kind}. {hint}")
         return self
 
@@ -372,7 +372,7 @@ class Config(Section):
         }
 
     def settings(self) -> dict[str, Any]:
-        return self.model_dump(exclude=set(OUTSIDE_THE_JOB))
+        return self.model_dump(exclude=set(NON_JOB_KEYS))
 
     def for_baselines(self) -> "Config":
         """They get each number as it is, and are not averaged."""
@@ -381,7 +381,7 @@ class Config(Section):
         return self.model_copy(update={"preprocess": plain, "seeds": seeds})
 
     def baseline_settings(self) -> dict[str, Any]:
-        return self.model_dump(include=set(FOR_BASELINES))
+        return self.model_dump(include=set(BASELINE_KEYS))
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

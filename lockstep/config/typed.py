@@ -6,7 +6,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from lockstep.config.overrides import key_of
+from lockstep.config.overrides import override_key
 
 TEXTS = ("dataset.path", "dataset.target", "dataset.positive", "dataset.sheet", "split.group")
 LISTS = tuple(f"dataset.{key}" for key in ("drop", "keep", "categorical", "numeric", "missing"))
@@ -16,16 +16,16 @@ BRACKETED = r"\((?:[^()]|\([^()]*\))*\)|\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
 ITEM = re.compile(rf"\s*({QUOTED}|(?:{BRACKETED}|[^,])+)")  # up to a comma outside those
 
 
-def for_hydra(override: str, sweep: bool) -> str:
+def quote_override(override: str, sweep: bool) -> str:
     """In a sweep, commas part the values. Otherwise they part only the items of a list."""
     key, equals, value = override.partition("=")
-    if not equals or key_of(override) not in TEXTS + LISTS or value.startswith("choice("):
+    if not equals or override_key(override) not in TEXTS + LISTS or value.startswith("choice("):
         return override
-    write = _text if key_of(override) in TEXTS else _list
+    write = _text if override_key(override) in TEXTS else _list
     return f"{key}={','.join(map(write, _items(value) if sweep and value else [value]))}"
 
 
-def override_for(key: str, value: Any) -> str:
+def make_override(key: str, value: Any) -> str:
     """From a value in Python. Text is quoted where a comma in it could make a sweep of it."""
 
     def written(item: Any) -> str:
@@ -41,7 +41,7 @@ def override_for(key: str, value: Any) -> str:
     return f"{key}={written(value)}"
 
 
-def as_text(text: str) -> str:
+def quote_for_hydra(text: str) -> str:
     """Hydra takes it for neither a number nor an interpolation."""
     if PLAIN.fullmatch(text):
         return text
@@ -54,12 +54,12 @@ def unquoted(text: str) -> str:
 
 
 def _text(value: str) -> str:
-    return value if value == "null" else as_text(unquoted(value))
+    return value if value == "null" else quote_for_hydra(unquoted(value))
 
 
 def _list(value: str) -> str:
     inside = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-    return f"[{','.join(as_text(unquoted(item)) for item in _items(inside))}]"
+    return f"[{','.join(quote_for_hydra(unquoted(item)) for item in _items(inside))}]"
 
 
 def _items(text: str) -> list[str]:

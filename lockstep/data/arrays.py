@@ -8,7 +8,7 @@ from lockstep_spec import Array
 
 
 @dataclass(frozen=True)
-class Part:
+class DataSplit:
     """The training, validation or test rows."""
 
     rows: Array  # (rows,) positions in the table
@@ -33,16 +33,16 @@ class Target:
         return outputs[:, 0] * self.scale + self.offset
 
 
-def in_sorted_order(classes: Iterable[Any]) -> list[Any]:
+def sort_classes(classes: Iterable[Any]) -> list[Any]:
     """Sort classes: numbers by their value, and text without regard to case."""
     return sorted(classes, key=lambda c: (c.casefold(), c) if isinstance(c, str) else c)
 
 
 @dataclass(frozen=True)
-class Data:
-    train: Part
-    validation: Part
-    test: Part
+class PreparedData:
+    train: DataSplit
+    validation: DataSplit
+    test: DataSplit
     inputs: list[str]  # the name of each column of x
     input_offsets: Array  # (inputs,) a column's own value = x * scale + offset
     input_scales: Array

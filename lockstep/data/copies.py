@@ -12,7 +12,7 @@ import pandas as pd
 
 from lockstep_spec import Array
 
-FEWEST_DISTINCT_ROWS = 10  # fewer can't be divided among training, validation and test rows
+MIN_DISTINCT_ROWS = 10  # fewer can't be divided among training, validation and test rows
 MANY_VALUES = 20  # a column of numbers with more than these is a measurement
 SHARE_BY_CHANCE = 2 / 3  # repeats are natural if chance alone would give this share of them
 
@@ -45,7 +45,7 @@ def find_copies(columns: Iterable[Array], rows: int) -> Copies | None:
     )
     distinct_by_chance = -math.expm1(-rows * chance) / chance if chance else rows
     is_explained = rows - distinct_by_chance >= SHARE_BY_CHANCE * (rows - distinct_rows)
-    return Copies(ids, is_explained or distinct_rows < FEWEST_DISTINCT_ROWS)
+    return Copies(ids, is_explained or distinct_rows < MIN_DISTINCT_ROWS)
 
 
 def _chance_of_equal_values(codes: Array) -> float:

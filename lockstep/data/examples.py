@@ -7,9 +7,10 @@ import pandas as pd
 
 from lockstep.columns.column import Column
 from lockstep.columns.layout import Layout
-from lockstep.config.schema import Dataset
+from lockstep.config.schema import DatasetConfig
 from lockstep.data.arrays import Target
-from lockstep.errors import BadInput, suggestion
+from lockstep.errors import BadInput
+from lockstep.text import suggest
 from lockstep_spec import Array
 
 
@@ -38,15 +39,15 @@ class Examples:
         return "regression" if self.target.classes is None else "classification"
 
 
-def known_examples(
-    frame: pd.DataFrame, sha256: str, dataset: Dataset, group: str | None
+def built_in_examples(
+    frame: pd.DataFrame, sha256: str, dataset: DatasetConfig, group: str | None
 ) -> Examples:
     """Of one of Lockstep's own tables, in which nothing needs inferring."""
     named = dict.fromkeys(dataset.drop, "dataset.drop") | {dataset.target: "dataset.target"}
     named |= {} if group is None else {group: "split.group"}
     for column, key in named.items():
         if column not in frame:
-            hint = suggestion(column, list(frame.columns))
+            hint = suggest(column, list(frame.columns))
             raise BadInput(f"{key} names {column}, but {dataset.name} has no such column. {hint}")
     features, target = frame.drop(columns=list(named)), frame[dataset.target]
     if features.columns.empty:

@@ -7,22 +7,21 @@ import numpy as np
 import pandas as pd
 
 from lockstep.columns.column import Column
-from lockstep.config.schema import Preprocess
-from lockstep.limits import MOST_CATEGORIES
+from lockstep.columns.labels import MISSING, category_counts
+from lockstep.config.schema import PreprocessConfig
+from lockstep.limits import MAX_CATEGORIES
 from lockstep.models.encoding import (
-    MISSING,
     CategoryEncoder,
     DatePart,
     Encoder,
     Encoding,
     NumberEncoder,
-    counts_of,
-    numbers_in,
+    numeric_values,
 )
 from lockstep_spec import Array
 
 RARE = 5  # a category needs so many rows, or one in a hundred if that is fewer, and at least two
-MOST_PIECES = 1024  # over all columns
+MAX_PIECES = 1024  # over all columns
 
 
 def encoders_for(
@@ -30,14 +29,14 @@ def encoders_for(
     features: pd.DataFrame,
     train: Array,
     distinct: Array,
-    settings: Preprocess,
+    settings: PreprocessConfig,
 ) -> list[Encoder]:
     """Fit the encoders of the numbers and dates, and then those of the categories.
 
     `distinct` is the training rows without copies, since copying a row makes no category common.
     """
     numbers = [column for column in columns if column.kind != "category"]
-    pieces = min(settings.pieces, MOST_PIECES // max(1, len(numbers)))
+    pieces = min(settings.pieces, MAX_PIECES // max(1, len(numbers)))
     encoders: list[Encoder] = []
     for column in numbers:
         values = features[column.name].iloc[train]
@@ -50,7 +49,7 @@ def encoders_for(
 
 
 def scaled(
-    encoders: list[Encoder], features: pd.DataFrame, train: Array, settings: Preprocess
+    encoders: list[Encoder], features: pd.DataFrame, train: Array, settings: PreprocessConfig
 ) -> Encoding:
     offsets, scales = [], []
     for encoder in encoders:
@@ -83,7 +82,7 @@ def offset_and_scale(values: Array, how: str) -> tuple[Array, Array]:
 
 
 def _keep_sparse_inputs_small(
-    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: Preprocess
+    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: PreprocessConfig
 ) -> None:
     """Centre each input that has one value in at least half the rows, and scale it so that the
     other rows are typically 1 away from that value. Any two categories are 1 apart likewise.
@@ -103,7 +102,7 @@ def _keep_sparse_inputs_small(
 
 
 def _keep_within_one(
-    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: Preprocess
+    encoder: Encoder, values: Array, offset: Array, scale: Array, settings: PreprocessConfig
 ) -> None:
     """What lies between 0 and 1 already is centred and not stretched, or a rare category would
     outweigh the rest. A number's pieces together count as much as one such input."""
@@ -118,14 +117,14 @@ def _keep_within_one(
 
 def _date_parts(seconds: pd.Series) -> Iterator[DatePart]:
     for part in get_args(DatePart):
-        if part == "days" or pd.Series(numbers_in(seconds, part)).nunique() > 1:
+        if part == "days" or pd.Series(numeric_values(seconds, part)).nunique() > 1:
             yield part
 
 
 def _number_encoder(
-    column: pd.Series, part: DatePart | None, pieces: int, settings: Preprocess
+    column: pd.Series, part: DatePart | None, pieces: int, settings: PreprocessConfig
 ) -> NumberEncoder:
-    values = numbers_in(column, part)
+    values = numeric_values(column, part)
     known = values[~np.isnan(values)]
     varies, edges = len(known) and np.ptp(known), known[:0]
     if pieces and varies:
@@ -142,12 +141,12 @@ def _number_encoder(
     )
 
 
-def _category_encoder(column: pd.Series, settings: Preprocess) -> CategoryEncoder:
+def _category_encoder(column: pd.Series, settings: PreprocessConfig) -> CategoryEncoder:
     """Missing values are a category of their own, unless they are rare. Then they count as the
     commonest. A rare or unseen category is the average of the others."""
-    counts, name = counts_of(column), str(column.name)
+    counts, name = category_counts(column), str(column.name)
     fewest_rows = min(RARE, max(2, len(column) / 100), counts.max())
-    kept = counts[counts >= fewest_rows].head(MOST_CATEGORIES)
+    kept = counts[counts >= fewest_rows].head(MAX_CATEGORIES)
     categories = sorted(kept.index)
     if settings.categories == "ordinal":
         names, codes = [name], np.append(np.arange(len(kept)), -1.0)[:, None]

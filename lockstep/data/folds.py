@@ -6,16 +6,17 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from lockstep.config.schema import Config, Preprocess, Split
-from lockstep.data.arrays import Data
+from lockstep.config.schema import Config, PreprocessConfig, SplitConfig
+from lockstep.data.arrays import PreparedData
 from lockstep.data.copies import find_copies
 from lockstep.data.examples import Examples
 from lockstep.data.prepare import encoders_of, prepare
-from lockstep.data.split import Rows, Splitter
+from lockstep.data.split import SplitIndices, Splitter
 from lockstep.data.time_order import about_time_order
-from lockstep.errors import BadInput, counted
-from lockstep.limits import require_a_network_of
+from lockstep.errors import BadInput
+from lockstep.limits import check_network_size
 from lockstep.models.encoding import Encoding
+from lockstep.text import pluralize
 from lockstep_spec import Array
 
 
@@ -33,16 +34,16 @@ class Folds:
         self.stored_decisions = examples.stored_decisions + about_split
         hashes = "".join(rows.sha256 for rows in self.rows)
         self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
-        self._latest: dict[tuple[int, Preprocess], tuple[Data, Encoding]] = {}
+        self._latest: dict[tuple[int, PreprocessConfig], tuple[PreparedData, Encoding]] = {}
 
-    def prepared(self, fold: int, config: Config) -> tuple[Data, Encoding]:
+    def prepared(self, fold: int, config: Config) -> tuple[PreparedData, Encoding]:
         """Only one fold's arrays are held at a time."""
         if (key := (fold, config.preprocess)) not in self._latest:
             self._latest.clear()
             rows = self.rows[fold]
             distinct = self._without_copies(rows.train)
             encoders, inputs = encoders_of(self.examples, rows, distinct, config.preprocess)
-            require_a_network_of([inputs, *config.model.hidden])
+            check_network_size([inputs, *config.model.hidden])
             self._latest[key] = prepare(self.examples, rows, encoders, config.preprocess)
         return self._latest[key]
 
@@ -55,7 +56,7 @@ class Folds:
 
 
 def _copies_to_keep_together(
-    examples: Examples, split: Split, is_a_file: bool
+    examples: Examples, split: SplitConfig, is_a_file: bool
 ) -> tuple[Array | None, list[str]]:
     """Return a label that the copies of each row share, and what to tell the user about them."""
     is_wanted = split.copies == "together" or (split.copies == "auto" and is_a_file)
@@ -67,14 +68,16 @@ def _copies_to_keep_together(
     columns = (each[examples.rows] for each in chain(features, target))
     if not (copies := find_copies(columns, len(examples.actual[examples.rows]))):
         return None, []
-    found = f"The inputs of an earlier row are repeated in {counted(copies.repeats, 'row')}."
+    found = f"The inputs of an earlier row are repeated in {pluralize(copies.repeats, 'row')}."
     if copies.are_natural and split.copies == "auto":
         reason = "That is natural with so few possible rows, so each row is split by itself"
         return None, [f"{found} {reason} (split.copies)."]
     return copies.ids, [f"{found} Copies stay on one side of every split (split.copies)."]
 
 
-def _splits(examples: Examples, split: Split, copies: Array | None, lenient: bool) -> list[Rows]:
+def _splits(
+    examples: Examples, split: SplitConfig, copies: Array | None, lenient: bool
+) -> list[SplitIndices]:
     labelled = examples.rows
     actual = examples.actual[labelled]
     groups = None if examples.groups is None else _groups(examples.groups.iloc[labelled])
@@ -82,7 +85,7 @@ def _splits(examples: Examples, split: Split, copies: Array | None, lenient: boo
     found = list(Splitter(split, len(actual), classes, groups, lenient, copies))
     if examples.labelled is None:
         return found
-    return [Rows(*(examples.labelled[part] for part in rows)) for rows in found]
+    return [SplitIndices(*(examples.labelled[part] for part in rows)) for rows in found]
 
 
 def _groups(column: pd.Series) -> Array:

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from lockstep.config.schema import Preprocess
-from lockstep.data.arrays import Data, Part, Target
+from lockstep.config.schema import PreprocessConfig
+from lockstep.data.arrays import DataSplit, PreparedData, Target
 from lockstep.data.examples import Examples
 from lockstep.data.fitting import encoders_for, offset_and_scale, scaled
-from lockstep.data.split import Rows
-from lockstep.limits import MOST_VALUES, require_at_most
+from lockstep.data.split import SplitIndices
+from lockstep.limits import MAX_VALUES, check_limit
 from lockstep.models.encoding import Encoder, Encoding
 from lockstep_spec import Array
 
 
 def encoders_of(
-    examples: Examples, rows: Rows, distinct: Array, settings: Preprocess
+    examples: Examples, rows: SplitIndices, distinct: Array, settings: PreprocessConfig
 ) -> tuple[list[Encoder], int]:
     """And how many inputs they make. That is known before any large array exists."""
     encoders = encoders_for(
@@ -25,13 +25,13 @@ def encoders_of(
     count, outputs = sum(map(len, rows)), len(examples.target.classes or ())
     subject = f"With {count:,} rows and {inputs:,} inputs, the encoded table"
     advice = "Leave out rows, or columns with many categories."
-    require_at_most(MOST_VALUES, count * (inputs + outputs), subject, "values", advice)
+    check_limit(MAX_VALUES, count * (inputs + outputs), subject, "values", advice)
     return encoders, inputs
 
 
 def prepare(
-    examples: Examples, rows: Rows, encoders: list[Encoder], settings: Preprocess
-) -> tuple[Data, Encoding]:
+    examples: Examples, rows: SplitIndices, encoders: list[Encoder], settings: PreprocessConfig
+) -> tuple[PreparedData, Encoding]:
     features, actual = examples.features, examples.actual
     encoding = scaled(encoders, features, rows.train, settings)
     target = examples.target
@@ -39,10 +39,10 @@ def prepare(
         [offset], [scale] = offset_and_scale(actual[rows.train, None].astype(float), "standard")
         target = replace(target, offset=float(offset), scale=float(scale))
     train, validation, test = (
-        Part(part, encoding.inputs(features, part), _y(target, actual[part]), actual[part])
+        DataSplit(part, encoding.inputs(features, part), _y(target, actual[part]), actual[part])
         for part in rows
     )
-    data = Data(
+    data = PreparedData(
         train=train,
         validation=validation,
         test=test,

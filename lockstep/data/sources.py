@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from lockstep.config.schema import (
+    BuiltInDataset,
     Config,
     DownloadedDataset,
     FileDataset,
-    KnownDataset,
     SklearnDataset,
     SyntheticDataset,
 )
-from lockstep.data.examples import Examples, known_examples
-from lockstep.errors import BadInput, first_cause
+from lockstep.data.examples import Examples, built_in_examples
+from lockstep.errors import BadInput, root_cause
 
 
-class Table(NamedTuple):
+class LoadedTable(NamedTuple):
     frame: pd.DataFrame
     sha256: str
 
@@ -29,20 +29,20 @@ class Table(NamedTuple):
 def load_examples(config: Config, downloads: Path) -> Examples:
     dataset, group = config.dataset, config.split.group
     if isinstance(dataset, FileDataset):
-        from lockstep.inference.infer import inferred_examples
+        from lockstep.inference.infer import infer_examples
 
-        return inferred_examples(dataset, group)
-    return known_examples(*load_table(dataset, downloads), dataset, group)
+        return infer_examples(dataset, group)
+    return built_in_examples(*load_table(dataset, downloads), dataset, group)
 
 
-def load_table(dataset: KnownDataset, downloads: Path) -> Table:
+def load_table(dataset: BuiltInDataset, downloads: Path) -> LoadedTable:
     if isinstance(dataset, SyntheticDataset):
         return _synthetic(dataset)
     if isinstance(dataset, SklearnDataset):
         import sklearn.datasets
 
         frame = getattr(sklearn.datasets, f"load_{dataset.name}")(as_frame=True).frame
-        return Table(frame, _sha256(frame.to_csv(lineterminator="\n").encode()))
+        return LoadedTable(frame, _sha256(frame.to_csv(lineterminator="\n").encode()))
     if isinstance(dataset, DownloadedDataset):
         path = _find(dataset, downloads) or _download(dataset, downloads)
     else:
@@ -58,10 +58,10 @@ def load_table(dataset: KnownDataset, downloads: Path) -> Table:
             f"{dataset.sha256}. Saving it from an editor or a spreadsheet is enough to change "
             f"that. Replace it with the file from {origin}"
         )
-    return Table(pd.read_csv(io.BytesIO(content)), sha256)
+    return LoadedTable(pd.read_csv(io.BytesIO(content)), sha256)
 
 
-def _synthetic(dataset: SyntheticDataset) -> Table:
+def _synthetic(dataset: SyntheticDataset) -> LoadedTable:
     """Normal columns, and a class that a small random network decides, with some noise."""
     random = np.random.default_rng(0)
     weight = random.normal(0, 2 / dataset.columns**0.5, (8, dataset.columns))
@@ -72,7 +72,7 @@ def _synthetic(dataset: SyntheticDataset) -> Table:
     frame = pd.DataFrame(columns.T, copy=False).add_prefix("x").assign(y=(score > 0).astype(int))
     digest = hashlib.sha256(columns.data)
     digest.update((score > 0).data)
-    return Table(frame, digest.hexdigest())
+    return LoadedTable(frame, digest.hexdigest())
 
 
 def _find(dataset: DownloadedDataset, downloads: Path) -> Path | None:
@@ -89,7 +89,7 @@ def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
         return Path(pooch.retrieve(dataset.url, dataset.sha256, dataset.file, downloads))
     except (OSError, ValueError) as error:
         raise BadInput(
-            f"Can't download the {dataset.name} data: {first_cause(error)}.\n"
+            f"Can't download the {dataset.name} data: {root_cause(error)}.\n"
             f"Get {dataset.url}\n"
             f"and save it as {downloads / dataset.file}, or as {dataset.file} in a folder that "
             "LOCKSTEP_DATA names."

@@ -15,12 +15,12 @@ from sklearn.model_selection import (
     train_test_split,
 )
 
-from lockstep.config.schema import Split
+from lockstep.config.schema import SplitConfig
 from lockstep.errors import BadInput
 from lockstep_spec import Array
 
 
-class Rows(NamedTuple):
+class SplitIndices(NamedTuple):
     """Positions in the table, from 0."""
 
     train: Array
@@ -44,7 +44,7 @@ class Splitter:
 
     def __init__(
         self,
-        split: Split,
+        split: SplitConfig,
         count: int,
         classes: Array | None,
         groups: Array | None,
@@ -65,11 +65,11 @@ class Splitter:
             fewest = max(3, split.folds if split.kind == "cv" else 0)
             self.strata = _pooled(self.strata, self.rows, fewest)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[SplitIndices]:
         """The test rows are taken first, so that they don't depend on the validation share."""
         halves = self._folds() if self.split.kind == "cv" else [self._take(self.rows, "test")]
         for rest, test in halves:
-            yield Rows(*map(self._with_copies, (*self._take(rest, "validation"), test)))
+            yield SplitIndices(*map(self._with_copies, (*self._take(rest, "validation"), test)))
 
     def _with_copies(self, rows: Array) -> Array:
         if self.copies is None:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lockstep.config.schema import Split
+from lockstep.config.schema import SplitConfig
 from lockstep.data.examples import Examples
 
 TIME_NAME = re.compile(r"(?i:(^|[\W_])(year|time|timestamp|date|datetime|period)($|[\W_]))")
-FEWEST_CHANGES = 8  # a column that changes less often may be in order by chance
+MIN_CHANGES = 8  # a column that changes less often may be in order by chance
 SHARE_IN_ORDER = 0.9  # of its changes. Several series, one below another, also count
 
 
-def about_time_order(examples: Examples, split: Split) -> Iterator[str]:
+def about_time_order(examples: Examples, split: SplitConfig) -> Iterator[str]:
     """Yield a sentence if the split is random and a column of times goes one way."""
     if split.kind == "ordered":
         return
@@ -21,7 +21,7 @@ def about_time_order(examples: Examples, split: Split) -> Iterator[str]:
         if column.kind == "date" or (column.kind == "number" and TIME_NAME.search(column.name)):
             steps = np.diff(examples.features[column.name].dropna().to_numpy())
             rising = steps[steps != 0] > 0
-            if len(rising) < FEWEST_CHANGES:
+            if len(rising) < MIN_CHANGES:
                 continue
             if max(rising.mean(), 1 - rising.mean()) >= SHARE_IN_ORDER:
                 sort = "" if rising.all() else "sort the file from the oldest row and "

@@ -11,7 +11,7 @@ from lockstep.diagnosis.findings import Finding
 from lockstep.diagnosis.fitting import fitted
 from lockstep.diagnosis.recipe import Change, Recipe, changes, phase_of, undone
 from lockstep.diagnosis.search import Search
-from lockstep.errors import counted
+from lockstep.text import pluralize
 
 CANDIDATES = 40
 NOTHING_FITS = "No known mistake or convention gives these numbers."
@@ -75,7 +75,7 @@ def first_difference(
     ):
         phase = "update"
     subject = "gradient" if function == "gradients" else "step"
-    told = f"On {counted(len(batches[0][0]), 'row')}, the {subject} of {name} differs {size}."
+    told = f"On {pluralize(len(batches[0][0]), 'row')}, the {subject} of {name} differs {size}."
     told += " The layers after it are right." if number < len(recipe.layers) - 1 else ""
     return Finding(phase, f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
 

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lockstep.comparison.verdict import listed
 from lockstep.report.style import style_of
+from lockstep.text import join_with_and
 from lockstep_spec import Array
 
 Value = TypeVar("Value")
@@ -21,12 +21,12 @@ Value = TypeVar("Value")
 warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
 
 
-def canvas(
+def new_figure(
     title: str, panels: int = 1, width: float = 4.2, height: float = 4.1
 ) -> tuple[Figure, list[Axes]]:
     """A figure with a row of panels, each of this width in inches."""
     figure = Figure(figsize=(max(width * panels, 6), height), dpi=120, layout="constrained")
-    figure.suptitle(plain(title), fontweight="bold")
+    figure.suptitle(escape_label(title), fontweight="bold")
     row = list(figure.subplots(1, panels, squeeze=False)[0])
     for axes in row:
         axes.spines[["top", "right"]].set_visible(False)
@@ -62,28 +62,28 @@ def legend(figure: Figure) -> None:
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", **options)
 
 
-def line_of(impl: str, points: int) -> dict[str, Any]:
+def line_style(impl: str, points: int) -> dict[str, Any]:
     color, width, dashes = style_of(impl)
     marker = {"marker": "o", "markersize": 2.2 * width} if points < 3 else {}
     return {"label": impl, "color": color, "linewidth": width, "linestyle": dashes, **marker}
 
 
-def plain(text: object) -> str:
+def escape_label(text: object) -> str:
     """A user's words, which Matplotlib must not take for a formula."""
     return str(text).replace("$", r"\$")
 
 
-def short(text: object, longest: int = 24) -> str:
+def shorten_label(text: object, longest: int = 24) -> str:
     """For a tick. Labels often differ only at their ends, so it is the middle that goes."""
     words, half = str(text), longest // 2
-    return plain(words if len(words) <= longest else f"{words[:half]}…{words[1 - half :]}")
+    return escape_label(words if len(words) <= longest else f"{words[:half]}…{words[1 - half :]}")
 
 
-def look_alike(a: Array, b: Array) -> bool:
+def nearly_equal(a: Array, b: Array) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-4, atol=1e-6, equal_nan=True)
 
 
-def distinct(values: dict[str, Value], same: Callable[[Value, Value], bool]) -> dict[str, Value]:
+def group_equal(values: dict[str, Value], same: Callable[[Value, Value], bool]) -> dict[str, Value]:
     """Each different value once, under the names of all the implementations that have it."""
     groups: list[list[str]] = []
     for name, value in values.items():
@@ -91,4 +91,4 @@ def distinct(values: dict[str, Value], same: Callable[[Value, Value], bool]) -> 
             group.append(name)
         else:
             groups.append([name])
-    return {listed(group): values[group[0]] for group in groups}
+    return {join_with_and(group): values[group[0]] for group in groups}

@@ -6,16 +6,16 @@ from matplotlib.figure import Figure
 
 from lockstep.comparison.overall import TrialComparison
 from lockstep.comparison.recorded import WeightGaps
-from lockstep.figures.canvas import canvas, count_along_x, legend, line_of, scale_to_fit
+from lockstep.figures.canvas import count_along_x, legend, line_style, new_figure, scale_to_fit
 from lockstep.figures.steps import plot_step_losses
 from lockstep.report.style import LARGEST_SHOWN, SMALLEST_GAP
 from lockstep.training.history import History
 
 
-def comparison(title: str, histories: dict[str, History], trial: TrialComparison) -> Figure:
+def comparison_figure(title: str, histories: dict[str, History], trial: TrialComparison) -> Figure:
     validated = any("val_loss" in history.curves for history in histories.values())
     gaps = trial.gaps_to_first
-    figure, panels = canvas(f"{title}: {trial.verdict.kind}", 1 + validated + bool(gaps))
+    figure, panels = new_figure(f"{title}: {trial.verdict.kind}", 1 + validated + bool(gaps))
 
     if any(_needs_steps(history) for history in histories.values()):
         plot_step_losses(panels[0], histories)
@@ -39,7 +39,7 @@ def _plot_curves(axes: Axes, histories: dict[str, History], curve: str, title: s
     for name, history in histories.items():
         if curve in history.curves:
             values = history.curves[curve]
-            axes.plot(history.curves["epoch"], values, **line_of(name, len(values)))
+            axes.plot(history.curves["epoch"], values, **line_style(name, len(values)))
     axes.set_title(title)
     scale_to_fit(axes)
     count_along_x(axes, "epoch")
@@ -48,7 +48,7 @@ def _plot_curves(axes: Axes, histories: dict[str, History], curve: str, title: s
 def _plot_gaps(axes: Axes, gaps: dict[str, WeightGaps], trial: TrialComparison) -> None:
     for name, found in gaps.items():
         values = np.clip(list(found.by_step.values()), SMALLEST_GAP, LARGEST_SHOWN)
-        axes.plot(list(found.by_step), values, **line_of(name, len(values)))
+        axes.plot(list(found.by_step), values, **line_style(name, len(values)))
     steps, limits = list(trial.limits), list(trial.limits.values())
     axes.plot(steps, limits, color="0.6", linewidth=1, label="limit for agree")
     if fault := trial.verdict.fault:

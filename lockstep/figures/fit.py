@@ -6,32 +6,40 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lockstep.data.arrays import Data
-from lockstep.figures.canvas import canvas, distinct, legend, line_of, look_alike, plain, short
+from lockstep.data.arrays import PreparedData
+from lockstep.figures.canvas import (
+    escape_label,
+    group_equal,
+    legend,
+    line_style,
+    nearly_equal,
+    new_figure,
+    shorten_label,
+)
 from lockstep.figures.table import can_scatter_classes, sample, scatter_classes
 from lockstep.report.style import PALETTE
-from lockstep.runs.scores import confusion
+from lockstep.runs.scores import confusion_counts
 from lockstep.runs.trial import Trial
-from lockstep.training.close_up import GRID_SIDE, grid
+from lockstep.training.close_up import GRID_SIDE, input_grid
 from lockstep.training.history import History
-from lockstep.training.metrics import class_numbers, log_probabilities
+from lockstep.training.metrics import class_indices, log_probabilities
 from lockstep_spec import Array
 
-MOST_CLASSES = 20
+MAX_CLASSES = 20
 ROWS_SIDE_BY_SIDE = 50
 
 
 def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | None:
-    data, results = trial.data, distinct(_outputs(histories, "grid_outputs"), look_alike)
+    data, results = trial.data, group_equal(_outputs(histories, "grid_outputs"), nearly_equal)
     if not (results and can_scatter_classes(data)):
         return None
     rows = "test" if data.test else "training"
     title = f"{trial.config.dataset.name}: the decision boundary and the {rows} rows"
-    figure, panels = canvas(title, len(results), width=5, height=4.8)
-    across, up = data.in_own_units(grid(data)).T.reshape(2, GRID_SIDE, GRID_SIDE)
+    figure, panels = new_figure(title, len(results), width=5, height=4.8)
+    across, up = data.in_own_units(input_grid(data)).T.reshape(2, GRID_SIDE, GRID_SIDE)
     for axes, (names, outputs) in zip(panels, results.items(), strict=True):
         log_p = log_probabilities(outputs)
-        for number in np.unique(class_numbers(outputs)):
+        for number in np.unique(class_indices(outputs)):
             lead = log_p[:, number] - np.delete(log_p, number, axis=1).max(axis=1)
             surface = (across, up, lead.reshape(across.shape))
             axes.contourf(*surface, [0, lead.max() + 1], colors=PALETTE[number], alpha=0.15)
@@ -46,35 +54,37 @@ def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
     data, results = trial.data, _outputs(histories, "grid_outputs")
     if data.target.classes or not results:
         return None
-    figure, [axes] = canvas(f"{trial.config.dataset.name}: the fit, beside least squares", width=7)
-    along, x = data.in_own_units(grid(data))[:, 0], data.in_own_units(data.train.x)[:, 0]
+    figure, [axes] = new_figure(
+        f"{trial.config.dataset.name}: the fit, beside least squares", width=7
+    )
+    along, x = data.in_own_units(input_grid(data))[:, 0], data.in_own_units(data.train.x)[:, 0]
     for name, outputs in results.items():
-        axes.plot(along, data.target.in_own_units(outputs), **line_of(name, len(along)))
+        axes.plot(along, data.target.in_own_units(outputs), **line_style(name, len(along)))
     y = data.train.actual.astype(float)
     slope, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), y)[0]
     label = f"least squares: slope {slope:.6g}, intercept {intercept:.6g}"
     axes.plot(along, slope * along + intercept, color=PALETTE[2], linewidth=0.8, label=label)
     shown = sample(data.train)
     axes.plot(x[shown], y[shown], "o", color="0.2", fillstyle="none", label="training rows")
-    axes.set(xlabel=plain(data.inputs[0]), ylabel=plain(data.target.name))
+    axes.set(xlabel=escape_label(data.inputs[0]), ylabel=escape_label(data.target.name))
     legend(figure)
     return figure
 
 
 def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | None:
     classes, results = trial.data.target.classes or [], _outputs(histories, "test_outputs")
-    if not (results and 0 < len(classes) <= MOST_CLASSES):
+    if not (results and 0 < len(classes) <= MAX_CLASSES):
         return None
-    counts = {name: confusion(trial.data, outputs) for name, outputs in results.items()}
-    counts = distinct(counts, np.array_equal)
-    labels = [*map(short, classes)]
+    counts = {name: confusion_counts(trial.data, outputs) for name, outputs in results.items()}
+    counts = group_equal(counts, np.array_equal)
+    labels = [*map(shorten_label, classes)]
     longest = max(map(len, labels))
     side = 3.3 + 0.25 * len(classes) + 0.06 * (longest - 1)
     slant: dict[str, Any] = (
         {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if longest > 4 else {}
     )
     title = f"{trial.config.dataset.name}: the test rows, by {trial.data.target.name}"
-    figure, panels = canvas(title, len(counts), side, side + 0.3)
+    figure, panels = new_figure(title, len(counts), side, side + 0.3)
     for axes, (names, matrix) in zip(panels, counts.items(), strict=True):
         axes.imshow(matrix, cmap="Blues", vmin=0, aspect="auto")
         for (row, column), count in np.ndenumerate(matrix):
@@ -88,11 +98,11 @@ def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | No
 
 
 def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure | None:
-    data, results = trial.data, distinct(_outputs(histories, "test_outputs"), look_alike)
-    if not results or len(data.target.classes or ()) > MOST_CLASSES:
+    data, results = trial.data, group_equal(_outputs(histories, "test_outputs"), nearly_equal)
+    if not results or len(data.target.classes or ()) > MAX_CLASSES:
         return None
     title = f"{trial.config.dataset.name}: actual and predicted {data.target.name}"
-    figure, panels = canvas(title, len(results), width=6.5 if len(results) == 1 else 4.6)
+    figure, panels = new_figure(title, len(results), width=6.5 if len(results) == 1 else 4.6)
     for axes, (names, outputs) in zip(panels, results.items(), strict=True):
         (_plot_classes if data.target.classes else _plot_values)(axes, data, outputs)
         axes.set_title(names)
@@ -100,12 +110,12 @@ def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure 
     return figure
 
 
-def _plot_classes(axes: Axes, data: Data, outputs: Array) -> None:
+def _plot_classes(axes: Axes, data: PreparedData, outputs: Array) -> None:
     """Row by row. Between two classes, a prediction is drawn at its probability."""
     classes, rows = data.target.classes or [], slice(ROWS_SIDE_BY_SIDE)
     if is_sorted := bool((np.diff(data.test.rows) > 0).all()):  # perhaps by class, then
         rows = slice(None, None, -(-len(data.test) // ROWS_SIDE_BY_SIDE))
-    actual, predicted = class_numbers(data.test.y[rows]), class_numbers(outputs[rows])
+    actual, predicted = class_indices(data.test.y[rows]), class_indices(outputs[rows])
     heights, label = predicted, "predicted"
     if len(classes) == 2:
         heights, label = np.exp(log_probabilities(outputs[rows])[:, 1]), "predicted probability"
@@ -114,13 +124,13 @@ def _plot_classes(axes: Axes, data: Data, outputs: Array) -> None:
     axes.vlines(along[wrong], actual[wrong], heights[wrong], PALETTE[1], lw=1, label="wrong")
     axes.plot(along, actual, "o", color="0.2", fillstyle="none", label="actual")
     axes.plot(along, heights, ".", color=PALETTE[0], label=label)
-    axes.set_yticks(range(len(classes)), [*map(short, classes)])
+    axes.set_yticks(range(len(classes)), [*map(shorten_label, classes)])
     axes.set_xlabel(
         f"{'' if is_sorted else 'the first '}{len(actual)} of {len(data.test):,} test rows"
     )
 
 
-def _plot_values(axes: Axes, data: Data, outputs: Array) -> None:
+def _plot_values(axes: Axes, data: PreparedData, outputs: Array) -> None:
     actual, predicted = data.test.actual, data.target.in_own_units(outputs)
     shown, ends = sample(data.test), [actual.min(), actual.max()]
     axes.plot(actual[shown], predicted[shown], ".", color=PALETTE[0], alpha=0.7, label="test rows")

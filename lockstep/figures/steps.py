@@ -7,27 +7,27 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.figures.canvas import (
-    canvas,
     count_along_x,
-    distinct,
+    escape_label,
+    group_equal,
     legend,
-    look_alike,
-    plain,
+    nearly_equal,
+    new_figure,
     scale_to_fit,
 )
-from lockstep.report.notes import parameters
+from lockstep.report.notes import named_parameters
 from lockstep.report.style import LARGEST_SHOWN, PALETTE
 from lockstep.runs.trial import Trial
 from lockstep.training.history import History
 from lockstep_spec import Array, Tensors
 
-MOST_POINTS = 1000
+MAX_POINTS = 1000
 
 
 def loss_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
     if trial.config.mode == "native":
         return None
-    figure, [axes] = canvas(f"{trial.config.dataset.name}: training loss by step", width=7)
+    figure, [axes] = new_figure(f"{trial.config.dataset.name}: training loss by step", width=7)
     stride = plot_step_losses(axes, histories)
     axes.set_ylabel(f"mean loss of {stride:,} steps" if stride > 1 else "loss")
     legend(figure)
@@ -36,9 +36,9 @@ def loss_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
 
 def plot_step_losses(axes: Axes, histories: dict[str, History]) -> int:
     """Return how many steps each point is the mean of."""
-    stride = -(-max(len(history.losses) for history in histories.values()) // MOST_POINTS)
+    stride = -(-max(len(history.losses) for history in histories.values()) // MAX_POINTS)
     by_impl = {name: _shown(history.losses) for name, history in histories.items()}
-    for (names, losses), color in zip(distinct(by_impl, look_alike).items(), cycle(PALETTE)):
+    for (names, losses), color in zip(group_equal(by_impl, nearly_equal).items(), cycle(PALETTE)):
         starts = np.arange(0, len(losses), stride)
         ends = np.append(starts[1:], len(losses))
         means = np.add.reduceat(losses, starts) / (ends - starts)
@@ -54,7 +54,7 @@ def batch_and_whole_loss(trial: Trial, histories: dict[str, History]) -> Figure 
     plan, seen = trial.plan(), _seen_closely(histories)
     if not seen or plan.steps_per_epoch == 1:
         return None
-    figure, panels = canvas(f"{trial.config.dataset.name}: loss before each step", len(seen), 7)
+    figure, panels = new_figure(f"{trial.config.dataset.name}: loss before each step", len(seen), 7)
     own = "the step's own row" if plan.batch_size == 1 else "the step's own batch"
     for axes, (names, history) in zip(panels, seen.items(), strict=True):
         whole = _shown(history.first_steps["loss"][:-1])
@@ -71,13 +71,13 @@ def batch_and_whole_loss(trial: Trial, histories: dict[str, History]) -> Figure 
 def parameters_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
     if not (seen := _seen_closely(histories)):
         return None
-    figure, panels = canvas(f"{trial.config.dataset.name}: parameters by step", len(seen), 7)
+    figure, panels = new_figure(f"{trial.config.dataset.name}: parameters by step", len(seen), 7)
     for axes, (names, history) in zip(panels, seen.items(), strict=True):
         by_step = _weights_by_step(history)
-        rows = [parameters(trial, weights) for weights in by_step.values()]
+        rows = [named_parameters(trial, weights) for weights in by_step.values()]
         for label, color in zip(rows[0], PALETTE, strict=False):
             values = _shown(np.array([row[label] for row in rows]))
-            axes.plot(list(by_step), values, color=color, label=plain(label))
+            axes.plot(list(by_step), values, color=color, label=escape_label(label))
         axes.set_title(names)
         count_along_x(axes, "step")
     legend(figure)
@@ -86,8 +86,8 @@ def parameters_by_step(trial: Trial, histories: dict[str, History]) -> Figure | 
 
 def _seen_closely(histories: dict[str, History]) -> dict[str, History]:
     seen = {name: history for name, history in histories.items() if history.first_steps}
-    return distinct(
-        seen, lambda a, b: all(map(look_alike, a.first_steps.values(), b.first_steps.values()))
+    return group_equal(
+        seen, lambda a, b: all(map(nearly_equal, a.first_steps.values(), b.first_steps.values()))
     )
 
 

@@ -4,25 +4,25 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lockstep.comparison.verdict import listed
-from lockstep.figures.canvas import canvas, count_along_x, legend, plain, scale_to_fit
+from lockstep.figures.canvas import count_along_x, escape_label, legend, new_figure, scale_to_fit
 from lockstep.report.style import PALETTE
 from lockstep.runs.run import Run
 from lockstep.summary.estimates import means_and_intervals
+from lockstep.text import join_with_and
 
-MOST_JOBS = len(PALETTE)
+MAX_JOBS = len(PALETTE)
 TITLES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
 
 
-def sweep_curves(dataset: str, runs: list[Run], means: list[pd.DataFrame]) -> Figure:
+def sweep_figure(dataset: str, runs: list[Run], means: list[pd.DataFrame]) -> Figure:
     """One run of each job: their mean losses, and their epochs to reach the target loss."""
-    settings = [run.attempt.settings["train"] for run in runs]
+    settings = [run.metadata.settings["train"] for run in runs]
     unit = "epoch" if any(train["batch_size"] for train in settings) else "step"
     targets = {train["target_loss"] for train in settings} - {None}
     validated = any("val_loss" in found for found in means)
     curves = list(TITLES)[: 1 + validated]
-    title = f"{dataset}: the jobs of a sweep, in {listed([*dict.fromkeys(r.impl for r in runs)])}"
-    figure, panels = canvas(title, len(curves) + bool(targets))
+    title = f"{dataset}: the jobs of a sweep, in {join_with_and([*dict.fromkeys(r.impl for r in runs)])}"
+    figure, panels = new_figure(title, len(curves) + bool(targets))
 
     labels = _labels(runs)
     for axes, curve in zip(panels, curves, strict=False):
@@ -44,9 +44,9 @@ def sweep_curves(dataset: str, runs: list[Run], means: list[pd.DataFrame]) -> Fi
 
 def _labels(runs: list[Run]) -> list[str]:
     """The overrides that tell the jobs apart."""
-    shared = set.intersection(*(set(run.attempt.overrides) for run in runs))
+    shared = set.intersection(*(set(run.metadata.overrides) for run in runs))
     return [
-        plain(" ".join(each for each in run.attempt.overrides if each not in shared))
+        escape_label(" ".join(each for each in run.metadata.overrides if each not in shared))
         + (" (diverged)" if run.diverged else "")
         for run in runs
     ]

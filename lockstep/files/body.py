@@ -7,32 +7,35 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from lockstep.columns.labels import tidy_name
-from lockstep.errors import BadInput, counted, quoted, some_of
+from lockstep.columns.labels import clean_name
+from lockstep.errors import BadInput
 from lockstep.files.footer import up_to_the_end, without_totals
-from lockstep.files.header import ROWS_SAMPLED, Expected, Row, Sample, Top
-from lockstep.limits import require_a_table_of
+from lockstep.files.header import ROWS_SAMPLED, ExpectedColumns, HeaderDetector, HeaderPosition, Row
+from lockstep.limits import check_table_size
+from lockstep.text import join_truncated, pluralize, quote_text
 
 CELLS_AT_ONCE = 2**20
 
 
-class Body(NamedTuple):
+class RawTable(NamedTuple):
     frame: pd.DataFrame  # its columns go by position, and its index is each row's line
     header: list[str] | None  # as it is written
     notes: list[str]
 
 
-def body_of(rows: Iterator[Row], name: str, header: bool | None, expected: Expected) -> Body:
+def parse_rows(
+    rows: Iterator[Row], name: str, header: bool | None, expected: ExpectedColumns
+) -> RawTable:
     """If the user says whether there is a header, the table begins with the first row."""
     head: list[Row] = []
     for row in rows:
-        require_a_table_of(1, len(row.cells), name)
+        check_table_size(1, len(row.cells), name)
         head.append(row)
         if len(head) >= ROWS_SAMPLED and not row.is_empty:
             break
     if not (sample := [row for row in head if not row.is_empty]):
         raise BadInput(f"{name} is empty.")
-    top = Sample(sample).top(expected) if header is None else Top(0, int(header))
+    top = HeaderDetector(sample).top(expected) if header is None else HeaderPosition(0, int(header))
     first, notes = sample[top.start], [*_about_the_top(sample, top, told=header is not None)]
 
     if top.data > top.start:
@@ -48,10 +51,10 @@ def body_of(rows: Iterator[Row], name: str, header: bool | None, expected: Expec
     frame = _frame(_fitted(below, width, name, notes), width, name)
     if frame.empty:
         raise BadInput(f"{name} has a header, but no rows.")
-    return Body(without_totals(frame, notes), names, notes)
+    return RawTable(without_totals(frame, notes), names, notes)
 
 
-def named(body: Body, name: str) -> pd.DataFrame:
+def with_column_names(body: RawTable, name: str) -> pd.DataFrame:
     """A column with values and no name is named as in pandas. One with neither is none,
     and neither is an exact copy of an earlier column, name and all."""
     frame = body.frame
@@ -59,7 +62,7 @@ def named(body: Body, name: str) -> pd.DataFrame:
         return frame.rename(columns=str)
     names = {
         at: each or f"Unnamed: {at}"
-        for at, each in enumerate(map(tidy_name, body.header))
+        for at, each in enumerate(map(clean_name, body.header))
         if each or not is_empty(frame[at])
     }
     for each, count in Counter(names.values()).items():
@@ -80,12 +83,12 @@ def is_empty(column: pd.Series) -> bool:
     return not column.astype("str").fillna("").str.strip().ne("").any()
 
 
-def _about_the_top(sample: list[Row], top: Top, told: bool) -> Iterator[str]:
+def _about_the_top(sample: list[Row], top: HeaderPosition, told: bool) -> Iterator[str]:
     def opening(row: Row) -> str:
-        return f"{quoted(next(filter(None, row.texts)))} in line {row.line}"
+        return f"{quote_text(next(filter(None, row.texts)))} in line {row.line}"
 
     if top.start:
-        lines = counted(top.start, "line")
+        lines = pluralize(top.start, "line")
         yield f"Passed over {lines} above the table, from {opening(sample[0])}."
     end = top.start + top.header_rows
     if top.names:
@@ -94,7 +97,7 @@ def _about_the_top(sample: list[Row], top: Top, told: bool) -> Iterator[str]:
         yield f"Passed over the units or labels from {opening(row)}."
     names = sample[top.start].texts
     if top.data > top.start and not told and all(map(str.isdecimal, names)):
-        yield f"Took {some_of(names, 3)} for a header."
+        yield f"Took {join_truncated(names, 3)} for a header."
 
 
 def _has_row_names(header: Row, rows: list[Row]) -> bool:
@@ -125,7 +128,7 @@ def _fitted(rows: Iterable[Row], width: int, name: str, notes: list[str]) -> Ite
         elif any(row.texts[width:]):
             raise BadInput(
                 f"Line {row.line} of {name} has {len(row.cells)} cells, but the table has "
-                f"{counted(width, 'column')}. Quote a cell that holds the separator, and give "
+                f"{pluralize(width, 'column')}. Quote a cell that holds the separator, and give "
                 "every column a name."
             )
         elif width == 1 or not row.is_empty:
@@ -133,7 +136,7 @@ def _fitted(rows: Iterable[Row], width: int, name: str, notes: list[str]) -> Ite
             yield Row(row.line, (row.cells + [""] * width)[:width])
     if short:
         notes.append(
-            f"Too few cells in {counted(len(short), 'row')}, first in line {short[0]}. The last "
+            f"Too few cells in {pluralize(len(short), 'row')}, first in line {short[0]}. The last "
             "columns count as missing there."
         )
 
@@ -142,7 +145,7 @@ def _frame(rows: Iterator[Row], width: int, name: str) -> pd.DataFrame:
     """A piece at a time, since pandas keeps text in a fraction of the memory that lists take."""
     pieces, count = [], 0
     while piece := list(islice(rows, CELLS_AT_ONCE // width)):
-        require_a_table_of(count := count + len(piece), width, name)
+        check_table_size(count := count + len(piece), width, name)
         lines, cells = zip(*piece, strict=True)
         pieces.append(pd.DataFrame(list(cells), pd.Index(lines, name="line")))
     return pd.concat(pieces) if pieces else pd.DataFrame()

@@ -14,9 +14,10 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 
-from lockstep.errors import BadInput, LockstepError, first_cause, quoted, some_of
+from lockstep.errors import BadInput, LockstepError, root_cause
 from lockstep.files.formats import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
-from lockstep.limits import MOST_BYTES, require_at_most
+from lockstep.limits import MAX_BYTES, check_limit
+from lockstep.text import join_truncated, quote_text
 
 # By the bytes that such a file begins with, since a browser may unpack one and keep its name.
 DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -42,7 +43,7 @@ def read_content(path: Path) -> Content:
         if not path.is_file():
             kind = "a folder" if path.is_dir() else "not a file"
             raise BadInput(f"{path} is {kind}. Name a table.")
-        require_at_most(MOST_BYTES, size, path.name, "bytes")
+        check_limit(MAX_BYTES, size, path.name, "bytes")
         with path.open("rb") as file:
             data = _read_within_limit(file, path.name)
     except OSError as error:
@@ -62,7 +63,7 @@ def read_content(path: Path) -> Content:
                 name = _only_table(archive, title)
                 with archive.open(name) as member:
                     data = _read_within_limit(member, f"Unpacked, {title}")
-            title += f", file {quoted(name, 100)}"
+            title += f", file {quote_text(name, 100)}"
     if not data:
         raise BadInput(f"{title} is empty.")
     return Content(data, Path(name).suffix.lower(), title, sha256)
@@ -79,7 +80,7 @@ def refusing_damage(name: str, kind: str) -> Iterator[None]:
         # A panic in a Rust library is no `Exception`, and its class can't be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        cause = quoted(first_cause(error) or type(error).__name__, 120)
+        cause = quote_text(root_cause(error) or type(error).__name__, 120)
         raise BadInput(
             f"Can't read {name} as {kind}: {cause}. It may be damaged, incomplete or protected "
             "by a password. Save or download it again."
@@ -90,8 +91,8 @@ def _read_within_limit(file: IO[bytes], subject: str) -> bytes:
     """Count the bytes as they come, since the size that a file declares may be wrong."""
     data = io.BytesIO()
     while piece := file.read(2**22):
-        if data.tell() + len(piece) > MOST_BYTES:
-            raise BadInput(f"{subject} has more bytes than the limit of {MOST_BYTES:,}.")
+        if data.tell() + len(piece) > MAX_BYTES:
+            raise BadInput(f"{subject} has more bytes than the limit of {MAX_BYTES:,}.")
         data.write(piece)
     return data.getvalue()
 
@@ -107,6 +108,6 @@ def _only_table(archive: zipfile.ZipFile, title: str) -> str:
         raise BadInput(f"{title} is an Excel workbook. Give it a name that ends in .xlsx.")
     tables = [name for name in names if name.lower().endswith(TABLE_SUFFIXES)] or names
     if len(tables) != 1:
-        found = some_of([quoted(name) for name in tables]) or "no file"
+        found = join_truncated([quote_text(name) for name in tables]) or "no file"
         raise BadInput(f"{title} is a zip archive that holds {found}. Unpack it, and name a table.")
     return tables[0]

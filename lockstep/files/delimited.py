@@ -9,18 +9,18 @@ from statistics import mode
 
 from lockstep.errors import BadInput
 from lockstep.files.header import Row
-from lockstep.files.text import Text
-from lockstep.limits import MOST_BYTES, MOST_CELLS, require_at_most
+from lockstep.files.text import DecodedText
+from lockstep.limits import MAX_BYTES, MAX_CELLS, check_limit
 
 # A tie goes to the earlier, since commas are also found in cells.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 LINES_SAMPLED = 200
 
-csv.field_size_limit(MOST_BYTES)
+csv.field_size_limit(MAX_BYTES)
 
 
 class Delimited:
-    def __init__(self, text: Text, name: str, separator: str | None) -> None:
+    def __init__(self, text: DecodedText, name: str, separator: str | None) -> None:
         self._text, self._name = text, name
         sample = list(islice(filter(str.strip, text.lines()), LINES_SAMPLED))
         self.separator = separator or _separator_of(sample)
@@ -28,7 +28,7 @@ class Delimited:
         skips = self.separator == " " or f'{self.separator} "' in "".join(sample)
         self._reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=skips)
         self._tabs = mode([line.count("\t") for line in sample] or [0]) * (self.separator == "\t")
-        require_at_most(MOST_CELLS, text.utf_8.count(self.separator.encode()), name, "cells")
+        check_limit(MAX_CELLS, text.utf_8.count(self.separator.encode()), name, "cells")
 
     def rows(self) -> Iterator[Row]:
         """A stray quote is put up with, unless it would swallow the lines below it.

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lockstep.columns.cells import Cells
-from lockstep.errors import quoted
 from lockstep.files.header import Row
+from lockstep.text import quote_text
 
-MOST_NOTES = 20
+MAX_NOTES = 20
 TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 SENTENCE = re.compile(r".*: .*|(\S+ ){4}.*", re.DOTALL)
 
@@ -20,12 +20,12 @@ def up_to_the_end(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator
     held: list[Row] = []
     for row in rows:
         held.append(row)
-        if len(held) > 2 * MOST_NOTES and not row.is_empty:
-            yield from held[:-MOST_NOTES]
-            del held[:-MOST_NOTES]
+        if len(held) > 2 * MAX_NOTES and not row.is_empty:
+            yield from held[:-MAX_NOTES]
+            del held[:-MAX_NOTES]
     while held and (held[-1].is_empty or (len(held) > 1 and _is_a_note(held[-1], width))):
         if not (row := held.pop()).is_empty:
-            notes.append(f"Passed over the note in line {row.line}: {quoted(row.texts[0])}.")
+            notes.append(f"Passed over the note in line {row.line}: {quote_text(row.texts[0])}.")
     yield from held
 
 
@@ -36,7 +36,7 @@ def without_totals(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         return frame
     if not any(_adds_up(Cells(column)) for _, column in frame.items()):
         notes.append(
-            f"Kept line {frame.index[-1]}, since no column adds up to its {quoted(label)}."
+            f"Kept line {frame.index[-1]}, since no column adds up to its {quote_text(label)}."
         )
         return frame
     notes.append(f"Passed over the totals in line {frame.index[-1]}.")

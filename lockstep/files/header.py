@@ -10,7 +10,7 @@ import pandas as pd
 
 from lockstep.columns.cells import MARKERS, PLACEHOLDERS
 from lockstep.columns.dates import look_like_dates
-from lockstep.columns.labels import bare
+from lockstep.columns.labels import name_key
 from lockstep.columns.layout import CodePage
 from lockstep.columns.numbers import Readings
 from lockstep.files.names import joined_names
@@ -36,7 +36,7 @@ class Row(NamedTuple):
         return not any(str(cell).strip() for cell in self.cells)
 
 
-class Expected(NamedTuple):
+class ExpectedColumns(NamedTuple):
     """What the reader of a file knows beforehand."""
 
     names: Collection[str]  # the target, or a model's columns
@@ -44,7 +44,7 @@ class Expected(NamedTuple):
     code_page: CodePage | None = None  # of the file that the model was trained on
 
 
-class Top(NamedTuple):
+class HeaderPosition(NamedTuple):
     """Positions among the rows."""
 
     start: int  # of the table. A title may stand above it
@@ -54,7 +54,7 @@ class Top(NamedTuple):
     names: list[str] | None = None  # if they come from several rows
 
 
-class Sample:
+class HeaderDetector:
     """A sheet's first rows that are not empty, as a grid of text."""
 
     def __init__(self, rows: list[Row]) -> None:
@@ -77,33 +77,35 @@ class Sample:
         has_numbers = self.values[:, self.numeric].any(axis=1)
         self.is_data = self.is_full & has_numbers & ~self.has_words_for_numbers
 
-    def top(self, expected: Expected) -> Top:
+    def top(self, expected: ExpectedColumns) -> HeaderPosition:
         header = None if expected.numbered else self._header(expected.names)
         if header is None and not expected.numbered:
             header = self._lower_row_of_numbers(expected.names)
         if header is not None:
             start, end = self._header_rows(header, expected.names)
             if end - start == 1:
-                return Top(start, end + self._rows_about_columns(header), self.numeric.any())
+                return HeaderPosition(
+                    start, end + self._rows_about_columns(header), self.numeric.any()
+                )
             names = self._names(start, end, header, expected.names)
             if self._names_an_index(start, end):
                 index = list(filter(None, self.rows[end]))
                 names[: len(index)], end = index, end + 1
             data = end + self._rows_about_columns(end - 1)
-            return Top(start, data, self.numeric.any(), end - start, names)
+            return HeaderPosition(start, data, self.numeric.any(), end - start, names)
         start = self._first_full_row()
         if self._has_numbers_for_names(start, expected.names):
-            return Top(start, start + 1)
+            return HeaderPosition(start, start + 1)
         is_header = not (expected.numbered or self.is_data[start] or self._recurs(start))
-        return Top(start, start + is_header)
+        return HeaderPosition(start, start + is_header)
 
     def _header(self, names: Collection[str]) -> int | None:
         """Above the first row of numbers, the one with the most of the names, or else the fullest
         that has words where the numbers will be."""
-        wanted = {bare(name) for name in names if not name.isdecimal()}
+        wanted = {name_key(name) for name in names if not name.isdecimal()}
         end = self.is_data.argmax() + 1 if self.is_data.any() else len(self.rows)
         full = [at for at in range(end) if self.is_full[at]]
-        hits = {at: len(wanted.intersection(map(bare, self.rows[at]))) for at in full}
+        hits = {at: len(wanted.intersection(map(name_key, self.rows[at]))) for at in full}
         candidates = [at for at in full if hits[at] or self.has_words_for_numbers[at]]
         if not self.is_data.any():  # among text, a name may be a value too
             candidates = [at for at in candidates if at <= self._first_full_row() + 1]
@@ -237,4 +239,4 @@ class Sample:
 
 
 def _hits(names: list[str], wanted: Collection[str]) -> int:
-    return len(set(map(bare, wanted)).intersection(map(bare, names)))
+    return len(set(map(name_key, wanted)).intersection(map(name_key, names)))

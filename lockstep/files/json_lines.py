@@ -7,30 +7,30 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.columns.frames import plain_column
+from lockstep.columns.frames import normalize_column
 from lockstep.errors import BadInput
-from lockstep.files.body import Body
+from lockstep.files.body import RawTable
 from lockstep.files.content import refusing_damage
-from lockstep.limits import require_a_table_of
+from lockstep.limits import check_table_size
 
 ROWS_AT_ONCE = 10_000
 
 
-def json_lines_body(lines: Iterable[str], name: str, skip: Collection[int]) -> Body:
+def json_lines_body(lines: Iterable[str], name: str, skip: Collection[int]) -> RawTable:
     """Read line by line, since pandas and Arrow change or refuse a column of mixed types."""
     records = _records(lines, name, skip)
     pieces, keys, rows = [], set[str](), 0
     with refusing_damage(name, "JSON Lines"):
         while piece := dict(islice(records, ROWS_AT_ONCE)):
             keys.update(*piece.values())
-            require_a_table_of(rows := rows + len(piece), len(keys), name)
+            check_table_size(rows := rows + len(piece), len(keys), name)
             index = pd.Index(list(piece), name="line")
             pieces.append(pd.DataFrame(list(piece.values()), index, dtype=object))
         if not keys:
             raise BadInput(f"{name} is empty.")
         frame = pd.concat(pieces)
-        columns = {at: plain_column(frame[key]) for at, key in enumerate(frame)}
-    return Body(pd.DataFrame(columns), list(frame), [])
+        columns = {at: normalize_column(frame[key]) for at, key in enumerate(frame)}
+    return RawTable(pd.DataFrame(columns), list(frame), [])
 
 
 def _records(

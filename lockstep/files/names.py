@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from itertools import zip_longest
 
-from lockstep.columns.labels import bare
+from lockstep.columns.labels import name_key
 
 LEFT_BLANK = re.compile(r"Unnamed: \d+_level_\d+")  # as pandas writes a blank that it once read
 
@@ -16,12 +16,12 @@ def joined_names(rows: list[list[str]], wanted: Collection[str] = ()) -> list[st
     """
     columns = _parts_by_column(rows)
     names = [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
-    lacking = set(map(bare, wanted)).difference(map(bare, names))
+    lacking = set(map(name_key, wanted)).difference(map(name_key, names))
     found: dict[str, dict[int, str]] = {name: {} for name in lacking}
     for at, parts in enumerate(columns if lacking else []):
         for part in parts:
-            if part and bare(part) in lacking:
-                found[bare(part)][at] = part
+            if part and name_key(part) in lacking:
+                found[name_key(part)][at] = part
     for places in found.values():
         if len(places) == 1:
             [(at, part)] = places.items()

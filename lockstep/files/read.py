@@ -8,21 +8,21 @@ import pandas as pd
 
 from lockstep.columns.column import Notation
 from lockstep.columns.layout import CodePage
-from lockstep.errors import some_of
-from lockstep.files.body import Body, body_of, named
+from lockstep.files.body import RawTable, parse_rows, with_column_names
 from lockstep.files.content import read_content
 from lockstep.files.delimited import SEPARATORS, Delimited
 from lockstep.files.formats import format_of
-from lockstep.files.header import Expected, Row
+from lockstep.files.header import ExpectedColumns, Row
 from lockstep.files.json_lines import json_lines_body
 from lockstep.files.parquet import parquet_body
-from lockstep.files.text import Text
+from lockstep.files.text import DecodedText
 from lockstep.files.workbook import Workbook
+from lockstep.text import join_truncated
 
 MARKS = {"point": ".", "comma": ","}
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     """What the user said of the file. None: find out."""
 
     sheet: str | None = None
@@ -35,7 +35,7 @@ class Options(NamedTuple):
     missing: Collection[str] = ()
 
 
-class File(NamedTuple):
+class TableFile(NamedTuple):
     frame: pd.DataFrame  # of cells: text, or the values of a format that has types
     sha256: str
     title: str  # its name, with its sheet's
@@ -47,8 +47,8 @@ class File(NamedTuple):
 
 
 def read_file(
-    path: Path, options: Options, expected: Expected, option: str = "dataset.{}="
-) -> File:
+    path: Path, options: ReadOptions, expected: ExpectedColumns, option: str = "dataset.{}="
+) -> TableFile:
     """The option says how this user gives one."""
     mark = options.decimal and MARKS[options.decimal]
     separator = options.separator and SEPARATORS[options.separator]
@@ -56,9 +56,9 @@ def read_file(
     data, suffix, title, sha256 = read_content(path)
     notes, others, code_page = [], "", None
 
-    def body_in(rows: Iterator[Row]) -> Body:
+    def body_in(rows: Iterator[Row]) -> RawTable:
         kept = (row for row in rows if row.line not in options.skip)
-        return body_of(kept, title, options.header, expected)
+        return parse_rows(kept, title, options.header, expected)
 
     file_format = format_of(data, suffix, title)
     if file_format == "parquet":
@@ -69,9 +69,11 @@ def read_file(
         notation = notation._replace(date_system=book.date_system)
         body = body_in(book.rows())
         if book.names[1:]:
-            others = f" Its sheets: {some_of(book.names)} ({notation.to_give('sheet', 'NAME')})."
+            others = (
+                f" Its sheets: {join_truncated(book.names)} ({notation.to_give('sheet', 'NAME')})."
+            )
     else:
-        text = Text(data, title, options.encoding, expected.code_page, notation)
+        text = DecodedText(data, title, options.encoding, expected.code_page, notation)
         del data  # The text has a copy of its own, and a file may have a gigabyte.
         notes, code_page = text.notes, text.code_page
         if file_format == "json lines":
@@ -83,5 +85,7 @@ def read_file(
     if body.header is None:
         give = notation.to_give("header", "true")
         notes.append(f"It has no header, so its columns go by number, from 0 ({give}).")
-    frame = named(body, title)
-    return File(frame, sha256, title, notation, body.header, notes + body.notes, others, code_page)
+    frame = with_column_names(body, title)
+    return TableFile(
+        frame, sha256, title, notation, body.header, notes + body.notes, others, code_page
+    )

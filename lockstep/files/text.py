@@ -9,14 +9,15 @@ import charset_normalizer
 
 from lockstep.columns.column import Notation
 from lockstep.columns.layout import CodePage
-from lockstep.errors import BadInput, quoted
+from lockstep.errors import BadInput
+from lockstep.text import quote_text
 
 UNICODE = ["utf_8", "utf_16", "utf_32"]
 # What spreadsheets save. Among all encodings, a Western table is often taken for a Czech one.
 CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
 
 
-class Text:
+class DecodedText:
     """A decoded file. If a model was trained on a file in a code page, no other one is tried."""
 
     def __init__(
@@ -49,7 +50,7 @@ class Text:
         if not encoding.startswith("utf") and not text.isascii():
             self.code_page = CodePage(encoding, is_guessed)
             if is_guessed and (word := re.search(r"\w{0,20}[^\0-~]\w*", text)):
-                self.notes.append(f"Read as {encoding}, giving {quoted(word[0])} ({option}).")
+                self.notes.append(f"Read as {encoding}, giving {quote_text(word[0])} ({option}).")
         # Not `StringIO`, which takes four bytes for every character.
         self.utf_8 = re.sub(r"\A\ufeff?(sep=.(?=[\r\n]))?", "", text, count=1).encode()
 

@@ -11,11 +11,12 @@ from typing import IO, TypeGuard
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from lockstep.columns.labels import bare, find_name
-from lockstep.errors import BadInput, suggestion
+from lockstep.columns.labels import find_name, name_key
+from lockstep.errors import BadInput
 from lockstep.files.content import refusing_damage
 from lockstep.files.header import ROWS_SAMPLED, Row
-from lockstep.limits import MOST_BYTES, MOST_CELLS, require_at_most
+from lockstep.limits import MAX_BYTES, MAX_CELLS, check_limit
+from lockstep.text import suggest
 
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 # calamine knows whether a workbook counts its days from 1904, but doesn't tell Python. These are
@@ -50,7 +51,7 @@ class Workbook:
                 elif found := find_name(sheet, self.names):
                     candidates = [found]
                 else:
-                    raise BadInput(f"{name} has no sheet {sheet}. {suggestion(sheet, self.names)}")
+                    raise BadInput(f"{name} has no sheet {sheet}. {suggest(sheet, self.names)}")
                 if not candidates:
                     raise BadInput(f"{name} has no visible sheet of cells.")
                 opened = (book.get_sheet_by_name(s, load_merged_cells=False) for s in candidates)
@@ -96,11 +97,11 @@ def _is_whole(cell: object) -> TypeGuard[float]:
 
 def _promise(sheet: CalamineSheet, wanted: Collection[str]) -> tuple[int, bool]:
     """A name counts in a row with other cells, as in a header, and not in a list of them."""
-    names, rows = set(map(bare, wanted)), islice(_rows(sheet), ROWS_SAMPLED)
+    names, rows = set(map(name_key, wanted)), islice(_rows(sheet), ROWS_SAMPLED)
     texts = [row.texts for row in rows]
     first_full = max(texts, key=lambda row: sum(map(bool, row)), default=[])
     lead = texts[: texts.index(first_full) + 1] if texts else []
-    most = max((len(names.intersection(map(bare, row))) for row in lead), default=0)
+    most = max((len(names.intersection(map(name_key, row))) for row in lead), default=0)
     return most, sheet.width > 1 and sheet.height > 2
 
 
@@ -119,13 +120,13 @@ def _require_intact(archive: zipfile.ZipFile) -> None:
 def _require_to_fit(archive: zipfile.ZipFile, name: str) -> None:
     """calamine makes room for every cell up to the last, however few of them are filled."""
     unpacked = sum(each.file_size for each in archive.infolist())
-    require_at_most(MOST_BYTES, unpacked, f"Unpacked, {name}", "bytes", "Save it as CSV.")
+    check_limit(MAX_BYTES, unpacked, f"Unpacked, {name}", "bytes", "Save it as CSV.")
     for part in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
             with archive.open(part) as sheet:
                 cells = _extent(sheet)
             advice = "Look for a stray cell far from the table."
-            require_at_most(MOST_CELLS, cells, f"A sheet of {name}", "cells", advice)
+            check_limit(MAX_CELLS, cells, f"A sheet of {name}", "cells", advice)
 
 
 def _extent(sheet: IO[bytes]) -> int:

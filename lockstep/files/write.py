@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.columns.frames import is_number, plain_frame
+from lockstep.columns.frames import is_number, normalize_frame
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 HARMLESS = re.compile(r"[-+]|-\d[\d.,]*([eE][-+]?\d+)?")  # a sign alone, or a negative number
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel doesn't read UTF-8
 
 
-def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
+def to_csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
     """A user's text stays text when a spreadsheet opens it."""
     safe = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
@@ -21,8 +21,8 @@ def as_csv(frame: pd.DataFrame, separator: str = ",") -> str:
     return text if text.isascii() else BYTE_ORDER_MARK + text
 
 
-def as_parquet(frame: pd.DataFrame) -> bytes:
-    plain = plain_frame(frame)
+def to_parquet_bytes(frame: pd.DataFrame) -> bytes:
+    plain = normalize_frame(frame)
     for name in [name for name, column in plain.items() if column.dtype == object]:
         plain[name] = _of_one_type(plain[name]).array
     return plain.to_parquet(index=False)

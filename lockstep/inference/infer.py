@@ -14,36 +14,36 @@ from lockstep.columns.column import (
     Kind,
     about_short_years,
     about_unreadable,
+    common_notation,
     commonest_unit,
     guessed_the_century,
     notes_on,
     read_dates,
     read_numbers,
-    shared,
 )
-from lockstep.columns.labels import find_name, tidy_name
+from lockstep.columns.labels import category_counts, clean_name, find_name
 from lockstep.columns.layout import Layout
 from lockstep.config.schema import FileDataset
 from lockstep.data.examples import Examples
-from lockstep.errors import BadInput, counted, quoted, some_of, suggestion, without_quoted
+from lockstep.errors import BadInput
 from lockstep.files.body import is_empty
-from lockstep.files.header import Expected
-from lockstep.files.read import File, Options, read_file
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.read import ReadOptions, TableFile, read_file
 from lockstep.inference.kinds import is_a_code, kind_of, useless
-from lockstep.inference.suspicions import suspicions
-from lockstep.inference.targets import Found, find_target
-from lockstep.limits import MOST_CATEGORIES
-from lockstep.models.encoding import counts_of
+from lockstep.inference.suspicions import data_warnings
+from lockstep.inference.targets import InferredTarget, infer_target
+from lockstep.limits import MAX_CATEGORIES
+from lockstep.text import join_truncated, pluralize, quote_text, redact_quoted, suggest
 
-MOST_NOTES = 5
+MAX_NOTES = 5
 TITLES = {"number": "Numbers", "date": "Dates", "category": "Categories"}
 
 
-def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
-    options = Options(**dataset.model_dump(include=set(Options._fields)))
-    file = read_file(Path(dataset.path), options, Expected([dataset.target]))
+def infer_examples(dataset: FileDataset, group: str | None) -> Examples:
+    options = ReadOptions(**dataset.model_dump(include=set(ReadOptions._fields)))
+    file = read_file(Path(dataset.path), options, ExpectedColumns([dataset.target]))
     if not dataset.target:
-        hint = suggestion("", list(file.frame))
+        hint = suggest("", list(file.frame))
         raise BadInput(f"Name the column to predict with dataset.target. {hint}")
     [target] = _named(file, "dataset.target", [dataset.target])
     groups = _named(file, "split.group", [] if group is None else [group])
@@ -64,8 +64,8 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
 
     kinds, left_out = _kinds(file, table, dataset, [target, *groups])
     numbers = [table[name] for name in kinds if kinds[name] == "number"]
-    mark = shared(cells.readings.mark_shown() for cells in [*numbers, table[target]])
-    found = find_target(table[target], dataset, file.notation, mark)
+    mark = common_notation(cells.readings.mark_shown() for cells in [*numbers, table[target]])
+    found = infer_target(table[target], dataset, file.notation, mark)
     if not kinds:
         reasons = f" Left out: {_reasons(left_out)} (dataset.keep)." if left_out else ""
         raise BadInput(f"{file.title} has no column to learn from.{reasons}")
@@ -85,24 +85,24 @@ def inferred_examples(dataset: FileDataset, group: str | None) -> Examples:
     )
     about_classes, *about_target = _about_target(table[target], found)
     decisions = [
-        f"{file.title}: {counted(len(labelled), 'row')}, {counted(len(table), 'column')}.",
+        f"{file.title}: {pluralize(len(labelled), 'row')}, {pluralize(len(table), 'column')}.",
         *file.notes,
         about_classes,
         *about_target,
         *_about_columns(examples, left_out),
         *notes,
-        *suspicions(examples),
+        *data_warnings(examples),
     ]
     # A stray cell, a title or a footnote may be private. The classes are in the model anyway.
-    stored = [line if line == about_classes else without_quoted(line) for line in decisions]
+    stored = [line if line == about_classes else redact_quoted(line) for line in decisions]
     return replace(examples, decisions=decisions, stored_decisions=stored)
 
 
-def _named(file: File, key: str, typed: list[str]) -> list[str]:
+def _named(file: TableFile, key: str, typed: list[str]) -> list[str]:
     names, found = list(file.frame), []
     for name in typed:
-        if (match := find_name(tidy_name(name), names)) is None:
-            hint = suggestion(name, names)
+        if (match := find_name(clean_name(name), names)) is None:
+            hint = suggest(name, names)
             if file.header is None:
                 hint = (
                     f"Its first row looks like data, so its columns go by number, from 0 to "
@@ -115,7 +115,7 @@ def _named(file: File, key: str, typed: list[str]) -> list[str]:
 
 
 def _kinds(
-    file: File, table: dict[str, Cells], dataset: FileDataset, others: list[str]
+    file: TableFile, table: dict[str, Cells], dataset: FileDataset, others: list[str]
 ) -> tuple[dict[str, Kind], dict[str, str]]:
     """Of the features, and the reason for each column that was left out unasked."""
     drop, keep, categorical, numeric = (
@@ -142,10 +142,10 @@ def _kinds(
 
 
 def _features(
-    file: File, table: dict[str, Cells], kinds: dict[str, Kind], mark: str | None
+    file: TableFile, table: dict[str, Cells], kinds: dict[str, Kind], mark: str | None
 ) -> tuple[list[Column], pd.DataFrame, list[str]]:
     days = [table[name].labels().tolist() for name in kinds if kinds[name] == "date"]
-    order = shared(map(dates.order_shown, days))
+    order = common_notation(map(dates.order_shown, days))
     columns, features, notes = [], {}, []
     for name, kind in kinds.items():
         cells = table[name]
@@ -167,17 +167,17 @@ def _features(
             told = about_unreadable(cells, read.unreadable, columns[-1])
             notes.append(f"{told} Such cells count as missing (dataset.categorical).")
         features[name] = cells.by_row(read.values)
-    if len(notes) > MOST_NOTES + 1:
-        notes[MOST_NOTES:] = [f"There are {len(notes) - MOST_NOTES:,} more such notes."]
+    if len(notes) > MAX_NOTES + 1:
+        notes[MAX_NOTES:] = [f"There are {len(notes) - MAX_NOTES:,} more such notes."]
     return columns, pd.DataFrame(features), notes
 
 
-def _layout(file: File, columns: list[Column]) -> Layout:
+def _layout(file: TableFile, columns: list[Column]) -> Layout:
     layout = Layout(
         columns, file.notation.missing, file.notation.separator, code_page=file.code_page
     )
     if file.header is not None:
-        written = {tidy_name(name): name for name in file.header if name != tidy_name(name)}
+        written = {clean_name(name): name for name in file.header if name != clean_name(name)}
         return replace(layout, written=written)
     names = list(file.frame)
     while is_empty(file.frame[names[-1]]):  # from a separator at the end of each line
@@ -185,20 +185,20 @@ def _layout(file: File, columns: list[Column]) -> Layout:
     return replace(layout, numbered=names)
 
 
-def _about_target(cells: Cells, found: Found) -> Iterator[str]:
+def _about_target(cells: Cells, found: InferredTarget) -> Iterator[str]:
     classes, values = found.target.classes, found.actual[found.labelled]
     if classes is None:
         kind, positive = f"is a number, from {values.min():g} to {values.max():g}", ""
     else:
-        names = [quoted(each) if isinstance(each, str) else str(each) for each in classes]
+        names = [quote_text(each) if isinstance(each, str) else str(each) for each in classes]
         positive = f" The positive one is {names[1]} (dataset.positive)." if len(names) == 2 else ""
-        kind = f"has {len(names):,} classes: {some_of(names)}"
+        kind = f"has {len(names):,} classes: {join_truncated(names)}"
     yield f"The target {cells.name} {kind} (dataset.task).{positive}"
     yield from found.notes
     if unlabelled := cells.rows(~found.labelled):
         marked = ~found.labelled & (cells.text != "").to_numpy()
         example = f", such as {cells.example(marked)}" if marked.any() else ""
-        yield f"Left out {counted(unlabelled, 'row')} without a target{example}."
+        yield f"Left out {pluralize(unlabelled, 'row')} without a target{example}."
 
 
 def _about_columns(examples: Examples, left_out: dict[str, str]) -> Iterator[str]:
@@ -206,18 +206,20 @@ def _about_columns(examples: Examples, left_out: dict[str, str]) -> Iterator[str
     for kind, title in TITLES.items():
         if names := [column.name for column in columns if column.kind == kind]:
             key = "dataset.numeric" if kind == "category" else "dataset.categorical"
-            yield f"{title}: {some_of(names)} ({key})."
+            yield f"{title}: {join_truncated(names)} ({key})."
     if left_out:
         yield f"Left out: {_reasons(left_out)} (dataset.keep)."
     if gaps := [column.name for column in columns if examples.missing[column.name]]:
-        yield f"Missing values in: {some_of(gaps)} (dataset.missing)."
+        yield f"Missing values in: {join_truncated(gaps)} (dataset.missing)."
     categories = [column.name for column in columns if column.kind == "category"]
-    if many := [n for n in categories if len(counts_of(examples.features[n])) > MOST_CATEGORIES]:
-        yield f"Only the {MOST_CATEGORIES} commonest categories are told apart in: {some_of(many)}."
+    if many := [
+        n for n in categories if len(category_counts(examples.features[n])) > MAX_CATEGORIES
+    ]:
+        yield f"Only the {MAX_CATEGORIES} commonest categories are told apart in: {join_truncated(many)}."
 
 
 def _reasons(left_out: dict[str, str]) -> str:
     by_reason: dict[str, list[str]] = {}
     for name in sorted(left_out, key=str.casefold):
         by_reason.setdefault(left_out[name], []).append(name)
-    return "; ".join(f"{some_of(names)}, as {reason}" for reason, names in by_reason.items())
+    return "; ".join(f"{join_truncated(names)}, as {reason}" for reason, names in by_reason.items())

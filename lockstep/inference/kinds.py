@@ -7,8 +7,8 @@ import numpy as np
 from lockstep.columns.cells import Cells
 from lockstep.columns.column import Kind, are_numbers
 from lockstep.columns.dates import look_like_dates, seconds, seconds_of_serials
-from lockstep.columns.labels import usual_spellings
-from lockstep.limits import MOST_CATEGORIES
+from lockstep.columns.labels import canonical_spellings
+from lockstep.limits import MAX_CATEGORIES
 from lockstep_spec import Array
 
 FEW = 10  # distinct values
@@ -52,7 +52,7 @@ def useless(cells: Cells, kind: Kind) -> str | None:
     if cells.filled.all() and len(cells.counts) <= FEW and _are_all_one(cells):
         return "constant"
     counts = np.sort(cells.counts[cells.filled])
-    rows_each = 5 if len(counts) > 2 * MOST_CATEGORIES else 2.5
+    rows_each = 5 if len(counts) > 2 * MAX_CATEGORIES else 2.5
     if len(counts) < FEW or counts.mean() >= rows_each:
         return None
     if kind == "category":
@@ -78,7 +78,7 @@ def is_a_code(cells: Cells) -> bool:
 
 def _are_all_one(cells: Cells) -> bool:
     counts = dict(zip(cells.labels(), cells.counts, strict=True))
-    return len(set(usual_spellings(counts).values())) == 1
+    return len(set(canonical_spellings(counts).values())) == 1
 
 
 def _are_whole(cells: Cells) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lockstep.data.examples import Examples
-from lockstep.errors import some_of
+from lockstep.text import join_truncated
 from lockstep_spec import Array
 
 ROWS_SAMPLED = 20_000
@@ -14,7 +14,7 @@ ROWS_SAMPLED = 20_000
 LEAK = {"classification": 0.08, "regression": 0.02}
 
 
-def suspicions(examples: Examples) -> Iterator[str]:
+def data_warnings(examples: Examples) -> Iterator[str]:
     labelled = len(examples.actual) if examples.labelled is None else examples.labelled
     rows = np.random.default_rng(0).permutation(labelled)[:ROWS_SAMPLED]
     features, actual = examples.features.iloc[rows], examples.actual[rows]
@@ -28,7 +28,7 @@ def suspicions(examples: Examples) -> Iterator[str]:
     ]
     if leaks and len(features.columns) > 1:
         yield (
-            f"Possible leak: {some_of(leaks)} {'alone gives' if len(leaks) == 1 else 'each give'} "
+            f"Possible leak: {join_truncated(leaks)} {'alone gives' if len(leaks) == 1 else 'each give'} "
             f"the target away. If that is unknown when you predict, list it in dataset.drop."
         )
 
@@ -40,7 +40,7 @@ def suspicions(examples: Examples) -> Iterator[str]:
             markers.setdefault(marker, []).append(name)
     for marker, names in markers.items():
         yield (
-            f"{marker:.0f} stands apart in {some_of(names, 3)}. If it means a missing value, give "
+            f"{marker:.0f} stands apart in {join_truncated(names, 3)}. If it means a missing value, give "
             f"dataset.missing={marker:.0f}."
         )
 

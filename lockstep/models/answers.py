@@ -9,14 +9,14 @@ from lockstep.training.metrics import log_probabilities
 from lockstep_spec import Array
 
 
-def answers_of(target: Target, outputs: Array) -> Array:
+def outputs_to_predictions(target: Target, outputs: Array) -> Array:
     """(rows, classes), or (rows, 1)."""
     if target.classes is None:
         return target.in_own_units(outputs)[:, None]
     return np.exp(log_probabilities(outputs))
 
 
-def outputs_for(target: Target, answers: Array) -> Array:
+def predictions_to_outputs(target: Target, answers: Array) -> Array:
     """Those of a network that would give these answers."""
     if target.classes is None:
         return (answers - target.offset) / target.scale
@@ -24,7 +24,7 @@ def outputs_for(target: Target, answers: Array) -> Array:
     return np.diff(logits) if len(target.classes) == 2 else logits
 
 
-def as_predictions(target: Target, answers: Array) -> pd.DataFrame:
+def predictions_frame(target: Target, answers: Array) -> pd.DataFrame:
     if target.classes is None:
         return pd.DataFrame({"prediction": answers[:, 0]})
     frame = pd.DataFrame(answers, columns=[f"probability_{label}" for label in target.classes])

@@ -4,10 +4,10 @@ import pandas as pd
 
 from lockstep.columns.column import Notation
 from lockstep.errors import BadInput
-from lockstep.files.body import body_of, is_empty, named
+from lockstep.files.body import is_empty, parse_rows, with_column_names
 from lockstep.files.delimited import Delimited
-from lockstep.files.header import Expected
-from lockstep.files.text import Text
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.text import DecodedText
 from lockstep.models.model import Model
 
 TITLE = "the CSV"
@@ -16,10 +16,14 @@ TITLE = "the CSV"
 def predict_csv(model: Model, content: bytes) -> pd.DataFrame:
     """Return a row of predictions for each row of the table."""
     notation = Notation(option="the predict command --{} ")
-    text = Delimited(Text(content, TITLE, None, model.layout.code_page, notation), TITLE, None)
-    expected = Expected([each.name for each in model.layout.columns], bool(model.layout.numbered))
-    body = body_of(text.rows(), TITLE, None, expected)
-    frame = with_training_names(model, named(body, TITLE), body.header is not None)
+    text = Delimited(
+        DecodedText(content, TITLE, None, model.layout.code_page, notation), TITLE, None
+    )
+    expected = ExpectedColumns(
+        [each.name for each in model.layout.columns], bool(model.layout.numbered)
+    )
+    body = parse_rows(text.rows(), TITLE, None, expected)
+    frame = with_training_names(model, with_column_names(body, TITLE), body.header is not None)
     return model.predict_cells(frame, notation._replace(separator=text.separator))
 
 

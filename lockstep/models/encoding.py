@@ -10,11 +10,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from lockstep.columns.labels import loose, usual_spellings
+from lockstep.columns.labels import MISSING, label_key
 from lockstep_spec import Array
 
 DatePart = Literal["days", "month", "weekday", "hour"]
-MISSING = ""  # as a category
 DIGITS = {"false": "0", "true": "1"}
 
 
@@ -37,7 +36,7 @@ class NumberEncoder:
         return [name, *pieces, *[f"{name}_missing"] * self.marks_missing]
 
     def __call__(self, column: pd.Series) -> Array:
-        values = numbers_in(column, self.date_part)[:, None]
+        values = numeric_values(column, self.date_part)[:, None]
         missing = np.isnan(values)
         values = np.where(missing, self.fill, values)
         pieces = np.clip((values - self.edges[:-1]) / np.diff(self.edges), 0, 1)
@@ -63,12 +62,14 @@ class CategoryEncoder:
     def positions(self, column: pd.Series) -> Array:
         """Among the categories, or -1."""
         exact = {category: at for at, category in enumerate(self.categories)}
-        alike = {loose(category): at for category, at in exact.items()}
+        alike = {label_key(category): at for category, at in exact.items()}
         alike = {digit: alike[word] for word, digit in DIGITS.items() if word in alike} | alike
         # pandas reads the word None as a missing value.
         exact.setdefault(MISSING, alike.get("none", exact[self.commonest]))
         codes, labels = pd.factorize(column.fillna(MISSING))
-        found = [exact[each] if each in exact else alike.get(loose(each), -1) for each in labels]
+        found = [
+            exact[each] if each in exact else alike.get(label_key(each), -1) for each in labels
+        ]
         return np.array(found, int)[codes]
 
 
@@ -111,7 +112,7 @@ class Encoding:
         return x
 
 
-def numbers_in(column: pd.Series, date_part: DatePart | None) -> Array:
+def numeric_values(column: pd.Series, date_part: DatePart | None) -> Array:
     """A column of dates holds seconds since 1970, which began on a Thursday."""
     values = column.to_numpy(np.float64)
     match date_part:
@@ -125,10 +126,3 @@ def numbers_in(column: pd.Series, date_part: DatePart | None) -> Array:
         case "hour":
             return values % 86400 / 3600
     return values
-
-
-def counts_of(column: pd.Series) -> pd.Series:
-    """Of each category under its usual spelling, from the commonest."""
-    counts = column.fillna(MISSING).value_counts()
-    merged = counts.groupby(usual_spellings(counts.to_dict())).sum()
-    return merged.sort_values(ascending=False, kind="stable")

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lockstep.data.arrays import Data, Part
-from lockstep.models.answers import answers_of, outputs_for
-from lockstep.models.member import Member
+from lockstep.data.arrays import DataSplit, PreparedData
+from lockstep.models.answers import outputs_to_predictions, predictions_to_outputs
+from lockstep.models.member import EnsembleMember
 from lockstep.training.metrics import mean_loss
 from lockstep_spec import Array
 
 ROWS = 2000  # of each split. Fewer are shuffled several times over
 
 
-def importance(splits: Iterable[tuple[Data, list[Member]]]) -> dict[str, float]:
+def permutation_importance(
+    splits: Iterable[tuple[PreparedData, list[EnsembleMember]]],
+) -> dict[str, float]:
     """The share by which each column's shuffling raises the error on held-out rows, from the
     largest. The error is the log loss or the RMSE, of each split's members together."""
     whole, growth = 0.0, dict[str, float]()
@@ -26,8 +28,10 @@ def importance(splits: Iterable[tuple[Data, list[Member]]]) -> dict[str, float]:
     return {column: growth[column] / whole for column in ranked} if whole else {}
 
 
-def _errors(data: Data, part: Part, members: list[Member]) -> tuple[float, dict[str, float]]:
-    random, loss = np.random.default_rng(0), members[0].blueprint.spec.network.loss
+def _errors(
+    data: PreparedData, part: DataSplit, members: list[EnsembleMember]
+) -> tuple[float, dict[str, float]]:
+    random, loss = np.random.default_rng(0), members[0].metadata.spec.network.loss
     rounds = range(max(1, ROWS // len(part)))
     rows = np.concatenate([random.permutation(len(part))[:ROWS] for _ in rounds])
     x, y, donors = part.x[rows], part.y[rows], random.permutation(rows)
@@ -37,21 +41,23 @@ def _errors(data: Data, part: Part, members: list[Member]) -> tuple[float, dict[
     def error(inputs: list[int]) -> float:
         change = part.x[donors[:, None], inputs] - x[:, inputs]
         answers = [
-            answers_of(data.target, _rest(each, z + change @ each.weights["dense0.weight"][inputs]))
+            outputs_to_predictions(
+                data.target, _rest(each, z + change @ each.weights["dense0.weight"][inputs])
+            )
             for each, z in zip(members, firsts, strict=True)
         ]
-        outputs = outputs_for(data.target, np.mean(answers, axis=0))
+        outputs = predictions_to_outputs(data.target, np.mean(answers, axis=0))
         if data.target.classes:
             return mean_loss(loss, outputs, y)
         return data.target.scale * mean_loss("mse", outputs, y) ** 0.5
 
     by_column: dict[str, list[int]] = {}
-    for encoder, place in members[0].blueprint.encoding.places():
+    for encoder, place in members[0].metadata.encoding.places():
         by_column.setdefault(encoder.column, []).extend(range(place.start, place.stop))
     return error([]), {column: error(inputs) for column, inputs in by_column.items()}
 
 
-def _rest(member: Member, z: Array) -> Array:
+def _rest(member: EnsembleMember, z: Array) -> Array:
     for layer in list(member.network.layers.values())[1:]:
         z = layer.predict(z)
     return z

@@ -12,17 +12,17 @@ from pydantic import TypeAdapter
 from lockstep.columns.layout import Layout
 from lockstep.data.arrays import Target
 from lockstep.models.encoding import Encoding
-from lockstep.training.metrics import outputs_of
+from lockstep.training.metrics import batched_outputs
 from lockstep_spec import Array, Spec, Tensors
 from scratch_impl.activations import Activation
 from scratch_impl.layers import LayerNorm
 from scratch_impl.network import Sequential, build_network
 
-BLUEPRINT, WEIGHTS = "model.json", "weights.npz"
+METADATA_FILE, WEIGHTS_FILE = "model.json", "weights.npz"
 
 
 @dataclass(frozen=True)
-class Constants:
+class LayerConstants:
     """Those in which a framework's stock layers may differ from Lockstep's."""
 
     norm_eps: float = 1e-5
@@ -30,22 +30,22 @@ class Constants:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelMetadata:
     """All of a member but its weights."""
 
     layout: Layout
     encoding: Encoding
     target: Target
     spec: Spec
-    constants: Constants
+    constants: LayerConstants
 
 
-BLUEPRINTS = TypeAdapter(Blueprint)
+METADATA_ADAPTER = TypeAdapter(ModelMetadata)
 
 
-def read_blueprint(folder: Path) -> dict[str, Any]:
+def read_model_metadata(folder: Path) -> dict[str, Any]:
     """Return the content of a member's `model.json`, brought up to the present format."""
-    facts = json.loads((folder / BLUEPRINT).read_text(encoding="utf-8"))
+    facts = json.loads((folder / METADATA_FILE).read_text(encoding="utf-8"))
     if facts["format"] == 1:  # It had the stray words themselves, which may be private.
         for column in facts["layout"]["columns"]:
             column["stray_words"] = len(column.pop("words"))
@@ -54,21 +54,21 @@ def read_blueprint(folder: Path) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Member:
+class EnsembleMember:
     name: str
-    blueprint: Blueprint
+    metadata: ModelMetadata
     weights: Tensors
 
     @classmethod
-    def load(cls, folder: Path) -> "Member":
-        facts = read_blueprint(folder)
-        with np.load(folder / WEIGHTS) as weights:
-            return cls(folder.name, BLUEPRINTS.validate_python(facts), dict(weights))
+    def load(cls, folder: Path) -> "EnsembleMember":
+        facts = read_model_metadata(folder)
+        with np.load(folder / WEIGHTS_FILE) as weights:
+            return cls(folder.name, METADATA_ADAPTER.validate_python(facts), dict(weights))
 
     @cached_property
     def network(self) -> Sequential:
         """The hand-written one, whichever implementation did the training."""
-        shape, constants = self.blueprint.spec.network, self.blueprint.constants
+        shape, constants = self.metadata.spec.network, self.metadata.constants
         # It never goes backward, so anything will do for the gradients.
         network = build_network(shape, self.weights, self.weights, self.weights)
         leaky = {
@@ -82,4 +82,4 @@ class Member:
         return network
 
     def outputs(self, x: Array) -> Array:
-        return outputs_of(self.network.predict, x, self.blueprint.spec)
+        return batched_outputs(self.network.predict, x, self.metadata.spec)

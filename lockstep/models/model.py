@@ -10,37 +10,38 @@ import numpy as np
 import pandas as pd
 
 from lockstep.columns.column import Notation
-from lockstep.columns.frames import plain_frame
-from lockstep.columns.labels import tidy_name
+from lockstep.columns.frames import normalize_frame
+from lockstep.columns.labels import clean_name
 from lockstep.columns.layout import Layout
 from lockstep.data.arrays import Target
-from lockstep.errors import BadInput, counted, quoted
-from lockstep.models.answers import answers_of, as_predictions
+from lockstep.errors import BadInput
+from lockstep.models.answers import outputs_to_predictions, predictions_frame
 from lockstep.models.encoding import CategoryEncoder
-from lockstep.models.member import Member
+from lockstep.models.member import EnsembleMember
+from lockstep.text import pluralize, quote_text
 
 VALUES_AT_ONCE = 2**23
 
 
 @dataclass(frozen=True)
 class Model:
-    members: list[Member]
+    members: list[EnsembleMember]
 
     @classmethod
     def load(cls, folders: Iterable[Path]) -> "Model":
-        return cls(list(map(Member.load, folders)))
+        return cls(list(map(EnsembleMember.load, folders)))
 
     @property
     def layout(self) -> Layout:
-        return self.members[0].blueprint.layout
+        return self.members[0].metadata.layout
 
     @property
     def target(self) -> Target:
-        return self.members[0].blueprint.target
+        return self.members[0].metadata.target
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A row for each of the frame's, with the same index. What is odd gets a warning."""
-        cells = plain_frame(_lists_as_rows(frame)).rename(columns=tidy_name)
+        cells = normalize_frame(_lists_as_rows(frame)).rename(columns=clean_name)
         return self.predict_cells(cells, Notation())
 
     def predict_cells(self, frame: pd.DataFrame, notation: Notation) -> pd.DataFrame:
@@ -52,29 +53,31 @@ class Model:
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
         features, notes = self.layout.read(frame, notation)
-        for encoder in self.members[0].blueprint.encoding.encoders:
+        for encoder in self.members[0].metadata.encoding.encoders:
             if isinstance(encoder, CategoryEncoder):
                 labels = features[encoder.column]
                 if len(unknown := labels[encoder.positions(labels) < 0]):
                     notes.append(
                         f"In {encoder.column}, a category that training saw rarely or never is in "
-                        f"{counted(len(unknown), 'row')}, such as {quoted(unknown.iloc[0])}."
+                        f"{pluralize(len(unknown), 'row')}, such as {quote_text(unknown.iloc[0])}."
                     )
         return features, notes
 
     def predictions(self, features: pd.DataFrame) -> pd.DataFrame:
         total = np.zeros((len(features), len(self.target.classes or [None])))
-        for encoding, sharing in groupby(self.members, lambda each: each.blueprint.encoding):
+        for encoding, sharing in groupby(self.members, lambda each: each.metadata.encoding):
             members, at_once = list(sharing), VALUES_AT_ONCE // len(encoding.scales) + 1
             for start in range(0, len(features), at_once):
                 rows = slice(start, start + at_once)
                 x = encoding.inputs(features, rows)
                 for member in members:
                     with np.errstate(all="ignore"):
-                        total[rows] += answers_of(member.blueprint.target, member.outputs(x))
+                        total[rows] += outputs_to_predictions(
+                            member.metadata.target, member.outputs(x)
+                        )
         if not (finite := np.isfinite(total).all(axis=1)).all():
             raise BadInput(f"Row {finite.argmin() + 1} has a number too large for the network.")
-        return as_predictions(self.target, total / len(self.members))
+        return predictions_frame(self.target, total / len(self.members))
 
 
 def _lists_as_rows(frame: pd.DataFrame) -> pd.DataFrame:

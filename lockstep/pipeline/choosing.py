@@ -4,39 +4,44 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lockstep.errors import BadInput, counted
+from lockstep.errors import BadInput
 from lockstep.models.model import Model
-from lockstep.report.outcome import Outcome, merged
-from lockstep.report.subject import MLFLOW_ID, find_subject
+from lockstep.report.outcome import JobOutcome, merge_outcomes
+from lockstep.report.subject import MLFLOW_ID, select_jobs
 from lockstep.runs.run import Run
-from lockstep.runs.trial import Place
-from lockstep.storage.commands import CommandRecord, all_commands_in
+from lockstep.runs.trial import TrialId
+from lockstep.storage.commands import CommandRecord, list_commands
 from lockstep.storage.models import load_model, member_folders
 from lockstep.storage.records import check_format
 from lockstep.storage.runs import load_run
-from lockstep.summary.tables import summarise
+from lockstep.summary.tables import rank_jobs
+from lockstep.text import pluralize
 
 
-class Choice(NamedTuple):
+class SelectedRun(NamedTuple):
     run: Run
-    places: list[Place]
+    trial_ids: list[TrialId]
     reason: str
 
     @property
     def model(self) -> Model:
-        return load_model(self.run, self.places)
+        return load_model(self.run, self.trial_ids)
 
     @property
     def title(self) -> str:
-        return " ".join([self.run.attempt.impl, *self.run.attempt.overrides])
+        return " ".join([self.run.metadata.impl, *self.run.metadata.overrides])
 
     def __str__(self) -> str:
-        places = self.places
-        trials = f"the average of {counted(len(places), 'network')}" if places[1:] else places[0]
+        trial_ids = self.trial_ids
+        trials = (
+            f"the average of {pluralize(len(trial_ids), 'network')}"
+            if trial_ids[1:]
+            else trial_ids[0]
+        )
         return f"Took {self.reason}: {self.title} ({trials}).\nIts folder: runs/{self.run.name}"
 
 
-def choose(what: str, results: Path) -> Choice:
+def select_run(what: str, results: Path) -> SelectedRun:
     if not (results / "runs").is_dir():
         raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
     check_format(results)
@@ -44,7 +49,7 @@ def choose(what: str, results: Path) -> Choice:
         return _logged(what, results)
     if what not in ("latest", "best"):
         return _named(what, results)
-    commands = all_commands_in(results)
+    commands = list_commands(results)
     if not commands:
         raise BadInput(f"No job has ended in {results} yet.")
     try:
@@ -58,13 +63,13 @@ def choose(what: str, results: Path) -> Choice:
         ) from None
 
 
-def _latest(command: CommandRecord) -> Choice:
+def _latest(command: CommandRecord) -> SelectedRun:
     if not command.finished:
         raise _unfinished(command, "the latest command")
-    return last_of(merged(command.outcomes()), "the latest run")
+    return select_last(merge_outcomes(command.outcomes()), "the latest run")
 
 
-def _best(commands: list[CommandRecord]) -> Choice:
+def _best(commands: list[CommandRecord]) -> SelectedRun:
     """Choose from the latest sweep, or from the latest command if there has been no sweep."""
     newest = commands[0]
     command = next((each for each in commands if each.is_sweep), newest)
@@ -75,8 +80,8 @@ def _best(commands: list[CommandRecord]) -> Choice:
         raise _unfinished(command, f"the latest {kind}")
     title = f"the {kind} {command.name}"
     if not command.finished:
-        title += f" (unfinished: {len(outcomes):,} of {counted(command.jobs, 'job')} ended)"
-    return best_of(merged(outcomes), title)
+        title += f" (unfinished: {len(outcomes):,} of {pluralize(command.jobs, 'job')} ended)"
+    return select_best(merge_outcomes(outcomes), title)
 
 
 def _unfinished(command: CommandRecord, role: str) -> BadInput:
@@ -88,7 +93,7 @@ def _unfinished(command: CommandRecord, role: str) -> BadInput:
     )
 
 
-def _older_choice(what: str, older: list[CommandRecord]) -> Choice | None:
+def _older_choice(what: str, older: list[CommandRecord]) -> SelectedRun | None:
     """Return the run that `latest` or `best` last stood for."""
     if what == "best":
         older = [each for each in older if each.is_sweep and each.ended()] or older
@@ -98,21 +103,21 @@ def _older_choice(what: str, older: list[CommandRecord]) -> Choice | None:
     return None
 
 
-def _named(what: str, results: Path) -> Choice:
+def _named(what: str, results: Path) -> SelectedRun:
     """The name is that of a command's folder, a job's key, or a run's folder."""
-    for command in all_commands_in(results):
+    for command in list_commands(results):
         if command.name == Path(what).name and not command.ended():
             raise _unfinished(command, "the command named")
     name = what.removeprefix("runs/")  # as it is printed
-    subject = find_subject(name, results)
+    subject = select_jobs(name, results)
     for run in subject.jobs[-1].runs + subject.jobs[-1].baselines:
         if run.name == name:
-            return Choice(run, run.attempt.places, "the run named")
+            return SelectedRun(run, run.metadata.trial_ids, "the run named")
     last = "last finished run" if subject.unfinished else "last run"
-    return last_of(subject.jobs, f"the {last} of {what}")
+    return select_last(subject.jobs, f"the {last} of {what}")
 
 
-def last_of(jobs: list[Outcome], reason: str) -> Choice:
+def select_last(jobs: list[JobOutcome], reason: str) -> SelectedRun:
     """Of its implementations, the first that has a model. An older job never stands in for one
     that failed."""
     job = jobs[-1]
@@ -120,11 +125,11 @@ def last_of(jobs: list[Outcome], reason: str) -> Choice:
         cause = job.problems[0].message if job.problems else "It has no finished run."
         raise BadInput(f"Can't take {reason}, which failed. {cause}")
     run = next(filter(member_folders, job.own_runs), job.own_runs[0])
-    return Choice(run, run.attempt.places, f"{reason}, whose verdict is {job.kind}")
+    return SelectedRun(run, run.metadata.trial_ids, f"{reason}, whose verdict is {job.kind}")
 
 
-def best_of(jobs: list[Outcome], sweep: str) -> Choice:
-    tables = [each for each in summarise(jobs) if not each.pooled_over]
+def select_best(jobs: list[JobOutcome], sweep: str) -> SelectedRun:
+    tables = [each for each in rank_jobs(jobs) if not each.pooled_over]
     if len(tables) > 1:
         raise BadInput(
             f"No run of {sweep} is the best, since it has several data sets, or several versions "
@@ -135,19 +140,19 @@ def best_of(jobs: list[Outcome], sweep: str) -> Choice:
             if row.validation and member_folders(run := row.entry.runs[0]):
                 score = f"{table.metric.title} {row.validation.mean:{table.metric.form}}"
                 reason = f"the best run of {sweep}, with validation {score}"
-                return Choice(run, run.attempt.places, reason)
+                return SelectedRun(run, run.metadata.trial_ids, reason)
     raise BadInput(f"No network of {sweep} has a validation score.")
 
 
-def _logged(run_id: str, results: Path) -> Choice:
+def _logged(run_id: str, results: Path) -> SelectedRun:
     """A child run is one trial."""
-    from lockstep.tracking.publish import folder_of  # nothing else here needs MLflow
+    from lockstep.tracking.publish import find_run_folder  # nothing else here needs MLflow
 
-    if (name := folder_of(results, run_id)) is None:
+    if (name := find_run_folder(results, run_id)) is None:
         raise BadInput(f"The MLflow store has no run {run_id} of Lockstep's.")
     job, folder, *trial = name.split("/")
     if not (results / "runs" / job / folder).is_dir():
         raise BadInput(f"{results} lacks the folder of {run_id}. Name another with --results.")
     run = load_run(results / "runs" / job / folder)
-    places = [place for place in run.attempt.places if trial in ([], [place.name])]
-    return Choice(run, places, f"run {run_id}")
+    trial_ids = [trial_id for trial_id in run.metadata.trial_ids if trial in ([], [trial_id.name])]
+    return SelectedRun(run, trial_ids, f"run {run_id}")

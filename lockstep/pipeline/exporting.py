@@ -9,25 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from lockstep.errors import BadInput, warn
-from lockstep.files.read import Options
-from lockstep.models.member import Member
+from lockstep.files.read import ReadOptions
+from lockstep.models.member import EnsembleMember
 from lockstep.models.model import Model
-from lockstep.pipeline.choosing import Choice
+from lockstep.pipeline.choosing import SelectedRun
 from lockstep.pipeline.predicting import read_for
 from lockstep.storage.models import member_folders
-from lockstep.storage.records import written_whole
-from lockstep.workers.pool import Workers
+from lockstep.storage.records import atomic_write
+from lockstep.workers.pool import WorkerPool
 from lockstep_spec import Tensors
 
 SUFFIXES = {".keras": "keras", ".pt": "torch", ".pth": "torch"}
 
 
-def export_pyfunc(choice: Choice, out: Path) -> Path:
+def export_pyfunc(choice: SelectedRun, out: Path) -> Path:
     from lockstep.tracking.pyfunc import save_pyfunc
 
     _require_new([out])
-    with written_whole(out) as draft:
-        save_pyfunc(draft, member_folders(choice.run, choice.places))
+    with atomic_write(out) as draft:
+        save_pyfunc(draft, member_folders(choice.run, choice.trial_ids))
     return out
 
 
@@ -39,35 +39,35 @@ def export_networks(model: Model, out: Path, table: Path | None, logs: Path) -> 
     files = [[out.with_name(stem + kind) for kind in kinds] for stem in stems]
     _require_new([file for each in files for file in each])
     if table:
-        _, features, notes = read_for(model, table, Options())
+        _, features, notes = read_for(model, table, ReadOptions())
         for note in notes:
             warn(note)
 
-    with closing(Workers(logs)) as workers:
+    with closing(WorkerPool(logs)) as workers:
         worker = workers.get(framework, f"{framework}_impl.export.save", threads=1)
         for member, (network, description, *inputs) in zip(model.members, files, strict=True):
-            blueprint = member.blueprint
-            with written_whole(network) as draft:
-                arguments = (str(draft), blueprint.spec, _in_own_units(member))
-                layers = worker.call("call", *arguments, *asdict(blueprint.constants).values())
+            metadata = member.metadata
+            with atomic_write(network) as draft:
+                arguments = (str(draft), metadata.spec, _in_own_units(member))
+                layers = worker.call("call", *arguments, *asdict(metadata.constants).values())
             facts = {
                 "layers": layers,
-                "inputs": blueprint.encoding.names,
-                "target": blueprint.target.name,
-                "classes": blueprint.target.classes,
-                "encoding": asdict(blueprint.encoding),
+                "inputs": metadata.encoding.names,
+                "target": metadata.target.name,
+                "classes": metadata.target.classes,
+                "encoding": asdict(metadata.encoding),
             }
             description.write_text(json.dumps(facts, indent=1), encoding="utf-8")
             for file in inputs:
-                x = blueprint.encoding.inputs(features, slice(None))
-                np.save(file, x.astype(blueprint.spec.precision))
+                x = metadata.encoding.inputs(features, slice(None))
+                np.save(file, x.astype(metadata.spec.precision))
     return [file for each in files for file in each]
 
 
-def _in_own_units(member: Member) -> Tensors:
+def _in_own_units(member: EnsembleMember) -> Tensors:
     """The target's scale goes into the last layer."""
-    target, weights = member.blueprint.target, member.weights
-    last = f"dense{member.blueprint.spec.network.layers[-1].number}"
+    target, weights = member.metadata.target, member.weights
+    last = f"dense{member.metadata.spec.network.layers[-1].number}"
     return weights | {
         f"{last}.weight": weights[f"{last}.weight"] * target.scale,
         f"{last}.bias": weights[f"{last}.bias"] * target.scale + target.offset,

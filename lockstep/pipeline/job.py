@@ -4,35 +4,35 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lockstep.baselines import MODELS
+from lockstep.baselines import BASELINE_MODELS
 from lockstep.errors import LockstepError, warn
 from lockstep.pipeline.comparing import comparison_of, with_earlier_runs
-from lockstep.pipeline.training import BASELINES, Runner
-from lockstep.report.conventions import conventions
-from lockstep.report.notes import notes
-from lockstep.report.outcome import Outcome, Problem
+from lockstep.pipeline.training import BASELINE_TARGET, JobRunner
+from lockstep.report.conventions import native_conventions
+from lockstep.report.notes import job_notes
+from lockstep.report.outcome import JobError, JobOutcome
 from lockstep.report.progress import progress_bar
 from lockstep.runs.job import Job
 from lockstep.runs.run import Run
 from lockstep.storage.unlogged import job_lock
-from lockstep.tracking.publish import publish, publish_error
+from lockstep.tracking.publish import log_error, log_job
 from lockstep.tracking.store import StoreError
 
 
-def run_job(runner: Runner) -> Outcome:
+def run_job(runner: JobRunner) -> JobOutcome:
     job, config = runner.job, runner.job.config
     networks, baselines = [(runner, *each) for each in config.targets.items()], []
     if config.baselines:
         plain = replace(runner, job=Job(config.for_baselines(), job.folds))
-        baselines = [(plain, impl, BASELINES) for impl in MODELS]
+        baselines = [(plain, impl, BASELINE_TARGET) for impl in BASELINE_MODELS]
     for each, impl, target in [*networks, *baselines]:
-        earlier = each.earlier(each.attempt(impl, target))
+        earlier = each.earlier(each.metadata(impl, target))
         if not (earlier and earlier.finished):
             each.worker(impl, target)  # they import side by side
 
     trained = []
 
-    def run(runner: Runner, impl: str, target: str) -> Run:
+    def run(runner: JobRunner, impl: str, target: str) -> Run:
         run, took_training = runner.run(impl, target)
         if took_training:
             trained.append(impl)
@@ -41,7 +41,7 @@ def run_job(runner: Runner) -> Outcome:
 
     own = [run(*each) for each in networks]
     yardsticks = [run(*each) for each in baselines]
-    outcome = Outcome(
+    outcome = JobOutcome(
         overrides=runner.overrides,
         config=config.model_dump(by_alias=True),
         asked=list(config.targets),
@@ -50,8 +50,8 @@ def run_job(runner: Runner) -> Outcome:
         decisions=job.folds.stored_decisions,
         baselines=[run for run in yardsticks if run.finished],
         trained=trained,
-        conventions=conventions(job.first) if config.mode == "native" else [],
-        problems=[Problem(run.error, 1) for run in own + yardsticks if run.error],
+        conventions=native_conventions(job.first) if config.mode == "native" else [],
+        problems=[JobError(run.error, 1) for run in own + yardsticks if run.error],
     )
     if any(run.finished for run in own):
         outcome = _compared(outcome, own, runner)
@@ -59,27 +59,27 @@ def run_job(runner: Runner) -> Outcome:
     return outcome
 
 
-def _compared(outcome: Outcome, own: list[Run], runner: Runner) -> Outcome:
+def _compared(outcome: JobOutcome, own: list[Run], runner: JobRunner) -> JobOutcome:
     folder = own[0].folder.parent
     with job_lock(folder):
         runs = with_earlier_runs(own)
         outcome = replace(outcome, runs=runs)
         try:
             comparison = comparison_of(runs, runner)
-            return replace(outcome, comparison=comparison, notes=notes(runner.job, runs))
+            return replace(outcome, comparison=comparison, notes=job_notes(runner.job, runs))
         except LockstepError as error:
             with suppress(StoreError):
-                publish_error(runner.command.results, own, str(error))
+                log_error(runner.command.results, own, str(error))
             earlier = [run.impl for run in runs if run.impl not in outcome.asked]
             hints = [f"{i} ran earlier. Train it again, or delete {folder / i}.*" for i in earlier]
-            problem = Problem("\n".join([str(error), *hints]), error.status)
+            problem = JobError("\n".join([str(error), *hints]), error.status)
             return replace(outcome, problems=[*outcome.problems, problem])
 
 
-def _log(job_folder: Path, runner: Runner) -> None:
+def _log(job_folder: Path, runner: JobRunner) -> None:
     """Training goes on without the store. The command tries again when its jobs have ended."""
     try:
         with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
-            publish(runner.command.results, job_folder)
+            log_job(runner.command.results, job_folder)
     except StoreError as error:
         warn(f"{error.place} has stopped taking runs. They are kept, and training goes on.")

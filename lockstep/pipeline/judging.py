@@ -7,24 +7,27 @@ from lockstep.comparison.overall import TrialComparison
 from lockstep.comparison.recorded import largest_weight_gap, weight_gaps, weight_limits
 from lockstep.runs.trial import Trial
 from lockstep.training.history import History
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import WorkerPool
 from lockstep.workers.remote import RemoteTrainer
 from lockstep_spec import Spec, Trainer
 
 
-def judge(
+def compare_trial(
     trial: Trial,
     histories: dict[str, History],
     targets: dict[str, str],
-    workers: Workers,
+    workers: WorkerPool,
     progress: Callable[[float], None] = lambda share: None,
 ) -> TrialComparison:
     def open_trainers(spec: Spec) -> dict[str, Trainer]:
         started = {impl: workers.get(impl, targets[impl], trial.config.threads) for impl in targets}
-        return {impl: RemoteTrainer(started[impl], spec, histories[impl].seat) for impl in started}
+        return {
+            impl: RemoteTrainer(started[impl], spec, histories[impl].stack_index)
+            for impl in started
+        }
 
     return TrialComparison(
-        place=trial.place,
+        trial_id=trial.trial_id,
         verdict=compare(trial, histories, open_trainers, progress),
         gaps=weight_gaps(histories),
         largest_gap=largest_weight_gap(histories.values()),

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from lockstep.config.schema import Config, FileDataset
 from lockstep.errors import BadInput
-from lockstep.limits import MOST_BYTES
-from lockstep.storage.hashes import sha256_of
+from lockstep.limits import MAX_BYTES
+from lockstep.storage.checksums import file_sha256
 
 
 class PinnedFiles:
@@ -47,6 +47,6 @@ class PinnedFiles:
 def _version(path: str) -> str | None:
     """Return None for a file that reading will refuse anyway, with a message of its own."""
     with suppress(OSError, ValueError):
-        if Path(path).stat().st_size <= MOST_BYTES:
-            return sha256_of(Path(path))
+        if Path(path).stat().st_size <= MAX_BYTES:
+            return file_sha256(Path(path))
     return None

@@ -4,18 +4,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from lockstep.errors import BadInput, quoted
-from lockstep.files.header import Expected
-from lockstep.files.read import File, Options, read_file
-from lockstep.files.write import BYTE_ORDER_MARK, as_csv, as_parquet
+from lockstep.errors import BadInput
+from lockstep.files.header import ExpectedColumns
+from lockstep.files.read import ReadOptions, TableFile, read_file
+from lockstep.files.write import BYTE_ORDER_MARK, to_csv_text, to_parquet_bytes
 from lockstep.models.csv_text import with_training_names
 from lockstep.models.model import Model
+from lockstep.text import quote_text
 
 
-def read_for(model: Model, path: Path, options: Options) -> tuple[File, pd.DataFrame, list[str]]:
+def read_for(
+    model: Model, path: Path, options: ReadOptions
+) -> tuple[TableFile, pd.DataFrame, list[str]]:
     """The file, its features, and what the user should know about them."""
     names = [column.name for column in model.layout.columns]
-    expected = Expected(names, bool(model.layout.numbered), model.layout.code_page)
+    expected = ExpectedColumns(names, bool(model.layout.numbered), model.layout.code_page)
     file = read_file(path, options, expected, "--{} ")
     try:
         frame = with_training_names(model, file.frame, file.header is not None)
@@ -25,7 +28,7 @@ def read_for(model: Model, path: Path, options: Options) -> tuple[File, pd.DataF
     return file, features, [*file.notes, *notes]
 
 
-def code_page_for(out: Path, model: Model, file: File) -> str | None:
+def code_page_for(out: Path, model: Model, file: TableFile) -> str | None:
     """Return the code page in which the user's text keeps its bytes, or None for UTF-8.
 
     Text that was read in the wrong code page comes out right if it is written in the same one.
@@ -42,7 +45,7 @@ def code_page_for(out: Path, model: Model, file: File) -> str | None:
         doubtful = [x for x in labels if not all(c.isascii() or c in characters for c in x)]
         if trained.is_guessed and doubtful:
             raise BadInput(
-                f"The class {quoted(doubtful[0])} may be misspelt, since training guessed the "
+                f"The class {quote_text(doubtful[0])} may be misspelt, since training guessed the "
                 f"encoding {trained.name}, and {file.title} has another one. Train again with "
                 "dataset.encoding=NAME, or save this file as the training file was saved."
             )
@@ -51,7 +54,7 @@ def code_page_for(out: Path, model: Model, file: File) -> str | None:
     foreign = [x for x in labels if x.encode(own.name, "replace").decode(own.name) != x]
     if foreign and own.is_guessed:
         raise BadInput(
-            f"The class {quoted(foreign[0])} can't be written in {own.name}, which is only a "
+            f"The class {quote_text(foreign[0])} can't be written in {own.name}, which is only a "
             f"guess at the encoding of {file.title}. Give --encoding NAME."
         )
     return None if foreign else own.name
@@ -68,9 +71,9 @@ def write_predictions(
         table = table.rename(columns={name: free})
     frame = pd.concat([table.reset_index(drop=True), predictions], axis=1)
     if (suffix := out.suffix.lower()) == ".parquet":
-        out.write_bytes(as_parquet(frame))
+        out.write_bytes(to_parquet_bytes(frame))
         return
-    text = as_csv(frame, "\t" if suffix == ".tsv" else ",")
+    text = to_csv_text(frame, "\t" if suffix == ".tsv" else ",")
     if code_page:
         text = text.removeprefix(BYTE_ORDER_MARK)
     # Only an escape in JSON Lines can give a character that its code page lacks.

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from lockstep.config.launch import Request
-from lockstep.config.messages import validated
+from lockstep.config.launch import JobRequest
+from lockstep.config.messages import validate_config
 from lockstep.config.schema import Config
 from lockstep.data.examples import Examples
 from lockstep.data.folds import Folds
@@ -16,15 +16,15 @@ from lockstep.data.sources import load_examples
 from lockstep.errors import LockstepError, disk_error, warn
 from lockstep.metrics import Metric
 from lockstep.pipeline.pinning import PinnedFiles
-from lockstep.report.outcome import Outcome, Problem
+from lockstep.report.outcome import JobError, JobOutcome
 from lockstep.report.progress import progress_bar
 from lockstep.runs.job import Job
 from lockstep.runs.specs import default_epochs
 from lockstep.storage.commands import CommandRecord
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import WorkerPool
 
 
-class Tables:
+class JobFactory:
     """Keeps the latest split table, which the next job of a sweep most likely needs too."""
 
     def __init__(self, downloads: Path, files: PinnedFiles | None = None) -> None:
@@ -34,7 +34,7 @@ class Tables:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A launcher's processes read the table for themselves."""
-        return Tables, (self.downloads, self.files)
+        return JobFactory, (self.downloads, self.files)
 
     @staticmethod
     def key(config: Config) -> tuple[str, str]:
@@ -50,57 +50,57 @@ class Tables:
             self._examples[table] = examples
         examples, values = self._examples[table], config.model_dump(by_alias=True)
         values["dataset"]["task"] = examples.task
-        config = validated(values)
+        config = validate_config(values)
         if split not in self._folds:
             self._folds = {split: Folds(examples, config)}
         folds = self._folds[split]
         if config.train.epochs is None:
             values["train"]["epochs"] = default_epochs(len(folds.rows[0].train))
-            config = validated(values)
+            config = validate_config(values)
         return Job(config, folds)
 
 
 @dataclass(frozen=True)
-class Task:
+class HydraTask:
     command: CommandRecord
     sweep: bool
     metric: Metric  # the one that a search optimises
-    tables: Tables
-    workers: Workers
+    tables: JobFactory
+    workers: WorkerPool
 
-    def __call__(self, request: Request) -> float:
+    def __call__(self, request: JobRequest) -> float:
         """Leave the job's outcome in the command's folder, and give its validation score."""
         position = f" ({request.number + 1} of {self.command.jobs})" if self.sweep else ""
         values = request.values
         try:
             with progress_bar(f"Loading{position}"):
-                job = self.tables.job(validated(values))
+                job = self.tables.job(validate_config(values))
             values = job.config.model_dump(by_alias=True)
             outcome = self._run(job, request.overrides, position)
         except Exception as error:  # it must neither stop nor hide the other jobs
             asked, problem = list(values["impl"]), self._told(error)
-            outcome = Outcome(request.overrides, values, asked, problems=[problem])
+            outcome = JobOutcome(request.overrides, values, asked, problems=[problem])
         self.command.add(request.number, outcome)
         return self._score(outcome)
 
-    def _run(self, job: Job, overrides: list[str], position: str) -> Outcome:
+    def _run(self, job: Job, overrides: list[str], position: str) -> JobOutcome:
         from lockstep.pipeline.job import run_job  # it imports MLflow and matplotlib
-        from lockstep.pipeline.training import Runner
+        from lockstep.pipeline.training import JobRunner
 
         resume = self.sweep and not job.config.rerun
-        return run_job(Runner(job, overrides, self.command, resume, self.workers, position))
+        return run_job(JobRunner(job, overrides, self.command, resume, self.workers, position))
 
-    def _told(self, error: Exception) -> Problem:
+    def _told(self, error: Exception) -> JobError:
         if isinstance(error, OSError):
             error = disk_error(error, self.command.results)
         if isinstance(error, LockstepError):
-            return Problem(str(error), error.status)
+            return JobError(str(error), error.status)
         log = self.command.folder / "errors.log"
         with log.open("a", encoding="utf-8") as file:
             traceback.print_exception(error, file=file)
-        return Problem(f"{type(error).__name__}: {error}\nIts traceback is in {log}", 1)
+        return JobError(f"{type(error).__name__}: {error}\nIts traceback is in {log}", 1)
 
-    def _score(self, outcome: Outcome) -> float:
+    def _score(self, outcome: JobOutcome) -> float:
         """A job that failed or diverged gets the worst, so that a search turns away from it."""
         key = f"validation_{self.metric.name}"
         scores = [result.scores for run in outcome.own_runs for result in run.scored]

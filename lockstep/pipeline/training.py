@@ -8,40 +8,41 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from lockstep.config.overrides import for_baselines
-from lockstep.errors import WorkerFailed, some_of, warn
+from lockstep.config.overrides import baseline_overrides
+from lockstep.errors import WorkerFailed, warn
 from lockstep.report.progress import progress_bar
 from lockstep.runs.code import source_sha256
 from lockstep.runs.job import Job
-from lockstep.runs.run import Attempt, Run, versions
-from lockstep.runs.trial import Place, Trial
+from lockstep.runs.run import Run, RunMetadata, library_versions
+from lockstep.runs.trial import Trial, TrialId
 from lockstep.storage.commands import CommandRecord
-from lockstep.storage.room import reserved_room, save_or_rescue
-from lockstep.storage.runs import begin_run, drop_damaged, fail_run, load_run, runs_in
+from lockstep.storage.room import reserve_disk_space, save_or_rescue
+from lockstep.storage.runs import begin_run, delete_damaged_trials, fail_run, list_runs, load_run
 from lockstep.storage.trials import save_average, save_trial
 from lockstep.storage.unlogged import mark_unlogged
+from lockstep.text import join_truncated
 from lockstep.workers.memory import PeakMemory
-from lockstep.workers.pool import Workers
+from lockstep.workers.pool import WorkerPool
 from lockstep.workers.worker import Worker
 
-BASELINES = "lockstep.baselines.fit"
+BASELINE_TARGET = "lockstep.baselines.fit"
 
 
 @dataclass
-class Runner:
+class JobRunner:
     job: Job
     overrides: list[str]
     command: CommandRecord
     resume: bool  # whether the work of earlier commands counts
-    workers: Workers
+    workers: WorkerPool
     position: str  # in a sweep, for the progress bar
 
-    def attempt(self, impl: str, target: str) -> Attempt:
+    def metadata(self, impl: str, target: str) -> RunMetadata:
         config, folds = self.job.config, self.job.folds
         settings, overrides = config.settings(), self.overrides
-        if target == BASELINES:
-            settings, overrides = config.baseline_settings(), for_baselines(overrides)
-        return Attempt(
+        if target == BASELINE_TARGET:
+            settings, overrides = config.baseline_settings(), baseline_overrides(overrides)
+        return RunMetadata(
             impl=impl,
             target=target,
             source_sha256=source_sha256(target),
@@ -49,39 +50,41 @@ class Runner:
             command=self.command.name,
             settings=settings,
             overrides=overrides,
-            places=self.job.places,
+            trial_ids=self.job.trial_ids,
             data_sha256=folds.examples.sha256,
             split_sha256=folds.sha256,
-            versions=versions(),
+            versions=library_versions(),
             started=time.time(),
         )
 
-    def folder(self, attempt: Attempt) -> Path:
-        return self.command.results / "runs" / attempt.job
+    def folder(self, metadata: RunMetadata) -> Path:
+        return self.command.results / "runs" / metadata.job
 
-    def earlier(self, attempt: Attempt) -> Run | None:
+    def earlier(self, metadata: RunMetadata) -> Run | None:
         """The run that would do instead: a finished one, or else one that was cut short."""
         usable = [
             run
-            for run in runs_in(self.folder(attempt), attempt.impl)
-            if run.attempt.is_like(attempt) and not run.error
-            if self.resume or run.attempt.command == attempt.command
+            for run in list_runs(self.folder(metadata), metadata.impl)
+            if run.metadata.is_like(metadata) and not run.error
+            if self.resume or run.metadata.command == metadata.command
         ]
         return max(usable, key=lambda run: run.finished, default=None)
 
     def worker(self, impl: str, target: str) -> Worker:
-        name = "sklearn" if target == BASELINES else impl
+        name = "sklearn" if target == BASELINE_TARGET else impl
         return self.workers.get(name, target, self.job.config.threads)
 
     def run(self, impl: str, target: str) -> tuple[Run, bool]:
         """The run, finished or failed, and whether it took any training."""
-        folder = self.folder(self.attempt(impl, target))
+        folder = self.folder(self.metadata(impl, target))
         lock = FileLock(folder / f".{impl}.lock")  # two sweeps that meet at a job train it once
         with progress_bar(f"Training {impl}{self.position}") as progress, lock:
-            attempt = self.attempt(impl, target)
-            run = self.earlier(attempt) or begin_run(folder, attempt)
-            if damaged := drop_damaged(run):
-                warn(f"Redoing {some_of(damaged)} of {run.folder}: files are damaged or missing.")
+            metadata = self.metadata(impl, target)
+            run = self.earlier(metadata) or begin_run(folder, metadata)
+            if damaged := delete_damaged_trials(run):
+                warn(
+                    f"Redoing {join_truncated(damaged)} of {run.folder}: files are damaged or missing."
+                )
                 run = load_run(run.folder)
             mark_unlogged(run.folder)  # an earlier run may have gone to another store
             if run.finished:
@@ -93,29 +96,29 @@ class Runner:
         return load_run(run.folder), True
 
     def _finish(self, run: Run, progress: Callable[[float], None]) -> None:
-        done, places = {result.place for result in run.results}, self.job.places
+        done, trial_ids = {result.trial_id for result in run.results}, self.job.trial_ids
 
-        def within(new: set[Place], share: float) -> None:
-            progress((len(done) + share * len(new)) / len(places))
+        def within(new: set[TrialId], share: float) -> None:
+            progress((len(done) + share * len(new)) / len(trial_ids))
 
         for fold, seeds in self.job.splits.items():
             if not done.issuperset(seeds):
-                for group in self.worker(run.impl, run.attempt.target).groups(self.job, fold):
+                for group in self.worker(run.impl, run.metadata.target).groups(self.job, fold):
                     if new := set(group) - done:
                         self._train(run, [*map(self.job.trial, group)], new, partial(within, new))
                         done |= new
             if seeds[1:] and not (average := run.folder / seeds[0].average_name).exists():
-                trials = [run.folder / place.name for place in seeds]
+                trials = [run.folder / trial_id.name for trial_id in seeds]
                 save_average(average, self.job.trial(seeds[0]), trials)
 
     def _train(
-        self, run: Run, trials: list[Trial], new: set[Place], progress: Callable[[float], None]
+        self, run: Run, trials: list[Trial], new: set[TrialId], progress: Callable[[float], None]
     ) -> None:
         """Train them at once, and save the new ones. Each is given an equal share of the time."""
-        worker = self.worker(run.impl, run.attempt.target)
+        worker = self.worker(run.impl, run.metadata.target)
         self.workers.wait_until_ready()  # so that no import competes with the timed training
-        with reserved_room(run.folder, trials), PeakMemory(worker.process.pid) as memory:
-            if worker.target == BASELINES:
+        with reserve_disk_space(run.folder, trials), PeakMemory(worker.process.pid) as memory:
+            if worker.target == BASELINE_TARGET:
                 [trial] = trials
                 fit = worker.call("fit_baseline", run.impl, trial.data, trial.schedule.seed)
             else:
@@ -123,10 +126,10 @@ class Runner:
         histories, seconds = fit
         cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
         cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
-        save = partial(save_trial, cost=cost, trainer=run.attempt.target)
+        save = partial(save_trial, cost=cost, trainer=run.metadata.target)
         saves = {
-            trial.place.name: partial(save, trial=trial, history=history)
+            trial.trial_id.name: partial(save, trial=trial, history=history)
             for trial, history in zip(trials, histories, strict=True)
-            if trial.place in new
+            if trial.trial_id in new
         }
         save_or_rescue(run.folder, saves)

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-from lockstep.comparison.verdict import listed
 from lockstep.metrics import METRICS, Metric
 from lockstep.report.conventions import Convention
-from lockstep.report.outcome import Outcome
-from lockstep.runs.run import BUILT_IN, Result, Run
+from lockstep.report.outcome import JobOutcome
+from lockstep.runs.run import BUILT_IN_IMPLS, Run, TrialResult
 from lockstep.summary.estimates import Estimate, estimate_of, is_one_split, shares_its_seeds
-from lockstep.summary.tables import Row, Table
+from lockstep.summary.tables import RankedRow, Ranking
+from lockstep.text import join_with_and
 
 SHOWN = ("accuracy", "auc", "rmse", "r2", "loss")
 TIMES = {"time_import_s": "import", "time_compile_s": "compile", "time_train_s": "train"}
-COSTS = TIMES | {"time_predict_s": "predict"}
-NUMBERS = {*(each.title for each in METRICS.values()), *COSTS.values()}
-NUMBERS |= {"#", "trials", "validation", "test", "difference", "peak memory"}
-NUMBERS |= {"error when shuffled"}
+TIMING_TITLES = TIMES | {"time_predict_s": "predict"}
+NUMERIC_HEADINGS = {*(each.title for each in METRICS.values()), *TIMING_TITLES.values()}
+NUMERIC_HEADINGS |= {"#", "trials", "validation", "test", "difference", "peak memory"}
+NUMERIC_HEADINGS |= {"error when shuffled"}
 
 
-class Cells(NamedTuple):
+class TextTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
 
     @classmethod
-    def of(cls, rows: list[dict[str, str]]) -> "Cells":
+    def of(cls, rows: list[dict[str, str]]) -> "TextTable":
         """Without the columns that are empty."""
         every = dict.fromkeys(heading for row in rows for heading in row)
         headings = [heading for heading in every if any(row.get(heading) for row in rows)]
@@ -39,11 +39,13 @@ def with_interval(found: Estimate | None, metric: Metric, sign: str = "") -> str
     mean = format(found.mean, sign + metric.form)
     if not found.has_interval:
         return mean
-    reach = float(f"{found.reach:.2g}") if metric.form.endswith("g") else found.reach
-    return f"{mean} ± {reach:{metric.form}}"
+    ci_half_width = (
+        float(f"{found.ci_half_width:.2g}") if metric.form.endswith("g") else found.ci_half_width
+    )
+    return f"{mean} ± {ci_half_width:{metric.form}}"
 
 
-def scores(outcome: Outcome, others: list[Run], with_times: bool) -> Cells:
+def scores_table(outcome: JobOutcome, others: list[Run], with_times: bool) -> TextTable:
     """A job's test scores, beside those of other runs and of a guess that ignores the inputs."""
     rows = [
         {"": run.impl} | _scores(run) | (_times(run) if with_times else {})
@@ -57,7 +59,7 @@ def scores(outcome: Outcome, others: list[Run], with_times: bool) -> Cells:
     }
     if means:
         rows.append({"": "majority class" if "accuracy" in means else "mean"} | means)
-    return Cells.of(rows)
+    return TextTable.of(rows)
 
 
 def _times(run: Run) -> dict[str, str]:
@@ -65,7 +67,7 @@ def _times(run: Run) -> dict[str, str]:
     return {title: "" if total is None else f"{total:.2f}s" for title, total in totals.items()}
 
 
-def about_intervals(outcome: Outcome) -> Iterator[str]:
+def interval_notes(outcome: JobOutcome) -> Iterator[str]:
     run = outcome.runs[0]
     if run.is_ensemble:
         seeds, splits = len(run.results) // len(run.averages), len(run.averages)
@@ -76,16 +78,16 @@ def about_intervals(outcome: Outcome) -> Iterator[str]:
         yield f"Means of {len(results):,} trials, ± a 95% interval over {over}."
 
 
-def conventions(outcome: Outcome) -> Cells:
+def conventions_table(outcome: JobOutcome) -> TextTable:
     headings = ["convention", *Convention._fields[1:]]
-    return Cells(headings, [list(row) for row in outcome.conventions])
+    return TextTable(headings, [list(row) for row in outcome.conventions])
 
 
-def ranking(table: Table) -> Cells:
-    return Cells.of([_ranked(row, table) for row in table.rows])
+def ranking_table(table: Ranking) -> TextTable:
+    return TextTable.of([_ranked(row, table) for row in table.rows])
 
 
-def label(row: Row, table: Table) -> str:
+def row_label(row: RankedRow, table: Ranking) -> str:
     """What tells a row from the others."""
     typed = [
         f"{key}={row.entry.overrides[key]}" for key in table.keys if key in row.entry.overrides
@@ -95,7 +97,7 @@ def label(row: Row, table: Table) -> str:
     return " ".join([_impls(row)] * named + typed)
 
 
-def answer(row: Row, table: Table) -> str:
+def paired_test_text(row: RankedRow, table: Ranking) -> str:
     if not (table.reference and row.test) or row.number == table.reference.number:
         return ""
     if not (row.answer and row.difference):
@@ -108,24 +110,24 @@ def answer(row: Row, table: Table) -> str:
     return f"#{winner.number} is better"
 
 
-def headline(table: Table) -> str | None:
+def headline(table: Ranking) -> str | None:
     """The answers, in a sentence."""
     if not (first := table.reference):
         return None
     wording = {f"#{first.number} is better": "worse", "equivalent": "equivalent"}
-    found = [answer(row, table) for row in table.rows]
+    found = [paired_test_text(row, table) for row in table.rows]
     kinds = Counter(
         wording.get(each, "better" if each.endswith("better") else "can't tell")
         for each in filter(None, found)
     )
     counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
     return (
-        f"On {table.dataset}, the first network is #{first.number}, {label(first, table)}. "
+        f"On {table.dataset}, the first network is #{first.number}, {row_label(first, table)}. "
         f"The other rows beside it, in test {table.metric.title}: {counts}."
     )
 
 
-def beside_the_baselines(table: Table) -> str | None:
+def baseline_summary(table: Ranking) -> str | None:
     """Whether a network is worth it, in a sentence."""
     kinds: dict[str, list[str]] = {}
     for row in table.rows:
@@ -139,18 +141,18 @@ def beside_the_baselines(table: Table) -> str | None:
             kinds.setdefault(wording, []).append(row.entry.impl)
     unsure = ("is ahead of", "is behind")
     parts = [
-        f"{wording} {listed(names)}{', which may be chance' * (wording in unsure)}"
+        f"{wording} {join_with_and(names)}{', which may be chance' * (wording in unsure)}"
         for wording, names in kinds.items()
     ]
     return f"In test {table.metric.title}, the network {'; it '.join(parts)}." if parts else None
 
 
-def importance(growth: dict[str, float], most: int) -> Cells:
+def importance_table(growth: dict[str, float], most: int) -> TextTable:
     rows = [[name, f"{share:+z.1%}"] for name, share in growth.items()]
-    return Cells(["column", "error when shuffled"], rows[:most])
+    return TextTable(["column", "error when shuffled"], rows[:most])
 
 
-def about_ranking(table: Table) -> Iterator[str]:
+def ranking_notes(table: Ranking) -> Iterator[str]:
     spread = [row.results for row in table.rows if row.test and row.test.has_interval]
     if spread:
         yield "± gives a 95% interval."
@@ -168,7 +170,7 @@ def about_ranking(table: Table) -> Iterator[str]:
     yield from _caveats(table, spread)
 
 
-def _caveats(table: Table, spread: list[list[Result]]) -> Iterator[str]:
+def _caveats(table: Ranking, spread: list[list[TrialResult]]) -> Iterator[str]:
     differences = [row.difference for row in table.rows if row.difference]
     over_seeds = any(each.on_one_split and each.estimate.size > 1 for each in differences)
     if over_seeds or any(map(is_one_split, spread)):
@@ -192,7 +194,7 @@ def _scores(run: Run) -> dict[str, str]:
     }
 
 
-def _ranked(row: Row, table: Table) -> dict[str, str]:
+def _ranked(row: RankedRow, table: Ranking) -> dict[str, str]:
     metric, overrides = table.metric, row.entry.overrides
     return {
         "#": str(row.number),
@@ -203,10 +205,10 @@ def _ranked(row: Row, table: Table) -> dict[str, str]:
         "validation": format(row.validation.mean, metric.form) if row.validation else "",
         "test": with_interval(row.test, metric),
         "difference": with_interval(row.difference and row.difference.estimate, metric, "+"),
-        "answer": answer(row, table),
+        "answer": paired_test_text(row, table),
     }
 
 
-def _impls(row: Row) -> str:
+def _impls(row: RankedRow) -> str:
     names = [entry.impl for entry in row.entries]
-    return "all" if tuple(names) == BUILT_IN else ", ".join(names)
+    return "all" if tuple(names) == BUILT_IN_IMPLS else ", ".join(names)

@@ -9,19 +9,19 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from lockstep.comparison.overall import Comparison
-from lockstep.report.cells import COSTS, label
-from lockstep.report.outcome import Outcome
+from lockstep.report.cells import TIMING_TITLES, row_label
+from lockstep.report.outcome import JobOutcome
 from lockstep.report.style import LARGEST_SHOWN, PALETTE, SMALLEST_GAP, style_of
 from lockstep.runs.run import Run
 from lockstep.storage.runs import mean_curves
-from lockstep.summary.tables import Table
+from lockstep.summary.tables import Ranking
 
 CURVES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
 DASHES = {"solid": "solid", "dashed": "8px,6px", "dotted": "2px,4px", "dashdot": "dashdot"}
 GREY = "#b8bec6"
-MOST_COLOURED = 5
-MOST_ROWS = 25
-MOST_POINTS = 200  # of each curve in a sweep
+MAX_COLOURED = 5
+MAX_ROWS = 25
+MAX_POINTS = 200  # of each curve in a sweep
 
 
 def job_curves(runs: list[Run]) -> list[go.Figure]:
@@ -30,16 +30,16 @@ def job_curves(runs: list[Run]) -> list[go.Figure]:
     return _curves(lines)
 
 
-def sweep_curves(table: Table) -> list[go.Figure]:
+def sweep_curves(table: Ranking) -> list[go.Figure]:
     """Each network's losses. The first few have a colour, and lie on top."""
     rows = [row for row in table.rows if row.entry.runs and not row.entry.is_baseline]
     lines = []
     for place, row in enumerate(rows):
         curves = mean_curves(row.entry.runs[0])
-        stride = math.ceil(len(curves) / MOST_POINTS) or 1
-        coloured = place < MOST_COLOURED or len(rows) <= len(PALETTE)
+        stride = math.ceil(len(curves) / MAX_POINTS) or 1
+        coloured = place < MAX_COLOURED or len(rows) <= len(PALETTE)
         line = {"color": PALETTE[place], "width": 2} if coloured else {"color": GREY, "width": 0.7}
-        name = _text(f"#{row.number} {label(row, table)}")
+        name = _text(f"#{row.number} {row_label(row, table)}")
         style = {"name": name, "line": line, "showlegend": coloured, "legendrank": place}
         lines.append((curves.iloc[::-stride][::-1], style))
     return _curves(lines[::-1])
@@ -65,7 +65,7 @@ def gap_by_step(comparison: Comparison) -> go.Figure | None:
     return figure.update_yaxes(type="log").update_xaxes(tickformat=",")
 
 
-def gap_by_job(jobs: list[Outcome]) -> go.Figure | None:
+def gap_by_job(jobs: list[JobOutcome]) -> go.Figure | None:
     figure = _figure("Each job's largest weight gap", "job, in the sweep's order")
     points = [
         (number, job, comparison.trials)
@@ -92,16 +92,16 @@ def gap_by_job(jobs: list[Outcome]) -> go.Figure | None:
     return figure.update_yaxes(type="log").update_xaxes(**_whole_ticks(len(jobs)))
 
 
-def intervals(table: Table) -> go.Figure | None:
+def intervals(table: Ranking) -> go.Figure | None:
     rows = [row for row in table.rows if row.test]
     if len(rows) < 2:
         return None
-    title = f"The first {MOST_ROWS} of {len(rows):,}" if len(rows) > MOST_ROWS else "Side by side"
-    rows = rows[:MOST_ROWS]
+    title = f"The first {MAX_ROWS} of {len(rows):,}" if len(rows) > MAX_ROWS else "Side by side"
+    rows = rows[:MAX_ROWS]
     figure = _figure(title, table.metric.title, height=170 + 26 * len(rows))
-    names = [_text(f"#{row.number} {label(row, table)}") for row in rows]
+    names = [_text(f"#{row.number} {row_label(row, table)}") for row in rows]
     tests = [row.test for row in rows if row.test]
-    reaches = [each.reach if each.has_interval else None for each in tests]
+    reaches = [each.ci_half_width if each.has_interval else None for each in tests]
     figure.add_scatter(
         x=[each.mean for each in tests],
         y=names,
@@ -124,7 +124,7 @@ def seconds(totals: dict[str, dict[str, float]]) -> go.Figure | None:
         return None
     figure = _figure("Time in all", "seconds", height=170 + 34 * len(totals))
     colours = (GREY, PALETTE[4], PALETTE[0], PALETTE[5])
-    for (cost, title), colour in zip(COSTS.items(), colours, strict=True):
+    for (cost, title), colour in zip(TIMING_TITLES.items(), colours, strict=True):
         spent = [costs.get(cost) for costs in totals.values()]
         figure.add_bar(x=spent, y=list(totals), orientation="h", name=title, marker_color=colour)
     figure.update_layout(barmode="stack", legend_traceorder="normal")

@@ -13,7 +13,7 @@ class Convention(NamedTuple):
     torch: str
 
 
-def conventions(trial: Trial) -> list[Convention]:
+def native_conventions(trial: Trial) -> list[Convention]:
     return [*_of_drawing(trial), *_of_layers(trial), *_of_optimizer(trial)]
 
 

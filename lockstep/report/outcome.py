@@ -9,13 +9,13 @@ from lockstep.report.conventions import Convention
 from lockstep.runs.run import Run
 
 
-class Problem(NamedTuple):
+class JobError(NamedTuple):
     message: str
     status: int
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     overrides: list[str]  # those that define the job
     config: dict[str, Any]
     asked: list[str]  # the implementations of this command
@@ -28,7 +28,7 @@ class Outcome:
     comparison: Comparison | None = None  # None if nothing finished, or comparing failed
     notes: list[str] = field(default_factory=list)
     conventions: list[Convention] = field(default_factory=list)  # with mode=native
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[JobError] = field(default_factory=list)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -54,7 +54,7 @@ class Outcome:
         return max([int(failed), *(problem.status for problem in self.problems)])
 
 
-def are_rivals(jobs: list[Outcome]) -> bool:
+def should_rank(jobs: list[JobOutcome]) -> bool:
     """Whether these jobs ask which is better. One alone does with baselines, or natively."""
     if len(jobs) != 1:
         return bool(jobs)
@@ -63,10 +63,10 @@ def are_rivals(jobs: list[Outcome]) -> bool:
     return bool(job.baselines) or (native and any(len(run.results) > 1 for run in job.runs))
 
 
-def merged(outcomes: list[Outcome]) -> list[Outcome]:
+def merge_outcomes(outcomes: list[JobOutcome]) -> list[JobOutcome]:
     """A sweep over `impl` has several outcomes for a job. Whichever ended last saw all their runs,
     and takes in the others."""
-    by_job: dict[object, list[Outcome]] = {}
+    by_job: dict[object, list[JobOutcome]] = {}
     for outcome in outcomes:
         kept = by_job.setdefault(outcome.job or object(), [])
         for other in list(kept):
@@ -81,11 +81,11 @@ def merged(outcomes: list[Outcome]) -> list[Outcome]:
     return [outcome for kept in by_job.values() for outcome in kept]
 
 
-def _trainers(outcome: Outcome) -> set[tuple[str, str]]:
-    return {(run.impl, run.attempt.target) for run in outcome.runs}
+def _trainers(outcome: JobOutcome) -> set[tuple[str, str]]:
+    return {(run.impl, run.metadata.target) for run in outcome.runs}
 
 
-def _taking_in(outcome: Outcome, other: Outcome) -> Outcome:
+def _taking_in(outcome: JobOutcome, other: JobOutcome) -> JobOutcome:
     return replace(
         outcome,
         asked=list(dict.fromkeys(other.asked + outcome.asked)),

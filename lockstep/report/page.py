@@ -8,12 +8,12 @@ import plotly.graph_objects as go
 from jinja2 import Environment, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from lockstep.comparison.overall import WORST_FIRST, tally
+from lockstep.comparison.overall import WORST_FIRST, count_verdicts
 from lockstep.report import cells, charts
-from lockstep.report.cells import COSTS, Cells
-from lockstep.report.outcome import Outcome, are_rivals
-from lockstep.report.subject import Subject
-from lockstep.summary.tables import Table
+from lockstep.report.cells import TIMING_TITLES, TextTable
+from lockstep.report.outcome import JobOutcome, should_rank
+from lockstep.storage.commands import JobSelection
+from lockstep.summary.tables import Ranking
 
 TEMPLATE = Path(__file__).with_name("page.html.jinja")
 MEANINGS = {
@@ -24,7 +24,7 @@ MEANINGS = {
     "not compared": "only one implementation trained, or the mode was native",
     "failed": "something raised an error",
 }
-MOST_COLUMNS = 100
+MAX_COLUMNS = 100
 ABOUT_IMPORTANCE = (
     "How much the log loss or the RMSE of the held-out rows grows when one column is shuffled. "
     "It shows what the model leans on, and not what causes the target."
@@ -37,7 +37,7 @@ class Block:
 
     heading: str = ""
     figures: list[go.Figure | None] = field(default_factory=list)
-    table: Cells | None = None
+    table: TextTable | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -45,7 +45,7 @@ class Block:
         return [figure.to_plotly_json() for figure in self.figures if figure is not None]
 
 
-def page(subject: Subject, tables: list[Table]) -> str:
+def render_report(subject: JobSelection, tables: list[Ranking]) -> str:
     jobs = subject.jobs
     sections = _of_a_job(jobs[0], tables) if len(jobs) == 1 else _of_a_sweep(jobs, tables)
     sections["Timings"] = [_timings(jobs)]
@@ -57,9 +57,9 @@ def page(subject: Subject, tables: list[Table]) -> str:
         subject=subject,
         datasets=list(dict.fromkeys(job.config["dataset"]["name"] for job in jobs)),
         started=datetime.fromtimestamp(subject.command.started),
-        tally=tally(job.kind for job in jobs),
-        headlines=[*filter(None, map(cells.headline, tables))] if are_rivals(jobs) else [],
-        worth=len(jobs) == 1 and tables and cells.beside_the_baselines(tables[0]),
+        tally=count_verdicts(job.kind for job in jobs),
+        headlines=[*filter(None, map(cells.headline, tables))] if should_rank(jobs) else [],
+        worth=len(jobs) == 1 and tables and cells.baseline_summary(tables[0]),
         decisions=dict.fromkeys(tuple(job.decisions) for job in jobs if job.decisions),
         meanings=MEANINGS,
         worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
@@ -68,40 +68,38 @@ def page(subject: Subject, tables: list[Table]) -> str:
             for title, blocks in sections.items()
             if (shown := [block for block in blocks if block.charts or block.table])
         },
-        numbers=cells.NUMBERS,
-        versions=runs[0].attempt.versions if runs else {},
+        numbers=cells.NUMERIC_HEADINGS,
+        versions=runs[0].metadata.versions if runs else {},
         plotly=get_plotlyjs(),
     )
 
 
-def _of_a_job(job: Outcome, tables: list[Table]) -> dict[str, list[Block]]:
+def _of_a_job(job: JobOutcome, tables: list[Ranking]) -> dict[str, list[Block]]:
     if not job.runs:
         return {}
     trials = len(job.runs[0].results)
     means = [f"Means over the {trials:,} trials, while they all lasted."] if trials > 1 else []
     each = ["A line for each trial."] if trials > 1 else []
     gap = job.comparison and charts.gap_by_step(job.comparison)
-    scores = cells.scores(job, job.baselines, with_times=False)
-    rivals = [_ranking(table) for table in tables] if are_rivals([job]) else []
+    scores = cells.scores_table(job, job.baselines, with_times=False)
+    rivals = [_ranking(table) for table in tables] if should_rank([job]) else []
     return {
         "Curves": [Block(figures=[*charts.job_curves(job.runs)], notes=means)],
         "Weight gap": [Block(figures=[gap], notes=[*each, "A gap of 0 is drawn at 1e-18."])],
         "Scores": [
-            Block(
-                "On the test rows", table=scores, notes=[*cells.about_intervals(job), *job.notes]
-            ),
+            Block("On the test rows", table=scores, notes=[*cells.interval_notes(job), *job.notes]),
             *rivals,
         ],
         "Columns that matter": [
-            Block(table=cells.importance(growth, MOST_COLUMNS), notes=[ABOUT_IMPORTANCE])
+            Block(table=cells.importance_table(growth, MAX_COLUMNS), notes=[ABOUT_IMPORTANCE])
         ]
         if (growth := job.comparison and job.comparison.importance)
         else [],
-        "Conventions": [Block(table=cells.conventions(job))] if job.conventions else [],
+        "Conventions": [Block(table=cells.conventions_table(job))] if job.conventions else [],
     }
 
 
-def _of_a_sweep(jobs: list[Outcome], tables: list[Table]) -> dict[str, list[Block]]:
+def _of_a_sweep(jobs: list[JobOutcome], tables: list[Ranking]) -> dict[str, list[Block]]:
     by_job = [table for table in tables if not table.pooled_over]
     means_first = sorted(tables, key=lambda table: (table.dataset, not table.pooled_over))
     return {
@@ -113,25 +111,31 @@ def _of_a_sweep(jobs: list[Outcome], tables: list[Table]) -> dict[str, list[Bloc
     }
 
 
-def _ranking(table: Table) -> Block:
-    notes = list(cells.about_ranking(table))
-    return Block(table.title, [charts.intervals(table)], cells.ranking(table), notes)
+def _ranking(table: Ranking) -> Block:
+    notes = list(cells.ranking_notes(table))
+    return Block(table.title, [charts.intervals(table)], cells.ranking_table(table), notes)
 
 
-def _timings(jobs: list[Outcome]) -> Block:
+def _timings(jobs: list[JobOutcome]) -> Block:
     runs = {run.name: run for job in jobs for run in job.runs + job.baselines}.values()
     by_impl: dict[str, list[dict[str, float]]] = {}
     for run in runs:
         by_impl.setdefault(run.impl, []).extend(result.cost for result in run.results)
     totals = {
-        impl: {key: sum(each.get(key, 0) for each in costs) for key in COSTS if key in costs[0]}
+        impl: {
+            key: sum(each.get(key, 0) for each in costs) for key in TIMING_TITLES if key in costs[0]
+        }
         for impl, costs in by_impl.items()
     }
     rows = [
         {"": impl, "trials": f"{len(costs):,}"}
-        | {title: f"{totals[impl][key]:.2f}s" for key, title in COSTS.items() if key in costs[0]}
+        | {
+            title: f"{totals[impl][key]:.2f}s"
+            for key, title in TIMING_TITLES.items()
+            if key in costs[0]
+        }
         | {"peak memory": f"{max(each['peak_memory_mb'] for each in costs):,.0f} MiB"}
         for impl, costs in by_impl.items()
     ]
     notes = ["Sums over the trials, each timed once. Jobs that ran side by side shared the cores."]
-    return Block("", [charts.seconds(totals)], Cells.of(rows) if rows else None, notes)
+    return Block("", [charts.seconds(totals)], TextTable.of(rows) if rows else None, notes)

@@ -27,7 +27,7 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 
 @contextmanager
-def watching(label: str, share: Callable[[], float]) -> Iterator[None]:
+def polling_progress_bar(label: str, share: Callable[[], float]) -> Iterator[None]:
     """A bar for work that goes on in other processes."""
     done = Event()
 

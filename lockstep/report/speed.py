@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from lockstep.bench.ratios import Figures
 from lockstep.errors import warn
-from lockstep.report.cells import Cells
-from lockstep.report.terminal import console, print_cells, print_verdict
+from lockstep.report.cells import TextTable
+from lockstep.report.terminal import console, print_text_table, print_verdict
 
 BUSY_ABOVE = 0.1
 HEADINGS = ("", "import", "compile", "train", "vs fastest", "usual way", "its time", "speed-up")
@@ -27,7 +27,7 @@ def print_speed(figures: Figures) -> None:
             which = "The first trial alone, " if job["trials_in_the_job"] > 1 else ""
             print(f"{which}{job['steps']:,} steps:")
         rows = [_row(impl, row, job["trials"]) for impl, row in job["implementations"].items()]
-        print_cells(Cells(list(HEADINGS), rows), numbers={*HEADINGS[1:]} - {"usual way"})
+        print_text_table(TextTable(list(HEADINGS), rows), numbers={*HEADINGS[1:]} - {"usual way"})
         for note in _notes(job):
             print(note)
         if len(rows) > 1:

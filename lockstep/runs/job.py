@@ -10,8 +10,8 @@ from typing import Any
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
 from lockstep.runs.code import OWN_PACKAGES, source_sha256
-from lockstep.runs.trial import Place, Trial
-from lockstep_spec.stack import most_seeds
+from lockstep.runs.trial import Trial, TrialId
+from lockstep_spec.stack import max_stack_size
 
 
 class Job:
@@ -21,35 +21,37 @@ class Job:
         self.config, self.folds = config, folds
         numbers = range(len(folds.rows)) if config.split.kind == "cv" else [None]
         seeds = range(config.seed, config.seed + config.seeds)
-        self.places = [Place(fold, seed) for fold in numbers for seed in seeds]
+        self.trial_ids = [TrialId(fold, seed) for fold in numbers for seed in seeds]
         self.description = self._describe(self.first)
 
     @property
     def first(self) -> Trial:
-        return self.trial(self.places[0])
+        return self.trial(self.trial_ids[0])
 
     @property
-    def splits(self) -> dict[int | None, list[Place]]:
+    def splits(self) -> dict[int | None, list[TrialId]]:
         """The trials of each fold."""
-        return {fold: list(places) for fold, places in groupby(self.places, lambda p: p.fold)}
+        return {
+            fold: list(trial_ids) for fold, trial_ids in groupby(self.trial_ids, lambda p: p.fold)
+        }
 
-    def trial(self, place: Place) -> Trial:
-        return Trial(self.config, self.folds, place)
+    def trial(self, trial_id: TrialId) -> Trial:
+        return Trial(self.config, self.folds, trial_id)
 
     def first_alone(self) -> "Job":
         """With only the first trial."""
         job = copy(self)
-        job.places = self.places[:1]
+        job.trial_ids = self.trial_ids[:1]
         return job
 
-    def stacks(self, fold: int | None) -> list[list[Place]]:
+    def stacks(self, fold: int | None) -> list[list[TrialId]]:
         """A fold's trials, in even groups that are worth training at once. They depend on the job
         alone, so a job that is resumed has the same ones."""
-        places = self.splits[fold]
-        plan = self.trial(places[0]).plan()
-        count = math.ceil(len(places) / most_seeds(plan))
-        edges = [len(places) * number // count for number in range(count + 1)]
-        return [places[start:stop] for start, stop in pairwise(edges)]
+        trial_ids = self.splits[fold]
+        plan = self.trial(trial_ids[0]).plan()
+        count = math.ceil(len(trial_ids) / max_stack_size(plan))
+        edges = [len(trial_ids) * number // count for number in range(count + 1)]
+        return [trial_ids[start:stop] for start, stop in pairwise(edges)]
 
     def key(self, settings: dict[str, Any] | None = None) -> str:
         """Runs with the same key were asked for the same computation. The baselines have a key

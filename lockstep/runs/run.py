@@ -8,9 +8,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from lockstep.runs.trial import Place
+from lockstep.runs.trial import TrialId
 
-BUILT_IN = ("scratch", "keras", "torch")  # they are listed first, and in this order
+BUILT_IN_IMPLS = ("scratch", "keras", "torch")  # they are listed first, and in this order
 LIBRARIES = (
     "nn-lockstep",
     "numpy",
@@ -24,7 +24,7 @@ LIBRARIES = (
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RunMetadata:
     """Who set out to train what, and when."""
 
     impl: str
@@ -34,7 +34,7 @@ class Attempt:
     command: str
     settings: dict[str, Any]
     overrides: list[str]
-    places: list[Place]
+    trial_ids: list[TrialId] = field(metadata={"alias": "places"})
     data_sha256: str
     split_sha256: str
     versions: dict[str, str]
@@ -43,20 +43,20 @@ class Attempt:
     @property
     def averages(self) -> list[str]:
         """The names of their folders: one for each split, if it has several seeds."""
-        names = list(dict.fromkeys(place.average_name for place in self.places))
-        return names if len(names) < len(self.places) else []
+        names = list(dict.fromkeys(trial_id.average_name for trial_id in self.trial_ids))
+        return names if len(names) < len(self.trial_ids) else []
 
-    def is_like(self, other: "Attempt") -> bool:
+    def is_like(self, other: "RunMetadata") -> bool:
         """Whether the same code was to train the same job."""
         same = ("job", "impl", "target", "source_sha256", "versions")
         return all(getattr(self, name) == getattr(other, name) for name in same)
 
 
 @dataclass(frozen=True)
-class Result:
+class TrialResult:
     """A finished trial, in a few numbers. Its arrays are a `History`."""
 
-    place: Place
+    trial_id: TrialId = field(metadata={"alias": "place"})
     split_sha256: str
     train_rows: int
     test_rows: int
@@ -68,9 +68,9 @@ class Result:
     split_seed: int = 0  # as far as it decided the weights, which it didn't in format 1
 
     @property
-    def draw(self) -> tuple[str, int]:
+    def pairing_key(self) -> tuple[str, int]:
         """All that chance decided. Trials that share it can be paired."""
-        return self.split_sha256, self.place.own_seed(self.split_seed)
+        return self.split_sha256, self.trial_id.own_seed(self.split_seed)
 
     @property
     def measures(self) -> dict[str, float]:
@@ -80,31 +80,31 @@ class Result:
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    attempt: Attempt
-    results: list[Result]  # of the trials that have finished
-    averages: list[Result] = field(default_factory=list)  # of each split's seeds' predictions
+    metadata: RunMetadata
+    results: list[TrialResult]  # of the trials that have finished
+    averages: list[TrialResult] = field(default_factory=list)  # of each split's seeds' predictions
     error: str | None = None
 
     @property
     def impl(self) -> str:
-        return self.attempt.impl
+        return self.metadata.impl
 
     @property
     def name(self) -> str:
         """It is unique, in any results folder."""
-        return f"{self.attempt.job}/{self.folder.name}"
+        return f"{self.metadata.job}/{self.folder.name}"
 
     @property
     def finished(self) -> bool:
-        planned = (len(self.attempt.places), len(self.attempt.averages))
+        planned = (len(self.metadata.trial_ids), len(self.metadata.averages))
         return (len(self.results), len(self.averages)) == planned
 
     @property
     def is_ensemble(self) -> bool:
-        return bool(self.averages and self.attempt.settings.get("ensemble"))
+        return bool(self.averages and self.metadata.settings.get("ensemble"))
 
     @property
-    def scored(self) -> list[Result]:
+    def scored(self) -> list[TrialResult]:
         """What the run is judged by."""
         return self.averages if self.is_ensemble else self.results
 
@@ -118,7 +118,7 @@ class Run:
 
 
 @cache
-def versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):

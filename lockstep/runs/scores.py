@@ -6,25 +6,25 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from lockstep.data.arrays import Data, Part
-from lockstep.models.answers import answers_of, as_predictions
-from lockstep.training.metrics import accuracy, class_numbers, log_probabilities, mean_loss
+from lockstep.data.arrays import DataSplit, PreparedData
+from lockstep.models.answers import outputs_to_predictions, predictions_frame
+from lockstep.training.metrics import accuracy, class_indices, log_probabilities, mean_loss
 from lockstep_spec import Array
 from lockstep_spec.spec import Loss
 
 
-def predictions(data: Data, outputs: Array) -> pd.DataFrame:
+def predictions_table(data: PreparedData, outputs: Array) -> pd.DataFrame:
     rows = pd.DataFrame({"row": data.test.rows, "actual": data.test.actual})
-    return rows.join(as_predictions(data.target, answers_of(data.target, outputs))).sort_values(
-        "row"
-    )
+    return rows.join(
+        predictions_frame(data.target, outputs_to_predictions(data.target, outputs))
+    ).sort_values("row")
 
 
-def score(
-    data: Data, part: Literal["validation", "test"], loss: Loss, outputs: Array
+def compute_scores(
+    data: PreparedData, part: Literal["validation", "test"], loss: Loss, outputs: Array
 ) -> dict[str, float]:
     """A score that the rows leave undefined, such as AUC on one class, is left out."""
-    rows: Part = getattr(data, part)
+    rows: DataSplit = getattr(data, part)
     if not len(outputs) or not np.isfinite(outputs).all():
         return {}
     scores = {"loss": mean_loss(loss, outputs, rows.y)}
@@ -33,19 +33,19 @@ def score(
     else:
         scores |= _class_scores(rows.y, outputs, len(data.target.classes))
         if part == "test" and outputs.shape[1] == 1:
-            (tn, fp), (fn, tp) = confusion(data, outputs).tolist()
+            (tn, fp), (fn, tp) = confusion_counts(data, outputs).tolist()
             scores |= {"tp": tp, "fp": fp, "tn": tn, "fn": fn}
     return {f"{part}_{name}": value for name, value in scores.items()}
 
 
-def confusion(data: Data, outputs: Array) -> Array:
+def confusion_counts(data: PreparedData, outputs: Array) -> Array:
     """The test rows, counted by (actual class, predicted class)."""
     labels = range(len(data.target.classes or ()))
-    actual, predicted = class_numbers(data.test.y), class_numbers(outputs)
+    actual, predicted = class_indices(data.test.y), class_indices(outputs)
     return metrics.confusion_matrix(actual, predicted, labels=labels)
 
 
-def naive_scores(data: Data) -> dict[str, float]:
+def naive_scores(data: PreparedData) -> dict[str, float]:
     """The test scores of always answering the training rows' commonest class, or their mean."""
     train, test = data.train, data.test
     if not test:
@@ -53,14 +53,14 @@ def naive_scores(data: Data) -> dict[str, float]:
     if data.target.classes is None:
         scores = _regression_scores(test.actual, np.full(len(test), train.actual.mean()))
         return {f"test_{name}": value for name, value in scores.items()}
-    commonest = np.bincount(class_numbers(train.y)).argmax()
-    return {"test_accuracy": float(np.mean(class_numbers(test.y) == commonest))}
+    commonest = np.bincount(class_indices(train.y)).argmax()
+    return {"test_accuracy": float(np.mean(class_indices(test.y) == commonest))}
 
 
 def _class_scores(y: Array, outputs: Array, classes: int) -> dict[str, float]:
-    binary, actual = classes == 2, class_numbers(y)
+    binary, actual = classes == 2, class_indices(y)
     found = metrics.precision_recall_fscore_support(
-        actual, class_numbers(outputs), average="binary" if binary else "macro", zero_division=0
+        actual, class_indices(outputs), average="binary" if binary else "macro", zero_division=0
     )
     scores = {"accuracy": accuracy(outputs, y)}
     scores |= zip(("precision", "recall", "f1"), map(float, found[:3]), strict=True)

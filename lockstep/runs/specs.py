@@ -4,27 +4,27 @@ import math
 
 import numpy as np
 
-from lockstep.config.schema import USUAL_EPOCHS, Config
-from lockstep.data.arrays import Data, Target, in_sorted_order
+from lockstep.config.schema import DEFAULT_EPOCHS, Config
+from lockstep.data.arrays import PreparedData, Target, sort_classes
 from lockstep.errors import BadInput
-from lockstep.limits import require_a_network_of
-from lockstep.training.metrics import class_numbers
+from lockstep.limits import check_network_size
+from lockstep.training.metrics import class_indices
 from lockstep_spec import Network, Optimizer, Schedule, Spec
 from lockstep_spec.spec import Loss
 
-FEWEST_STEPS, USUAL_BATCH_SIZE = 1000, 32
+MIN_STEPS, DEFAULT_BATCH_SIZE = 1000, 32
 
 
 def default_epochs(training_rows: int) -> int:
     """Return the usual number, or more if that would stop a small table's network half trained."""
-    steps_per_epoch = math.ceil(training_rows / USUAL_BATCH_SIZE)
-    return max(USUAL_EPOCHS, math.ceil(FEWEST_STEPS / steps_per_epoch))
+    steps_per_epoch = math.ceil(training_rows / DEFAULT_BATCH_SIZE)
+    return max(DEFAULT_EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch))
 
 
-def spec_for(config: Config, data: Data) -> Spec:
+def build_spec(config: Config, data: PreparedData) -> Spec:
     model, train = config.model, config.train
     sizes = (len(data.inputs), *model.hidden, data.train.y.shape[1])
-    require_a_network_of(sizes, schedule_for(config, config.seed).batch_rows(len(data.train)))
+    check_network_size(sizes, build_schedule(config, config.seed).batch_rows(len(data.train)))
     loss = _loss(model.loss, data.target)
     network = Network(sizes, tuple(model.activations), loss, model.norm, model.dropout)
     if network.has_batch_norm and 1 in (train.batch_size, len(data.train)):
@@ -37,10 +37,10 @@ def spec_for(config: Config, data: Data) -> Spec:
     return Spec(network, optimizer, config.precision, train.l1, train.l2, class_weights)
 
 
-def schedule_for(config: Config, seed: int) -> Schedule:
+def build_schedule(config: Config, seed: int) -> Schedule:
     train = config.train
     return Schedule(
-        epochs=train.epochs or USUAL_EPOCHS,
+        epochs=train.epochs or DEFAULT_EPOCHS,
         batch_size=train.batch_size,
         rate=config.optimizer.lr,
         shuffle=train.shuffle,
@@ -68,14 +68,16 @@ def _loss(name: str, target: Target) -> Loss:
     )
 
 
-def _class_weights(setting: list[float] | str | None, data: Data) -> tuple[float, ...] | None:
+def _class_weights(
+    setting: list[float] | str | None, data: PreparedData
+) -> tuple[float, ...] | None:
     name, classes = data.target.name, data.target.classes
     if setting is None:
         return None
     if classes is None:
         raise BadInput(f"train.class_weight needs classes, but the target {name} is a number.")
     if isinstance(setting, list):
-        in_order = in_sorted_order(classes)  # whichever of them is the positive one
+        in_order = sort_classes(classes)  # whichever of them is the positive one
         if len(setting) != len(classes):
             raise BadInput(
                 f"train.class_weight lists {len(setting)}, but {name} has {len(classes)} classes. "
@@ -83,5 +85,5 @@ def _class_weights(setting: list[float] | str | None, data: Data) -> tuple[float
             )
         return tuple(setting[in_order.index(each)] for each in classes)
     # Each class of the training rows counts the same in all, and the mean row counts 1.
-    counts = np.bincount(class_numbers(data.train.y), minlength=len(classes))
+    counts = np.bincount(class_indices(data.train.y), minlength=len(classes))
     return tuple((counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).tolist())

@@ -6,12 +6,12 @@ import numpy as np
 
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
-from lockstep.runs.specs import schedule_for, spec_for
-from lockstep.training.monitor import Stopping
+from lockstep.runs.specs import build_schedule, build_spec
+from lockstep.training.monitor import MonitorSettings
 from lockstep_spec import Plan, Spec
 
 
-class Place(NamedTuple):
+class TrialId(NamedTuple):
     """Which trial of its job."""
 
     fold: int | None  # from 0, and on through the repeats. None without cross-validation
@@ -44,13 +44,13 @@ class Place(NamedTuple):
 class Trial:
     """Making one raises `BadInput` if the config doesn't suit the data."""
 
-    def __init__(self, config: Config, folds: Folds, place: Place) -> None:
-        self.config, self.place, self.layout = config, place, folds.examples.layout
-        self.data, self.encoding = folds.prepared(place.fold or 0, config)
-        self.spec = spec_for(config, self.data)
-        self.schedule = schedule_for(config, place.own_seed(config.split.seed))
+    def __init__(self, config: Config, folds: Folds, trial_id: TrialId) -> None:
+        self.config, self.trial_id, self.layout = config, trial_id, folds.examples.layout
+        self.data, self.encoding = folds.prepared(trial_id.fold or 0, config)
+        self.spec = build_spec(config, self.data)
+        self.schedule = build_schedule(config, trial_id.own_seed(config.split.seed))
         train = config.train
-        self.stopping = Stopping(
+        self.monitoring = MonitorSettings(
             train.patience,
             train.target_loss,
             train.keep == "best",

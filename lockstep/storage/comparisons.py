@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from lockstep.comparison.overall import Comparison, TrialComparison, overall_verdict, shown_trial
+from lockstep.comparison.overall import Comparison, TrialComparison, overall_verdict, worst_trial
 from lockstep.runs.run import Run
 from lockstep.storage.records import (
-    Unreadable,
-    as_a,
-    new_name,
+    UnreadableResults,
+    atomic_write,
+    parse_record,
     read_record,
-    reading,
+    timestamped_name,
+    translate_read_errors,
     write_record,
-    written_whole,
 )
 from lockstep.storage.unlogged import mark_unlogged
 
@@ -28,13 +28,13 @@ def save_comparison(
     importance: dict[str, float] | None,
     draw: Callable[[Path, TrialComparison], None],
 ) -> Comparison:
-    folder = runs[0].folder.with_name(new_name("comparison", time.time()))
+    folder = runs[0].folder.with_name(timestamped_name("comparison", time.time()))
     verdict = overall_verdict([run.impl for run in runs], trials)
     names = [run.folder.name for run in runs]
-    with written_whole(folder) as draft:
+    with atomic_write(folder) as draft:
         facts = {"runs": names, "verdict": verdict, "gallery": gallery, "trials": trials}
         write_record(draft / RECORD, facts | {"importance": importance})
-        draw(draft, shown_trial(trials))
+        draw(draft, worst_trial(trials))
         mark_unlogged(draft)
     return Comparison(folder, names, verdict, gallery, trials, importance)
 
@@ -44,14 +44,14 @@ def is_comparison(folder: Path) -> bool:
 
 
 def load_comparison(folder: Path) -> Comparison:
-    with reading(folder):
-        return as_a(Comparison, read_record(folder / RECORD) | {"folder": folder})
+    with translate_read_errors(folder):
+        return parse_record(Comparison, read_record(folder / RECORD) | {"folder": folder})
 
 
-def earlier_comparison(runs: list[Run]) -> Comparison | None:
+def find_comparison(runs: list[Run]) -> Comparison | None:
     """The newest one of exactly these runs."""
     for file in sorted(runs[0].folder.parent.glob(f"*/{RECORD}"), reverse=True):
-        with suppress(Unreadable):
+        with suppress(UnreadableResults):
             comparison = load_comparison(file.parent)
             if comparison.runs == [run.folder.name for run in runs]:
                 return comparison

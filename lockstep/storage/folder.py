@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from lockstep.errors import BadInput
-from lockstep.storage.records import MARK, check_format
+from lockstep.storage.records import FORMAT_FILE, check_format
 
 
 def is_results_folder(folder: Path) -> bool:
-    return (folder / MARK).exists() or any(folder.glob("commands/*/command.json"))
+    return (folder / FORMAT_FILE).exists() or any(folder.glob("commands/*/command.json"))
 
 
 def require_writable(results: Path) -> None:
@@ -24,12 +24,12 @@ def require_writable(results: Path) -> None:
         ) from None
 
 
-def require_nothing_in_the_way(results: Path) -> None:
+def require_no_foreign_files(results: Path) -> None:
     """Raise `BadInput` if training would replace or alter a file that Lockstep did not write.
 
     The files listed here are the only ones with fixed names that are not just appended to.
     """
-    names = [MARK, "mlflow.lock", "mlflow.creating"]
+    names = [FORMAT_FILE, "mlflow.lock", "mlflow.creating"]
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         names.append("mlflow.db")
     taken = [name for name in names if _has_content(results / name)]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lockstep.storage.records import reading
-from lockstep.training.history import History, Seat
+from lockstep.storage.records import translate_read_errors
+from lockstep.training.history import History, StackIndex
 from lockstep_spec import Array, State, Tensors
-from lockstep_spec.stack import stacked
+from lockstep_spec.stack import stack_states
 
 ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
 
@@ -19,11 +19,11 @@ def save_history(folder: Path, history: History) -> None:
         "steps": [state.step for state in history.checkpoints],
         "diverged_at": history.diverged_at or 0,
         "loss_limit": history.loss_limit,
-        "seat": history.seat or (),
+        "seat": history.stack_index or (),
     }
     groups = {group: getattr(history, group) for group in ("first_steps", "curves", "best")}
     if history.checkpoints:  # along a leading axis, since each array of a file is slow to read
-        by_kind = stacked(history.checkpoints).tensors()
+        by_kind = stack_states(history.checkpoints).tensors()
         groups |= {f"checkpoints/{kind}": tensors for kind, tensors in by_kind.items()}
     for group, values in groups.items():
         arrays |= {f"{group}/{name}": value for name, value in values.items()}
@@ -33,7 +33,7 @@ def save_history(folder: Path, history: History) -> None:
 
 
 def load_history(folder: Path) -> History:
-    with reading(folder.parent):
+    with translate_read_errors(folder.parent):
         arrays = _read(folder / "trajectory.npz")
         curves, diverged_at = _under("curves/", arrays), int(arrays["diverged_at"]) or None
         return History(
@@ -45,7 +45,7 @@ def load_history(folder: Path) -> History:
             best={name: value.item() for name, value in _under("best/", arrays).items()},
             diverged_at=diverged_at,
             loss_limit=float(arrays["loss_limit"]),
-            seat=Seat(*arrays["seat"].tolist()) if arrays["seat"].size else None,
+            stack_index=StackIndex(*arrays["seat"].tolist()) if arrays["seat"].size else None,
         )
 
 
@@ -61,7 +61,7 @@ def load_outputs(folder: Path) -> tuple[Array, Array]:
 
 
 def _read(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
-    with reading(file.parents[1]), np.load(file) as arrays:
+    with translate_read_errors(file.parents[1]), np.load(file) as arrays:
         return {key: arrays[key] for key in arrays if key.startswith(prefix)}
 
 

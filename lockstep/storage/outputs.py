@@ -14,12 +14,17 @@ from pathlib import Path
 from platformdirs import user_state_path
 
 from lockstep.errors import BadInput
-from lockstep.storage.hashes import sha256_of
-from lockstep.storage.records import Unreadable, read_record, reading, written_whole
+from lockstep.storage.checksums import file_sha256
+from lockstep.storage.records import (
+    UnreadableResults,
+    atomic_write,
+    read_record,
+    translate_read_errors,
+)
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputFiles:
     """The outputs of one command. Check them all before writing any."""
 
     results: Path
@@ -43,7 +48,7 @@ class Outputs:
             return
         if file.is_symlink():
             cause = "is a link, which Lockstep did not make"
-        elif file in self.default_paths or sha256_of(file) in self._remembered(file):
+        elif file in self.default_paths or file_sha256(file) in self._remembered(file):
             return
         elif self._remembered(file):
             cause = "has changed since Lockstep wrote it"
@@ -55,9 +60,9 @@ class Outputs:
     def writing(self, file: Path, option: str) -> Iterator[Path]:
         """Give a path at which to write the file, which then appears whole and is remembered."""
         try:
-            with written_whole(file) as draft:
+            with atomic_write(file) as draft:
                 yield draft
-                sha256 = sha256_of(draft)
+                sha256 = file_sha256(draft)
                 self.check(file, option)  # the user may have saved a file there in the meantime
         except OSError as error:
             raise BadInput(
@@ -65,7 +70,7 @@ class Outputs:
             ) from None
         if sha256 and file not in self.default_paths:
             for note in self._notes(file):
-                with suppress(OSError), written_whole(note) as draft:
+                with suppress(OSError), atomic_write(note) as draft:
                     draft.write_text(sha256, encoding="ascii")
 
     def _is_training_file(self, file: Path) -> bool:
@@ -74,11 +79,11 @@ class Outputs:
             return True
         hashes, name = set(), Path(os.path.realpath(file)).name
         for record in self.results.glob("runs/*/*/run.json"):
-            with suppress(Unreadable), reading(record):
+            with suppress(UnreadableResults), translate_read_errors(record):
                 facts = read_record(record)
                 if Path(facts["settings"]["dataset"].get("path") or "").name in (name, file.name):
                     hashes.add(facts["data_sha256"])
-        return bool(hashes) and sha256_of(file) in hashes
+        return bool(hashes) and file_sha256(file) in hashes
 
     def _remembered(self, file: Path) -> set[str]:
         hashes = set()

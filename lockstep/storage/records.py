@@ -5,7 +5,7 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -18,41 +18,41 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 FORMAT = 2
-MARK = "lockstep.json"
+FORMAT_FILE = "lockstep.json"
 
 Kind = TypeVar("Kind")
 
 
-class Unreadable(BadInput):
+class UnreadableResults(BadInput):
     """Something in the results folder is damaged or gone."""
 
 
-def format_of(results: Path) -> int:
+def read_format(results: Path) -> int:
     """Return the format of a results folder, or raise `BadInput` if this Lockstep can't read it."""
-    if not (results / MARK).exists():
+    if not (results / FORMAT_FILE).exists():
         return FORMAT
-    with suppress(Unreadable), reading(results / MARK):
-        if (facts := read_record(results / MARK)).keys() == {"format"}:
+    with suppress(UnreadableResults), translate_read_errors(results / FORMAT_FILE):
+        if (facts := read_record(results / FORMAT_FILE)).keys() == {"format"}:
             return facts["format"]
-    raise Unreadable(
-        f"{results / MARK} is damaged, or is not Lockstep's. Move it away, or use another results "
+    raise UnreadableResults(
+        f"{results / FORMAT_FILE} is damaged, or is not Lockstep's. Move it away, or use another results "
         "folder."
     )
 
 
 def check_format(results: Path) -> None:
-    format_of(results)
+    read_format(results)
 
 
-def mark_format(results: Path) -> None:
+def write_format(results: Path) -> None:
     """Mark a new folder, or raise the mark of an older one, whose files stay as they are."""
-    if format_of(results) < FORMAT or not (results / MARK).exists():
-        write_record(results / MARK, {})
+    if read_format(results) < FORMAT or not (results / FORMAT_FILE).exists():
+        write_record(results / FORMAT_FILE, {})
 
 
 def write_record(file: Path, facts: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **facts}, indent=1, default=asdict)
-    with written_whole(file) as draft:
+    text = json.dumps({"format": FORMAT, **facts}, indent=1, default=to_record)
+    with atomic_write(file) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
@@ -63,7 +63,12 @@ def read_record(file: Path) -> dict[str, Any]:
     return facts
 
 
-def as_a(kind: type[Kind], facts: dict[str, Any]) -> Kind:
+def to_record(value: Any) -> dict[str, Any]:
+    """Return a dataclass's fields by their stored names, which an `alias` may give."""
+    return {f.metadata.get("alias", f.name): getattr(value, f.name) for f in fields(value)}
+
+
+def parse_record(kind: type[Kind], facts: dict[str, Any]) -> Kind:
     """A dataclass, from those of the facts that it has fields for."""
     return _adapter(kind).validate_python(facts)  # type: ignore[arg-type]
 
@@ -76,16 +81,18 @@ def _adapter(kind: type) -> "TypeAdapter[Any]":
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def translate_read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
         cause = str(error).partition("\n")[0]
-        raise Unreadable(f"Can't read {path}: {cause}. Delete it, and train again.") from None
+        raise UnreadableResults(
+            f"Can't read {path}: {cause}. Delete it, and train again."
+        ) from None
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Gives a path at which to make a file or a folder, which then takes the place of this one."""
     drafts = path.with_name(f".writing-{secrets.token_hex(4)}")
     drafts.mkdir(parents=True)
@@ -96,7 +103,7 @@ def written_whole(path: Path) -> Iterator[Path]:
         shutil.rmtree(drafts, ignore_errors=True)
 
 
-def new_name(prefix: str, seconds: float) -> str:
+def timestamped_name(prefix: str, seconds: float) -> str:
     """Names with the same prefix sort by time."""
     return (
         f"{prefix}.{datetime.fromtimestamp(seconds, UTC):%Y%m%dT%H%M%S.%f}.{secrets.token_hex(2)}"

@@ -8,19 +8,19 @@ from typing import IO
 from lockstep.errors import warn
 from lockstep.runs.trial import Trial
 
-MOST_STEPS_RESERVED = 1_000_000  # with early stopping, train.epochs may be far too many
+MAX_STEPS_RESERVED = 1_000_000  # with early stopping, train.epochs may be far too many
 PIECE = bytes(2**18)
 
 
-def reserved_room(folder: Path, trials: list[Trial]) -> IO[bytes]:
+def reserve_disk_space(folder: Path, trials: list[Trial]) -> IO[bytes]:
     """A nameless file, larger than these trials' files will be. Closing it gives back the room."""
     trial = trials[0]
     sizes, data = trial.spec.network.sizes, trial.data
     parameters = trial.spec.network.parameters + 2 * sum(sizes)  # with BatchNorm's statistics
     numbers = (
-        parameters * (1 + len(trial.spec.optimizer.moments)) * (trial.stopping.checkpoints + 1)
+        parameters * (1 + len(trial.spec.optimizer.moments)) * (trial.monitoring.checkpoints + 1)
     )
-    numbers += min(trial.plan().total_steps, MOST_STEPS_RESERVED)
+    numbers += min(trial.plan().total_steps, MAX_STEPS_RESERVED)
     numbers += 5 * (len(data.validation) + len(data.test)) * (sizes[-1] + 2)  # some of it as text
     numbers += 5 * (sizes[0] + sum(len(each.names) ** 2 for each in trial.encoding.encoders))
     file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115

@@ -8,84 +8,88 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from lockstep.runs.run import Attempt, Result, Run
+from lockstep.runs.run import Run, RunMetadata, TrialResult
 from lockstep.storage.checksums import is_intact
 from lockstep.storage.histories import load_curves
 from lockstep.storage.records import (
-    Unreadable,
-    as_a,
-    new_name,
+    UnreadableResults,
+    atomic_write,
+    parse_record,
     read_record,
-    reading,
+    timestamped_name,
+    to_record,
+    translate_read_errors,
     write_record,
-    written_whole,
 )
 from lockstep.storage.trials import load_result
 from lockstep.storage.unlogged import mark_unlogged
 
 
-def begin_run(job_folder: Path, attempt: Attempt) -> Run:
-    folder = job_folder / new_name(attempt.impl, attempt.started)
-    with written_whole(folder) as draft:
-        write_record(draft / "run.json", vars(attempt))
-        (draft / "config.yaml").write_bytes(_config_of(attempt))
+def begin_run(job_folder: Path, metadata: RunMetadata) -> Run:
+    folder = job_folder / timestamped_name(metadata.impl, metadata.started)
+    with atomic_write(folder) as draft:
+        write_record(draft / "run.json", to_record(metadata))
+        (draft / "config.yaml").write_bytes(_config_of(metadata))
         mark_unlogged(draft)
-    return Run(folder, attempt, [])
+    return Run(folder, metadata, [])
 
 
 def fail_run(run: Run, error: str) -> None:
-    write_record(run.folder / "run.json", vars(run.attempt) | {"error": error})
+    write_record(run.folder / "run.json", to_record(run.metadata) | {"error": error})
 
 
 def load_run(folder: Path, skip_unreadable: bool = False) -> Run:
     """With `skip_unreadable`, a trial whose scores can't be read counts as not finished."""
 
-    def results_in(names: list[str]) -> Iterator[Result]:
+    def results_in(names: list[str]) -> Iterator[TrialResult]:
         for trial in filter(Path.exists, (folder / name for name in names)):
-            with suppress(Unreadable) if skip_unreadable else nullcontext(), reading(folder):
+            with (
+                suppress(UnreadableResults) if skip_unreadable else nullcontext(),
+                translate_read_errors(folder),
+            ):
                 yield load_result(trial)
 
-    with reading(folder):
+    with translate_read_errors(folder):
         facts = read_record(folder / "run.json")
-        attempt = as_a(Attempt, facts)
-    results = list(results_in([place.name for place in attempt.places]))
-    return Run(folder, attempt, results, list(results_in(attempt.averages)), facts.get("error"))
+        metadata = parse_record(RunMetadata, facts)
+    results = list(results_in([trial_id.name for trial_id in metadata.trial_ids]))
+    return Run(folder, metadata, results, list(results_in(metadata.averages)), facts.get("error"))
 
 
-def runs_in(job_folder: Path, impl: str) -> Iterator[Run]:
+def list_runs(job_folder: Path, impl: str) -> Iterator[Run]:
     """From the newest. One whose own record is damaged is as good as none."""
     for file in sorted(job_folder.glob(f"{impl}.*/run.json"), reverse=True):
-        with suppress(Unreadable):
+        with suppress(UnreadableResults):
             yield load_run(file.parent, skip_unreadable=True)
 
 
-def drop_damaged(run: Run) -> list[str]:
+def delete_damaged_trials(run: Run) -> list[str]:
     """Delete each trial or average that has a damaged or missing file, and return their names.
     The run's config is written again if need be."""
-    names = [*(place.name for place in run.attempt.places), *run.attempt.averages]
+    names = [*(trial_id.name for trial_id in run.metadata.trial_ids), *run.metadata.averages]
     folders = filter(Path.exists, (run.folder / name for name in names))
     damaged = [folder for folder in folders if not is_intact(folder)]
     for folder in damaged:
         shutil.rmtree(folder)
-    config, content = run.folder / "config.yaml", _config_of(run.attempt)
+    config, content = run.folder / "config.yaml", _config_of(run.metadata)
     if not config.exists() or config.read_bytes() != content:
         config.write_bytes(content)
     return [folder.name for folder in damaged]
 
 
-def impls_in(job_folder: Path) -> list[str]:
+def list_impls(job_folder: Path) -> list[str]:
     return sorted({file.parent.name.partition(".")[0] for file in job_folder.glob("*/run.json")})
 
 
 def mean_curves(run: Run) -> pd.DataFrame:
     """Over the trials, for the epochs that they all reached. The index is the epoch."""
-    curves = [pd.DataFrame(load_curves(run.folder / each.place.name)) for each in run.results]
+    curves = [pd.DataFrame(load_curves(run.folder / each.trial_id.name)) for each in run.results]
     if not curves or any(each.empty for each in curves):
         return pd.DataFrame()
     by_epoch = pd.concat(curves).groupby("epoch")
     return by_epoch.mean(skipna=False)[by_epoch.size() == len(curves)]
 
 
-def _config_of(attempt: Attempt) -> bytes:
-    config = {"impl": {attempt.impl: {"_target_": attempt.target}}, **attempt.settings}
+def _config_of(metadata: RunMetadata) -> bytes:
+    config = {"impl": {metadata.impl: {"_target_": metadata.target}}, **metadata.settings}
     return yaml.safe_dump(config, sort_keys=False).encode()

@@ -5,16 +5,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lockstep.data.arrays import Data
-from lockstep.files.write import as_csv
-from lockstep.models.answers import answers_of, outputs_for
-from lockstep.runs.run import Result
-from lockstep.runs.scores import naive_scores, predictions, score
+from lockstep.data.arrays import PreparedData
+from lockstep.files.write import to_csv_text
+from lockstep.models.answers import outputs_to_predictions, predictions_to_outputs
+from lockstep.runs.run import TrialResult
+from lockstep.runs.scores import compute_scores, naive_scores, predictions_table
 from lockstep.runs.trial import Trial
 from lockstep.storage.checksums import save_checksums
 from lockstep.storage.histories import load_outputs, save_history
-from lockstep.storage.models import save_blueprint
-from lockstep.storage.records import as_a, read_record, write_record, written_whole
+from lockstep.storage.models import save_model_metadata
+from lockstep.storage.records import (
+    atomic_write,
+    parse_record,
+    read_record,
+    to_record,
+    write_record,
+)
 from lockstep.training.history import History
 from lockstep_spec import Array
 
@@ -25,16 +31,16 @@ def save_trial(
     folder: Path, trial: Trial, history: History, cost: dict[str, float], trainer: str
 ) -> None:
     data = trial.data
-    facts = vars(_result(trial, history, cost, is_network=bool(history.weights)))
+    facts = to_record(_result(trial, history, cost, is_network=bool(history.weights)))
     facts |= {"inputs": data.inputs, "target": data.target}
     if history.weights:
         facts |= {"spec": trial.spec, "schedule": trial.schedule}
 
-    with written_whole(folder) as draft:
+    with atomic_write(folder) as draft:
         write_record(draft / "trial.json", facts)
         save_history(draft, history)
         if history.weights:
-            save_blueprint(draft, trial, history, trainer)
+            save_model_metadata(draft, trial, history, trainer)
         if history.curves:
             pd.DataFrame(history.curves).to_csv(draft / "curves.csv", index=False)
         _save_predictions(draft, data, history.test_outputs)
@@ -49,34 +55,38 @@ def save_average(folder: Path, first: Trial, trials: list[Path]) -> None:
     def average(outputs: tuple[Array, ...]) -> Array:
         if diverged_at:
             return first.data.train.y[:0]
-        return outputs_for(target, np.mean([answers_of(target, each) for each in outputs], axis=0))
+        return predictions_to_outputs(
+            target, np.mean([outputs_to_predictions(target, each) for each in outputs], axis=0)
+        )
 
     validation, test = map(average, zip(*map(load_outputs, trials), strict=True))
     times = [name for name in results[0].cost if name.startswith("time_")]
     cost = {name: sum(each.cost[name] for each in results) for name in times}
     history = History(validation, test, diverged_at=diverged_at)
     is_network = (trials[0] / "weights.npz").exists()
-    with written_whole(folder) as draft:
-        write_record(draft / "trial.json", vars(_result(first, history, cost, is_network)))
+    with atomic_write(folder) as draft:
+        write_record(draft / "trial.json", to_record(_result(first, history, cost, is_network)))
         _save_predictions(draft, first.data, test)
         save_checksums(draft)
 
 
-def load_result(folder: Path) -> Result:
-    return as_a(Result, read_record(folder / "trial.json"))
+def load_result(folder: Path) -> TrialResult:
+    return parse_record(TrialResult, read_record(folder / "trial.json"))
 
 
-def _result(trial: Trial, history: History, cost: dict[str, float], is_network: bool) -> Result:
+def _result(
+    trial: Trial, history: History, cost: dict[str, float], is_network: bool
+) -> TrialResult:
     data, loss = trial.data, trial.spec.network.loss
     if not is_network and not data.target.classes:
         loss = "mse"  # a baseline serves jobs with any loss
-    return Result(
-        place=trial.place,
+    return TrialResult(
+        trial_id=trial.trial_id,
         split_sha256=data.split_sha256,
         train_rows=len(data.train),
         test_rows=len(data.test),
-        scores=score(data, "validation", loss, history.validation_outputs)
-        | score(data, "test", loss, history.test_outputs),
+        scores=compute_scores(data, "validation", loss, history.validation_outputs)
+        | compute_scores(data, "test", loss, history.test_outputs),
         naive_scores=naive_scores(data),
         best=history.best,
         cost=cost,
@@ -85,6 +95,8 @@ def _result(trial: Trial, history: History, cost: dict[str, float], is_network: 
     )
 
 
-def _save_predictions(folder: Path, data: Data, outputs: Array) -> None:
+def _save_predictions(folder: Path, data: PreparedData, outputs: Array) -> None:
     if len(outputs):
-        (folder / "predictions.csv").write_bytes(as_csv(predictions(data, outputs)).encode())
+        (folder / "predictions.csv").write_bytes(
+            to_csv_text(predictions_table(data, outputs)).encode()
+        )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from lockstep.errors import counted, some_of
+from lockstep.text import join_truncated, pluralize
 
 
 def mark_unlogged(folder: Path) -> None:
@@ -30,7 +30,7 @@ def mark_failed(folder: Path, cause: str) -> None:
     (folder / _mark()).write_text(cause, encoding="utf-8")
 
 
-def why_unlogged(folder: Path) -> str:
+def logging_error(folder: Path) -> str:
     """Return why the latest try to log this folder failed, or an empty string if it did not."""
     try:
         return (folder / _mark()).read_text(encoding="utf-8", errors="replace")
@@ -42,10 +42,10 @@ def logging_failures(folders: Iterable[Path]) -> list[str]:
     """Return a sentence for each cause that has kept some of these runs out of the store."""
     by_cause: dict[str, list[str]] = {}
     for folder in dict.fromkeys(folders):
-        if cause := why_unlogged(folder):
+        if cause := logging_error(folder):
             by_cause.setdefault(cause, []).append(f"runs/{folder.parent.name}/{folder.name}")
     return [
-        f"{counted(len(names), 'run')} could not be logged ({some_of(names, 2)}): {cause}."
+        f"{pluralize(len(names), 'run')} could not be logged ({join_truncated(names, 2)}): {cause}."
         for cause, names in by_cause.items()
     ]
 
@@ -54,7 +54,7 @@ def mark_logged(folder: Path) -> None:
     (folder / _mark()).unlink(missing_ok=True)
 
 
-def unlogged_in(job_folder: Path) -> list[Path]:
+def unlogged_folders(job_folder: Path) -> list[Path]:
     return sorted(mark.parent for mark in job_folder.glob(f"*/{_mark()}"))
 
 

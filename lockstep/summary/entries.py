@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from lockstep.comparison.overall import tally
-from lockstep.config.overrides import by_key, for_baselines
-from lockstep.report.outcome import Outcome
-from lockstep.runs.run import Result, Run
+from lockstep.comparison.overall import count_verdicts
+from lockstep.config.overrides import baseline_overrides, overrides_by_key
+from lockstep.report.outcome import JobOutcome
+from lockstep.runs.run import Run, TrialResult
 
 SEED_KEYS = ("seed", "split.seed")
 
@@ -19,22 +19,25 @@ class Entry:
     is_baseline: bool = False
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[TrialResult]:
         """Each seed on each split once, though pooled jobs may overlap."""
         every = (result for run in self.runs for result in run.scored)
-        return list({each.draw: each for each in every}.values())
+        return list({each.pairing_key: each for each in every}.values())
 
 
-def entries_of(outcomes: list[Outcome]) -> list[Entry]:
+def entries_of(outcomes: list[JobOutcome]) -> list[Entry]:
     """A baseline appears once, however many jobs it serves."""
     networks, baselines = [], {}
     for outcome in outcomes:
-        overrides, runs = by_key(outcome.overrides), {run.impl: run for run in outcome.own_runs}
+        overrides, runs = (
+            overrides_by_key(outcome.overrides),
+            {run.impl: run for run in outcome.own_runs},
+        )
         kind = outcome.verdict.kind if outcome.verdict else "failed"
         networks += [Entry(overrides, impl, kind, [run]) for impl, run in runs.items()]
         networks += [Entry(overrides, i, "failed", []) for i in outcome.asked if i not in runs]
         for run in outcome.baselines:
-            overrides = by_key(for_baselines(outcome.overrides))
+            overrides = overrides_by_key(baseline_overrides(outcome.overrides))
             baselines[run.name] = Entry(overrides, run.impl, "", [run], is_baseline=True)
     return [*networks, *baselines.values()]
 
@@ -49,7 +52,7 @@ def pooled(entries: list[Entry]) -> list[Entry]:
     return [
         replace(
             pool[0],
-            verdict=next(iter(tally(entry.verdict for entry in pool)), ""),
+            verdict=next(iter(count_verdicts(entry.verdict for entry in pool)), ""),
             runs=[run for each in pool for run in each.runs] if all(e.runs for e in pool) else [],
         )
         for pool in pools.values()
@@ -60,7 +63,7 @@ def agreeing(entries: list[Entry]) -> list[list[Entry]]:
     """Implementations that did the same computation, or failed together, are one competitor."""
     groups: dict[object, list[Entry]] = {}
     for entry in entries:
-        jobs = frozenset(run.attempt.job for run in entry.runs)
+        jobs = frozenset(run.metadata.job for run in entry.runs)
         together = entry.verdict == "agree" or not entry.runs
         key = (jobs, *entry.overrides.items()) if together else object()
         groups.setdefault(key, []).append(entry)

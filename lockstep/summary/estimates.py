@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from lockstep.runs.run import Result, Run
+from lockstep.runs.run import Run, TrialResult
 
 ALPHA = 0.05
 
@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
         return not math.isnan(self.error)
 
     @property
-    def reach(self) -> float:
+    def ci_half_width(self) -> float:
         """Of the 95% interval, to either side of the mean."""
         return float(self.error * stats.t.ppf(1 - ALPHA / 2, self.size - 1))
 
@@ -42,17 +42,17 @@ class Estimate(NamedTuple):
         return float(stats.t.sf((self.mean - value) / self.error, self.size - 1))
 
 
-def is_one_split(results: Sequence[Result]) -> bool:
+def is_one_split(results: Sequence[TrialResult]) -> bool:
     return len({result.split_sha256 for result in results}) == 1
 
 
-def shares_its_seeds(results: Sequence[Result]) -> bool:
+def shares_its_seeds(results: Sequence[TrialResult]) -> bool:
     """Whether several splits all start from the same weights, as they may in format 1."""
-    splits, seeds = zip(*(result.draw for result in results), strict=True)
+    splits, seeds = zip(*(result.pairing_key for result in results), strict=True)
     return not is_one_split(results) and len(set(splits)) * len(set(seeds)) == len(results)
 
 
-def estimate(results: Sequence[Result], values: Sequence[float]) -> Estimate:
+def estimate(results: Sequence[TrialResult], values: Sequence[float]) -> Estimate:
     """From a value for each trial. The seeds on one split are scored on the same rows, so with
     several splits they count as one value: their mean."""
     if is_one_split(results):
@@ -64,14 +64,14 @@ def estimate(results: Sequence[Result], values: Sequence[float]) -> Estimate:
     return Estimate.of([fmean(each) for each in by_split.values()], overlap)
 
 
-def estimate_of(results: Sequence[Result], measure: str) -> Estimate | None:
+def estimate_of(results: Sequence[TrialResult], measure: str) -> Estimate | None:
     """None unless every trial has it: a mean over those that didn't diverge would flatter."""
     if not results or not all(measure in result.measures for result in results):
         return None
     return estimate(results, [result.measures[measure] for result in results])
 
 
-def measures_of(run: Run) -> dict[str, float]:
+def run_metrics(run: Run) -> dict[str, float]:
     """The means over its trials, but with an ensemble's own scores."""
     means = means_and_intervals(run.results)
     if not run.is_ensemble:
@@ -80,13 +80,13 @@ def measures_of(run: Run) -> dict[str, float]:
     return means_and_intervals(run.averages) | others
 
 
-def means_and_intervals(results: Sequence[Result]) -> dict[str, float]:
+def means_and_intervals(results: Sequence[TrialResult]) -> dict[str, float]:
     """Each measure's mean, and for a test score the ends of its interval too."""
     found = {}
     for name in results[0].measures:
         if each := estimate_of(results, name):
             found[name] = each.mean
             if name.startswith("test_") and each.has_interval:
-                found[f"{name}_low"] = each.mean - each.reach
-                found[f"{name}_high"] = each.mean + each.reach
+                found[f"{name}_low"] = each.mean - each.ci_half_width
+                found[f"{name}_high"] = each.mean + each.ci_half_width
     return found

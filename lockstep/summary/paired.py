@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lockstep.runs.run import Result
+from lockstep.runs.run import TrialResult
 from lockstep.summary.estimates import ALPHA, Estimate, estimate, is_one_split
 from lockstep_spec import Array
 
@@ -21,7 +21,7 @@ class Difference(NamedTuple):
     on_one_split: bool
 
 
-class Answer(NamedTuple):
+class PairedTest(NamedTuple):
     p_different: float  # both after Holm's correction
     p_equivalent: float
 
@@ -34,12 +34,14 @@ class Answer(NamedTuple):
         return "better" if self.p_different < ALPHA else "can't tell"
 
 
-def difference(ours: Sequence[Result], theirs: Sequence[Result], measure: str) -> Difference | None:
+def difference(
+    ours: Sequence[TrialResult], theirs: Sequence[TrialResult], measure: str
+) -> Difference | None:
     """None if they share no trial, or if either has a trial without the measure."""
     if not all(measure in result.scores for result in (*ours, *theirs)):
         return None
-    other = {result.draw: result for result in theirs}
-    pairs = [(a, other[a.draw]) for a in ours if a.draw in other]
+    other = {result.pairing_key: result for result in theirs}
+    pairs = [(a, other[a.pairing_key]) for a in ours if a.pairing_key in other]
     if not pairs:
         return None
     shared = [a for a, _ in pairs]
@@ -51,18 +53,18 @@ def difference(ours: Sequence[Result], theirs: Sequence[Result], measure: str) -
     return Difference(found, is_one_split(shared))
 
 
-def _score_the_same(a: Result, b: Result) -> bool:
+def _score_the_same(a: TrialResult, b: TrialResult) -> bool:
     """In every score, the loss among them."""
     return all(
         math.isclose(value, b.scores.get(name, math.nan)) for name, value in a.scores.items()
     )
 
 
-def answers(differences: list[Estimate], margin: float, family: int = 0) -> list[Answer]:
+def paired_tests(differences: list[Estimate], margin: float, family: int = 0) -> list[PairedTest]:
     """The family is how many comparisons these were chosen from, if more than there are here."""
     p_values = np.reshape([_p_values(each, margin) for each in differences], (-1, 2))
     different, equivalent = (holm(each, max(family, len(each))).tolist() for each in p_values.T)
-    return list(map(Answer, different, equivalent))
+    return list(map(PairedTest, different, equivalent))
 
 
 def holm(p_values: Array, family: int) -> Array:

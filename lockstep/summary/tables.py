@@ -3,54 +3,54 @@
 import math
 from dataclasses import dataclass, replace
 
-from lockstep.comparison.verdict import listed
 from lockstep.metrics import Metric, metric_for
-from lockstep.report.outcome import Outcome
-from lockstep.runs.run import Result
+from lockstep.report.outcome import JobOutcome
+from lockstep.runs.run import TrialResult
 from lockstep.summary.entries import SEED_KEYS, Entry, agreeing, entries_of, pooled, varied_keys
 from lockstep.summary.estimates import Estimate, estimate_of
-from lockstep.summary.paired import Answer, Difference, answers, difference
+from lockstep.summary.paired import Difference, PairedTest, difference, paired_tests
+from lockstep.text import join_with_and
 
 
 @dataclass(frozen=True)
-class Row:
+class RankedRow:
     entries: list[Entry]  # with the same scores
     validation: Estimate | None
     test: Estimate | None
     number: int = 0  # from 1
     difference: Difference | None = None  # this row's test score, less the reference's
-    answer: Answer | None = None
+    answer: PairedTest | None = None
 
     @property
     def entry(self) -> Entry:
         return self.entries[0]
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[TrialResult]:
         return self.entry.results
 
 
 @dataclass(frozen=True)
-class Table:
+class Ranking:
     dataset: str
     metric: Metric
     keys: list[str]  # those that varied
-    rows: list[Row]
+    rows: list[RankedRow]
     pooled_over: list[str]  # the keys over which its rows are means
-    reference: Row | None = None  # the first network, if the other rows are compared with it
+    reference: RankedRow | None = None  # the first network, if the other rows are compared with it
     margin: float = 0.0  # in the metric's units
     family: int = 0  # how many comparisons Holm's correction allows for
 
     @property
     def title(self) -> str:
-        means = f", means over {listed(self.pooled_over)}" if self.pooled_over else ""
+        means = f", means over {join_with_and(self.pooled_over)}" if self.pooled_over else ""
         if any(row.validation for row in self.rows):
             return f"{self.dataset}{means}, ranked on validation {self.metric.title}"
         return f"{self.dataset}{means}, not ranked: there is no validation {self.metric.title}"
 
 
-def summarise(outcomes: list[Outcome]) -> list[Table]:
-    by_target: dict[tuple[str, ...], list[Outcome]] = {}
+def rank_jobs(outcomes: list[JobOutcome]) -> list[Ranking]:
+    by_target: dict[tuple[str, ...], list[JobOutcome]] = {}
     for outcome in outcomes:
         key = tuple(
             outcome.config["dataset"].get(each) for each in ("name", "target", "task", "path")
@@ -70,20 +70,20 @@ def summarise(outcomes: list[Outcome]) -> list[Table]:
     return tables
 
 
-def _by_version(jobs: list[Outcome]) -> dict[str, list[Outcome]]:
+def _by_version(jobs: list[JobOutcome]) -> dict[str, list[JobOutcome]]:
     """Group jobs by their file's hash, since a sweep stored in format 1 may have read several
     versions. A job that has no run goes with the first version."""
     hashes = [
-        next((run.attempt.data_sha256 for run in job.runs + job.baselines), None) for job in jobs
+        next((run.metadata.data_sha256 for run in job.runs + job.baselines), None) for job in jobs
     ]
     first = next(filter(None, hashes))
-    versions: dict[str, list[Outcome]] = {}
+    versions: dict[str, list[JobOutcome]] = {}
     for job, sha256 in zip(jobs, hashes, strict=True):
         versions.setdefault(sha256 or first, []).append(job)
     return versions
 
 
-def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -> list[Table]:
+def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -> list[Ranking]:
     """The jobs, and then, if they differ in their seeds, the means over those. It is the means
     that are compared: the best of several seeds is luck."""
     jobs = _ranked(dataset, entries, metric, [])
@@ -92,8 +92,8 @@ def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -
     return [jobs, _compared(_ranked(dataset, pooled(entries), metric, seeds), margin)]
 
 
-def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: list[str]) -> Table:
-    def standing(row: Row) -> tuple[float, float]:
+def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: list[str]) -> Ranking:
+    def standing(row: RankedRow) -> tuple[float, float]:
         if not row.validation:
             return math.inf, math.inf
         loss = estimate_of(row.results, "validation_loss")
@@ -103,12 +103,14 @@ def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: lis
     def mean(group: list[Entry], part: str) -> Estimate | None:
         return estimate_of(group[0].results, f"{part}_{metric.name}")
 
-    rows = [Row(each, mean(each, "validation"), mean(each, "test")) for each in agreeing(entries)]
+    rows = [
+        RankedRow(each, mean(each, "validation"), mean(each, "test")) for each in agreeing(entries)
+    ]
     rows = [replace(row, number=n) for n, row in enumerate(sorted(rows, key=standing), 1)]
-    return Table(dataset, metric, varied_keys(entries), rows, pooled_over)
+    return Ranking(dataset, metric, varied_keys(entries), rows, pooled_over)
 
 
-def _compared(table: Table, margin: float) -> Table:
+def _compared(table: Ranking, margin: float) -> Ranking:
     scored = [row for row in table.rows if row.test]
     networks = [row for row in scored if not row.entry.is_baseline]
     if not networks or len(scored) == 1:
@@ -125,7 +127,7 @@ def _compared(table: Table, margin: float) -> Table:
         if (found := difference(row.results, reference.results, f"test_{metric.name}"))
     }
     estimates = [each.estimate for each in differences.values()]
-    answered = dict(zip(differences, answers(estimates, margin, family), strict=True))
+    answered = dict(zip(differences, paired_tests(estimates, margin, family), strict=True))
     rows = [
         replace(row, difference=differences.get(row.number), answer=answered.get(row.number))
         for row in table.rows

@@ -26,7 +26,7 @@ def sqlite_uri(database: Path) -> str:
 
 
 @contextmanager
-def created_whole(database: Path) -> Iterator[None]:
+def restart_if_unfinished(database: Path) -> Iterator[None]:
     """MLflow can never open a database whose creation was cut short, so that one is begun again.
     It holds no run: nothing is logged while the mark stands."""
     mark = database.with_suffix(".creating")
@@ -52,7 +52,7 @@ def set_artifact_location(engine: Engine, run_id: str, location: str) -> None:
         connection.execute(update, {"location": location, "run_id": run_id})
 
 
-def follow_the_folder(database: Path, artifacts: str) -> None:
+def update_artifact_paths(database: Path, artifacts: str) -> None:
     """MLflow stores absolute paths. A moved folder would show no artifacts, and a copied one would
     write to the original. The default experiment's tag records where the folder is now."""
     with closing(sqlite3.connect(database, timeout=20)) as connection, connection:

@@ -5,15 +5,15 @@ import math
 from mlflow.entities import Metric, RunTag
 from mlflow.entities import Run as LoggedRun
 
-from lockstep.comparison.overall import Comparison, TrialComparison, shown_trial
+from lockstep.comparison.overall import Comparison, TrialComparison, worst_trial
 from lockstep.comparison.verdict import Verdict
 from lockstep.interrupts import uninterrupted
 from lockstep.report.style import SMALLEST_GAP
-from lockstep.tracking.log_runs import LONGEST_TAG, RunLog, is_active
-from lockstep.tracking.names import storable
+from lockstep.tracking.log_runs import MAX_TAG_LENGTH, RunLogger, is_active
+from lockstep.tracking.names import escape_for_store
 
 
-def log_comparison(log: RunLog, comparison: Comparison) -> None:
+def log_comparison(log: RunLogger, comparison: Comparison) -> None:
     """Log a comparison on one of its runs. Its verdict takes the place of any earlier one."""
     with uninterrupted():
         logged = log.write()
@@ -21,12 +21,12 @@ def log_comparison(log: RunLog, comparison: Comparison) -> None:
             _log_for_run(log, logged, comparison)
 
 
-def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None:
+def _log_for_run(log: RunLogger, logged: LoggedRun, comparison: Comparison) -> None:
     run_id, trials, subfolder = logged.info.run_id, comparison.trials, None
     if len(trials) > 1:
-        subfolder = shown_trial(trials).place.name
+        subfolder = worst_trial(trials).trial_id.name
         for trial in trials:
-            if (child := log.find(trial.place)) and is_active(child):
+            if (child := log.find(trial.trial_id)) and is_active(child):
                 _log_verdict(log, child, trial.verdict, [trial])
     for figure in sorted(comparison.folder.glob("*.png")):
         log.client.log_artifact(run_id, str(figure), subfolder)
@@ -37,9 +37,9 @@ def _log_for_run(log: RunLog, logged: LoggedRun, comparison: Comparison) -> None
 
 
 def _log_verdict(
-    log: RunLog, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
+    log: RunLogger, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
 ) -> None:
-    note = storable(f"{verdict.kind}: {verdict.sentence}")[:LONGEST_TAG]
+    note = escape_for_store(f"{verdict.kind}: {verdict.sentence}")[:MAX_TAG_LENGTH]
     tags = {"verdict": verdict.kind, "mlflow.note.content": note}
     metrics = []
     # MLflow can't replace a curve, so a run keeps the gap of its first comparison.
@@ -49,7 +49,7 @@ def _log_verdict(
     log.client.log_batch(logged.info.run_id, metrics, tags=[RunTag(*each) for each in tags.items()])
 
 
-def _gap_metrics(log: RunLog, trials: list[TrialComparison]) -> list[Metric]:
+def _gap_metrics(log: RunLogger, trials: list[TrialComparison]) -> list[Metric]:
     """The largest gap in each epoch, over the trials."""
     by_epoch: dict[int, float] = {}
     for trial in trials:

@@ -16,7 +16,7 @@ from mlflow.store.db.utils import _verify_schema
 from sqlalchemy import Engine, inspect
 
 from lockstep.errors import warn
-from lockstep.storage.records import written_whole
+from lockstep.storage.records import atomic_write
 from lockstep.tracking.database import sqlite_uri
 
 _accepted_versions: set[str] = set()  # MLflow reads all its migration scripts for each check
@@ -50,7 +50,7 @@ def migrate_with_backup(database: Path) -> None:
         _copy(database, migrated)
         mlflow.db.commands.main(["upgrade", sqlite_uri(migrated)], standalone_mode=False)
         backup = _free_backup_name(database)
-        with written_whole(backup) as draft:
+        with atomic_write(backup) as draft:
             _copy(database, draft)
         _copy(migrated, database)
     warn(f"Migrated {database} to this version of MLflow. The old database is kept as {backup}.")

@@ -7,7 +7,7 @@ MAX_EXPERIMENT_NAME = 240  # of the column's 256 characters, which leaves room f
 MAX_FOLDER_NAME = 60  # PostgreSQL and MySQL hold 200 characters of a run's whole artifact path
 
 
-def storable(text: str) -> str:
+def escape_for_store(text: str) -> str:
     """Escape NUL, and the bytes of a file's name that are not UTF-8, as in `caf\\xe9.csv`."""
     text = re.sub("[\0\udc80-\udcff]", lambda found: f"\\x{ord(found[0]) % 256:02x}", text)
     return text.encode(errors="backslashreplace").decode()
@@ -16,7 +16,7 @@ def storable(text: str) -> str:
 def experiment_name(dataset: str) -> str:
     if dataset == "Default":  # MLflow's own experiment keeps its artifacts elsewhere
         return "Default table"
-    return _shortened(storable(dataset), MAX_EXPERIMENT_NAME)
+    return _shortened(escape_for_store(dataset), MAX_EXPERIMENT_NAME)
 
 
 def folder_name(experiment: str) -> str:

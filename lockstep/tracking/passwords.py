@@ -16,7 +16,7 @@ SECRET_KEY = re.compile(r"(?:pass\w*|pwd|secret|token|key)(?:\s|\+|%20)*(?:=|%3D
 WORD = re.compile(r"[^\W_]+")
 
 
-def shown_address(uri: str) -> str:
+def redact_address(uri: str) -> str:
     """Return the address without its user, its password and its options."""
     scheme, rest = _split(uri)
     if _is_a_path(uri):
@@ -45,7 +45,7 @@ def would_be_misread(uri: str) -> bool:
     return "@" in re.split(r"\?[\w.-]+=", after)[0]
 
 
-def without_password(text: str) -> str:
+def redact_password(text: str) -> str:
     """Hide the password in a library's message: whole or in pieces, however it is encoded."""
     secrets = _secrets(os.environ.get("MLFLOW_TRACKING_URI", ""))
     secrets.append(os.environ.get("MLFLOW_TRACKING_PASSWORD", ""))
@@ -70,7 +70,7 @@ def hide_password_in_logs() -> None:
 
 def _hide_in_record(record: logging.LogRecord) -> bool:
     text = logging.Formatter().format(record)  # with the traceback, if there is one
-    if (hidden := without_password(text)) != text:
+    if (hidden := redact_password(text)) != text:
         record.msg, record.args, record.exc_info, record.exc_text = hidden, (), None, None
     return True
 

@@ -14,36 +14,36 @@ from filelock import Timeout
 
 from lockstep.runs.run import Run
 from lockstep.storage.comparisons import is_comparison, load_comparison
-from lockstep.storage.records import Unreadable
+from lockstep.storage.records import UnreadableResults
 from lockstep.storage.runs import load_run
 from lockstep.storage.unlogged import (
     job_lock,
     jobs_with_unlogged,
+    logging_error,
     mark_failed,
     mark_logged,
-    unlogged_in,
-    why_unlogged,
+    unlogged_folders,
 )
 from lockstep.tracking.log_comparisons import log_comparison
-from lockstep.tracking.log_runs import LONGEST_TAG, WHOLE, RunLog, is_active
-from lockstep.tracking.names import storable
+from lockstep.tracking.log_runs import FINAL_STATUSES, MAX_TAG_LENGTH, RunLogger, is_active
+from lockstep.tracking.names import escape_for_store
 from lockstep.tracking.store import Store, cause_of, store_errors
 
 SECONDS_FOR_RETRIES = 2
 
 
-def publish(results: Path, job_folder: Path) -> None:
+def log_job(results: Path, job_folder: Path) -> None:
     """Log a job's new runs, then its new comparisons from the oldest. Hold the job's lock."""
-    if not unlogged_in(job_folder):
+    if not unlogged_folders(job_folder):
         return
     with store_errors(results):
         store = Store(results)
-        for folder in sorted(unlogged_in(job_folder), key=is_comparison):
+        for folder in sorted(unlogged_folders(job_folder), key=is_comparison):
             with _failure_marked(store, folder):
                 (_publish_comparison if is_comparison(folder) else _publish_run)(store, folder)
 
 
-def catch_up(results: Path) -> None:
+def log_pending_runs(results: Path) -> None:
     """Log what any command has left unlogged, but for the jobs that another is busy with.
 
     Jobs that failed to be logged before get only a little time to fail again. They are taken in a
@@ -51,19 +51,19 @@ def catch_up(results: Path) -> None:
     """
     jobs, wasted = jobs_with_unlogged(results), 0.0
     for job_folder in random.SystemRandom().sample(jobs, len(jobs)):
-        causes = [why_unlogged(folder) for folder in unlogged_in(job_folder)]
+        causes = [logging_error(folder) for folder in unlogged_folders(job_folder)]
         if all(causes) and wasted > SECONDS_FOR_RETRIES:
             continue
         started = time.monotonic()
         with suppress(Timeout), job_lock(job_folder).acquire(blocking=False):
-            publish(results, job_folder)
-        if any(map(why_unlogged, unlogged_in(job_folder))):
+            log_job(results, job_folder)
+        if any(map(logging_error, unlogged_folders(job_folder))):
             wasted += time.monotonic() - started
 
 
 def _publish_run(store: Store, folder: Path) -> None:
     if (run := load_run(folder)).finished or run.error:
-        RunLog(store, run).write()
+        RunLogger(store, run).write()
         mark_logged(folder)
 
 
@@ -72,11 +72,11 @@ def _publish_comparison(store: Store, folder: Path) -> None:
     comparison = load_comparison(folder)
     runs = list(filter(Path.exists, map(folder.with_name, comparison.runs)))
     for run_folder in runs:
-        if not why_unlogged(run_folder):
+        if not logging_error(run_folder):
             with _failure_marked(store, run_folder):
                 if (run := load_run(run_folder)).finished:
-                    log_comparison(RunLog(store, run), comparison)
-    if cause := next(filter(None, map(why_unlogged, runs)), None):
+                    log_comparison(RunLogger(store, run), comparison)
+    if cause := next(filter(None, map(logging_error, runs)), None):
         mark_failed(folder, cause)
     else:
         mark_logged(folder)
@@ -87,8 +87,8 @@ def _failure_marked(store: Store, folder: Path) -> Iterator[None]:
     """Put a failure down to this folder, unless the store has stopped working altogether."""
     try:
         yield
-    except Unreadable as error:
-        mark_failed(folder, storable(str(error)).rstrip("."))
+    except UnreadableResults as error:
+        mark_failed(folder, escape_for_store(str(error)).rstrip("."))
     except Exception as error:
         if getattr(error, "error_code", None) == "TEMPORARILY_UNAVAILABLE":  # locked, or full
             raise
@@ -96,33 +96,33 @@ def _failure_marked(store: Store, folder: Path) -> Iterator[None]:
         mark_failed(folder, cause_of(error))
 
 
-def publish_error(results: Path, runs: list[Run], message: str) -> None:
+def log_error(results: Path, runs: list[Run], message: str) -> None:
     """Say on these runs why they have no verdict."""
     with store_errors(results):
         for log, run_id in _active(results, [run for run in runs if run.finished]):
-            log.client.set_tag(run_id, "error", storable(message)[:LONGEST_TAG])
+            log.client.set_tag(run_id, "error", escape_for_store(message)[:MAX_TAG_LENGTH])
 
 
-def publish_figure(results: Path, runs: list[Run], figure: Path) -> None:
+def log_figure(results: Path, runs: list[Run], figure: Path) -> None:
     with store_errors(results):
         for log, run_id in _active(results, runs):
             log.client.log_artifact(run_id, str(figure))
 
 
-def folder_of(results: Path, run_id: str) -> str | None:
+def find_run_folder(results: Path, run_id: str) -> str | None:
     """`Run.name` of an MLflow run. For a child, its trial's name follows."""
     with store_errors(results):
         found = Store(results).newest(f"attributes.run_id = '{run_id}'")
     return found.data.tags.get("folder") if found else None
 
 
-def _active(results: Path, runs: list[Run]) -> list[tuple[RunLog, str]]:
+def _active(results: Path, runs: list[Run]) -> list[tuple[RunLogger, str]]:
     """Return those of the runs that the store has whole, each with its id."""
     store = Store(results)
-    logs = [RunLog(store, run) for run in runs if not why_unlogged(run.folder)]
+    logs = [RunLogger(store, run) for run in runs if not logging_error(run.folder)]
     found = [(log, log.find()) for log in logs]
     return [
         (log, logged.info.run_id)
         for log, logged in found
-        if logged and is_active(logged) and logged.info.status in WHOLE
+        if logged and is_active(logged) and logged.info.status in FINAL_STATUSES
     ]

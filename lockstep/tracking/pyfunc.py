@@ -20,8 +20,14 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from lockstep.models.member import BLUEPRINT, WEIGHTS, Blueprint, Member, read_blueprint
-from lockstep.storage.records import reading
+from lockstep.models.member import (
+    METADATA_FILE,
+    WEIGHTS_FILE,
+    EnsembleMember,
+    ModelMetadata,
+    read_model_metadata,
+)
+from lockstep.storage.records import translate_read_errors
 
 ROOT = Path(__file__).parents[2]
 SOURCES = (  # all that predicting imports
@@ -46,32 +52,32 @@ TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 def save_pyfunc(folder: Path, members: list[Path], run_id: str | None = None) -> None:
     for member in members:
         (copy := folder / "data" / member.name).mkdir(parents=True)
-        with reading(member.parent):
-            facts = read_blueprint(member)
-        (copy / BLUEPRINT).write_text(json.dumps(facts, indent=1), encoding="utf-8")
-        shutil.copyfile(member / WEIGHTS, copy / WEIGHTS)
+        with translate_read_errors(member.parent):
+            facts = read_model_metadata(member)
+        (copy / METADATA_FILE).write_text(json.dumps(facts, indent=1), encoding="utf-8")
+        shutil.copyfile(member / WEIGHTS_FILE, copy / WEIGHTS_FILE)
     (folder / "data/lockstep.zip").write_bytes(_sources())
     (folder / "code").mkdir()
     shutil.copyfile(LOADER, folder / "code" / LOADER.name)
     for name, text in _environment().items():
         (folder / name).write_text(text, encoding="utf-8")
 
-    with reading(members[0].parent):
-        signature = _signature(Member.load(members[0]).blueprint)
+    with translate_read_errors(members[0].parent):
+        signature = _signature(EnsembleMember.load(members[0]).metadata)
     description = Description(artifact_path="model", run_id=run_id, signature=signature)
     environments = {"conda_env": "conda.yaml", "python_env": "python_env.yaml"}
     pyfunc.add_to_model(description, LOADER.stem, data="data", code="code", **environments)
     description.save(str(folder / "MLmodel"))
 
 
-def _signature(blueprint: Blueprint) -> ModelSignature:
+def _signature(metadata: ModelMetadata) -> ModelSignature:
     """An input may have any type, since the model reads it as it would a file's cells. If it were
     declared a double, MLflow would refuse whole numbers; if a long, decimals."""
-    layout, inputs = blueprint.layout, []
+    layout, inputs = metadata.layout, []
     for name in (column.name for column in layout.columns):
         spellings = dict.fromkeys([name, layout.written.get(name, name)])
         inputs += [ColSpec(AnyType(), each, required=len(spellings) == 1) for each in spellings]
-    classes = blueprint.target.classes or []
+    classes = metadata.target.classes or []
     outputs = [ColSpec(TYPES[type(classes[0]) if classes else float], "prediction")]
     outputs += [ColSpec("double", f"probability_{label}") for label in classes]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))

@@ -14,7 +14,7 @@ from lockstep.errors import BadInput
 from lockstep.tracking.store import Store
 
 HOST = "127.0.0.1"
-USUAL_PORT = 5000
+DEFAULT_PORT = 5000
 
 # On a first visit MLflow opens its chat assistant over the scores, unless the browser holds this.
 ASSISTANT_SEEN = (
@@ -26,7 +26,7 @@ def listen(port: int | None) -> socket.socket:
     """On the port given, or else on MLflow's usual one if it is free, or else on any."""
     if port is None:
         with suppress(OSError):
-            return socket.create_server((HOST, USUAL_PORT))
+            return socket.create_server((HOST, DEFAULT_PORT))
     try:
         return socket.create_server((HOST, port or 0))
     except (OSError, OverflowError) as error:

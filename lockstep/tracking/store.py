@@ -15,24 +15,24 @@ from mlflow.store.db.utils import create_sqlalchemy_engine
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy import Engine
 
-from lockstep.errors import BadInput, LockstepError, first_cause
+from lockstep.errors import BadInput, LockstepError, root_cause
 from lockstep.interrupts import uninterrupted
 from lockstep.storage.unlogged import mark_all_unlogged
 from lockstep.tracking.database import (
     ARTIFACTS_TAG,
     SHARED_ARTIFACTS_TAG,
-    created_whole,
-    follow_the_folder,
     is_new_to_lockstep,
+    restart_if_unfinished,
     set_artifact_location,
     sqlite_uri,
+    update_artifact_paths,
 )
 from lockstep.tracking.migration import has_tables, migrate_with_backup, version_mismatch
-from lockstep.tracking.names import experiment_name, folder_name, storable
+from lockstep.tracking.names import escape_for_store, experiment_name, folder_name
 from lockstep.tracking.passwords import (
     hide_password_in_logs,
-    shown_address,
-    without_password,
+    redact_address,
+    redact_password,
     would_be_misread,
 )
 
@@ -87,7 +87,9 @@ class Store:
                 "SCHEME://USER:PASSWORD@HOST/NAME. Within a part, write @ as %40, / as %2F, "
                 "? as %3F and # as %23",
             )
-        if not self.is_server and (shown := storable(str(self.results))) != str(self.results):
+        if not self.is_server and (shown := escape_for_store(str(self.results))) != str(
+            self.results
+        ):
             raise BadInput(
                 f"MLflow can't keep files in {shown}, since the path is not UTF-8. "
                 "Rename the folder, or choose another with results=FOLDER."
@@ -95,7 +97,7 @@ class Store:
 
     def _prepare_own_database(self, engine: Engine) -> None:
         engine.dispose()  # its connections may be to a file that has been deleted since
-        with created_whole(self._database):
+        with restart_if_unfinished(self._database):
             if self._given:
                 self._require_this_version(engine)
             elif version_mismatch(engine):
@@ -104,7 +106,7 @@ class Store:
                 SqlAlchemyStore(self.uri, self.artifacts.as_uri())
         if is_new_to_lockstep(engine):
             mark_all_unlogged(self.results)
-        follow_the_folder(self._database, self.artifacts.as_uri())
+        update_artifact_paths(self._database, self.artifacts.as_uri())
 
     def _migrate(self) -> None:
         try:
@@ -134,7 +136,7 @@ class Store:
                     create_sqlalchemy_engine(self.uri).connect().close()
                 answer.set_result(None)
             except Exception as error:
-                answer.set_exception(MlflowException(first_cause(error)))
+                answer.set_exception(MlflowException(root_cause(error)))
 
         Thread(target=ask, daemon=True).start()
         try:
@@ -228,12 +230,12 @@ def store_errors(results: Path) -> Iterator[None]:
 
 def cause_of(error: Exception) -> str:
     """Return what went wrong, in a form that is safe to print and to store."""
-    return storable(without_password(first_cause(error))) or type(error).__name__
+    return escape_for_store(redact_password(root_cause(error))) or type(error).__name__
 
 
 def _title(results: Path) -> str:
     given = os.environ.get("MLFLOW_TRACKING_URI")
-    return f"The MLflow store {shown_address(given) if given else results / DATABASE}"
+    return f"The MLflow store {redact_address(given) if given else results / DATABASE}"
 
 
 def _opens(engine: Engine, database: Path) -> bool:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from lockstep.data.arrays import Data
-from lockstep.training.metrics import mean_loss, outputs_of
+from lockstep.data.arrays import PreparedData
+from lockstep.training.metrics import batched_outputs, mean_loss
 from lockstep_spec import Array, Plan, Steps, Tensors, Trainer
 
 GRID_SIDE = 150
-MOST_PARAMETERS = 10
-MOST_STEPS = 1000
-MOST_ROWS_MEASURED = 2_000_000  # over all the steps
+MAX_PARAMETERS = 10
+MAX_STEPS = 1000
+MAX_ROWS_MEASURED = 2_000_000  # over all the steps
 
 
-def grid(data: Data) -> Array:
+def input_grid(data: PreparedData) -> Array:
     """Even points over the inputs, for a fitted line (one input) or a decision boundary (two).
     Other data has none."""
     if len(data.inputs) != (2 if data.target.classes else 1):
@@ -25,24 +25,24 @@ def grid(data: Data) -> Array:
     return np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
 
 
-def first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
+def record_first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
     """Each weight, and the "loss" of all training rows, at the start and after each early step.
 
     The steps are taken again for this, one at a time, so that the run's own timing is untouched.
     """
-    if plan.spec.network.parameters > MOST_PARAMETERS:
+    if plan.spec.network.parameters > MAX_PARAMETERS:
         return {}
     initial = plan.initial_state()
 
     def look() -> Tensors:
-        outputs = outputs_of(trainer.outputs, plan.x, plan.spec)
+        outputs = batched_outputs(trainer.outputs, plan.x, plan.spec)
         loss = mean_loss(plan.spec.network.loss, outputs, plan.y)
         weights = trainer.state().weights
         return {name: weights[name] for name in initial.weights} | {"loss": np.array(loss)}
 
     trainer.load(initial)
     looks = [look()]
-    for block in plan.blocks(0, min(taken, MOST_STEPS, MOST_ROWS_MEASURED // len(plan.x))):
+    for block in plan.blocks(0, min(taken, MAX_STEPS, MAX_ROWS_MEASURED // len(plan.x))):
         for batch in block:
             trainer.train(Steps.of(batch))
             looks.append(look())

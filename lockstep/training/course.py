@@ -4,31 +4,36 @@ from array import array
 
 import numpy as np
 
-from lockstep.data.arrays import Data
+from lockstep.data.arrays import PreparedData
 from lockstep.training.checkpoints import Checkpoints
-from lockstep.training.close_up import first_steps
+from lockstep.training.close_up import record_first_steps
 from lockstep.training.history import History
-from lockstep.training.monitor import Monitor, Stopping
+from lockstep.training.monitor import Monitor, MonitorSettings
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan, State, Trainer
 
 
-class Course:
+class TrainingState:
     """It takes no step of the run itself. Its trainer is for predicting, and for the close-up."""
 
     def __init__(
-        self, trainer: Trainer, plan: Plan, data: Data, stopping: Stopping, watch: Stopwatch
+        self,
+        trainer: Trainer,
+        plan: Plan,
+        data: PreparedData,
+        monitoring: MonitorSettings,
+        stopwatch: Stopwatch,
     ) -> None:
-        self.trainer, self.plan, self.watch = trainer, plan, watch
-        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, stopping, watch)
-        sure_epochs = 1 if stopping.target_loss else plan.schedule.epochs
-        if stopping.patience:
-            sure_epochs = min(sure_epochs, stopping.patience + 1)
+        self.trainer, self.plan, self.stopwatch = trainer, plan, stopwatch
+        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, monitoring, stopwatch)
+        sure_epochs = 1 if monitoring.target_loss else plan.schedule.epochs
+        if monitoring.patience:
+            sure_epochs = min(sure_epochs, monitoring.patience + 1)
 
         initial = plan.initial_state()
         trainer.load(initial)
         sure_steps = sure_epochs * plan.steps_per_epoch
-        self.checkpoints = Checkpoints(plan, sure_steps, initial, stopping.checkpoints)
+        self.checkpoints = Checkpoints(plan, sure_steps, initial, monitoring.checkpoints)
         self.monitor.start_from(self.monitor.measure(trainer.outputs, data.train)["loss"])
         self.step = 0
         self.losses = array("d")
@@ -59,7 +64,7 @@ class Course:
         done = self.step == self.plan.total_steps or self.monitor.should_stop(epoch)
         self.finished = self.diverged or done
         if not self.diverged and (done or self.step == self._checkpoint):
-            with self.watch("record"):
+            with self.stopwatch("record"):
                 self.checkpoints.add(self.trainer.state())
         self._plan_next_look()
 
@@ -74,7 +79,7 @@ class Course:
             checkpoints=self.checkpoints.states,
             curves=self.monitor.curves(),
             weights=kept.weights | kept.statistics,
-            first_steps=first_steps(self.trainer, self.plan, self.step),
+            first_steps=record_first_steps(self.trainer, self.plan, self.step),
             best=self.monitor.best,
             diverged_at=self.step if self.diverged else None,
             loss_limit=self.monitor.loss_limit,

@@ -7,10 +7,10 @@ import numpy as np
 
 from lockstep_spec import Array, State, Tensors
 
-MOST_CURVE_POINTS = 1000
+MAX_CURVE_POINTS = 1000
 
 
-class Seat(NamedTuple):
+class StackIndex(NamedTuple):
     """Where in a stack a seed was trained."""
 
     position: int
@@ -35,4 +35,4 @@ class History:
     best: dict[str, float] = field(default_factory=dict)
     diverged_at: int | None = None  # a step, counted from 1
     loss_limit: float = 0.0  # a loss beyond this has diverged
-    seat: Seat | None = None  # None if it was trained alone
+    stack_index: StackIndex | None = None  # None if it was trained alone

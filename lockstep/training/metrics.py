@@ -8,12 +8,12 @@ from lockstep_spec import Array, Spec
 from lockstep_spec.spec import Loss
 
 VALUES_AT_ONCE = 2**18  # of the widest layer
-FEWEST_ROWS = 256
+MIN_ROWS = 256
 
 
-def outputs_of(outputs: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
+def batched_outputs(outputs: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
     """A model's outputs in float64, asked for in pieces of bounded memory."""
-    rows = max(FEWEST_ROWS, VALUES_AT_ONCE // max(spec.network.sizes))
+    rows = max(MIN_ROWS, VALUES_AT_ONCE // max(spec.network.sizes))
     pieces = (x[start : start + rows] for start in range(0, len(x), rows))
     return np.concatenate(
         [outputs(piece.astype(spec.precision, copy=False)) for piece in pieces], dtype=np.float64
@@ -28,7 +28,7 @@ def log_probabilities(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
-def class_numbers(values: Array) -> Array:
+def class_indices(values: Array) -> Array:
     """The class that each row of logits, or of targets, stands for."""
     return (values[:, 0] > 0).astype(int) if values.shape[1] == 1 else values.argmax(axis=1)
 
@@ -39,7 +39,7 @@ def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
         wrong = np.where(y > 0, -outputs, outputs)
         return float(np.mean(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))))
     if loss == "crossentropy":
-        return float(-log_probabilities(outputs)[np.arange(len(y)), class_numbers(y)].mean())
+        return float(-log_probabilities(outputs)[np.arange(len(y)), class_indices(y)].mean())
     errors = np.abs(outputs - y)
     if loss == "huber":
         return float(np.mean(np.where(errors <= 1, errors**2 / 2, errors - 0.5)))
@@ -47,4 +47,4 @@ def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
 
 
 def accuracy(logits: Array, y: Array) -> float:
-    return float(np.mean(class_numbers(logits) == class_numbers(y)))
+    return float(np.mean(class_indices(logits) == class_indices(y)))

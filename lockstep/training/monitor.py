@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lockstep.data.arrays import Data, Part
-from lockstep.training.close_up import grid
-from lockstep.training.history import MOST_CURVE_POINTS
-from lockstep.training.metrics import accuracy, mean_loss, outputs_of
+from lockstep.data.arrays import DataSplit, PreparedData
+from lockstep.training.close_up import input_grid
+from lockstep.training.history import MAX_CURVE_POINTS
+from lockstep.training.metrics import accuracy, batched_outputs, mean_loss
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Spec, Tensors
 
@@ -18,7 +18,7 @@ DIVERGED_GROWTH = 1e6
 Outputs = Callable[[Array], Array]
 
 
-class Stopping(NamedTuple):
+class MonitorSettings(NamedTuple):
     """Reasons to stop before the last epoch, and which weights to keep."""
 
     patience: int | None = None
@@ -30,11 +30,16 @@ class Stopping(NamedTuple):
 
 class Monitor:
     def __init__(
-        self, spec: Spec, epochs: int, data: Data, stopping: Stopping, watch: Stopwatch
+        self,
+        spec: Spec,
+        epochs: int,
+        data: PreparedData,
+        monitoring: MonitorSettings,
+        stopwatch: Stopwatch,
     ) -> None:
-        self.spec, self.data, self.stopping, self.watch = spec, data, stopping, watch
-        may_stop = stopping.patience or stopping.target_loss
-        self.epochs_between_points = 1 if may_stop else math.ceil(epochs / MOST_CURVE_POINTS)
+        self.spec, self.data, self.monitoring, self.stopwatch = spec, data, monitoring, stopwatch
+        may_stop = monitoring.patience or monitoring.target_loss
+        self.epochs_between_points = 1 if may_stop else math.ceil(epochs / MAX_CURVE_POINTS)
         self.loss_limit = DIVERGED_GROWTH
         self.points: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
@@ -58,40 +63,40 @@ class Monitor:
             | {f"val_{name}": value for name, value in validation.items()}
         )
         loss = validation.get("loss", math.inf)
-        error = 1 - validation.get("accuracy", 1) if self.stopping.by_error else 0
+        error = 1 - validation.get("accuracy", 1) if self.monitoring.by_error else 0
         if loss < math.inf and (error, loss) < self._lowest:
             self._lowest = (error, loss)
             self.best |= {"best_epoch": epoch, "best_val_loss": loss}
-        if self.stopping.target_loss and train_loss <= self.stopping.target_loss:
+        if self.monitoring.target_loss and train_loss <= self.monitoring.target_loss:
             self.best["epochs_to_target"] = epoch
         return True
 
     def should_keep(self, epoch: int) -> bool:
         """Whether the run would come back to this epoch's weights."""
-        return self.stopping.keep_best and self.best.get("best_epoch") == epoch
+        return self.monitoring.keep_best and self.best.get("best_epoch") == epoch
 
     def should_stop(self, epoch: int) -> bool:
         waited = epoch - self.best.get("best_epoch", 0)
-        return "epochs_to_target" in self.best or waited >= (self.stopping.patience or math.inf)
+        return "epochs_to_target" in self.best or waited >= (self.monitoring.patience or math.inf)
 
     def predict(self, outputs: Outputs, x: Array) -> Array:
         if not len(x):
             return self.data.train.y[:0]
-        with self.watch("predict"):
-            return outputs_of(outputs, x, self.spec)
+        with self.stopwatch("predict"):
+            return batched_outputs(outputs, x, self.spec)
 
     def final_outputs(self, outputs: Outputs | None) -> dict[str, Any]:
         """Those that a `History` keeps. They are empty for a model that diverged."""
         data = self.data
-        inputs = {"validation": data.validation.x, "test": data.test.x, "grid": grid(data)}
+        inputs = {"validation": data.validation.x, "test": data.test.x, "grid": input_grid(data)}
         return {
             f"{name}_outputs": self.predict(outputs, x) if outputs else data.train.y[:0]
             for name, x in inputs.items()
         }
 
-    def measure(self, outputs: Outputs, part: Part) -> dict[str, float]:
+    def measure(self, outputs: Outputs, part: DataSplit) -> dict[str, float]:
         predicted = self.predict(outputs, part.x)
-        with self.watch("predict"):
+        with self.stopwatch("predict"):
             measures = {"loss": mean_loss(self.spec.network.loss, predicted, part.y)}
             if self.data.target.classes:
                 measures["accuracy"] = accuracy(predicted, part.y)

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from lockstep.data.arrays import Data
+from lockstep.data.arrays import PreparedData
 from lockstep.training.history import History
-from lockstep.training.monitor import Monitor, Stopping
+from lockstep.training.monitor import Monitor, MonitorSettings
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Plan, Tensors
 from lockstep_spec.initial import initial_state
@@ -18,10 +18,15 @@ class NativeTraining:
     """The framework is given the plan's rows, and draws the rest itself."""
 
     def __init__(
-        self, fit: NativeFit, plan: Plan, data: Data, stopping: Stopping, watch: Stopwatch
+        self,
+        fit: NativeFit,
+        plan: Plan,
+        data: PreparedData,
+        monitoring: MonitorSettings,
+        stopwatch: Stopwatch,
     ) -> None:
-        self.fit, self.plan, self.data, self.watch = fit, plan, data, watch
-        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, stopping, watch)
+        self.fit, self.plan, self.data, self.stopwatch = fit, plan, data, stopwatch
+        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, monitoring, stopwatch)
         self._set_loss_limit()
         self.epoch = 0
         self.diverged = False
@@ -33,7 +38,7 @@ class NativeTraining:
 
         def after_epoch(loss: float, fitted: Fitted) -> bool:
             nonlocal resumed
-            self.watch.seconds["train"] += time.perf_counter() - resumed
+            self.stopwatch.seconds["train"] += time.perf_counter() - resumed
             finished = self._after_epoch(float(loss), fitted)
             progress(self.epoch / plan.schedule.epochs)
             resumed = time.perf_counter()

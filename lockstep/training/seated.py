@@ -8,33 +8,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from lockstep.training.history import Seat
+from lockstep.training.history import StackIndex
 from lockstep_spec import Array, Record, State, Steps, Tensors, Trainer
-from lockstep_spec.stack import unstacked
+from lockstep_spec.stack import unstack_state
 
 
-class Seated:
+class SeedView:
     """Every other seat is given the same numbers."""
 
-    def __init__(self, stack: Trainer, single: Trainer, seat: Seat) -> None:
-        self.stack, self.single, self.seat = stack, single, seat
+    def __init__(self, stack: Trainer, single: Trainer, stack_index: StackIndex) -> None:
+        self.stack, self.single, self.stack_index = stack, single, stack_index
 
     def load(self, state: State) -> None:
         self.stack.load(state.map(self._for_all))
 
     def state(self) -> State:
-        return unstacked(self.stack.state(), self.seat.position)
+        return unstack_state(self.stack.state(), self.stack_index.position)
 
     def train(self, steps: Steps) -> Array:
-        return self.stack.train(self._steps_for_all(steps))[:, self.seat.position]
+        return self.stack.train(self._steps_for_all(steps))[:, self.stack_index.position]
 
     def trace(self, steps: Steps) -> list[Record]:
         records = []
         for batch in steps:  # one at a time, since a record of the stack is many times as large
             [record] = self.stack.trace(self._steps_for_all(Steps.of(batch)))
             outputs, gradients = self._own(record.outputs), self._own(record.gradients)
-            loss = np.asarray(record.loss)[self.seat.position].item()
-            state = unstacked(record.state, self.seat.position)
+            loss = np.asarray(record.loss)[self.stack_index.position].item()
+            state = unstack_state(record.state, self.stack_index.position)
             records.append(Record(outputs, loss, gradients, state))
         return records
 
@@ -46,11 +46,11 @@ class Seated:
         return self.single.outputs(x)
 
     def _for_all(self, values: Array) -> Array:
-        return np.broadcast_to(values, (self.seat.seeds, *values.shape))
+        return np.broadcast_to(values, (self.stack_index.seeds, *values.shape))
 
     def _steps_for_all(self, steps: Steps) -> Steps:
         x, y, *masks = map(self._for_all, (steps.x, steps.y, *steps.masks))
         return replace(steps, x=x, y=y, masks=tuple(masks))
 
     def _own(self, tensors: Tensors) -> Tensors:
-        return {name: tensor[self.seat.position].copy() for name, tensor in tensors.items()}
+        return {name: tensor[self.stack_index.position].copy() for name, tensor in tensors.items()}

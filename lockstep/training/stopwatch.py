@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-PHASES = ("import", "compile", "train", "predict", "record")
+TIMED_PHASES = ("import", "compile", "train", "predict", "record")
 
 
 class Stopwatch:
     def __init__(self) -> None:
-        self.seconds = dict.fromkeys(PHASES, 0.0)
+        self.seconds = dict.fromkeys(TIMED_PHASES, 0.0)
 
     @contextmanager
     def __call__(

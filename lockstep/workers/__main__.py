@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, BinaryIO
 
-from lockstep.workers.host import Host
+from lockstep.workers.host import WorkerService
 
 
 def serve(log: str) -> None:
@@ -20,7 +20,7 @@ def serve(log: str) -> None:
         replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
         replies.flush()
 
-    host = Host(progress=lambda share: reply("progress", share))
+    host = WorkerService(progress=lambda share: reply("progress", share))
     queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
     Thread(target=_listen, args=(requests, queue), daemon=True).start()
 

@@ -8,7 +8,7 @@ from threading import Thread
 import psutil
 
 
-def serve_the_command(pid: int) -> None:
+def exit_with_parent(pid: int) -> None:
     """Leave the terminal to the command, and end when it does. If it were killed, joblib would
     leave this process and its workers waiting for minutes."""
     os.environ["TTY_INTERACTIVE"] = "0"  # Rich then draws no progress bar

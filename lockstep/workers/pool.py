@@ -9,10 +9,10 @@ from lockstep.workers.worker import Worker
 
 # TensorFlow never frees what XLA has compiled: some 10 MB for each network, until its process has
 # used up Linux's memory mappings, and aborts. So a worker is replaced long before that.
-MOST_SHAPES = 10
+MAX_SHAPES = 10
 
 
-class Workers:
+class WorkerPool:
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         self.running: dict[str, Worker] = {}
@@ -24,7 +24,7 @@ class Workers:
     def get(self, name: str, target: str, threads: int) -> Worker:
         worker = self.running.get(name)
         if worker:
-            usable = worker.alive and worker.shapes < MOST_SHAPES
+            usable = worker.alive and worker.shapes < MAX_SHAPES
             if usable and (worker.target, worker.threads) == (target, threads):
                 return worker
             worker.close()
@@ -49,5 +49,5 @@ class Workers:
 
 
 @cache
-def _this_process_pool(logs: Path) -> Workers:
-    return Workers(logs)
+def _this_process_pool(logs: Path) -> WorkerPool:
+    return WorkerPool(logs)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lockstep.training.history import Seat
+from lockstep.training.history import StackIndex
 from lockstep.workers.worker import Worker
 from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
@@ -10,8 +10,8 @@ from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 class RemoteTrainer:
     """The `Trainer` that a worker holds for a spec: alone, or in a seat of a stack."""
 
-    def __init__(self, worker: Worker, spec: Spec, seat: Seat | None = None) -> None:
-        self._worker, self._spec, self._seat = worker, spec, seat
+    def __init__(self, worker: Worker, spec: Spec, stack_index: StackIndex | None = None) -> None:
+        self._worker, self._spec, self._stack_index = worker, spec, stack_index
 
     def load(self, state: State) -> None:
         self._call("load", state)
@@ -32,4 +32,4 @@ class RemoteTrainer:
         return self._call("outputs", x)
 
     def _call(self, method: str, *arguments: Any) -> Any:
-        return self._worker.call("trainer", self._spec, self._seat, method, *arguments)
+        return self._worker.call("trainer", self._spec, self._stack_index, method, *arguments)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from lockstep.errors import WorkerFailed
-from lockstep.workers.host import Fit
+from lockstep.workers.host import FitResult
 from lockstep_spec import Spec
 
 if TYPE_CHECKING:  # they bring pandas and scikit-learn, and workers are to start before those load
     from lockstep.runs.job import Job
-    from lockstep.runs.trial import Place, Trial
+    from lockstep.runs.trial import Trial, TrialId
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -66,24 +66,26 @@ class Worker:
             with suppress(WorkerFailed):
                 self._stacks = self._receive()
 
-    def groups(self, job: "Job", fold: int | None) -> list[list["Place"]]:
+    def groups(self, job: "Job", fold: int | None) -> list[list["TrialId"]]:
         """The trials of a fold, as `fit` takes them."""
         self.wait_until_ready()
         if self._stacks:
             return job.stacks(fold)
-        return [[place] for place in job.splits[fold]]
+        return [[trial_id] for trial_id in job.splits[fold]]
 
-    def fit(self, trials: list["Trial"], progress: Callable[[float], None] | None = None) -> Fit:
+    def fit(
+        self, trials: list["Trial"], progress: Callable[[float], None] | None = None
+    ) -> FitResult:
         """Train one trial, or a stack of them that differ only in their seeds."""
         trial, seeds = trials[0], [each.schedule.seed for each in trials]
-        spec, schedule, data, stopping = trial.spec, trial.schedule, trial.data, trial.stopping
+        spec, schedule, data, monitoring = trial.spec, trial.schedule, trial.data, trial.monitoring
         if trial.config.mode == "native":
             self.shapes += 1  # it builds a new model every time
-            return self.call("fit_natively", spec, schedule, data, stopping, progress=progress)
+            return self.call("fit_natively", spec, schedule, data, monitoring, progress=progress)
         if (shape := (spec, schedule.batch_size, len(data.train))) not in self._compiled:
             self.shapes += 1 + spec.network.parameters // PARAMETERS_FOR_A_SHAPE
             self._compiled.add(shape)
-        return self.call("fit", spec, schedule, seeds, data, stopping, progress=progress)
+        return self.call("fit", spec, schedule, seeds, data, monitoring, progress=progress)
 
     def call(
         self, method: str, *arguments: Any, progress: Callable[[float], None] | None = None

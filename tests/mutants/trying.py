@@ -10,9 +10,9 @@ import numpy as np
 from support import TARGETS, job_for
 
 from lockstep.errors import LockstepError, WorkerFailed
-from lockstep.pipeline.judging import judge
+from lockstep.pipeline.judging import compare_trial
 from lockstep.storage.histories import save_history
-from lockstep.workers.host import Host
+from lockstep.workers.host import WorkerService
 from mutants.mutations import PACKAGE
 
 SHORT = "impl=scratch train.epochs=3 train.batch_size=64"
@@ -49,13 +49,13 @@ class Case:
     def __init__(self, line, folder):
         self.line, self.folder, self.lines = line, folder, set()
         job = job_for(f"{SHORT} {line}")
-        self.trials = list(map(job.trial, job.places))
-        first, host = self.trials[0], Host(progress=lambda share: None)
+        self.trials = list(map(job.trial, job.trial_ids))
+        first, host = self.trials[0], WorkerService(progress=lambda share: None)
         host.start(TARGETS["scratch"])
         seeds = [trial.schedule.seed for trial in self.trials]
         sys.settrace(self._note_line)
         try:
-            host.fit(first.spec, first.schedule, seeds, first.data, first.stopping)
+            host.fit(first.spec, first.schedule, seeds, first.data, first.monitoring)
         finally:
             sys.settrace(None)
         self.original = None
@@ -67,7 +67,7 @@ class Case:
         self.lines.add((file.name, frame.f_lineno))
         return self._note_line
 
-    def attempt(self, target, workers):
+    def metadata(self, target, workers):
         targets = {"scratch": TARGETS["scratch"], "mutant": target}
         self.original = self.original or self._fit(workers.get("scratch", targets["scratch"]))
         try:
@@ -76,7 +76,7 @@ class Case:
                 "mutant": self._fit(workers.get("mutant", target)),
             }
             change = self._change(*histories.values())
-            verdict = judge(self.trials[-1], histories, targets, workers).verdict
+            verdict = compare_trial(self.trials[-1], histories, targets, workers).verdict
         except WorkerFailed:
             return Attempt(self.line, "error", np.inf)
         except LockstepError:
@@ -128,7 +128,7 @@ def attempts_of(mutant, cases, workers, folder):
     target, attempts = mutant.install(folder), []
     try:
         for case in reaching:
-            attempts.append(case.attempt(target, workers))
+            attempts.append(case.metadata(target, workers))
             if attempts[-1].outcome == "error":
                 break
     finally:

@@ -15,7 +15,8 @@ from lockstep.diagnosis.observe import Observation
 from lockstep.diagnosis.probes import Probe, probes_for
 from lockstep.diagnosis.subjects.places import FILES, place_of
 from lockstep.diagnosis.subjects.subject import Function, Subject
-from lockstep.errors import BadInput, counted
+from lockstep.errors import BadInput
+from lockstep.text import pluralize
 
 ASKED = {  # `train` gets them all
     "predict": ("few rows", "7 rows"),
@@ -83,7 +84,7 @@ def _answers(
     """An extreme probe may overflow in a network that is right. It is then left out."""
     answers = {}
     for kind, probe in probes.items():
-        rows = " and ".join(dict.fromkeys(counted(len(x), "row") for x, _ in probe.batches))
+        rows = " and ".join(dict.fromkeys(pluralize(len(x), "row") for x, _ in probe.batches))
         begin(doing := f"{name}(), on {rows},")
         try:
             with warnings.catch_warnings(action="ignore"):

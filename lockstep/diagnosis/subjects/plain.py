@@ -19,8 +19,9 @@ from lockstep.diagnosis.recipe import Change, Layer, Recipe
 from lockstep.diagnosis.reference import predicted
 from lockstep.diagnosis.subjects.places import defined_at, place_of
 from lockstep.diagnosis.subjects.subject import Subject
-from lockstep.errors import BadInput, suggestion
-from lockstep.limits import require_a_network_of
+from lockstep.errors import BadInput
+from lockstep.limits import check_network_size
+from lockstep.text import suggest
 from lockstep_spec import Array
 from scratch_impl.activations import ACTIVATIONS
 
@@ -78,7 +79,7 @@ def _explained(error: ValidationError) -> str:
     key = "NETWORK" + "".join(f'["{part}"]' for part in path)
     if problem["type"] == "extra_forbidden":
         known = (Settings if path[1:] else Network).model_fields
-        return f"{key} is not known. {suggestion(path[-1], list(known))}"
+        return f"{key} is not known. {suggest(path[-1], list(known))}"
     if problem["type"] == "model_type":
         return f"{key} should be a dict. See check --template numpy."
     return f"{key}: {problem['msg'].lower()}."
@@ -86,7 +87,7 @@ def _explained(error: ValidationError) -> str:
 
 def _recipe(network: Network) -> Recipe:
     sizes, settings, hidden = network.sizes, network.optimizer, network.activation
-    require_a_network_of(sizes)
+    check_network_size(sizes)
     if sizes[2:] and "activation" not in network.model_fields_set:
         raise BadInput('NETWORK has hidden layers, but no "activation".')
     hidden = [hidden] * (len(sizes) - 2) if isinstance(hidden, str) else hidden
@@ -96,7 +97,7 @@ def _recipe(network: Network) -> Recipe:
     output = natural if network.output in (None, "linear") else network.output
     for name in [*hidden, output]:
         if name not in (known := [*ACTIVATIONS, "softmax"]):
-            raise BadInput(f"NETWORK names the activation {name}. {suggestion(str(name), known)}")
+            raise BadInput(f"NETWORK names the activation {name}. {suggest(str(name), known)}")
     if network.loss == "crossentropy" and sizes[-1] == 1:
         raise BadInput('With one output, the loss is "binary_crossentropy".')
 
