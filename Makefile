@@ -17,28 +17,29 @@ test-long: $(READY)  ## Every check that takes minutes. The next six are parts o
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
-	$(BIN)/python -m pytest -m long -rP tests/test_random_configs.py
+	$(BIN)/python -m pytest -m long -rP tests/verdict/test_random_configs.py
 
 test-hostile: $(READY)  ## 300 configs that are badly chosen on purpose.
-	$(BIN)/python -m pytest -n 2 -m long -rP tests/test_hostile_configs.py
+	$(BIN)/python -m pytest -n 2 -m long -rP tests/verdict/test_hostile_configs.py
 
 test-mutants: $(READY)  ## Every one-token change to scratch_impl, beside the original.
-	$(BIN)/python -m pytest -n 2 -m long -rP tests/test_mutants.py
+	$(BIN)/python -m pytest -n 2 -m long -rP tests/verdict/test_mutants.py
 
 test-sweeps: $(READY)  ## Sweeps that are killed, crowded, out of disk or 200 jobs long; false alarms.
 	$(BIN)/python -m pytest -n 2 -m long -rPs -k "not slurm" \
-		tests/test_resume.py tests/test_stores.py tests/test_launchers.py tests/test_statistics.py
+		tests/app/test_resume.py tests/reporting/test_stores.py tests/app/test_launchers.py tests/results/test_statistics.py
 
 test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, and Slurm installed.
 	$(BIN)/python -m pytest -m long -rPs -k slurm
 
 test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
-	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/test_check.py
+	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/check/test_check.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 check: test lint
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lockstep.notebook import run
+    from lockstep.app.api import run
 
 __all__ = ["run"]
 
@@ -11,7 +11,7 @@ __all__ = ["run"]
 def __getattr__(name: str) -> Any:
     """`run` brings libraries that take seconds to import, so it waits until it is asked for."""
     if name == "run":
-        from lockstep.notebook import run
+        from lockstep.app.api import run
 
         return run
     raise AttributeError(f"module 'lockstep' has no attribute {name!r}")

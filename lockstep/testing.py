@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from types import ModuleType
 
-from lockstep.diagnosis.check import SECONDS, check
-from lockstep.diagnosis.report import Report
+from lockstep.check.check import SECONDS, check
+from lockstep.check.report import Report
 from lockstep.errors import BadInput
 
 File = str | PathLike[str] | ModuleType

@@ -10,13 +10,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from support import ROOT, WarmWorkers, unavailable
 
-import lockstep.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
-from lockstep.cli.ending import print_results
-from lockstep.cli.jobs import run_jobs
-from lockstep.cli.starting import CommandStarter
+import lockstep.reporting.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
+from lockstep.app.pipeline.command import run_jobs
+from lockstep.app.pipeline.printing import print_results
+from lockstep.app.pipeline.starting import CommandStarter
 from lockstep.errors import warn
-from lockstep.storage.records import write_format
-from lockstep.tracking.store import Store
+from lockstep.reporting.tracking.store import Store
+from lockstep.results.storage.records import write_format
 
 DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -118,7 +118,7 @@ def released(tmp_path, monkeypatch):
 @pytest.fixture
 def no_drawing(monkeypatch):
     """The comparison's figure takes half a second a job, and other tests look after it."""
-    monkeypatch.setattr("lockstep.pipeline.comparing.comparison", Mock())
+    monkeypatch.setattr("lockstep.app.pipeline.comparing.comparison", Mock())
 
 
 @pytest.fixture

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lockstep.app.pipeline.task import JobFactory
 from lockstep.config.launch import Command
-from lockstep.data.examples import built_in_examples
 from lockstep.data.folds import Folds
-from lockstep.pipeline.judging import compare_trial
-from lockstep.pipeline.task import JobFactory
-from lockstep.runs.job import Job
-from lockstep.runs.scores import compute_scores
+from lockstep.results.scores import compute_scores
+from lockstep.tables.examples import built_in_examples
+from lockstep.training.job import Job
 from lockstep.training.loop import train
 from lockstep.training.stopwatch import Stopwatch
-from lockstep.workers.pool import MAX_SHAPES, WorkerPool
-from lockstep.workers.worker import Worker
+from lockstep.training.workers.pool import MAX_SHAPES, WorkerPool
+from lockstep.training.workers.worker import Worker
+from lockstep.verdict.trial import compare_trial
 from scratch_impl.trainer import ScratchTrainer
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -124,7 +124,7 @@ def measures(outcome):
 
 def logged_runs(results):
     """The store's client, and its runs from the oldest."""
-    from lockstep.tracking.store import Store
+    from lockstep.reporting.tracking.store import Store
 
     client = Store(results).client
     experiments = [each.experiment_id for each in client.search_experiments()]

@@ -24,7 +24,7 @@ def footprint(*arguments: str) -> Footprint:
         with suppress(psutil.Error, OSError):
             peaks["command"] = _peak(process.pid)
             for child in process.children():
-                if "lockstep.workers" in (words := child.cmdline()):
+                if "lockstep.training.workers" in (words := child.cmdline()):
                     peaks[Path(words[-1]).stem] = _peak(child.pid)
         time.sleep(0.02)
     if process.returncode:

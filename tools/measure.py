@@ -10,10 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from lockstep.bench import machine
-from lockstep.runs.run import Run, library_versions
-from lockstep.storage.histories import load_history
-from lockstep.storage.runs import load_run
+from lockstep.app.bench import machine
+from lockstep.results.run import Run, library_versions
+from lockstep.results.storage.histories import load_history
+from lockstep.results.storage.runs import load_run
 
 ROOT = Path(__file__).resolve().parents[1]
 REFERENCE = ROOT / "results" / "reference"

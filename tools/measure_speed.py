@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from lockstep.bench.ratios import spread
+from lockstep.app.bench.ratios import spread
 from tools.footprint import footprint
 from tools.speed_chart import speed_chart
 
@@ -22,10 +22,10 @@ REPEATS = 5
 COLUMNS = 12
 TABLE = f"dataset=synthetic dataset.columns={COLUMNS} model=churn"
 IMPORTS = {  # what each process has loaded before it sees any data
-    "command": "lockstep.cli.jobs, lockstep.pipeline.job, mlflow.store.tracking.sqlalchemy_store",
-    "scratch": "lockstep.workers.host",
-    "keras": "lockstep.workers.host, keras_impl.trainer",
-    "torch": "lockstep.workers.host, torch_impl.trainer",
+    "command": "lockstep.app.pipeline.command, lockstep.app.pipeline.job, mlflow.store.tracking.sqlalchemy_store",
+    "scratch": "lockstep.training.workers.service",
+    "keras": "lockstep.training.workers.service, keras_impl.trainer",
+    "torch": "lockstep.training.workers.service, torch_impl.trainer",
 }
 
 

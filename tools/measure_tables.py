@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import lockstep
-from lockstep.bench import machine
-from lockstep.runs.run import library_versions
+from lockstep.app.bench import machine
+from lockstep.results.run import library_versions
 from tools.measure import REFERENCE
 
 PENGUINS_DROP = "dataset.drop=[studyName,Sample Number,Individual ID,Date Egg,Comments]"

@@ -3,9 +3,9 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lockstep.bench.ratios import Figures
-from lockstep.figures.canvas import legend, new_figure
-from lockstep.report.style import PALETTE
+from lockstep.app.bench.ratios import Figures
+from lockstep.reporting.figures.canvas import legend, new_figure
+from lockstep.reporting.style import PALETTE
 
 BAR = 0.36
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lockstep.report.speed import times
+from lockstep.app.bench.terminal import times
 from tools.speed_chart import work
 
 ROOT = Path(__file__).resolve().parents[1]

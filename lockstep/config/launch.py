@@ -24,17 +24,17 @@ from yaml import YAMLError, safe_dump_all
 
 from lockstep.config import messages
 from lockstep.config.overrides import job_defining_overrides, override_key
-from lockstep.config.results import DEFAULT_RESULTS, results_override
+from lockstep.config.quoting import quote_for_hydra, quote_override
+from lockstep.config.results_folder import DEFAULT_RESULTS, results_override
 from lockstep.config.schema import Config
 from lockstep.config.search import corners, is_search, search_settings
-from lockstep.config.typed import quote_for_hydra, quote_override
+from lockstep.core.metrics import Metric
+from lockstep.core.source_hash import source_sha256
 from lockstep.errors import BadInput
-from lockstep.metrics import Metric
-from lockstep.runs.code import source_sha256
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
-JOBLIB_START = "lockstep.workers.beside.exit_with_parent"
+JOBLIB_START = "lockstep.training.workers.parent_watchdog.exit_with_parent"
 
 
 class JobRequest(NamedTuple):

@@ -7,8 +7,8 @@ from hydra.errors import MissingConfigException, OverrideParseException
 from pydantic import ValidationError
 
 from lockstep.config.schema import Config, FileDataset, flatten
+from lockstep.core.text import suggest
 from lockstep.errors import BadInput
-from lockstep.text import suggest
 
 EXTRAS = {  # that bring Hydra's plugins
     "hydra/launcher/joblib": "joblib",

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from lockstep.limits import MAX_LAYERS, check_network_size
-from lockstep.metrics import METRICS, METRICS_BY_TASK, Metric, metric_for
-from lockstep.text import suggest
+from lockstep.core.limits import MAX_LAYERS, check_network_size
+from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, metric_for
+from lockstep.core.text import suggest
 from lockstep_spec.schedule import BiasInit, Decay, Init
 from lockstep_spec.spec import Loss, Norm, Precision
 from scratch_impl.activations import ACTIVATIONS

@@ -6,10 +6,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from lockstep.columns.column import Column
-from lockstep.columns.labels import MISSING, category_counts
 from lockstep.config.schema import PreprocessConfig
-from lockstep.limits import MAX_CATEGORIES
+from lockstep.core.limits import MAX_CATEGORIES
 from lockstep.models.encoding import (
     CategoryEncoder,
     DatePart,
@@ -18,6 +16,8 @@ from lockstep.models.encoding import (
     NumberEncoder,
     numeric_values,
 )
+from lockstep.tables.columns.column import Column
+from lockstep.tables.columns.labels import MISSING, category_counts
 from lockstep_spec import Array
 
 RARE = 5  # a category needs so many rows, or one in a hundred if that is fewer, and at least two

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from lockstep.config.schema import Config, PreprocessConfig, SplitConfig
-from lockstep.data.arrays import PreparedData
+from lockstep.core.arrays import PreparedData
+from lockstep.core.limits import check_network_size
+from lockstep.core.text import pluralize
 from lockstep.data.copies import find_copies
-from lockstep.data.examples import Examples
 from lockstep.data.prepare import encoders_of, prepare
 from lockstep.data.split import SplitIndices, Splitter
 from lockstep.data.time_order import about_time_order
 from lockstep.errors import BadInput
-from lockstep.limits import check_network_size
 from lockstep.models.encoding import Encoding
-from lockstep.text import pluralize
+from lockstep.tables.examples import Examples
 from lockstep_spec import Array
 
 

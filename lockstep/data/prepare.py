@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from lockstep.config.schema import PreprocessConfig
-from lockstep.data.arrays import DataSplit, PreparedData, Target
-from lockstep.data.examples import Examples
+from lockstep.core.arrays import DataSplit, PreparedData, Target
+from lockstep.core.limits import MAX_VALUES, check_limit
 from lockstep.data.fitting import encoders_for, offset_and_scale, scaled
 from lockstep.data.split import SplitIndices
-from lockstep.limits import MAX_VALUES, check_limit
 from lockstep.models.encoding import Encoder, Encoding
+from lockstep.tables.examples import Examples
 from lockstep_spec import Array
 
 

@@ -17,8 +17,8 @@ from lockstep.config.schema import (
     SklearnDataset,
     SyntheticDataset,
 )
-from lockstep.data.examples import Examples, built_in_examples
 from lockstep.errors import BadInput, root_cause
+from lockstep.tables.examples import Examples, built_in_examples
 
 
 class LoadedTable(NamedTuple):
@@ -29,7 +29,7 @@ class LoadedTable(NamedTuple):
 def load_examples(config: Config, downloads: Path) -> Examples:
     dataset, group = config.dataset, config.split.group
     if isinstance(dataset, FileDataset):
-        from lockstep.inference.infer import infer_examples
+        from lockstep.tables.schema.infer import infer_examples
 
         return infer_examples(dataset, group)
     return built_in_examples(*load_table(dataset, downloads), dataset, group)

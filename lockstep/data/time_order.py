@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lockstep.config.schema import SplitConfig
-from lockstep.data.examples import Examples
+from lockstep.tables.examples import Examples
 
 TIME_NAME = re.compile(r"(?i:(^|[\W_])(year|time|timestamp|date|datetime|period)($|[\W_]))")
 MIN_CHANGES = 8  # a column that changes less often may be in order by chance

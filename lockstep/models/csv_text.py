@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from lockstep.columns.column import Notation
 from lockstep.errors import BadInput
-from lockstep.files.body import is_empty, parse_rows, with_column_names
-from lockstep.files.delimited import Delimited
-from lockstep.files.header import ExpectedColumns
-from lockstep.files.text import DecodedText
 from lockstep.models.model import Model
+from lockstep.tables.columns.column import Notation
+from lockstep.tables.files.body import is_empty, parse_rows, with_column_names
+from lockstep.tables.files.delimited import Delimited
+from lockstep.tables.files.header import ExpectedColumns
+from lockstep.tables.files.text import DecodedText
 
 TITLE = "the CSV"
 

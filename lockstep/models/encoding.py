@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from lockstep.columns.labels import MISSING, label_key
+from lockstep.tables.columns.labels import MISSING, label_key
 from lockstep_spec import Array
 
 DatePart = Literal["days", "month", "weekday", "hour"]

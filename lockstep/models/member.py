@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from lockstep.columns.layout import Layout
-from lockstep.data.arrays import Target
+from lockstep.core.arrays import Target
+from lockstep.core.evaluation import batched_outputs
 from lockstep.models.encoding import Encoding
-from lockstep.training.metrics import batched_outputs
+from lockstep.tables.columns.layout import Layout
 from lockstep_spec import Array, Spec, Tensors
 from scratch_impl.activations import Activation
 from scratch_impl.layers import LayerNorm

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lockstep.columns.column import Notation
-from lockstep.columns.frames import normalize_frame
-from lockstep.columns.labels import clean_name
-from lockstep.columns.layout import Layout
-from lockstep.data.arrays import Target
+from lockstep.core.arrays import Target
+from lockstep.core.text import pluralize, quote_text
 from lockstep.errors import BadInput
-from lockstep.models.answers import outputs_to_predictions, predictions_frame
 from lockstep.models.encoding import CategoryEncoder
 from lockstep.models.member import EnsembleMember
-from lockstep.text import pluralize, quote_text
+from lockstep.models.predictions import outputs_to_predictions, predictions_frame
+from lockstep.tables.columns.column import Notation
+from lockstep.tables.columns.frames import normalize_frame
+from lockstep.tables.columns.labels import clean_name
+from lockstep.tables.columns.layout import Layout
 
 VALUES_AT_ONCE = 2**23
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lockstep.data.arrays import PreparedData
-from lockstep.training.course import TrainingState
+from lockstep.core.arrays import PreparedData
 from lockstep.training.history import History, StackIndex
 from lockstep.training.monitor import MonitorSettings
+from lockstep.training.state import TrainingState
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan, Trainer
 from lockstep_spec.stack import StackedPlan, unstack_state

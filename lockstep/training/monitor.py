@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lockstep.data.arrays import DataSplit, PreparedData
-from lockstep.training.close_up import input_grid
+from lockstep.core.arrays import DataSplit, PreparedData
+from lockstep.core.evaluation import accuracy, batched_outputs, mean_loss
 from lockstep.training.history import MAX_CURVE_POINTS
-from lockstep.training.metrics import accuracy, batched_outputs, mean_loss
+from lockstep.training.plot_data import input_grid
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Spec, Tensors
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from lockstep.data.arrays import PreparedData
+from lockstep.core.arrays import PreparedData
 from lockstep.training.history import History
 from lockstep.training.monitor import Monitor, MonitorSettings
 from lockstep.training.stopwatch import Stopwatch

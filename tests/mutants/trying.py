@@ -10,9 +10,9 @@ import numpy as np
 from support import TARGETS, job_for
 
 from lockstep.errors import LockstepError, WorkerFailed
-from lockstep.pipeline.judging import compare_trial
-from lockstep.storage.histories import save_history
-from lockstep.workers.host import WorkerService
+from lockstep.results.storage.histories import save_history
+from lockstep.training.workers.service import WorkerService
+from lockstep.verdict.trial import compare_trial
 from mutants.mutations import PACKAGE
 
 SHORT = "impl=scratch train.epochs=3 train.batch_size=64"

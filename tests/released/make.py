@@ -21,7 +21,7 @@ COMMANDS = [
     "export best --out model",
     "export best --out expected/net.pt --inputs new.csv",
 ]
-LOCKSTEP = "import sys; from lockstep.cli.main import main; sys.exit(main())"
+LOCKSTEP = "import sys; from lockstep.app.cli.main import main; sys.exit(main())"
 PYFUNC = """
 import mlflow, pandas as pd
 model = mlflow.pyfunc.load_model("model")

@@ -1,0 +1,51 @@
+"""The `ui` command."""
+
+import argparse
+import os
+from contextlib import suppress
+
+from lockstep.app.cli.arguments import add_results
+from lockstep.app.program import program
+from lockstep.errors import BadInput, warn
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog=f"{program()} ui",
+        description="Serve MLflow to this machine alone, and print where the latest comparison is.",
+    )
+    add_results(parser)
+    parser.add_argument("--port", type=int, help="default: 5000, or any free one if that is taken")
+    options = parser.parse_args(arguments)
+    results = options.results
+    if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "runs").is_dir():
+        raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
+
+    from lockstep.reporting.tracking.passwords import redact_address
+    from lockstep.reporting.tracking.publish import log_pending_runs
+    from lockstep.reporting.tracking.server import listen, serve
+    from lockstep.reporting.tracking.store import Store, store_errors
+    from lockstep.reporting.tracking.views import latest_pages
+    from lockstep.results.storage.records import check_format
+    from lockstep.results.storage.unlogged import logging_failures
+
+    check_format(results)
+    with store_errors(results):
+        store = Store(results)  # first, since a new store marks all the runs as unlogged
+        log_pending_runs(results)
+        pages = latest_pages(store) or {"MLflow": "/"}
+    for message in logging_failures(file.parent for file in results.glob("runs/*/*/run.json")):
+        warn(message)
+    if store.is_server:
+        _print(pages, redact_address(store.uri).rstrip("/"))
+        return 0
+    with listen(options.port) as listener, suppress(KeyboardInterrupt):
+        _print(pages, "http://{}:{}".format(*listener.getsockname()))
+        print("Ctrl-C stops the server.", flush=True)
+        serve(store, listener)
+    return 0
+
+
+def _print(pages: dict[str, str], server: str) -> None:
+    for title, page in pages.items():
+        print(f"{title}: {server}{page}")

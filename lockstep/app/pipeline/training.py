@@ -1,0 +1,141 @@
+"""Getting one implementation's run of a job: by training, or by finding it done."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from lockstep.config.overrides import baseline_overrides
+from lockstep.core.progress import progress_bar
+from lockstep.core.source_hash import source_sha256
+from lockstep.core.text import join_truncated
+from lockstep.errors import WorkerFailed, warn
+from lockstep.results.run import Run, RunMetadata, library_versions
+from lockstep.results.storage.commands import CommandRecord
+from lockstep.results.storage.disk_reserve import reserve_disk_space, save_or_rescue
+from lockstep.results.storage.runs import (
+    begin_run,
+    delete_damaged_trials,
+    fail_run,
+    list_runs,
+    load_run,
+)
+from lockstep.results.storage.trials import save_average, save_trial
+from lockstep.results.storage.unlogged import mark_unlogged
+from lockstep.training.job import Job
+from lockstep.training.trial import Trial, TrialId
+from lockstep.training.workers.memory import PeakMemory
+from lockstep.training.workers.pool import WorkerPool
+from lockstep.training.workers.worker import Worker
+
+BASELINE_TARGET = "lockstep.training.baselines.fit"
+
+
+@dataclass
+class JobRunner:
+    job: Job
+    overrides: list[str]
+    command: CommandRecord
+    resume: bool  # whether the work of earlier commands counts
+    workers: WorkerPool
+    position: str  # in a sweep, for the progress bar
+
+    def metadata(self, impl: str, target: str) -> RunMetadata:
+        config, folds = self.job.config, self.job.folds
+        settings, overrides = config.settings(), self.overrides
+        if target == BASELINE_TARGET:
+            settings, overrides = config.baseline_settings(), baseline_overrides(overrides)
+        return RunMetadata(
+            impl=impl,
+            target=target,
+            source_sha256=source_sha256(target),
+            job=self.job.key(settings),
+            command=self.command.name,
+            settings=settings,
+            overrides=overrides,
+            trial_ids=self.job.trial_ids,
+            data_sha256=folds.examples.sha256,
+            split_sha256=folds.sha256,
+            versions=library_versions(),
+            started=time.time(),
+        )
+
+    def folder(self, metadata: RunMetadata) -> Path:
+        return self.command.results / "runs" / metadata.job
+
+    def earlier(self, metadata: RunMetadata) -> Run | None:
+        """The run that would do instead: a finished one, or else one that was cut short."""
+        usable = [
+            run
+            for run in list_runs(self.folder(metadata), metadata.impl)
+            if run.metadata.is_like(metadata) and not run.error
+            if self.resume or run.metadata.command == metadata.command
+        ]
+        return max(usable, key=lambda run: run.finished, default=None)
+
+    def worker(self, impl: str, target: str) -> Worker:
+        name = "sklearn" if target == BASELINE_TARGET else impl
+        return self.workers.get(name, target, self.job.config.threads)
+
+    def run(self, impl: str, target: str) -> tuple[Run, bool]:
+        """The run, finished or failed, and whether it took any training."""
+        folder = self.folder(self.metadata(impl, target))
+        lock = FileLock(folder / f".{impl}.lock")  # two sweeps that meet at a job train it once
+        with progress_bar(f"Training {impl}{self.position}") as progress, lock:
+            metadata = self.metadata(impl, target)
+            run = self.earlier(metadata) or begin_run(folder, metadata)
+            if damaged := delete_damaged_trials(run):
+                warn(
+                    f"Redoing {join_truncated(damaged)} of {run.folder}: files are damaged or missing."
+                )
+                run = load_run(run.folder)
+            mark_unlogged(run.folder)  # an earlier run may have gone to another store
+            if run.finished:
+                return run, False
+            try:
+                self._finish(run, progress)
+            except WorkerFailed as error:
+                fail_run(run, str(error))
+        return load_run(run.folder), True
+
+    def _finish(self, run: Run, progress: Callable[[float], None]) -> None:
+        done, trial_ids = {result.trial_id for result in run.results}, self.job.trial_ids
+
+        def within(new: set[TrialId], share: float) -> None:
+            progress((len(done) + share * len(new)) / len(trial_ids))
+
+        for fold, seeds in self.job.splits.items():
+            if not done.issuperset(seeds):
+                for group in self.worker(run.impl, run.metadata.target).groups(self.job, fold):
+                    if new := set(group) - done:
+                        self._train(run, [*map(self.job.trial, group)], new, partial(within, new))
+                        done |= new
+            if seeds[1:] and not (average := run.folder / seeds[0].average_name).exists():
+                trials = [run.folder / trial_id.name for trial_id in seeds]
+                save_average(average, self.job.trial(seeds[0]), trials)
+
+    def _train(
+        self, run: Run, trials: list[Trial], new: set[TrialId], progress: Callable[[float], None]
+    ) -> None:
+        """Train them at once, and save the new ones. Each is given an equal share of the time."""
+        worker = self.worker(run.impl, run.metadata.target)
+        self.workers.wait_until_ready()  # so that no import competes with the timed training
+        with reserve_disk_space(run.folder, trials), PeakMemory(worker.process.pid) as memory:
+            if worker.target == BASELINE_TARGET:
+                [trial] = trials
+                fit = worker.call("fit_baseline", run.impl, trial.data, trial.schedule.seed)
+            else:
+                fit = worker.fit(trials, progress)
+        histories, seconds = fit
+        cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
+        cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
+        save = partial(save_trial, cost=cost, trainer=run.metadata.target)
+        saves = {
+            trial.trial_id.name: partial(save, trial=trial, history=history)
+            for trial, history in zip(trials, histories, strict=True)
+            if trial.trial_id in new
+        }
+        save_or_rescue(run.folder, saves)

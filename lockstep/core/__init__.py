@@ -1,0 +1,1 @@
+"""Small things that several of the other packages need."""

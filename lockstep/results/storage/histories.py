@@ -1,0 +1,75 @@
+"""A trial's `History`, as two files of arrays."""
+
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from lockstep.results.storage.records import translate_read_errors
+from lockstep.training.history import History, StackIndex
+from lockstep_spec import Array, State, Tensors
+from lockstep_spec.stack import stack_states
+
+ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
+
+
+def save_history(folder: Path, history: History) -> None:
+    arrays = {name: getattr(history, name) for name in ARRAYS}
+    arrays |= {
+        "steps": [state.step for state in history.checkpoints],
+        "diverged_at": history.diverged_at or 0,
+        "loss_limit": history.loss_limit,
+        "seat": history.stack_index or (),
+    }
+    groups = {group: getattr(history, group) for group in ("first_steps", "curves", "best")}
+    if history.checkpoints:  # along a leading axis, since each array of a file is slow to read
+        by_kind = stack_states(history.checkpoints).tensors()
+        groups |= {f"checkpoints/{kind}": tensors for kind, tensors in by_kind.items()}
+    for group, values in groups.items():
+        arrays |= {f"{group}/{name}": value for name, value in values.items()}
+    np.savez(folder / "trajectory.npz", allow_pickle=False, **arrays)
+    if history.weights:
+        np.savez(folder / "weights.npz", allow_pickle=False, **history.weights)
+
+
+def load_history(folder: Path) -> History:
+    with translate_read_errors(folder.parent):
+        arrays = _read(folder / "trajectory.npz")
+        curves, diverged_at = _under("curves/", arrays), int(arrays["diverged_at"]) or None
+        return History(
+            **{name: arrays[name] for name in ARRAYS},
+            checkpoints=_states(_under("checkpoints/", arrays), arrays["steps"].tolist()),
+            curves=curves,
+            weights=_read(folder / "weights.npz") if curves and not diverged_at else {},
+            first_steps=_under("first_steps/", arrays),
+            best={name: value.item() for name, value in _under("best/", arrays).items()},
+            diverged_at=diverged_at,
+            loss_limit=float(arrays["loss_limit"]),
+            stack_index=StackIndex(*arrays["seat"].tolist()) if arrays["seat"].size else None,
+        )
+
+
+def load_curves(folder: Path) -> Tensors:
+    return _under("curves/", _read(folder / "trajectory.npz", "curves/"))
+
+
+def load_outputs(folder: Path) -> tuple[Array, Array]:
+    """For the validation rows, and for the test rows."""
+    names = ("validation_outputs", "test_outputs")
+    arrays = _read(folder / "trajectory.npz", names)
+    return arrays[names[0]], arrays[names[1]]
+
+
+def _read(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
+    with translate_read_errors(file.parents[1]), np.load(file) as arrays:
+        return {key: arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def _states(arrays: Tensors, steps: list[int]) -> list[State]:
+    kinds = dict.fromkeys(key.partition("/")[0] for key in arrays)
+    tensors = {kind: _under(f"{kind}/", arrays) for kind in kinds}
+    return [State.of(step, tensors).map(itemgetter(at)) for at, step in enumerate(steps)]
+
+
+def _under(prefix: str, arrays: Tensors) -> Tensors:
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

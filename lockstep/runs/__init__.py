@@ -1,1 +1,0 @@
-"""Jobs, their trials and their runs: what each is, and its scores."""

@@ -1,0 +1,113 @@
+"""The bytes of a user's file, unpacked if it is compressed."""
+
+import bz2
+import gzip
+import hashlib
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from lockstep.core.limits import MAX_BYTES, check_limit
+from lockstep.core.text import join_truncated, quote_text
+from lockstep.errors import BadInput, LockstepError, root_cause
+from lockstep.tables.files.formats import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
+
+# By the bytes that such a file begins with, since a browser may unpack one and keep its name.
+DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY&SY": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+COMPRESSED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst")
+
+
+class Content(NamedTuple):
+    data: bytes
+    suffix: str  # of the table itself: .csv for table.csv.gz
+    title: str  # the file's name, with the table's name in a zip archive
+    sha256: str  # of the file as it is stored
+
+
+def read_content(path: Path) -> Content:
+    """Read the file once, so that its hash is that of the very bytes that are parsed."""
+    try:
+        size = path.stat().st_size
+        if not path.is_file():
+            kind = "a folder" if path.is_dir() else "not a file"
+            raise BadInput(f"{path} is {kind}. Name a table.")
+        check_limit(MAX_BYTES, size, path.name, "bytes")
+        with path.open("rb") as file:
+            data = _read_within_limit(file, path.name)
+    except OSError as error:
+        raise BadInput(f"Can't read {path}: {error.strerror}.") from None
+
+    sha256, title = hashlib.sha256(data).hexdigest(), path.name
+    name = path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
+    is_named_a_workbook = Path(name).suffix.lower() in WORKBOOK_SUFFIXES
+    with refusing_damage(title, "an archive"):
+        for signature, decompress in DECOMPRESSORS.items():
+            if re.match(signature, data):
+                with decompress(io.BytesIO(data)) as file:
+                    data = _read_within_limit(file, f"Unpacked, {title}")
+                break
+        if data.startswith(b"PK\x03\x04") and not is_named_a_workbook:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                name = _only_table(archive, title)
+                with archive.open(name) as member:
+                    data = _read_within_limit(member, f"Unpacked, {title}")
+            title += f", file {quote_text(name, 100)}"
+    if not data:
+        raise BadInput(f"{title} is empty.")
+    return Content(data, Path(name).suffix.lower(), title, sha256)
+
+
+@contextmanager
+def refusing_damage(name: str, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises over a damaged file into a message for the user."""
+    try:
+        yield
+    except (LockstepError, MemoryError):
+        raise
+    except BaseException as error:
+        # A panic in a Rust library is no `Exception`, and its class can't be imported.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        cause = quote_text(root_cause(error) or type(error).__name__, 120)
+        raise BadInput(
+            f"Can't read {name} as {kind}: {cause}. It may be damaged, incomplete or protected "
+            "by a password. Save or download it again."
+        ) from None
+
+
+def _read_within_limit(file: IO[bytes], subject: str) -> bytes:
+    """Count the bytes as they come, since the size that a file declares may be wrong."""
+    data = io.BytesIO()
+    while piece := file.read(2**22):
+        if data.tell() + len(piece) > MAX_BYTES:
+            raise BadInput(f"{subject} has more bytes than the limit of {MAX_BYTES:,}.")
+        data.write(piece)
+    return data.getvalue()
+
+
+def _only_table(archive: zipfile.ZipFile, title: str) -> str:
+    """Return the name of the archive's only file, or of the only one that is named as a table."""
+    names = [
+        each.filename
+        for each in archive.infolist()
+        if not each.is_dir() and not PurePosixPath(each.filename).name.startswith(".")
+    ]
+    if "xl/workbook.xml" in names:
+        raise BadInput(f"{title} is an Excel workbook. Give it a name that ends in .xlsx.")
+    tables = [name for name in names if name.lower().endswith(TABLE_SUFFIXES)] or names
+    if len(tables) != 1:
+        found = join_truncated([quote_text(name) for name in tables]) or "no file"
+        raise BadInput(f"{title} is a zip archive that holds {found}. Unpack it, and name a table.")
+    return tables[0]

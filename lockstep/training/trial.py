@@ -1,0 +1,62 @@
+"""A trial: one seed of a job, on one of its splits. It is what a worker trains."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.config.schema import Config
+from lockstep.data.folds import Folds
+from lockstep.training.monitor import MonitorSettings
+from lockstep.training.specs import build_schedule, build_spec
+from lockstep_spec import Plan, Spec
+
+
+class TrialId(NamedTuple):
+    """Which trial of its job."""
+
+    fold: int | None  # from 0, and on through the repeats. None without cross-validation
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"seed{self.seed}" if self.fold is None else f"fold{self.fold}.seed{self.seed}"
+
+    @property
+    def average_name(self) -> str:
+        """Of the average over all the seeds on its split."""
+        return "average" if self.fold is None else f"fold{self.fold}.average"
+
+    def __str__(self) -> str:
+        return f"seed {self.seed}" if self.fold is None else f"fold {self.fold}, seed {self.seed}"
+
+    def own_seed(self, split_seed: int) -> int:
+        """Return the seed of this trial's initial weights, batches and dropout masks.
+
+        Each split draws afresh. Lucky initial weights that all splits shared would look like a
+        better config, and the spread between the splits wouldn't show it.
+        """
+        if self.fold is None and split_seed == 0:
+            return self.seed
+        entropy = [self.seed, self.fold or 0, split_seed]
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+
+
+class Trial:
+    """Making one raises `BadInput` if the config doesn't suit the data."""
+
+    def __init__(self, config: Config, folds: Folds, trial_id: TrialId) -> None:
+        self.config, self.trial_id, self.layout = config, trial_id, folds.examples.layout
+        self.data, self.encoding = folds.prepared(trial_id.fold or 0, config)
+        self.spec = build_spec(config, self.data)
+        self.schedule = build_schedule(config, trial_id.own_seed(config.split.seed))
+        train = config.train
+        self.monitoring = MonitorSettings(
+            train.patience,
+            train.target_loss,
+            train.keep == "best",
+            train.monitor == "error",
+            train.checkpoints,
+        )
+
+    def plan(self, spec: Spec | None = None) -> Plan:
+        return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)

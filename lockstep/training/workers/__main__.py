@@ -1,0 +1,58 @@
+"""A worker process. It answers pickled requests from its parent until its input closes."""
+
+import os
+import pickle
+import signal
+import sys
+import traceback
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, BinaryIO
+
+from lockstep.training.workers.service import WorkerService
+
+
+def serve(log: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C comes here too
+    requests, replies = _take_over_streams(log)
+
+    def reply(kind: str, value: Any) -> None:
+        replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
+        replies.flush()
+
+    host = WorkerService(progress=lambda share: reply("progress", share))
+    queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
+    Thread(target=_listen, args=(requests, queue), daemon=True).start()
+
+    def answer(method: str, arguments: tuple[Any, ...]) -> None:
+        try:
+            reply("result", getattr(host, method)(*arguments))
+        except Exception as error:
+            traceback.print_exc()
+            reply("error", f"{type(error).__name__}: {error}")
+
+    while True:
+        answer(*queue.get())  # nothing holds a request's data while the next one arrives
+
+
+def _take_over_streams(log: str) -> tuple[BinaryIO, BinaryIO]:
+    """Keep standard input and output for the parent. What an implementation prints goes to the
+    terminal, and what it writes to standard error, such as start-up noise, goes to the log."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666), 2)
+    return requests, replies
+
+
+def _listen(requests: BinaryIO, queue: SimpleQueue[Any]) -> None:
+    """Runs beside the work, so that a worker whose parent is gone exits even in mid-training."""
+    try:
+        while True:
+            queue.put(pickle.load(requests))
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(log=sys.argv[1])

@@ -1,0 +1,62 @@
+"""Running a stretch of a plan again, from a given state."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.verdict.tolerance import (
+    FLOAT64,
+    Tolerances,
+    gap,
+    gaps,
+    losses_match,
+    models_match,
+    moments_match,
+)
+from lockstep.verdict.types import Difference, tensor_label
+from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
+
+TRACE_VALUES = 2**21  # the size of the records held at once
+
+
+class Segment(NamedTuple):
+    losses: Array
+    end: State
+
+    def matches(self, other: "Segment", tolerances: Tolerances = FLOAT64) -> bool:
+        return (
+            losses_match(self.losses, other.losses, tolerances.interval)
+            and models_match(self.end, other.end, tolerances.interval)
+            and moments_match(self.end, other.end, tolerances.moments)
+        )
+
+    def largest_difference(self, other: "Segment") -> Difference:
+        """Name the loss or the tensor in which the two are furthest apart."""
+        found = [Difference("loss", "loss", gap(self.losses, other.losses))]
+        theirs = other.end.tensors()
+        for kind, tensors in self.end.tensors().items():
+            for name, size in gaps(tensors, theirs.get(kind, {})).items():
+                found.append(Difference("update", tensor_label(kind, name), size))
+        return max(found, key=lambda difference: difference.gap)
+
+
+def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Segment:
+    """At full speed, as in training."""
+    trainer.load(start)
+    losses = [trainer.train(block) for block in plan.blocks(start.step, stop)]
+    return Segment(np.concatenate(losses, dtype=np.float64), trainer.state())
+
+
+def retrace(
+    trainer: Trainer, plan: Plan, start: State, stop: int
+) -> Iterator[tuple[Batch, Record]]:
+    """With a record of each step. The trainer may be put to other uses between two of them."""
+    network = plan.spec.network
+    record_values = 4 * network.parameters + 4 * plan.batch_size * sum(network.sizes)
+    state = start
+    for block in plan.blocks(start.step, stop, most_steps=max(1, TRACE_VALUES // record_values)):
+        trainer.load(state)
+        records = trainer.trace(block)
+        yield from zip(block, records, strict=True)
+        state = records[-1].state

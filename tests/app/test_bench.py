@@ -1,0 +1,129 @@
+"""What `bench` compares, and its arithmetic. How fast anything is, no test asks."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from support import job_for, trial_for
+
+from lockstep.app.bench import sklearn_mlp
+from lockstep.app.bench.benchmark import Benchmark
+from lockstep.app.bench.ratios import figures_of
+from lockstep.app.bench.terminal import print_speed, warn_if_busy
+from lockstep.app.cli.bench import STANDARD_JOBS
+from lockstep.app.cli.main import main
+from lockstep.verdict.types import Verdict
+
+MINE = "+impl.mine._target_=faults.in_scratch"
+
+
+@pytest.fixture
+def bench(results, capsys):
+    def run(line, status=0):
+        found = main(["bench", "--results", str(results), *line.split()])
+        printed = capsys.readouterr()
+        assert found == status, printed
+        return printed
+
+    return run
+
+
+def test_it_times_one_seed_and_all_and_checks_them(bench, results):
+    line = f"impl=scratch {MINE}.RaisesAtARateOf1 seeds=2 train.epochs=3 train.target_loss=9"
+    figures = json.loads(bench(f"{line} --repeats 2 --json").out)
+    assert "numpy" in figures["versions"]
+    assert [(job["trials"], job["steps"]) for job in figures["jobs"]] == [(1, 60), (2, 60)]
+    for job in figures["jobs"]:
+        assert (job["verdict"]["kind"], job["early_stopping_ignored"]) == ("agree", True)
+        assert "weights differ by at most 0.0e+00" in job["verdict"]["sentence"]
+        scratch, mine = job["implementations"].values()
+        assert (scratch["usual"]["name"], len(scratch["speedup"]["rounds"])) == ("MLPClassifier", 2)
+        assert (mine["speedup"], mine["no_usual"]) == (None, "there is no impl.mine.native")
+    assert [path.name for path in results.iterdir()] == ["logs"]
+
+
+def test_a_fast_implementation_that_is_wrong_fails(bench):
+    line = f"impl=scratch {MINE}.SummedBias train.epochs=1 model.dropout=0.1 --repeats 1"
+    printed = bench(line, status=1).out
+    assert "disagree: scratch and mine differ at step 1" in printed
+    assert "scratch has no usual way here: scikit-learn's MLP lacks dropout." in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("--repeats 0", 2, "--repeats is at least 1"),
+        ("mode=native", 2, "Leave out mode=native"),
+        ("threads=9999", 2, "threads=9999 would share"),
+        ("-m hydra/sweeper=optuna optimizer.lr=interval(0.1,1)", 2, "can't follow a search"),
+        ("train.epoch=3", 2, "Did you mean train.epochs?"),
+        ("impl=scratch dataset=diabetes optimizer=sgd optimizer.lr=99", 1, "too few steps"),
+        (f"~impl.scratch ~impl.keras ~impl.torch {MINE}.Dies", 1, "exited with status 9"),
+    ],
+)
+def test_what_cannot_be_timed_is_refused(bench, line, status, message):
+    assert message in bench(line, status).err
+
+
+def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
+    job = job_for("impl=[keras,torch] seeds=10")
+    race = Benchmark(job.config, job.folds, timer=None)
+    for heat in race.heats:
+        heat.verdict, heat.comparing = Verdict("agree", "so."), 0.1
+        for impl, rounds in {"keras": [(1, 1), (3, 1), (1, 4)], "torch": [(0, 4)] * 3}.items():
+            others = {"import": 99, "predict": 99, "record": 0.2}
+            heat.seconds[impl] = [{"compile": c, "train": t, **others} for c, t in rounds]
+            race.usual_seconds[impl] = [{"import": 99, "train": t} for t in (20, 12, 30)]
+    one, ten = figures_of(race, [])
+    keras = one["implementations"]["keras"]
+    assert keras["speedup"] == {"median": 6, "low": 3, "high": 10, "rounds": [10, 3, 6]}
+    assert keras["over_fastest"]["rounds"] == [1, 1, 1.25]
+    assert ten["implementations"]["torch"]["speedup"]["rounds"] == [50, 30, 75]
+    assert ten["verdict"]["share_of_training"] == pytest.approx(0.5 / 5)
+
+    figures = {"machine": "", "versions": {}, "repeats": 3, "jobs": [one, ten]}
+    print_speed(figures)
+    warn_if_busy({"most_lost_to_other_programs": 0.4})
+    out, err = capsys.readouterr()
+    for text in (
+        "first trial alone",
+        "All 10 trials",
+        "model.fit",
+        "6.00x (3.00 to 10.0)",
+        "10 x 20.00s",
+        "added 10%",
+    ):
+        assert text in out
+    assert "Other programs took 40%" in err
+
+
+def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path):
+    taken = []
+    timer = SimpleNamespace(
+        tuned=lambda job, impl, folder: taken.append(impl),
+        usual=lambda job, impl, target: taken.append(f"usual {impl}"),
+    )
+    job = job_for("impl=[scratch,torch]")
+    race = Benchmark(job.config, job.folds, timer)
+    for number in (1, 2):
+        race.round(number, tmp_path, tick=lambda: None)
+    forwards = ["scratch", "usual scratch", "torch", "usual torch"]
+    assert taken == forwards[::-1] + forwards
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("line", ["optimizer.lr=1e-9", "dataset=wine optimizer=sgd model=neuron"])
+def test_scikit_learn_takes_the_same_steps_on_the_same_network(line):
+    trial = trial_for(f"{line} train.epochs=15")
+    rows = trial.data.train
+    model = sklearn_mlp.build(trial.spec, trial.schedule, len(rows)).fit(rows.x, rows.actual)
+    assert (model.t_, model.batch_size) == (15 * len(rows), 32)
+    shapes = [shape for shape in trial.spec.network.weight_shapes.values() if len(shape) == 2]
+    assert [weight.shape for weight in model.coefs_] == shapes
+
+
+def test_the_standard_jobs(public_data):
+    churn, wide = (trial_for(line).plan() for line in STANDARD_JOBS)
+    assert (len(churn.x), churn.batch_size, churn.schedule.epochs) == (7000, 32, 50)
+    assert churn.spec.network.sizes == (12, 6, 6, 1)
+    assert (wide.spec.network.sizes, wide.batch_size) == ((100, 256, 256, 1), 256)

@@ -1,0 +1,160 @@
+"""Real commands: what they import, what they print, and what they leave behind."""
+
+import ast
+import os
+import signal
+import sys
+from contextlib import closing
+from unittest.mock import patch
+
+import psutil
+import pytest
+from support import (
+    ROOT,
+    TARGETS,
+    WITH_FAULTS,
+    impls,
+    logged_runs,
+    shell,
+    start,
+    trial_for,
+    wait_for,
+)
+
+from lockstep.training.workers.pool import WorkerPool
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+def test_scratch_runs_where_neither_framework_can_be_imported(tmp_path):
+    for module in ("tensorflow", "keras", "torch"):
+        (tmp_path / f"{module}.py").write_text(f"import os; open('{module}', 'w'); os._exit(7)")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = shell("impl=scratch", "dataset=titanic", cwd=tmp_path, env=environment)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "not compared" in done.stdout
+    # The traps do work: PyTorch's worker falls into its own.
+    done = shell("impl=torch", cwd=tmp_path, env=environment)
+    assert (done.returncode, "exited with status 7" in done.stderr) == (1, True)
+    assert [(tmp_path / name).exists() for name in ("tensorflow", "keras")] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("package", "libraries"),
+    [
+        ("lockstep_spec", {"numpy"}),
+        ("scratch_impl", {"numpy"}),
+        ("keras_impl", {"numpy", "keras", "tensorflow"}),
+        ("torch_impl", {"numpy", "torch"}),
+    ],
+)
+def test_no_implementation_imports_another(package, libraries):
+    imported = set()
+    for file in (ROOT / package).glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module)
+    tops = {name.partition(".")[0] for name in imported} - sys.stdlib_module_names
+    assert tops - {package, "lockstep_spec"} == libraries
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("Raises", "RuntimeError: the cat sat on the keyboard"),
+        ("FlatOutputs", "outputs() should give the shape (2, 1) here, not (2,)"),
+        ("NoTrace", "trace() should give a list with a Record for each step"),
+        ("UncopiedState", "state() should give copies"),
+        ("LearnsWhilePredicting", "outputs() should leave the state as it was"),
+        ("Dies", "its process exited with status 9"),
+        ("Misspelt", "has no attribute 'Misspelt'"),
+    ],
+)
+def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
+    command, results, target, message
+):
+    planted = f"impl.scratch._target_=faults.in_scratch.{target}"
+    outcome = command(f"train.epochs=1 model.norm=batch {planted}", status=1)
+    assert "error: scratch failed" in command.printed
+    assert message in command.printed
+    assert (outcome.verdict.kind, impls(outcome)) == ("agree", ["keras", "torch"])
+    assert [run.info.status for run in logged_runs(results)[1]] == ["FAILED", *["FINISHED"] * 2]
+
+
+def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_path):
+    def process_for(line):
+        worker = workers.get("scratch", TARGETS["scratch"], 1)
+        worker.fit([trial_for(f"train.epochs=1 {line}")])
+        return worker.process
+
+    with (
+        closing(WorkerPool(tmp_path)) as workers,
+        patch("lockstep.training.workers.pool.MAX_SHAPES", 3),
+    ):
+        lines = ["seed=0", "seed=1", "seed=2", "model=churn", "train.batch_size=8", "model=neuron"]
+        *same, last = map(process_for, lines)
+        assert len(set(same)) == 1
+        assert (same[0].poll() is None, last.poll() is None) == (False, True)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, status):
+    process = start(
+        "impl=scratch",
+        "+impl.slow._target_=faults.in_scratch.Hangs",
+        cwd=tmp_path,
+        env=os.environ | WITH_FAULTS,
+        start_new_session=True,
+    )
+    try:
+        wait_for((tmp_path / "training").exists, seconds=100)
+        children = psutil.Process(process.pid).children(recursive=True)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
+        _, err = process.communicate(timeout=30)
+    finally:
+        process.kill()
+    assert (process.returncode, "Traceback" in err, len(children)) == (status, False, 2)
+    wait_for(lambda: all(map(is_gone, children)), seconds=10)
+    assert [run.info.status for run in logged_runs(tmp_path / "results")[1]] == ["FINISHED"]
+
+
+@posix_only
+def test_an_interruption_while_logging_waits_until_the_run_is_whole(command, results, monkeypatch):
+    from mlflow import MlflowClient
+
+    log_batch = MlflowClient.log_batch
+
+    def interrupted(*arguments, **options):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGINT)
+        return log_batch(*arguments, **options)
+
+    monkeypatch.setattr(MlflowClient, "log_batch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        command("impl=scratch train.epochs=1")
+    [run] = logged_runs(results)[1]
+    assert (run.info.status, "test_accuracy" in run.data.metrics) == ("FINISHED", True)
+
+
+def test_a_command_killed_while_creating_the_store_does_not_break_the_next(command, results):
+    process, database = start("impl=scratch", f"results={results}"), results / "mlflow.db"
+    wait_for(lambda: database.exists() and database.stat().st_size > 100_000, seconds=100)
+    process.kill()
+    process.communicate()
+    command("impl=scratch train.epochs=1")
+    assert logged_runs(results)[1][-1].info.status == "FINISHED"
+    assert not list(results.glob("*.creating"))
+    assert not list(results.glob("*.backup*")), "the half-made store was migrated, not begun again"

@@ -1,0 +1,121 @@
+"""Models that load without Lockstep, each in a process that can't import it."""
+
+import json
+import subprocess
+import sys
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+import pytest
+from sample_tables import customers, line_for, saved
+from support import assert_predicts, logged_runs
+
+from lockstep.app.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
+TABLE = customers()
+WITHOUT_LOCKSTEP = """
+import sys
+sys.meta_path = [each for each in sys.meta_path if "editable" not in repr(each).lower()]
+import importlib.util, json, numpy as np, pandas as pd
+assert not importlib.util.find_spec("lockstep")
+"""
+LOAD = {
+    ".keras": """
+import keras
+for name in sys.argv[1:]:
+    model = keras.saving.load_model(name)
+    np.save(f"{name}.out.npy", model(np.load(f"{name}.npy")))
+""",
+    ".pt": """
+import torch
+from torch import nn
+for name in sys.argv[1:]:
+    x = torch.tensor(np.load(f"{name}.npy"))
+    model = nn.Sequential(*map(eval, json.load(open(f"{name}.json"))["layers"])).to(x.dtype)
+    model.load_state_dict(torch.load(name, weights_only=True))
+    np.save(f"{name}.out.npy", model.eval()(x).detach())
+""",
+}
+NETWORKS = {  # by target
+    "Churn": "model.norm=batch model.dropout=0.2 seeds=2",
+    "Plan": "model.norm=layer model.hidden=[5,5,5,5] model.activation=[gelu,leaky_relu,silu,elu]",
+    "Age": "model.hidden=[5,5,5] model.activation=[softplus,linear,tanh] precision=float32",
+}
+
+
+def elsewhere(script, folder, *arguments):
+    command = [sys.executable, "-I", "-c", WITHOUT_LOCKSTEP + script, *arguments]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("suffix", LOAD)
+def test_a_network_for_each_framework(suffix, command, results, tmp_path, workers, monkeypatch):
+    monkeypatch.setattr("lockstep.app.pipeline.exporting.Workers", lambda logs: workers)
+    monkeypatch.setattr("lockstep.app.pipeline.exporting.closing", nullcontext)
+    path, trials = saved(tmp_path, TABLE), {}
+    for target, layers in NETWORKS.items():
+        line = line_for(path, "impl=scratch", "train.epochs=3", *layers.split(), target=target)
+        [run] = command(line).runs
+        words = ["latest", "--results", results, "--inputs", path, "--out", tmp_path / target]
+        assert main(["export", *map(str, words[:-1]), f"{words[-1]}{suffix}"]) == 0
+        names = {"Churn.seed0": 0, "Churn.seed1": 1} if target == "Churn" else {target: 0}
+        trials |= {name + suffix: run.folder / f"seed{seed}" for name, seed in names.items()}
+    elsewhere(LOAD[suffix], tmp_path, *trials)
+
+    for name, trial in trials.items():
+        outputs = np.load(tmp_path / f"{name}.out.npy")
+        classes = json.loads((tmp_path / f"{name}.json").read_text())["classes"]
+        columns = [f"probability_{label}" for label in classes] if classes else ["prediction"]
+        found, own = pd.DataFrame(outputs), pd.read_csv(trial / "predictions.csv")
+        tolerance = {"Churn": 1e-9, "Plan": 1e-7, "Age": 1e-4}[name.partition(".")[0]]
+        expected = own[columns[-outputs.shape[1] :]]
+        np.testing.assert_allclose(found.iloc[own.row], expected, rtol=0, atol=tolerance)
+
+
+def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
+    import mlflow
+
+    path = saved(tmp_path, TABLE)
+    [run] = command(line_for(path, "impl=scratch", "train.epochs=3", "seeds=2")).runs
+    client, logged = logged_runs(results)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for each, trial in zip(logged, ("seed1", "seed0", "average"), strict=True):
+        model = mlflow.pyfunc.load_model(f"runs:/{each.info.run_id}/model")
+        assert_predicts(model.predict(pd.read_csv(path)), run.folder / trial)
+
+    assert not [each for each in sys.path if each.endswith("lockstep.zip")], "workers would get it"
+
+    signature = model.metadata.signature
+    assert signature.inputs.input_names() == ["Balance (€)", "Age", "Plan", "Joined"]
+    assert signature.outputs.input_names() == ["prediction", "probability_No", "probability_Yes"]
+    row = {"Plan": "Gold", "Age": 30, "Joined": pd.Timestamp("2022-01-01"), "Balance (€)": None}
+    with pytest.warns(UserWarning, match="Gold|Missing in every row"):
+        assert model.predict(pd.DataFrame([row], index=["x"])).index.tolist() == ["x"]
+
+
+def test_a_pyfunc_model_needs_neither_lockstep_nor_a_pickle(command, results, tmp_path, capsys):
+    path = saved(tmp_path, TABLE.rename(columns={"Age": " Age "}))
+    [run] = command(line_for(path, "impl=scratch", "train.epochs=3")).runs
+    words = ["export", "latest", "--results", str(results), "--out", str(tmp_path / "model")]
+    assert (main(words), main(words)) == (0, 2)
+    assert "exists. Delete it" in capsys.readouterr().err
+    script = """
+import mlflow
+model = mlflow.pyfunc.load_model("model")
+model.predict(pd.read_csv("table.csv")).to_csv("out.csv")
+from mlflow.pyfunc.scoring_server import invocations
+schema = model.metadata.get_input_schema()
+answer = invocations(open("table.csv", "rb").read(), "text/csv", model, schema)
+pd.DataFrame(json.loads(answer.response)["predictions"]).to_csv("served.csv")
+assert not {"keras", "torch", "sklearn", "hydra"} & sys.modules.keys()
+"""
+    elsewhere(script, tmp_path)
+    for name in ("out.csv", "served.csv"):
+        assert_predicts(pd.read_csv(tmp_path / name), run.folder / "seed0")
+    suffixes = {file.suffix for file in (tmp_path / "model").rglob("*")} - {"", ".pyc"}
+    assert suffixes == {".json", ".npz", ".zip", ".py", ".txt", ".yaml"}

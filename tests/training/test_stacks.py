@@ -1,0 +1,131 @@
+"""Seeds that are trained at once. Each must be what it is alone, and be judged where it ran."""
+
+import numpy as np
+import pytest
+from support import CHAOTIC, TARGETS, job_for, train_by_hand, verdict_of, weights_in
+
+from lockstep.results.storage.histories import load_history
+from lockstep.results.storage.trials import save_trial
+from lockstep.verdict.recorded import all_match
+from lockstep_spec import Plan
+from lockstep_spec.plan import BLOCK_VALUES
+from lockstep_spec.stack import ORDER_VALUES, StackedPlan, max_stack_size
+
+STOPS_EARLY = "train.patience=2 optimizer.lr=0.02 train.clip_norm=0.3"
+LINES = [
+    STOPS_EARLY,
+    "train.target_loss=0.43 optimizer=nesterov model.hidden=[8,8] model.dropout=0.2",
+    "dataset=wine model.norm=batch train.batch_size=41 train.class_weight=[1,3,2] train.epochs=5",
+    "dataset=diabetes model.norm=layer optimizer=adamw train.l1=0.01 train.l2=0.1 train.epochs=3",
+    "dataset=line model=neuron optimizer=rmsprop train.batch_size=1 train.epochs=3",
+    "train.class_weight=balanced train.shuffle=false train.schedule=cosine train.epochs=3",
+]
+
+
+def stack_and_alone(workers, impl, line):
+    job = job_for(f"{line} seed=5 seeds=3")
+    trials = list(map(job.trial, job.trial_ids))
+    together, _ = workers.get(impl, TARGETS[impl]).fit(trials)
+    assert [history.stack_index for history in together] == [(0, 3), (1, 3), (2, 3)]
+    return together, list(map(train_by_hand, trials))
+
+
+@pytest.mark.parametrize("line", [*LINES, f"{CHAOTIC} precision=float32 train.epochs=10"])
+def test_by_hand_a_seed_has_the_same_bits_as_alone(workers, line):
+    for ours, alone in zip(*stack_and_alone(workers, "scratch", line), strict=True):
+        for part in ("losses", "weights", "curves", "best", "test_outputs", "first_steps"):
+            np.testing.assert_equal(getattr(ours, part), getattr(alone, part), part)
+        np.testing.assert_equal(*([vars(s) for s in h.checkpoints] for h in (ours, alone)))
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_in_pytorch_a_seed_agrees_with_its_run_alone(workers, line):
+    for ours, alone in zip(*stack_and_alone(workers, "torch", line), strict=True):
+        assert all_match([ours, alone])
+        assert ours.best == pytest.approx(alone.best, rel=1e-9)
+
+
+def test_those_seeds_do_stop_apart_and_are_clipped(workers):
+    clipped, _ = stack_and_alone(workers, "scratch", STOPS_EARLY)
+    free, _ = stack_and_alone(workers, "scratch", f"{STOPS_EARLY} train.clip_norm=null")
+    assert len({len(history.losses) for history in clipped}) > 1
+    assert not any(np.allclose(a.losses[:20], b.losses[:20]) for a, b in zip(clipped, free))  # noqa: B905
+
+
+@pytest.mark.parametrize("impl", ["scratch", "torch"])
+def test_a_seed_that_diverges_takes_no_other_with_it(workers, impl):
+    line = "dataset=diabetes model.hidden=[3] model.init=normal optimizer=sgd optimizer.lr=0.2"
+    together, alone = stack_and_alone(workers, impl, f"{line} train.epochs=3")
+    assert {bool(history.diverged_at) for history in alone} == {True, False}
+    for ours, theirs in zip(together, alone, strict=True):
+        assert ours.diverged_at == theirs.diverged_at
+        assert ours.diverged_at or all_match([ours, theirs])
+
+
+def test_round_off_in_a_stack_is_drift(workers):
+    """It takes each implementation to repeat its run, which PyTorch does only in the same seat."""
+    line = f"{CHAOTIC} impl=[scratch,torch] precision=float32 train.epochs=3 seeds=3"
+    assert verdict_of(line, workers).kind == "drift"
+
+
+@pytest.mark.parametrize("fault", ["WrongOnlyInAStack", "ClipsTheWholeStack"])
+def test_a_mistake_that_only_a_stack_makes_is_found(command, no_drawing, fault):
+    line = f"impl=[scratch,torch] impl.scratch._target_=faults.in_scratch.{fault}"
+    line += " train.epochs=1 train.clip_norm=0.1"
+    assert command(line).verdict.kind == "agree"
+    verdict = command(f"{line} seeds=2", status=1).verdict
+    assert (verdict.kind, verdict.fault.step) == ("disagree", 1)
+
+
+def test_a_subclass_is_not_given_a_stack_that_it_did_not_ask_for(command, no_drawing):
+    mine = "+impl.mine._target_=faults.in_scratch.RaisesAtARateOf1"
+    runs = command(f"impl=scratch {mine} seeds=2 train.epochs=1").runs
+    assert [load_history(run.folder / "seed1").stack_index for run in runs] == [(1, 2), None]
+
+
+def test_a_stack_that_was_half_saved_is_resumed_to_the_same_bits(
+    command, results, no_drawing, monkeypatch
+):
+    def save(folder, **facts):
+        if folder.name == "seed1":
+            raise KeyboardInterrupt
+        save_trial(folder, **facts)
+
+    line = f"-m impl=torch {CHAOTIC} train.epochs=3 seeds=3"
+    with monkeypatch.context() as patch:
+        patch.setattr("lockstep.app.pipeline.training.save_trial", save)
+        with pytest.raises(KeyboardInterrupt):
+            command(line)
+    assert len(weights_in(results)) == 1
+    command(line)
+    resumed = weights_in(results)
+    command(f"{line} rerun=true")
+    assert weights_in(results) == sorted(2 * resumed)
+
+
+@pytest.mark.parametrize(
+    ("line", "sizes"),
+    [
+        ("seeds=32 model=churn", [32]),
+        ("seeds=33 model=churn", [16, 17]),
+        ("seeds=3 model.hidden=[256,256]", [1, 1, 1]),
+        ("seeds=5 train.batch_size=null", [1, 2, 2]),
+    ],
+)
+def test_stacks_are_even_and_only_as_large_as_pays(line, sizes):
+    job = job_for(f"{line} split.kind=cv")
+    stacks = job.stacks(fold=1)
+    assert [len(stack) for stack in stacks] == sizes
+    assert [trial_id for stack in stacks for trial_id in stack] == [
+        p for p in job.trial_ids if p.fold == 1
+    ]
+
+
+def test_a_stack_holds_few_rows_at_a_time():
+    trial = job_for("model=churn model.dropout=0.5").first
+    x = np.zeros((10**6, 9))
+    plan = Plan(trial.spec, trial.schedule, x, x[:, :1])
+    seeds = max_stack_size(plan)
+    assert 1 < seeds <= ORDER_VALUES / len(x)
+    block = next(StackedPlan(plan, list(range(seeds))).blocks(0, plan.total_steps))
+    assert sum(each.size for each in (block.x, block.y, *block.masks)) <= BLOCK_VALUES
