@@ -118,7 +118,7 @@ def released(tmp_path, monkeypatch):
 @pytest.fixture
 def no_drawing(monkeypatch):
     """The comparison's figure takes half a second a job, and other tests look after it."""
-    monkeypatch.setattr("lockstep.app.pipeline.comparing.comparison", Mock())
+    monkeypatch.setattr("lockstep.app.pipeline.comparing.comparison_figure", Mock())
 
 
 @pytest.fixture

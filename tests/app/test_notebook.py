@@ -18,7 +18,7 @@ TABLE = customers()
 
 @pytest.fixture
 def run(workers, results, empty_store, monkeypatch):
-    monkeypatch.setattr("lockstep.app.api.Workers", lambda logs: workers)
+    monkeypatch.setattr("lockstep.app.api.WorkerPool", lambda logs: workers)
     monkeypatch.setattr("lockstep.app.api.closing", nullcontext)
     write_format(results)
     (results / "mlflow.db").write_bytes(empty_store.read_bytes())

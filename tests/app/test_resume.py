@@ -58,7 +58,7 @@ def test_a_job_is_trained_again_when_its_code_has_changed(command, tmp_path, mon
     helper.write_text(f"{helper.read_text()}# edited\n")
     source_hash.source_sha256.cache_clear()
     assert command(line).trained == ["mine"]
-    monkeypatch.setattr("lockstep.app.pipeline.training.versions", lambda: {"numpy": "99"})
+    monkeypatch.setattr("lockstep.app.pipeline.training.library_versions", lambda: {"numpy": "99"})
     assert command(line).trained == ["scratch", "mine"]
 
 
@@ -121,7 +121,7 @@ def test_a_large_file_is_read_only_if_it_was_touched(tmp_path, monkeypatch):
     file.write_bytes(bytes(2**21))
     assert not checksums.is_intact(tmp_path)
     checksums.save_checksums(tmp_path)
-    monkeypatch.setattr(checksums, "sha256_of", read := Mock(wraps=checksums.sha256_of))
+    monkeypatch.setattr(checksums, "file_sha256", read := Mock(wraps=checksums.file_sha256))
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 0)
     os.utime(file, (0, 0))
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 1)

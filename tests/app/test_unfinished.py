@@ -26,7 +26,7 @@ TABLE = "impl=scratch train.epochs=1 dataset=file dataset.path=train.csv dataset
 @pytest.fixture(autouse=True)
 def project(released, results, monkeypatch, empty_store):
     shutil.copy(empty_store, results)
-    monkeypatch.setattr("lockstep.app.cli.train.quick_imports", nullcontext)
+    monkeypatch.setattr("lockstep.app.cli.train.fast_imports", nullcontext)
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def elsewhere(script, folder, *arguments):
 
 @pytest.mark.parametrize("suffix", LOAD)
 def test_a_network_for_each_framework(suffix, command, results, tmp_path, workers, monkeypatch):
-    monkeypatch.setattr("lockstep.app.pipeline.exporting.Workers", lambda logs: workers)
+    monkeypatch.setattr("lockstep.app.pipeline.exporting.WorkerPool", lambda logs: workers)
     monkeypatch.setattr("lockstep.app.pipeline.exporting.closing", nullcontext)
     path, trials = saved(tmp_path, TABLE), {}
     for target, layers in NETWORKS.items():

@@ -65,7 +65,7 @@ def test_a_model_that_is_exported_now():
 def test_a_network_that_is_exported_now(workers, monkeypatch):
     import torch
 
-    monkeypatch.setattr("lockstep.app.pipeline.exporting.Workers", lambda logs: workers)
+    monkeypatch.setattr("lockstep.app.pipeline.exporting.WorkerPool", lambda logs: workers)
     monkeypatch.setattr("lockstep.app.pipeline.exporting.closing", nullcontext)
     assert lockstep("export best --out net.pt --inputs new.csv") == 0
     assert_allclose(np.load("net.pt.npy"), np.load("expected/net.pt.npy"), rtol=0, atol=1e-12)

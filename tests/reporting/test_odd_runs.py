@@ -89,7 +89,7 @@ def test_a_run_that_cannot_be_logged_is_reported_by_its_own_command(
 def test_many_such_runs_take_little_of_a_later_command(command, results, monkeypatch):
     command(f"-m {QUICK} dataset=wine seed=0,1", status=1)
     monkeypatch.setattr(publish, "SECONDS_FOR_RETRIES", 0)
-    monkeypatch.setattr(publish, "publish", tried := Mock(wraps=publish.log_job))
+    monkeypatch.setattr(publish, "log_job", tried := Mock(wraps=publish.log_job))
     publish.log_pending_runs(results)
     assert tried.call_count == 1
 

@@ -107,7 +107,7 @@ def test_folds_that_come_up_twice_all_count(command):
 
 def test_a_bug_in_the_harness_fails_only_its_own_job(command, monkeypatch):
     monkeypatch.setattr(
-        "lockstep.app.pipeline.job.notes", lambda job, runs: [str(1 / job.config.seed)]
+        "lockstep.app.pipeline.job.job_notes", lambda job, runs: [str(1 / job.config.seed)]
     )
     assert command("-m impl=scratch seed=0,1 train.epochs=1", status=1).status == 0
     assert "error: ZeroDivisionError" in command.printed
