@@ -333,7 +333,18 @@ def value_at(config, key):
     return config
 
 
-@pytest.mark.parametrize("line", lines_of("train"))
+def is_plain_sweep(line):
+    return line.startswith("-m") and "hydra/" not in line
+
+
+# Each job takes Hydra a tenth of a second, so most sweeps wait for the long run.
+@pytest.mark.parametrize(
+    "line",
+    [
+        pytest.param(line, marks=[pytest.mark.long] if is_plain_sweep(line) else [])
+        for line in lines_of("train")
+    ],
+)
 def test_a_training_command_is_validated(line, capsys):
     is_refused = STATUSES.get(line) == 2
     configs = configs_for(shlex.split(line), capsys, status=2 if is_refused else 0)
