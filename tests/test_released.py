@@ -177,10 +177,11 @@ def test_each_kind_of_job_has_its_report(whole, name):
 
 
 def test_the_models_that_were_logged_then(whole, monkeypatch):
+    # The first command in the folder's new place points MLflow's paths at it.
+    for run_id in runs_with_a_model():
+        assert lockstep(f"predict {run_id} new.csv --out {run_id}.csv") == 0
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('results/mlflow.db').absolute()}")
     for run_id in runs_with_a_model():
-        # The first command in the folder's new place points MLflow's paths at it.
-        assert lockstep(f"predict {run_id} new.csv --out {run_id}.csv") == 0
         logged = pyfunc_predictions(f"runs:/{run_id}/model")
         assert_as_recorded(logged, run_id)
         assert_as_recorded(pd.read_csv(f"{run_id}.csv")[logged.columns], run_id)
