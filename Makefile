@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants lint check reference bench tables docs
+.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -34,6 +34,9 @@ test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, an
 
 test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/check/test_check.py
+
+test-released: $(READY)  ## Every example in the released docs, and the folders that the release stored.
+	$(BIN)/python -m pytest -n 2 -m "long or not long" tests/project/test_released*.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
