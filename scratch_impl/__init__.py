@@ -1,7 +1,7 @@
-"""The network by hand, in NumPy.
+"""A neural network and its backpropagation, written by hand in NumPy.
 
-Read layers, activations, losses, network, optimizers, vector, then trainer.
-To use it, start at `Model`.
+To train one, use `Model`. To learn how it works, read the modules in this order: layers,
+activations, losses, network, optimizers, vector, trainer.
 """
 
 from scratch_impl.model import Model

@@ -1,7 +1,7 @@
-"""Activations. Each is a pair of formulas: a = f(z), and the slope f'(z).
+"""Activations. Each is a pair of formulas: the function a = f(z), and its slope f'(z).
 
-A slope is given both z and a, since some are simpler in one and some in the other. At a kink it is
-the slope to the left, as in PyTorch.
+A slope receives both z and a, because some are simpler in terms of one and some of the other. Where
+f has a kink, as ReLU does at 0, the slope is the one to the left, as in PyTorch.
 """
 
 import math
@@ -12,11 +12,15 @@ import numpy as np
 from lockstep_spec import Array
 from scratch_impl.layers import Layer
 
+Function = Callable[[Array], Array]
+Slope = Callable[[Array, Array], Array]
+Formulas = tuple[Function, Slope]
+
 
 class Activation(Layer):
-    def __init__(
-        self, function: Callable[[Array], Array], slope: Callable[[Array, Array], Array]
-    ) -> None:
+    """Applies a function to each element."""
+
+    def __init__(self, function: Function, slope: Slope) -> None:
         self.function, self.slope = function, slope
 
     def forward(self, z: Array) -> Array:
@@ -28,21 +32,31 @@ class Activation(Layer):
 
 
 def sigmoid(z: Array) -> Array:
-    """1 / (1 + e^-z), with both parts multiplied by e^z where z < 0, so that nothing overflows."""
+    """Return 1 / (1 + e^-z). Where z < 0 this uses e^z / (1 + e^z), which cannot overflow."""
     return np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z)))
 
 
 def normal_cdf(z: Array) -> Array:
+    """Return the standard normal distribution function at z."""
     values = (z / math.sqrt(2)).ravel().tolist()
     erf = np.fromiter(map(math.erf, values), z.dtype, z.size)  # NumPy has no erf of its own
     return (1 + erf.reshape(z.shape)) / 2
 
 
 def normal_pdf(z: Array) -> Array:
+    """Return the standard normal density at z."""
     return np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
 
 
-ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], Array]]] = {
+def leaky_relu(negative_slope: float) -> Formulas:
+    """Return the formulas of a leaky ReLU that has the given slope below 0."""
+    return (
+        lambda z: np.where(z > 0, z, negative_slope * z),
+        lambda z, a: np.where(z > 0, np.ones_like(z), negative_slope),
+    )
+
+
+ACTIVATIONS: dict[str, Formulas] = {
     "linear": (
         lambda z: z,
         lambda z, a: np.ones_like(z),
@@ -59,10 +73,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array, Array], 
         lambda z: np.maximum(z, 0.0),
         lambda z, a: np.sign(a),  # 1 where z > 0, and otherwise 0
     ),
-    "leaky_relu": (
-        lambda z: np.where(z > 0, z, 0.01 * z),
-        lambda z, a: np.where(z > 0, np.ones_like(z), 0.01),
-    ),
+    "leaky_relu": leaky_relu(negative_slope=0.01),
     "elu": (
         lambda z: np.maximum(z, 0) + np.expm1(np.minimum(z, 0)),  # z, or e^z - 1 below 0
         lambda z, a: np.exp(np.minimum(z, 0)),

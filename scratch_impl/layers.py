@@ -1,68 +1,73 @@
 """Layers, each with its backward pass directly under its forward pass.
 
-`forward` maps inputs to outputs, and keeps what `backward` will need. `backward` is the chain
-rule: from the loss's derivative by the outputs, it gives the derivative by the inputs, and writes
-those by the layer's weights into the arrays that it was given for them.
-Throughout, `d_name` is the derivative of the loss by `name`, and has the same shape.
+Throughout, `d_name` is the derivative of the loss with respect to `name`, and has the same shape.
 
-Axes are counted from the end: -2 is the rows and -1 the columns. With one more axis in front of
-every array, the same formulas then train a stack of networks at once.
+Axes are counted from the end: -2 is the rows of a batch and -1 its columns. With one more axis in
+front of every array, the same formulas train a stack of networks at once, one for each seed.
 """
-
-from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
 from lockstep_spec import Array, Tensors
 
-ones = lru_cache(maxsize=8)(np.ones)
+NORM_EPS = 1e-5
 
 
 class Layer:
+    """One stage of a network. Subclasses define `forward` and `backward`."""
+
     def forward(self, x: Array, /) -> Array:
+        """Return the layer's output, and keep whatever `backward` will need."""
         raise NotImplementedError
 
     def backward(self, d_output: Array, /) -> Array:
+        """Store the gradients of the layer's weights, and return the derivative for its input."""
         raise NotImplementedError
 
+    def store_gradients(self, d_output: Array, /) -> None:
+        """Store the gradients of the layer's weights, if it has any."""
+
     def predict(self, x: Array) -> Array:
-        """The forward pass outside training. For most layers it is the same."""
+        """Return the layer's output outside training. For most layers this is `forward`."""
         return self.forward(x)
 
 
 class Dense(Layer):
-    """z = x W + b"""
+    """A fully connected layer: z = x W + b.
 
-    def __init__(self, weights: Tensors, gradients: Tensors, is_first: bool) -> None:
-        self.weight, self.d_weight = weights["weight"], gradients["weight"]  # (inputs, outputs)
-        self.has_bias, self.is_first = "bias" in weights, is_first
-        if self.has_bias:
-            self.bias, self.d_bias = as_row(weights["bias"]), gradients["bias"]
-        # Both are the product `a @ b`. The first is quicker to call, and the second takes stacks.
-        self.dot: Callable[..., Array] = np.ndarray.dot if self.weight.ndim == 2 else np.matmul
+    `tensors` and `gradients` belong to the whole network. A layer called "dense0" reads and writes
+    their entries "dense0.weight" and "dense0.bias".
+    """
+
+    def __init__(self, name: str, tensors: Tensors, gradients: Tensors) -> None:
+        self.weight_name, self.bias_name = f"{name}.weight", f"{name}.bias"
+        self.gradients = gradients
+        self.has_bias = self.bias_name in tensors  # it has none in front of BatchNorm
+        self.W = tensors[self.weight_name]  # (inputs, outputs)
+        self.b = as_row(tensors[self.bias_name]) if self.has_bias else 0.0  # (1, outputs)
 
     def forward(self, x: Array) -> Array:
         self.x = x  # (rows, inputs)
-        z = self.dot(x, self.weight)  # (rows, outputs)
-        if self.has_bias:
-            z += self.bias
-        return z
+        return x @ self.W + self.b  # (rows, outputs)
 
     def backward(self, d_z: Array) -> Array:
-        # Every row used the same W and b, so both add up over the rows. The loss has already
-        # divided d_z by their number. A bias is a weight on an input that is always 1.
-        self.dot(self.x.mT, d_z, out=self.d_weight)  # (inputs, rows) @ (rows, outputs)
+        self.store_gradients(d_z)
+        return d_z @ self.W.mT  # d_x: (rows, outputs) @ (outputs, inputs)
+
+    def store_gradients(self, d_z: Array) -> None:
+        # Every row used the same W and b, so their gradients add up over the rows.
+        # For one network, `x.mT` is `x.T` and `sum(axis=-2)` is `sum(0)`.
+        self.gradients[self.weight_name] = self.x.mT @ d_z  # (inputs, rows) @ (rows, outputs)
         if self.has_bias:
-            self.dot(ones(d_z.shape[-2], d_z.dtype), d_z, out=self.d_bias)
-        if self.is_first:
-            return d_z  # no layer is left that would use the derivative by x
-        return self.dot(d_z, self.weight.mT)  # (rows, outputs) @ (outputs, inputs)
+            self.gradients[self.bias_name] = d_z.sum(axis=-2)  # (outputs,)
 
 
 class Dropout(Layer):
-    """Each step brings a mask: 0 for a dropped unit, and 1 / (1 - dropout) for the others. That
-    keeps the expected output as it was, so predicting needs no mask."""
+    """Sets a random share of its inputs to zero during training.
+
+    Each batch comes with a mask: 0 for a dropped unit and 1 / (1 - dropout) for the others. That
+    leaves the expected output unchanged, so prediction needs no mask.
+    """
 
     mask: Array
 
@@ -77,14 +82,15 @@ class Dropout(Layer):
 
 
 class LayerNorm(Layer):
-    """weight * u + bias, where u = (z - mean) / std has mean 0 and variance 1 along each row."""
+    """Normalises each row to u = (z - mean) / std, and returns weight * u + bias."""
 
     axis = -1
-    eps = 1e-5
 
-    def __init__(self, weights: Tensors, gradients: Tensors) -> None:
-        self.weight, self.d_weight = as_row(weights["weight"]), gradients["weight"]
-        self.bias, self.d_bias = as_row(weights["bias"]), gradients["bias"]
+    def __init__(self, name: str, tensors: Tensors, gradients: Tensors, eps: float) -> None:
+        self.weight_name, self.bias_name = f"{name}.weight", f"{name}.bias"
+        self.gradients = gradients
+        self.weight, self.bias = as_row(tensors[self.weight_name]), as_row(tensors[self.bias_name])
+        self.eps = eps
 
     def forward(self, z: Array) -> Array:
         self.mean = self.average(z)
@@ -92,32 +98,40 @@ class LayerNorm(Layer):
         return self.normalise(z, self.mean, self.variance)
 
     def normalise(self, z: Array, mean: Array, variance: Array) -> Array:
+        """Return the layer's output for the given mean and variance."""
         self.std = np.sqrt(variance + self.eps)
         self.u = (z - mean) / self.std
         return self.weight * self.u + self.bias
 
     def backward(self, d_output: Array) -> Array:
-        self.d_weight[...] = (d_output * self.u).sum(axis=-2)
-        self.d_bias[...] = d_output.sum(axis=-2)
+        self.store_gradients(d_output)
         d_u = d_output * self.weight
-        # z reaches u three ways: directly, through the mean, and through the variance.
+        # z affects u in three ways: directly, through the mean, and through the variance.
         return (d_u - self.average(d_u) - self.u * self.average(d_u * self.u)) / self.std
 
+    def store_gradients(self, d_output: Array) -> None:
+        self.gradients[self.weight_name] = (d_output * self.u).sum(axis=-2)
+        self.gradients[self.bias_name] = d_output.sum(axis=-2)
+
     def average(self, values: Array) -> Array:
+        """Return the mean along the axis that is normalised."""
         return values.sum(self.axis, keepdims=True) / values.shape[self.axis]
 
 
 class BatchNorm(LayerNorm):
-    """The same down each column. A prediction must not depend on the other rows, so it uses
-    running averages of the training batches' means and variances."""
+    """Normalises each column of a batch, with the formulas of `LayerNorm`.
+
+    A prediction must not depend on the other rows, so it uses running averages of the training
+    batches' means and variances.
+    """
 
     axis = -2
     momentum = 0.1
 
-    def __init__(self, weights: Tensors, gradients: Tensors, statistics: Tensors) -> None:
-        super().__init__(weights, gradients)
-        self.running_mean = as_row(statistics["running_mean"])
-        self.running_var = as_row(statistics["running_var"])
+    def __init__(self, name: str, tensors: Tensors, gradients: Tensors, eps: float) -> None:
+        super().__init__(name, tensors, gradients, eps)
+        self.running_mean = as_row(tensors[f"{name}.running_mean"])
+        self.running_var = as_row(tensors[f"{name}.running_var"])
 
     def forward(self, z: Array) -> Array:
         output, rows = super().forward(z), z.shape[-2]
@@ -131,5 +145,7 @@ class BatchNorm(LayerNorm):
 
 
 def as_row(vector: Array) -> Array:
-    """The same memory, shaped (1, width), so that it applies to every row of a batch."""
+    """Return a view of the vector that applies to every row of a batch."""
+    if vector.shape == (1,):
+        return vector.reshape(())  # a single number needs no broadcasting, which is faster
     return vector[..., None, :]

@@ -1,9 +1,11 @@
 """Losses. Each takes the last layer's output z and the targets y, both (rows, outputs), and
-returns every row's loss and its derivative by z. `MeanLoss` averages both over the batch.
+returns every row's loss and its derivative with respect to z. `build_loss` adds the batch mean.
 
-The cross-entropies start from logits, not probabilities: a probability can round to 0, whose
-logarithm is infinite, and the derivative is simpler this way too.
+The cross-entropies take logits, not probabilities. A probability can round to 0, whose logarithm is
+infinite, and the derivative is also simpler in terms of the logits.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,35 +13,39 @@ from lockstep_spec import Array, Spec
 
 
 def binary_crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
-    """-y log(p) - (1 - y) log(1 - p) with p = sigmoid(z), which comes to log(1 + e^z) - y z."""
+    """Return -y log(p) - (1 - y) log(1 - p), where p = sigmoid(z), and its derivative.
+
+    The loss simplifies to log(1 + e^z) - y z.
+    """
     log_total = np.logaddexp(0.0, z)
     p = np.exp(z - log_total)  # e^z / (1 + e^z)
     return log_total - y * z, p - y
 
 
 def crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
-    """-log(p) of each row's true class, with p = softmax(z)."""
+    """Return -log(p) of each row's true class, where p = softmax(z), and its derivative."""
     log_p = log_softmax(z)
     return -(y * log_p).sum(axis=-1, keepdims=True), np.exp(log_p) - y
 
 
 def log_softmax(z: Array) -> Array:
-    """log(e^z / sum(e^z))"""
-    z = z - z.max(axis=-1, keepdims=True)  # changes nothing, but keeps e^z from overflowing
+    """Return log(e^z / sum(e^z)) for each row."""
+    z = z - z.max(axis=-1, keepdims=True)  # the result is the same, but e^z cannot overflow
     return z - np.log(np.exp(z).sum(axis=-1, keepdims=True))
 
 
 def mse(z: Array, y: Array) -> tuple[Array, Array]:
-    """Without the half that some books put in front."""
+    """Return the squared error, without the 1/2 that some books include, and its derivative."""
     return (z - y) ** 2, 2 * (z - y)
 
 
 def mae(z: Array, y: Array) -> tuple[Array, Array]:
+    """Return the absolute error and its derivative."""
     return np.abs(z - y), np.sign(z - y)
 
 
 def huber(z: Array, y: Array) -> tuple[Array, Array]:
-    """Half the squared error up to an error of 1, and a straight line from there."""
+    """Return the Huber loss, quadratic up to an error of 1 and then linear, and its derivative."""
     slope = np.clip(z - y, -1, 1)
     return slope * (z - y - slope / 2), slope
 
@@ -47,23 +53,27 @@ def huber(z: Array, y: Array) -> tuple[Array, Array]:
 LOSSES = {loss.__name__: loss for loss in (binary_crossentropy, crossentropy, mse, mae, huber)}
 
 
-class MeanLoss:
-    """A batch's loss and its derivative by z. With class weights, a row counts as its class's."""
+def build_loss(spec: Spec) -> Callable[[Array, Array], tuple[Array, Array]]:
+    """Return a function of z and y that gives a batch's mean loss and its derivative.
 
-    def __init__(self, spec: Spec) -> None:
-        self.formula = LOSSES[spec.network.loss]
-        self.class_weights = np.array(spec.class_weights or (), spec.precision)
+    With class weights, each row's loss is first multiplied by the weight of its class.
+    """
+    formula = LOSSES[spec.network.loss]
+    class_weights = np.array(spec.class_weights, spec.precision) if spec.class_weights else None
 
-    def __call__(self, z: Array, y: Array) -> tuple[Array, Array]:
-        losses, d_z = self.formula(z, y)
-        if self.class_weights.size:
+    def mean_loss(z: Array, y: Array) -> tuple[Array, Array]:
+        losses, d_z = formula(z, y)
+        if class_weights is not None:
             classes = y.round().astype(int) if y.shape[-1] == 1 else y.argmax(-1, keepdims=True)
-            losses, d_z = self.class_weights[classes] * losses, self.class_weights[classes] * d_z
-        count = losses.shape[-2] * losses.shape[-1]
-        return losses.sum(axis=(-2, -1)) / count, d_z / count
+            losses, d_z = class_weights[classes] * losses, class_weights[classes] * d_z
+        count = float(losses.shape[-2] * losses.shape[-1])
+        total = np.add.reduce(losses, (-2, -1))  # `losses.sum`, with less overhead
+        return total / count, d_z / count
+
+    return mean_loss
 
 
 def penalty(weight: Array, l1: float, l2: float) -> tuple[Array, Array]:
-    """Lasso and ridge: what a weight matrix adds to the loss, and to its own gradient."""
-    added = (l1 * np.abs(weight) + l2 * weight**2).sum(axis=(-2, -1))
-    return added, l1 * np.sign(weight) + 2 * l2 * weight
+    """Return the L1 and L2 penalty on a weight matrix, and its derivative."""
+    cost = (l1 * np.abs(weight) + l2 * weight**2).sum(axis=(-2, -1))
+    return cost, l1 * np.sign(weight) + 2 * l2 * weight

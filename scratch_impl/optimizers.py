@@ -1,66 +1,113 @@
-"""Update rules, by PyTorch's formulas. They know nothing of layers: a gradient goes in, and the
-direction to descend comes out. The trainer then subtracts rate * direction from the weight.
+"""Optimizers, with PyTorch's formulas.
 
-`t` counts steps from 1. The arguments after it are the rule's running values for each weight,
-which start at zero and are changed in place. Every rule works number by number, so the trainer
-hands over all the network's gradients as one long vector.
+An optimizer knows nothing about layers. It turns a gradient into a step, which the trainer
+subtracts from the weights. Every rule works element by element, so the trainer passes all the
+network's gradients as one flat vector.
+
+An optimizer's moments have an entry for each weight. They start at zero and are updated in place.
+Some scalars are kept in arrays with no axes, because NumPy converts a Python float at every use.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from lockstep_spec import Array, Optimizer
 
 
-def sgd(settings: Optimizer, gradient: Array, t: int) -> Array:
-    return gradient
+class SGD:
+    """Plain gradient descent, and the base class of the other optimizers."""
+
+    def __init__(self, settings: Optimizer) -> None:
+        self.settings = settings
+
+    def step(self, gradient: Array, rate: float, t: int) -> Array:
+        """Return what to subtract from the weights at step `t`, which counts from 1."""
+        return rate * gradient
 
 
-def momentum(settings: Optimizer, gradient: Array, t: int, velocity: Array) -> Array:
-    """A fading sum of past gradients. The learning rate stays outside it."""
-    velocity *= settings.momentum
-    velocity += gradient
-    return velocity
+class Momentum(SGD):
+    """Follows the velocity: a decaying sum of past gradients, without the learning rate in it."""
+
+    def __init__(self, settings: Optimizer, velocity: Array) -> None:
+        super().__init__(settings)
+        self.velocity = velocity
+
+    def step(self, gradient: Array, rate: float, t: int) -> Array:
+        return rate * self.update_velocity(gradient)
+
+    def update_velocity(self, gradient: Array) -> Array:
+        """Add the gradient to the velocity, and return the new velocity."""
+        self.velocity *= self.settings.momentum
+        self.velocity += gradient
+        return self.velocity
 
 
-def nesterov(settings: Optimizer, gradient: Array, t: int, velocity: Array) -> Array:
-    """Momentum that looks a step ahead: the velocity to come, if this gradient came again."""
-    return settings.momentum * momentum(settings, gradient, t, velocity) + gradient
+class Nesterov(Momentum):
+    """Looks one step ahead: follows the next velocity, assuming that the gradient repeats."""
+
+    def step(self, gradient: Array, rate: float, t: int) -> Array:
+        return rate * (self.settings.momentum * self.update_velocity(gradient) + gradient)
 
 
-def rmsprop(settings: Optimizer, gradient: Array, t: int, square: Array) -> Array:
-    """The gradient over its running root mean square."""
-    square *= settings.rho
-    square += (1 - settings.rho) * gradient**2
-    return gradient / (np.sqrt(square) + settings.eps)
+class MovingAverage:
+    """An exponential moving average: average = decay * average + (1 - decay) * value."""
+
+    def __init__(self, average: Array, decay: float) -> None:
+        self.average = average
+        self.decay = np.array(decay, average.dtype)
+        self.one_minus_decay = np.array(1 - decay, average.dtype)
+
+    def update(self, value: Array) -> Array:
+        """Mix the value into the average, and return the new average."""
+        self.average *= self.decay
+        self.average += self.one_minus_decay * value
+        return self.average
 
 
-def adam(settings: Optimizer, gradient: Array, t: int, mean: Array, square: Array) -> Array:
-    """The gradient's running mean over its running root mean square, with eps added last."""
-    beta1, beta2 = settings.beta1, settings.beta2
-    mean *= beta1
-    mean += (1 - beta1) * gradient
-    square *= beta2
-    square += (1 - beta2) * gradient**2
-    # Both averages started at zero, which makes them too small by a factor of 1 - beta^t. This is
-    # (mean / c1) / (sqrt(square) / c2 + eps), with the factors gathered to spare two divisions.
-    c1, c2 = 1 - beta1**t, math.sqrt(1 - beta2**t)
-    return mean / (np.sqrt(square) + c2 * settings.eps) * (c2 / c1)
+class RMSprop(SGD):
+    """Divides the gradient by its running root mean square."""
+
+    def __init__(self, settings: Optimizer, square: Array) -> None:
+        super().__init__(settings)
+        self.square = MovingAverage(square, settings.rho)
+
+    def step(self, gradient: Array, rate: float, t: int) -> Array:
+        square = self.square.update(gradient**2)
+        return rate * (gradient / (np.sqrt(square) + self.settings.eps))
 
 
-OPTIMIZERS: dict[str, Callable[..., Array]] = {
-    "sgd": sgd,
-    "momentum": momentum,
-    "nesterov": nesterov,
-    "rmsprop": rmsprop,
-    "adam": adam,
-    "adamw": adam,  # the trainer shrinks the weights first, apart from any gradient
+class Adam(SGD):
+    """Divides the gradient's running mean by its running root mean square."""
+
+    def __init__(self, settings: Optimizer, mean: Array, square: Array) -> None:
+        super().__init__(settings)
+        self.mean = MovingAverage(mean, settings.beta1)
+        self.square = MovingAverage(square, settings.beta2)
+        self.step_size, self.scaled_eps = np.zeros((), mean.dtype), np.zeros((), mean.dtype)
+
+    def step(self, gradient: Array, rate: float, t: int) -> Array:
+        mean = self.mean.update(gradient)
+        square = self.square.update(gradient**2)
+        # Bias correction: both averages started at zero, so they are too small by 1 - beta^t.
+        # The step is rate * (mean / c1) / (sqrt(square) / c2 + eps), with the scalars gathered.
+        c1, c2 = 1 - self.settings.beta1**t, math.sqrt(1 - self.settings.beta2**t)
+        self.step_size[()] = rate * c2 / c1
+        self.scaled_eps[()] = c2 * self.settings.eps
+        return self.step_size * mean / (np.sqrt(square) + self.scaled_eps)
+
+
+OPTIMIZERS: dict[str, type[SGD]] = {
+    "sgd": SGD,
+    "momentum": Momentum,
+    "nesterov": Nesterov,
+    "rmsprop": RMSprop,
+    "adam": Adam,
+    "adamw": Adam,  # the trainer applies the weight decay, which does not involve the gradient
 }
 
 
-def clipped(gradient: Array, limit: float) -> Array:
-    """The vector, shortened to the limit if it is longer."""
+def clip_by_norm(gradient: Array, max_norm: float) -> Array:
+    """Return the gradient, scaled down to `max_norm` if its norm is larger."""
     norm = np.sqrt((gradient**2).sum(axis=-1, keepdims=True))
-    return gradient * np.minimum(1, limit / (norm + 1e-6))
+    return gradient * np.minimum(1, max_norm / (norm + 1e-6))

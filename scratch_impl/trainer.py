@@ -1,4 +1,4 @@
-"""The training step: forward, loss, backward, update."""
+"""The training step: forward pass, loss, backward pass, update."""
 
 from copy import deepcopy
 from functools import partial
@@ -6,102 +6,106 @@ from functools import partial
 import numpy as np
 
 from lockstep_spec import Array, Batch, Plan, Record, Spec, State, Steps, Tensors
-from scratch_impl.losses import MeanLoss, penalty
+from scratch_impl.losses import build_loss, penalty
 from scratch_impl.network import build_network
-from scratch_impl.optimizers import OPTIMIZERS, clipped
+from scratch_impl.optimizers import OPTIMIZERS, clip_by_norm
 from scratch_impl.vector import Vector
 
 
 class ScratchTrainer:
-    """`lockstep_spec.Trainer`, by hand."""
+    """The hand-written implementation of `lockstep_spec.Trainer`."""
 
-    stacks = True
+    stacks = True  # it can train several seeds at once: see lockstep_spec/stack.py
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         self.spec = spec
-        self.loss = MeanLoss(spec)
-        self.direction = OPTIMIZERS[spec.optimizer.name]
-        self.t = 0
+        self.step_count = 0
 
+        # The optimizer works on flat vectors, and everything else on named views of them.
         vector = partial(Vector, dtype=spec.precision, stack=stack)
         shapes = spec.network.weight_shapes
-        self.weight, self.gradient = vector(shapes), vector(shapes)
-        moments = {moment: vector(shapes) for moment in spec.optimizer.moments}
-        self.running = [each.whole for each in moments.values()]
+        self.weight_vector, self.gradient_vector = vector(shapes), vector(shapes)
+        moments = {name: vector(shapes) for name in spec.optimizer.moments}
+        flat_moments = {name: moment.flat for name, moment in moments.items()}
+        self.weights = self.weight_vector.views
+        self.moments = {name: moment.views for name, moment in moments.items()}
+        self.statistics = vector(spec.network.statistic_shapes).views
 
-        # The same numbers, by name.
-        self.weights = self.weight.parts
-        self.moments = {moment: each.parts for moment, each in moments.items()}
-        self.statistics = vector(spec.network.statistic_shapes).parts
-        self.network = build_network(
-            spec.network, self.weights, self.gradient.parts, self.statistics
-        )
+        self.network = build_network(spec.network, self.weights | self.statistics)
+        self.loss = build_loss(spec)
+        self.optimizer = OPTIMIZERS[spec.optimizer.name](spec.optimizer, **flat_moments)
 
     def gradients(self, x: Array, y: Array) -> tuple[Array, Tensors]:
+        """Return the loss and every weight's gradient, in new arrays that the caller may keep."""
         loss, d_output = self.loss(self.network.forward(x), y)
-        self.network.backward(d_output)
-        gradients = dict(self.gradient.parts)
-        if type(self) is not ScratchTrainer:  # a subclass might keep them past the next call
-            gradients = deepcopy(gradients)
+        gradients = self.network.backward(d_output)
         if self.spec.l1 or self.spec.l2:
             for name, weight in self.weights.items():
                 if name.startswith("dense") and name.endswith("weight"):
-                    added, d_weight = penalty(weight, self.spec.l1, self.spec.l2)
-                    loss += added
+                    cost, d_weight = penalty(weight, self.spec.l1, self.spec.l2)
+                    loss += cost
                     gradients[name] += d_weight
         return loss, gradients
 
     def update(self, gradients: Tensors, rate: float) -> None:
+        """Clip the gradients if the spec says so, and take one step of the optimizer."""
         settings = self.spec.optimizer
-        weight, gradient = self.weight.whole, self.gradient.fill(gradients)
+        weight, gradient = self.weight_vector.flat, self.gradient_vector.fill(gradients)
         if settings.clip_norm:
-            gradient = clipped(gradient, settings.clip_norm)
+            gradient = clip_by_norm(gradient, settings.clip_norm)
         if settings.name == "adamw":
             weight *= 1 - rate * settings.weight_decay
-        self.t += 1
-        weight -= rate * self.direction(settings, gradient, self.t, *self.running)
+        self.step_count += 1
+        weight -= self.optimizer.step(gradient, rate, self.step_count)
 
-    def feed(self, batch: Batch) -> tuple[Array, Tensors]:
-        """All of a step but its update."""
-        for number, mask in enumerate(batch.masks):
-            self.network.dropouts[number].mask = mask
+    def batch_gradients(self, batch: Batch) -> tuple[Array, Tensors]:
+        """Return the loss and the gradients for a batch, using its dropout masks."""
+        if batch.masks:
+            for dropout, mask in zip(self.network.dropouts, batch.masks, strict=True):
+                dropout.mask = mask
         return self.gradients(batch.x, batch.y)
 
     def train(self, steps: Steps) -> Array:
+        """Take the steps, and return each one's loss from before its update."""
         losses = []
         for batch in steps:
-            loss, gradients = self.feed(batch)
+            loss, gradients = self.batch_gradients(batch)
             self.update(gradients, batch.rate)
             losses.append(loss)
         return np.array(losses)
 
-    def epoch(self, plan: Plan, number: int) -> float:
-        """Go through every row once. Return the mean loss."""
-        start, stop = number * plan.steps_per_epoch, (number + 1) * plan.steps_per_epoch
+    def train_epoch(self, plan: Plan, epoch: int) -> float:
+        """Train on every row once, and return the mean loss."""
+        start, stop = epoch * plan.steps_per_epoch, (epoch + 1) * plan.steps_per_epoch
         total = sum(self.train(steps) @ steps.sizes for steps in plan.blocks(start, stop))
         return float(total / len(plan.x))
 
     def trace(self, steps: Steps) -> list[Record]:
+        """Take the steps as `train` does, and return a record of what each one computed."""
         records = []
         for batch in steps:
-            loss, gradients = self.feed(batch)
-            outputs, kept = dict(self.network.outputs), deepcopy(gradients)
+            loss, gradients = self.batch_gradients(batch)
+            # The gradients are copied because a subclass's `update` may change them in place.
+            outputs, recorded = dict(self.network.outputs), deepcopy(gradients)
             self.update(gradients, batch.rate)
-            records.append(Record(outputs, np.array(loss).tolist(), kept, self.state()))
+            records.append(Record(outputs, np.array(loss).tolist(), recorded, self.state()))
         return records
 
     def outputs(self, x: Array) -> Array:
+        """Return the logits, or the predicted values for regression."""
         return self.network.predict(x)
 
     def state(self) -> State:
-        return self._own_state().map(np.copy)
+        """Return a copy of the step count, the weights, the moments and the running statistics."""
+        return self._state_views().map(np.copy)
 
     def load(self, state: State) -> None:
-        self.t = state.step
-        given = state.tensors()
-        for kind, tensors in self._own_state().tensors().items():
+        """Copy the state into the trainer, so that training continues from it."""
+        self.step_count = state.step
+        source = state.tensors()
+        for kind, tensors in self._state_views().tensors().items():
             for name, tensor in tensors.items():
-                tensor[...] = given[kind][name]
+                tensor[...] = source[kind][name]
 
-    def _own_state(self) -> State:
-        return State(self.t, self.weights, self.moments, self.statistics)
+    def _state_views(self) -> State:
+        return State(self.step_count, self.weights, self.moments, self.statistics)

@@ -1,7 +1,7 @@
-"""All of a network's weights, or all its gradients, as one vector.
+"""All of a network's weights, or all of their gradients, as one flat vector.
 
-A call into NumPy takes about a microsecond, however small its arrays. So one update of a long
-vector is several times quicker than an update of each matrix and bias in turn.
+On small arrays, a NumPy call costs far more than its arithmetic. So one update of a long vector is
+several times faster than an update of each matrix and bias in turn.
 """
 
 import math
@@ -13,18 +13,18 @@ from lockstep_spec.spec import Shapes
 
 
 class Vector:
-    """`whole` and the named `parts` share their memory: a change to one changes the other."""
+    """A `flat` array of zeros, and named `views` of it: a change to one changes the other."""
 
     def __init__(self, shapes: Shapes, dtype: str, stack: tuple[int, ...]) -> None:
-        self.whole = np.zeros((*stack, sum(map(math.prod, shapes.values()))), dtype)
-        self.parts: Tensors = {}
+        self.flat = np.zeros((*stack, sum(map(math.prod, shapes.values()))), dtype)
+        self.views: Tensors = {}
         end = 0
         for name, shape in shapes.items():
             start, end = end, end + math.prod(shape)
-            self.parts[name] = self.whole[..., start:end].reshape(*stack, *shape, copy=False)
+            self.views[name] = self.flat[..., start:end].reshape(*stack, *shape, copy=False)
 
     def fill(self, tensors: Tensors) -> Array:
-        for name, part in self.parts.items():
-            if tensors[name] is not part:
-                part[...] = tensors[name]
-        return self.whole
+        """Copy the named tensors into the vector, and return the flat array."""
+        for name, view in self.views.items():
+            view[...] = tensors[name]
+        return self.flat

@@ -1,4 +1,4 @@
-"""`scratch_impl` on its own."""
+"""Tests of `scratch_impl.Model`, used without the rest of Lockstep."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from scratch_impl import Model
 X = np.random.default_rng(0).normal(size=(60, 2))
 
 
-def test_the_ten_lines_in_the_docs_need_only_numpy():
+def test_the_example_in_the_docs_needs_only_numpy():
     page = (ROOT / "docs/backpropagation.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(example.splitlines()) <= 10
@@ -27,13 +27,13 @@ def test_the_ten_lines_in_the_docs_need_only_numpy():
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
-def test_flat_inputs_and_targets_give_the_line():
+def test_one_dimensional_inputs_and_targets_fit_a_line():
     model, x = Model([1, 1], optimizer="sgd"), np.linspace(-1, 1, 20)
     model.fit(x, 3 * x + 2, epochs=300, rate=0.1)
     assert model.predict([0, 10]).ravel() == pytest.approx([2, 32])
 
 
-def test_class_numbers_are_one_hot_rows():
+def test_class_numbers_train_like_one_hot_rows():
     classes = np.digitize(X[:, 0], [-0.5, 0.5])
     options = {"loss": "crossentropy", "norm": "batch", "dropout": 0.1, "l2": 1e-4}
     a, b = (Model([2, 16, 3], **options) for _ in range(2))
@@ -50,9 +50,9 @@ def test_weights_are_changed_in_place_and_never_silently_replaced():
     assert model.predict([[2, 3]]) == 5
 
 
-def test_fitting_twice_is_fitting_for_longer():
+def test_a_second_fit_continues_the_first():
     once, twice = (Model([2, 4, 1], dropout=0.2) for _ in range(2))
-    with pytest.raises(TypeError):  # and it leaves no trace
+    with pytest.raises(TypeError):  # a failed call must not change the model
         twice.fit(X, X[:, 0], epochs=1e2)
     assert once.fit(X, X[:, 0], 5) == twice.fit(X, X[:, 0], 2) + twice.fit(X, X[:, 0], 3)
 
@@ -67,16 +67,18 @@ def test_fitting_twice_is_fitting_for_longer():
         (lambda: Model([2, 1], l2=-1), "negative"),
         (lambda: Model([2, 1]).fit(X, X[:, 0], epochs=-5), "above 0"),
         (lambda: Model([2]), "inputs and the outputs"),
-        (lambda: Model([2, 1], loss="crossentropy"), "needs binary_crossentropy"),
-        (lambda: Model([2, 1]).fit(X.T, X[:, 0]), r"x should be \(rows, 2\)"),
+        (lambda: Model([2, 1], loss="crossentropy"), 'choose loss="binary_crossentropy"'),
+        (lambda: Model([2, 1]).fit(X.T, X[:, 0]), r"shape \(rows, 2\), but has \(2, 60\)"),
         (lambda: Model([2, 1]).fit(X, X[1:, 0]), "x has 60 rows, but y has 59"),
         (lambda: Model([2, 1]).fit(X * np.nan, X[:, 0]), "NaN"),
         (lambda: Model([2, 1]).fit(X, X[:, 0], batch_size=-1), "at least 1"),
         (lambda: Model([2, 1], loss="binary_crossentropy").fit(X, [1, -1] * 30), "from 0 to 1"),
-        (lambda: Model([2, 3], loss="crossentropy").fit(X, [1, 2, 3] * 20), "from 0 to 2"),
+        (lambda: Model([2, 3], loss="crossentropy").fit(X, [1, 2, 3] * 20), "2, but contains 3"),
+        (lambda: Model([2, 3], loss="crossentropy").fit(X, np.ones((60, 3))), "add up to 1"),
+        (lambda: Model([2, 1]).predict(X[:0]), "at least one row"),
         (lambda: Model([2, 3, 1], norm="batch").fit(X, X[:, 0], batch_size=1), "at least 2 rows"),
     ],
 )
-def test_a_mistake_is_named(use, message):
+def test_bad_input_gets_a_clear_error(use, message):
     with pytest.raises(ValueError, match=message):
         use()

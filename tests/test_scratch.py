@@ -1,13 +1,12 @@
-"""The hand-written arithmetic, against finite differences and against pencil and paper."""
-
-from copy import deepcopy
+"""Tests of `scratch_impl` against finite differences and against steps worked out by hand."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_equal
 
 from lockstep_spec import Batch, Network, Optimizer, Spec, State, Steps
-from scratch_impl.activations import ACTIVATIONS
+from scratch_impl.activations import ACTIVATIONS, leaky_relu
+from scratch_impl.network import build_network
 from scratch_impl.trainer import ScratchTrainer
 
 TARGETS = {
@@ -37,7 +36,7 @@ def test_gradients_match_finite_differences(activation, loss, layers, objective)
         weight[...] = random.normal(size=weight.shape)
     for dropout in trainer.network.dropouts:
         dropout.mask = random.choice([0, 2], (5, 4))
-    gradients = deepcopy(trainer.gradients(x, y)[1])
+    gradients = trainer.gradients(x, y)[1]
 
     h = 1e-6
     for name, weight in trainer.weights.items():
@@ -52,9 +51,39 @@ def test_gradients_match_finite_differences(activation, loss, layers, objective)
             assert gradients[name][index] == pytest.approx(slope, rel=1e-6, abs=1e-7)
 
 
-def test_one_step_worked_by_hand():
-    """x = [[1, 2], [3, 0]], y = [1, 2]
+@pytest.mark.parametrize("stack", [(), (3,)])
+@pytest.mark.parametrize("norm", ["none", "batch", "layer"])
+def test_returned_gradients_belong_to_the_caller(norm, stack):
+    random, network = np.random.default_rng(0), Network((3, 4, 1), ("tanh",), "mse", norm)
+    trainer = ScratchTrainer(Spec(network, Optimizer("sgd"), l2=0.1), stack)
+    trainer.weight_vector.flat[...] = random.normal(size=trainer.weight_vector.flat.shape)
+    x, y = random.normal(size=(*stack, 5, 3)), random.normal(size=(*stack, 5, 1))
+    _, kept = trainer.gradients(x, y)
+    expected = {name: gradient.copy() for name, gradient in kept.items()}
 
+    trainer.update(kept, 0.1)
+    trainer.update(trainer.gradients(x, -y)[1], 0.1)
+    assert list(kept) == list(network.weight_shapes)
+    assert_equal(kept, expected)
+
+
+@pytest.mark.parametrize("norm", ["batch", "layer"])
+def test_build_network_takes_eps_and_the_leaky_slope(norm):
+    network = Network((2, 2, 2), ("leaky_relu",), "mse", norm)
+    shapes = network.weight_shapes | network.statistic_shapes
+    tensors = {name: np.zeros(shape) for name, shape in shapes.items()}
+    tensors |= {"dense0.weight": np.eye(2), "dense1.weight": np.eye(2)}
+    tensors |= {"norm0.weight": np.ones(2), "norm0.running_var": np.ones(2)}
+    activations = {"leaky_relu": leaky_relu(0.2)}
+    built = build_network(network, tensors, norm_eps=3, activations=activations)
+    # The mean is 0 and the variance 1, so the normalisation divides by sqrt(1 + 3).
+    assert built.predict(np.array([[1.0, -1.0]])).tolist() == [[0.5, -0.1]]
+
+
+def test_one_step_worked_by_hand():
+    """Check one step of gradient descent against this calculation.
+
+    x = [[1, 2], [3, 0]], y = [1, 2]
     z = x W0 + b0 = [[2, -1], [3, -2.5]] -> a = [[2, 0], [3, 0]] -> output = 2 a + 1 = [5, 7]
     loss = (4^2 + 5^2) / 2 = 20.5, d_output = 2 [4, 5] / 2 = [4, 5]
     d_W1 = [2 * 4 + 3 * 5, 0] = [23, 0], d_b1 = 9, d_z = [[8, 0], [10, 0]]
@@ -83,16 +112,16 @@ def test_one_step_worked_by_hand():
     [
         (Optimizer("sgd"), -0.1 * (2 + 4)),
         (Optimizer("momentum", momentum=0.5), -0.1 * (2 + (1 + 4))),
-        # Means 1 and 2.5 over 0.5 and 0.75; squares 2 and 9 over the same.
+        # The means are 1 and 2.5, the squares 2 and 9, and the bias corrections 0.5 and 0.75.
         (Optimizer("adam", beta1=0.5, beta2=0.5, eps=1), -0.1 * (2 / 3 + 10 / 3 / (12**0.5 + 1))),
         (Optimizer("nesterov", momentum=0.5), -0.1 * ((2 + 1) + (4 + 2.5))),
         (Optimizer("rmsprop", rho=0.75, eps=1), -0.1 * (2 / (1 + 1) + 4 / (4.75**0.5 + 1))),
-        # The decay takes a fifth of the first step away again.
+        # Weight decay undoes a fifth of the first step.
         (
             Optimizer("adamw", beta1=0.5, beta2=0.5, eps=1, weight_decay=2),
             -0.1 * (0.8 * 2 / 3 + 10 / 3 / (12**0.5 + 1)),
         ),
-        # With the weight's, the norms are 2.83 and 5.66. Only the second is over the limit.
+        # The norms of the weight's and the bias's gradients together are 2.83 and 5.66.
         (Optimizer("sgd", clip_norm=3), -0.1 * (2 + 4 * 3 / (32**0.5 + 1e-6))),
     ],
 )

@@ -1,4 +1,4 @@
-"""A well-known Titanic tutorial's mistake: a sigmoid layer, backpropagated with tanh's slope."""
+"""A trainer that repeats the mistake of a well-known Titanic tutorial."""
 
 from lockstep_spec import Spec
 from scratch_impl.activations import Activation, sigmoid
@@ -6,6 +6,8 @@ from scratch_impl.trainer import ScratchTrainer
 
 
 class TutorialTrainer(ScratchTrainer):
+    """Backpropagates through sigmoid layers with the slope of tanh."""
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         for layer in spec.network.layers:

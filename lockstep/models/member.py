@@ -14,8 +14,7 @@ from lockstep.data.arrays import Target
 from lockstep.models.encoding import Encoding
 from lockstep.training.metrics import outputs_of
 from lockstep_spec import Array, Spec, Tensors
-from scratch_impl.activations import Activation
-from scratch_impl.layers import LayerNorm
+from scratch_impl.activations import ACTIVATIONS, leaky_relu
 from scratch_impl.network import Sequential, build_network
 
 BLUEPRINT, WEIGHTS = "model.json", "weights.npz"
@@ -67,19 +66,14 @@ class Member:
 
     @cached_property
     def network(self) -> Sequential:
-        """The hand-written one, whichever implementation did the training."""
-        shape, constants = self.blueprint.spec.network, self.blueprint.constants
-        # It never goes backward, so anything will do for the gradients.
-        network = build_network(shape, self.weights, self.weights, self.weights)
-        leaky = {
-            f"activation{n}" for n, each in enumerate(shape.activations) if each == "leaky_relu"
-        }
-        for name, layer in network.layers.items():
-            if isinstance(layer, LayerNorm):
-                layer.eps = constants.norm_eps
-            if isinstance(layer, Activation) and name in leaky:
-                layer.function = lambda z: np.where(z > 0, z, constants.leak * z)
-        return network
+        """Return the hand-written network, whichever implementation trained the weights."""
+        constants = self.blueprint.constants
+        return build_network(
+            self.blueprint.spec.network,
+            self.weights,
+            norm_eps=constants.norm_eps,
+            activations=ACTIVATIONS | {"leaky_relu": leaky_relu(constants.leak)},
+        )
 
     def outputs(self, x: Array) -> Array:
         return outputs_of(self.network.predict, x, self.blueprint.spec)

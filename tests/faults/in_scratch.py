@@ -1,3 +1,5 @@
+"""Subclasses of `ScratchTrainer` with injected faults, which the verdict should find."""
+
 import os
 import time
 import zlib
@@ -10,7 +12,7 @@ from faults import BATCH_SIZE, LATE_STEP, SLIGHTLY
 from lockstep_spec import Schedule, State
 from lockstep_spec.initial import initial_state
 from scratch_impl.activations import ACTIVATIONS, Activation, sigmoid
-from scratch_impl.optimizers import clipped
+from scratch_impl.optimizers import clip_by_norm
 from scratch_impl.trainer import ScratchTrainer
 
 
@@ -29,13 +31,13 @@ class SummedBias(ScratchTrainer):
 class StockAdam(ScratchTrainer):
     def __init__(self, spec):
         super().__init__(spec)
-        self.direction = self.keras_adam
+        self.optimizer.step = self.keras_step
 
-    @staticmethod
-    def keras_adam(settings, gradient, t, mean, square):
+    def keras_step(self, gradient, rate, t):
+        mean, square = self.optimizer.mean.average, self.optimizer.square.average
         mean += 0.1 * (gradient - mean)
         square += 0.001 * (gradient**2 - square)
-        return np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * mean / (np.sqrt(square) + 1e-7)
+        return rate * (np.sqrt(1 - 0.999**t) / (1 - 0.9**t) * mean / (np.sqrt(square) + 1e-7))
 
 
 class ShortBatch(ScratchTrainer):
@@ -48,7 +50,7 @@ class ShortBatch(ScratchTrainer):
 class Late(ScratchTrainer):
     def gradients(self, x, y):
         loss, gradients = super().gradients(x, y)
-        if self.t + 1 >= LATE_STEP:
+        if self.step_count + 1 >= LATE_STEP:
             gradients["dense2.bias"] *= SLIGHTLY
         return loss, gradients
 
@@ -60,7 +62,7 @@ class WrongActivation(ScratchTrainer):
 
 
 class SlopeAtZero(ScratchTrainer):
-    """Shows behind a dead layer, while the biases are still exactly 0."""
+    """Gives ReLU a slope of 1 at 0, which shows after a dead layer while the biases are still 0."""
 
     def __init__(self, spec):
         super().__init__(spec)
@@ -68,30 +70,31 @@ class SlopeAtZero(ScratchTrainer):
 
 
 class FastLoopOnly(ScratchTrainer):
-    """`trace` is right, but `train` once takes a slightly longer step."""
+    """Takes one slightly longer step in `train`, but not in `trace`."""
 
     def train(self, steps):
         losses = []
         for batch in steps:
-            loss, gradients = self.feed(batch)
-            self.update(gradients, batch.rate * (SLIGHTLY if self.t + 1 == LATE_STEP + 5 else 1))
+            loss, gradients = self.batch_gradients(batch)
+            factor = SLIGHTLY if self.step_count + 1 == LATE_STEP + 5 else 1
+            self.update(gradients, batch.rate * factor)
             losses.append(loss)
         return np.array(losses)
 
 
 class RateInFloat32(ScratchTrainer):
-    """So small an error that no single interval shows 1e-9 of it."""
+    """Rounds the learning rate, an error below 1e-9 between any two checkpoints."""
 
     def update(self, gradients, rate):
         super().update(gradients, float(np.float32(rate)))
 
 
 class ForgetsVelocity(ScratchTrainer):
-    """After the last step before a checkpoint, where no weight shows it yet."""
+    """Resets a velocity just before a checkpoint, so that no weight shows it yet."""
 
     def update(self, gradients, rate):
         super().update(gradients, rate)
-        if self.t == 40:
+        if self.step_count == 40:
             self.moments["velocity"]["dense0.bias"][...] = 0
 
 
@@ -101,7 +104,7 @@ class PredictsProbabilities(ScratchTrainer):
 
 
 class BiasedRunningVariance(ScratchTrainer):
-    """No loss, gradient or weight ever shows it."""
+    """Averages the biased variance, which affects no loss, gradient or weight."""
 
     def gradients(self, x, y):
         result, norm = super().gradients(x, y), self.network.layers["norm0"]
@@ -133,8 +136,11 @@ class ClipsEachTensor(ScratchTrainer):
         self.limit = spec.optimizer.clip_norm
 
     def update(self, gradients, rate):
-        each = {n: clipped(g.ravel(), self.limit).reshape(g.shape) for n, g in gradients.items()}
-        super().update(each, rate)
+        clipped = {
+            name: clip_by_norm(gradient.ravel(), self.limit).reshape(gradient.shape)
+            for name, gradient in gradients.items()
+        }
+        super().update(clipped, rate)
 
 
 class WrongNormGradient(ScratchTrainer):
@@ -147,18 +153,18 @@ class WrongNormGradient(ScratchTrainer):
 class NotANumber(ScratchTrainer):
     def gradients(self, x, y):
         loss, gradients = super().gradients(x, y)
-        if self.t + 1 == 30:
+        if self.step_count + 1 == 30:
             gradients["dense1.weight"][0] = np.nan
         return loss, gradients
 
 
 class WrongOnlyOnce(ScratchTrainer):
-    """No replay sees the mistake that the run made."""
+    """Takes one wrong step during the run, and never repeats it in a replay."""
 
     done, factor = False, 2
 
     def update(self, gradients, rate):
-        if self.t == 10 and not self.done:
+        if self.step_count == 10 and not self.done:
             self.done, rate = True, self.factor * rate
         super().update(gradients, rate)
 
@@ -185,7 +191,8 @@ class AscendsInFloat32(ScratchTrainer):
 
 class SkipsAStepInFloat32(ScratchTrainer):
     def update(self, gradients, rate):
-        super().update(gradients, 0 if (self.spec.precision, self.t) == ("float32", 13) else rate)
+        skip = self.spec.precision == "float32" and self.step_count == 13
+        super().update(gradients, 0 if skip else rate)
 
 
 class HalfPrecisionGradients(ScratchTrainer):
@@ -211,16 +218,16 @@ class NoDecayInFloat32(ScratchTrainer):
 
 
 class NoisyGradients(ScratchTrainer):
-    """Its noise depends on the weights' last bits, so a nudge moves it as a kink would."""
+    """Adds noise that depends on the weights' last bits, so that it looks like a kink."""
 
     def gradients(self, x, y):
         loss, gradients = super().gradients(x, y)
-        random = np.random.default_rng(zlib.crc32(self.weight.whole))
+        random = np.random.default_rng(zlib.crc32(self.weight_vector.flat))
         return loss, {n: g + random.normal(0, 1e-3, g.shape) for n, g in gradients.items()}
 
 
 class PredictsWithStaleWeights(ScratchTrainer):
-    """It predicts from the weights that it last loaded, so it is right straight after a load."""
+    """Predicts with the weights that it last loaded, which is correct only just after a load."""
 
     def load(self, state):
         super().load(state)
@@ -232,7 +239,7 @@ class PredictsWithStaleWeights(ScratchTrainer):
 
 
 class WrongOnLateRows(ScratchTrainer):
-    """Only Titanic's training rows are so many."""
+    """Negates predictions after row 500. Of Titanic's splits, only the training set is so long."""
 
     def outputs(self, x):
         outputs = super().outputs(x)
@@ -241,19 +248,19 @@ class WrongOnLateRows(ScratchTrainer):
 
 
 class StopsDroppingOnceItHasPredicted(ScratchTrainer):
-    """Like a model that is left in evaluation mode. Loading a state puts that right."""
+    """Skips dropout after predicting, like a model left in evaluation mode, until the next load."""
 
     def load(self, state):
         super().load(state)
         self.start, self.evaluating = state.step, False
 
     def outputs(self, x):
-        self.evaluating = self.t > self.start
+        self.evaluating = self.step_count > self.start
         return super().outputs(x)
 
-    def feed(self, batch):
+    def batch_gradients(self, batch):
         masks = tuple(map(np.ones_like, batch.masks)) if self.evaluating else batch.masks
-        return super().feed(batch._replace(masks=masks))
+        return super().batch_gradients(batch._replace(masks=masks))
 
 
 class FlatOutputs(ScratchTrainer):
@@ -288,16 +295,16 @@ class Hangs(ScratchTrainer):
 
 
 class BlowsUpWithSeed1(ScratchTrainer):
-    """It tells the seed by the initial weights."""
+    """Returns a NaN loss for seed 1, which it recognises by the initial weights."""
 
     def __init__(self, spec):
         super().__init__(spec)
-        self.cursed = initial_state(spec, Schedule(1, 1, 1, seed=1)).weights["dense0.weight"]
+        self.seed_1_weight = initial_state(spec, Schedule(1, 1, 1, seed=1)).weights["dense0.weight"]
 
     def gradients(self, x, y):
         loss, gradients = super().gradients(x, y)
-        is_cursed = np.array_equal(self.state().weights["dense0.weight"], self.cursed)
-        return (np.nan if is_cursed else loss), gradients
+        is_seed_1 = np.array_equal(self.state().weights["dense0.weight"], self.seed_1_weight)
+        return (np.nan if is_seed_1 else loss), gradients
 
 
 class RaisesAtARateOf1(ScratchTrainer):
@@ -308,7 +315,7 @@ class RaisesAtARateOf1(ScratchTrainer):
 
 
 class WaitsForLeave(ScratchTrainer):
-    """Touches the file that GATE names, and trains on once that has been deleted."""
+    """Creates the file that GATE names, and pauses until it has been deleted."""
 
     waited = False
 
@@ -338,13 +345,13 @@ class ClipsTheWholeStack(ScratchTrainer):
         self.limit = spec.optimizer.clip_norm
 
     def update(self, gradients, rate):
-        whole = self.gradient.fill(gradients)
-        whole.flat = clipped(whole.ravel(), self.limit)
-        super().update(self.gradient.parts, rate)
+        flat = self.gradient_vector.fill(gradients)
+        flat[...] = clip_by_norm(flat.ravel(), self.limit).reshape(flat.shape)
+        super().update(self.gradient_vector.views, rate)
 
 
 class InTwoHalves(ScratchTrainer):
-    """No mistake, on batches of even size."""
+    """Averages the gradients of two half batches, which is correct for batches of even size."""
 
     def gradients(self, x, y):
         (a, first), (b, second) = map(super().gradients, np.split(x, 2), np.split(y, 2))

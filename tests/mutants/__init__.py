@@ -1,1 +1,1 @@
-"""Mutation testing of the verdict: `scratch_impl` with one token changed, beside the original."""
+"""Mutation testing of the verdict: compare `scratch_impl` with copies that differ by one token."""

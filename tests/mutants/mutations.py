@@ -1,4 +1,4 @@
-"""Every one-token change that can be made to `scratch_impl`."""
+"""Generate the mutants: every one-token change that can be made to `scratch_impl`."""
 
 import ast
 import shutil
@@ -10,8 +10,8 @@ from support import ROOT
 import scratch_impl
 
 PACKAGE = ROOT / scratch_impl.__name__
-COPY = "mutant_impl"
-# No trainer uses these, so no verdict could cover them.
+MUTANT_PACKAGE = "mutant_impl"
+# The trainer does not use these files, so no verdict could cover them.
 NOT_IN_TRAINING = ("__init__.py", "model.py", "native.py")
 
 SWAPS = [
@@ -22,6 +22,8 @@ SWAPS = [
     *[("z", "a"), ("z", "y"), ("d_u", "d_output"), ("weight", "bias"), ("l1", "l2"), ("c1", "c2")],
     *[("beta1", "beta2"), ("mean", "square"), ("variance", "unbiased"), ("gradient", "velocity")],
     *[("running_mean", "running_var"), ("normal_cdf", "normal_pdf"), ("reversed", "list")],
+    *[("W", "b"), ("weight_name", "bias_name"), ("decay", "one_minus_decay"), ("add", "maximum")],
+    *[("step_size", "scaled_eps"), ("store_gradients", "forward")],
 ]
 REPLACEMENTS = {"not": [""], "deepcopy": ["dict"], "copy": ["asarray"]}
 for one, other in SWAPS:
@@ -30,6 +32,8 @@ for one, other in SWAPS:
 
 
 class Mutant(NamedTuple):
+    """The replacement of one token, at a position in a file of `scratch_impl`."""
+
     file: str
     line: int
     column: int
@@ -41,6 +45,7 @@ class Mutant(NamedTuple):
         return f"{self.file}:{self.line}:{self.column} {self.old} -> {self.new or 'nothing'}"
 
     def source(self):
+        """Return the text of the file with the token replaced."""
         lines = (PACKAGE / self.file).read_text("utf-8").splitlines(keepends=True)
         line = lines[self.line - 1]
         lines[self.line - 1] = line[: self.column] + self.new + line[self.column + len(self.old) :]
@@ -48,12 +53,13 @@ class Mutant(NamedTuple):
 
     def install(self, folder):
         """Write the changed package into the folder, and return the name of its trainer."""
-        shutil.rmtree(folder / COPY, ignore_errors=True)
-        (folder / COPY).mkdir()
+        shutil.rmtree(folder / MUTANT_PACKAGE, ignore_errors=True)
+        (folder / MUTANT_PACKAGE).mkdir()
         for file in PACKAGE.glob("*.py"):
             source = self.source() if file.name == self.file else file.read_text("utf-8")
-            (folder / COPY / file.name).write_text(source.replace(PACKAGE.name, COPY), "utf-8")
-        return f"{COPY}.trainer.ScratchTrainer"
+            source = source.replace(PACKAGE.name, MUTANT_PACKAGE)
+            (folder / MUTANT_PACKAGE / file.name).write_text(source, "utf-8")
+        return f"{MUTANT_PACKAGE}.trainer.ScratchTrainer"
 
 
 def all_mutants():
@@ -80,7 +86,10 @@ def all_mutants():
 
 
 def _replacements(token, tree):
-    """A number gets a gross change and a slight one. A variable only becomes one that is there."""
+    """Return the tokens that may replace this one.
+
+    A number gets a large change and a small one. A local variable is replaced only by another.
+    """
     if token.type == tokenize.NUMBER:
         value = ast.literal_eval(token.string)
         if isinstance(value, float):
@@ -104,7 +113,7 @@ def _variables(function):
 
 
 def _is_computed(position, tree):
-    """Imports, signatures and annotations compute nothing."""
+    """Return whether the position is outside any import, signature or annotation."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom | ast.arg) and _contains(node, position):
             return False

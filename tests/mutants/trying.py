@@ -1,5 +1,4 @@
-"""Running a mutant as a plug-in beside the original, and finding out by other means than the
-verdict's whether it changed anything."""
+"""Run a mutant as a plug-in, and measure independently of the verdict what it changed."""
 
 import sys
 from contextlib import closing
@@ -17,7 +16,7 @@ from mutants.mutations import PACKAGE
 
 SHORT = "impl=scratch train.epochs=3 train.batch_size=64"
 DEEP = "model.hidden=[6,5] model.bias_init=normal"
-LINES = [
+CONFIGS = [
     f"{DEEP} model.activation=[relu,sigmoid] train.class_weight=[1,3] train.clip_norm=5",
     f"{DEEP} model.activation=[tanh,leaky_relu] model.norm=batch optimizer=momentum",
     f"{DEEP} model.activation=[elu,silu] dataset=wine model.norm=layer optimizer=adamw"
@@ -29,45 +28,49 @@ LINES = [
     " model.activation=[relu,leaky_relu]",  # behind a dead unit, values are exactly 0
 ]
 VARIANTS = ("", "precision=float32", "seeds=2")
-# Of each stored array's largest entry. A mutant that only reorders a sum stays far below these.
+# Relative to each stored array's largest entry. Reordering a sum changes far less than this.
 ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
 
 
-class Attempt(NamedTuple):
-    line: str
+class MutantResult(NamedTuple):
+    """The result of running one mutant on one config."""
+
+    overrides: str
     outcome: str  # a verdict's kind; "error" if the mutant raised; or "no verdict"
-    change: float  # the largest in any stored array, in multiples of round-off
+    change: float  # the largest change in any stored array, in multiples of round-off
 
     @property
-    def fooled(self):
+    def missed(self):
+        """Return whether the verdict passed a run that changed by more than round-off."""
         return self.outcome in ("agree", "drift") and self.change > 1
 
 
 class Case:
-    """A config, the original's run of it, and the lines of `scratch_impl` that this reached."""
+    """A config, its run by the original, and the lines of `scratch_impl` that the run executed."""
 
-    def __init__(self, line, folder):
-        self.line, self.folder, self.lines = line, folder, set()
-        job = job_for(f"{SHORT} {line}")
+    def __init__(self, overrides, folder):
+        self.overrides, self.folder, self.executed_lines = overrides, folder, set()
+        job = job_for(f"{SHORT} {overrides}")
         self.trials = list(map(job.trial, job.places))
         first, host = self.trials[0], Host(progress=lambda share: None)
         host.start(TARGETS["scratch"])
         seeds = [trial.schedule.seed for trial in self.trials]
-        sys.settrace(self._note_line)
+        sys.settrace(self._record_line)
         try:
             host.fit(first.spec, first.schedule, seeds, first.data, first.stopping)
         finally:
             sys.settrace(None)
         self.original = None
 
-    def _note_line(self, frame, event, argument):
+    def _record_line(self, frame, event, argument):
         file = Path(frame.f_code.co_filename)
         if file.parent != PACKAGE:
             return None
-        self.lines.add((file.name, frame.f_lineno))
-        return self._note_line
+        self.executed_lines.add((file.name, frame.f_lineno))
+        return self._record_line
 
-    def attempt(self, target, workers):
+    def run(self, target, workers):
+        """Train the mutant, and return its verdict against the original and how far it differs."""
         targets = {"scratch": TARGETS["scratch"], "mutant": target}
         self.original = self.original or self._fit(workers.get("scratch", targets["scratch"]))
         try:
@@ -78,13 +81,13 @@ class Case:
             change = self._change(*histories.values())
             verdict = judge(self.trials[-1], histories, targets, workers).verdict
         except WorkerFailed:
-            return Attempt(self.line, "error", np.inf)
+            return MutantResult(self.overrides, "error", np.inf)
         except LockstepError:
-            return Attempt(self.line, "no verdict", change)
-        return Attempt(self.line, verdict.kind, change)
+            return MutantResult(self.overrides, "no verdict", change)
+        return MutantResult(self.overrides, verdict.kind, change)
 
     def _fit(self, worker):
-        """A mutant may have withdrawn its offer to train a stack."""
+        """Return the last trial's history, trained in a stack unless the mutant turned that off."""
         worker.wait_until_ready()
         return worker.fit(self.trials if worker._stacks else self.trials[-1:])[0][-1]
 
@@ -101,7 +104,7 @@ class Case:
         return float(largest) / ROUND_OFF[self.trials[0].spec.precision]
 
     def _stored(self, history):
-        """Return every array that a run's folder would hold, but its place in a stack."""
+        """Return every array that a run's folder would hold, except its index in a stack."""
         (self.folder / "weights.npz").unlink(missing_ok=True)
         save_history(self.folder, history)
         arrays = {}
@@ -113,24 +116,29 @@ class Case:
         return arrays
 
 
-def cases_in(folder):
-    return [Case(f"{line} {variant}".strip(), folder) for line in LINES for variant in VARIANTS]
+def build_cases(folder):
+    """Return a case for each variant of each config."""
+    return [
+        Case(f"{config} {variant}".strip(), folder) for config in CONFIGS for variant in VARIANTS
+    ]
 
 
-def attempts_of(mutant, cases, workers, folder):
+def run_mutant(mutant, cases, workers, folder):
     """Run the mutant on every case that reaches its line, until it raises an error.
 
-    A line outside any function runs as its module is imported, and so bears on all cases.
+    A line outside any function runs as its module is imported, and so affects every case.
     """
     reaching = [
-        case for case in cases if (mutant.file, mutant.line) in case.lines or not mutant.in_function
+        case
+        for case in cases
+        if (mutant.file, mutant.line) in case.executed_lines or not mutant.in_function
     ]
-    target, attempts = mutant.install(folder), []
+    target, results = mutant.install(folder), []
     try:
         for case in reaching:
-            attempts.append(case.attempt(target, workers))
-            if attempts[-1].outcome == "error":
+            results.append(case.run(target, workers))
+            if results[-1].outcome == "error":
                 break
     finally:
         workers.close_planted()
-    return attempts
+    return results
