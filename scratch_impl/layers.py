@@ -44,7 +44,7 @@ class Dense(Layer):
         self.gradients = gradients
         self.has_bias = self.bias_name in tensors  # it has none in front of BatchNorm
         self.W = tensors[self.weight_name]  # (inputs, outputs)
-        self.b = as_row(tensors[self.bias_name]) if self.has_bias else 0.0  # (1, outputs)
+        self.b = as_row_or_scalar(tensors[self.bias_name]) if self.has_bias else 0.0
 
     def forward(self, x: Array) -> Array:
         self.x = x  # (rows, inputs)
@@ -145,7 +145,10 @@ class BatchNorm(LayerNorm):
 
 
 def as_row(vector: Array) -> Array:
-    """Return a view of the vector that applies to every row of a batch."""
-    if vector.shape == (1,):
-        return vector.reshape(())  # a single number needs no broadcasting, which is faster
+    """Return a view of shape (1, width), which broadcasts over the rows of a batch."""
     return vector[..., None, :]
+
+
+def as_row_or_scalar(vector: Array) -> Array:
+    """Return `as_row(vector)`, or a scalar view of a single number, which NumPy adds faster."""
+    return vector.reshape(()) if vector.shape == (1,) else as_row(vector)

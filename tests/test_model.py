@@ -42,6 +42,12 @@ def test_class_numbers_train_like_one_hot_rows():
     assert np.mean(a.predict(X).argmax(axis=1) == classes) > 0.9
 
 
+@pytest.mark.parametrize("norm", ["none", "batch", "layer"])
+def test_a_hidden_layer_may_have_one_unit(norm):
+    losses = Model([2, 1, 1], "tanh", norm=norm).fit(X, X[:, 0] + 1, epochs=20)
+    assert losses[-1] < losses[0]
+
+
 def test_weights_are_changed_in_place_and_never_silently_replaced():
     model = Model([2, 1])
     with pytest.raises(TypeError):
