@@ -42,8 +42,8 @@ NOT_RUN = {
     "pip install .": "It needs a package index. tests/project/test_install.py installs Lockstep.",
     "export MLFLOW_DISABLE_TELEMETRY=true": "It is MLflow's own setting.",
     "mlflow server --backend-store-uri sqlite:///mlflow.db --artifacts-destination artifacts "
-    "--host 127.0.0.1 --port 5000": "tests/reporting/test_stores.py starts this server on a free port.",
-    "export MLFLOW_TRACKING_URI=http://127.0.0.1:5000": "tests/reporting/test_stores.py logs to that server.",
+    "--host 127.0.0.1 --port 5000": "test_stores.py starts this server on a free port.",
+    "export MLFLOW_TRACKING_URI=http://127.0.0.1:5000": "test_stores.py logs to that server.",
     "ssh -fN -L 5000:127.0.0.1:5000 THAT_MACHINE": "It needs a second machine.",
     "scancel --name lockstep": "It needs Slurm.",
     "python run.py ui": "tests/project/test_released.py runs it on a free port.",
