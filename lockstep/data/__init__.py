@@ -1,1 +1,1 @@
-"""From the name of a data set to split, encoded and scaled arrays."""
+"""Loading a data set, splitting it, and encoding it as arrays to train on."""

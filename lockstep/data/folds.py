@@ -1,97 +1,63 @@
-"""A table and its splits: one, or with cross-validation one for each fold."""
+"""A table and its splits: a single one, or with cross-validation one for each fold."""
 
 import hashlib
-from itertools import chain
 
-import numpy as np
 import pandas as pd
 
 from lockstep.config.schema import Config, PreprocessConfig, SplitConfig
 from lockstep.core.arrays import PreparedData
-from lockstep.core.limits import check_network_size
-from lockstep.core.text import pluralize
-from lockstep.data.copies import find_copies
-from lockstep.data.prepare import encoders_of, prepare
+from lockstep.data.leakage import drop_copies, find_copies, time_order_warnings
+from lockstep.data.prepare import prepare_split
 from lockstep.data.split import SplitIndices, Splitter
-from lockstep.data.time_order import about_time_order
 from lockstep.errors import BadInput
 from lockstep.models.encoding import Encoding
 from lockstep.tables.examples import Examples
-from lockstep_spec import Array
 
 
 class Folds:
-    """Making one raises `BadInput` if the table can't be split as the config says."""
+    """The splits of a table. Raises `BadInput` if the table can't be split as the config says."""
 
     def __init__(self, examples: Examples, config: Config) -> None:
-        self.examples = examples
-        split, is_a_file = config.split, config.dataset.source == "file"
-        copies, about_copies = _copies_to_keep_together(examples, split, is_a_file)
-        self._copies = copies
-        self.rows = _splits(examples, split, copies, lenient=is_a_file)
-        about_split = [*about_copies, *about_time_order(examples, split)] if is_a_file else []
-        self.decisions = examples.decisions + about_split
-        self.stored_decisions = examples.stored_decisions + about_split
-        hashes = "".join(rows.sha256 for rows in self.rows)
+        split, is_user_file = config.split, config.dataset.source == "file"
+        self.examples, self._copy_ids = examples, None
+        messages: list[str] = []
+        group_copies = split.copies == "together" or (split.copies == "auto" and is_user_file)
+        if group_copies and examples.groups is None:  # the user's own groups take precedence
+            self._copy_ids, messages = find_copies(examples, split)
+        self.rows = self._split(split, lenient=is_user_file)
+        if not is_user_file:  # only a user's own table is commented on
+            messages = []
+        elif split.kind != "ordered":
+            messages += time_order_warnings(examples)
+        self.decisions = examples.decisions + messages
+        self.stored_decisions = examples.stored_decisions + messages
+        hashes = "".join(indices.sha256 for indices in self.rows)
         self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
-        self._latest: dict[tuple[int, PreprocessConfig], tuple[PreparedData, Encoding]] = {}
+        self._cache: dict[tuple[int, PreprocessConfig], tuple[PreparedData, Encoding]] = {}
 
     def prepared(self, fold: int, config: Config) -> tuple[PreparedData, Encoding]:
-        """Only one fold's arrays are held at a time."""
-        if (key := (fold, config.preprocess)) not in self._latest:
-            self._latest.clear()
-            rows = self.rows[fold]
-            distinct = self._without_copies(rows.train)
-            encoders, inputs = encoders_of(self.examples, rows, distinct, config.preprocess)
-            check_network_size([inputs, *config.model.hidden])
-            self._latest[key] = prepare(self.examples, rows, encoders, config.preprocess)
-        return self._latest[key]
+        """Return a fold's arrays and encoding. To save memory, only the latest fold is cached."""
+        if (key := (fold, config.preprocess)) not in self._cache:
+            self._cache.clear()
+            distinct_train = drop_copies(self.rows[fold].train, self._copy_ids)
+            self._cache[key] = prepare_split(self.examples, self.rows[fold], distinct_train, config)
+        return self._cache[key]
 
-    def _without_copies(self, rows: Array) -> Array:
-        if self._copies is None:
-            return rows
-        ids = np.zeros(len(self.examples.actual), int)
-        ids[self.examples.rows] = self._copies
-        return rows[np.unique(ids[rows], return_index=True)[1]]
-
-
-def _copies_to_keep_together(
-    examples: Examples, split: SplitConfig, is_a_file: bool
-) -> tuple[Array | None, list[str]]:
-    """Return a label that the copies of each row share, and what to tell the user about them."""
-    is_wanted = split.copies == "together" or (split.copies == "auto" and is_a_file)
-    if not is_wanted or examples.groups is not None:  # the user's groups decide alone
-        return None, []
-    # In an ordered split, a later row with another target must not be moved into the past.
-    target = [examples.actual] if split.kind == "ordered" else []
-    features = (column.to_numpy() for _, column in examples.features.items())
-    columns = (each[examples.rows] for each in chain(features, target))
-    if not (copies := find_copies(columns, len(examples.actual[examples.rows]))):
-        return None, []
-    found = f"The inputs of an earlier row are repeated in {pluralize(copies.repeats, 'row')}."
-    if copies.are_natural and split.copies == "auto":
-        reason = "That is natural with so few possible rows, so each row is split by itself"
-        return None, [f"{found} {reason} (split.copies)."]
-    return copies.ids, [f"{found} Copies stay on one side of every split (split.copies)."]
-
-
-def _splits(
-    examples: Examples, split: SplitConfig, copies: Array | None, lenient: bool
-) -> list[SplitIndices]:
-    labelled = examples.rows
-    actual = examples.actual[labelled]
-    groups = None if examples.groups is None else _groups(examples.groups.iloc[labelled])
-    classes = actual if examples.target.classes else None
-    found = list(Splitter(split, len(actual), classes, groups, lenient, copies))
-    if examples.labelled is None:
-        return found
-    return [SplitIndices(*(examples.labelled[part] for part in rows)) for rows in found]
-
-
-def _groups(column: pd.Series) -> Array:
-    if column.hasnans:
-        raise BadInput(
-            f"split.group names {column.name}, which is missing in {column.isna().sum()} rows. "
-            "Every row needs a group."
-        )
-    return pd.factorize(column, sort=True)[0]
+    def _split(self, split: SplitConfig, lenient: bool) -> list[SplitIndices]:
+        """Split the rows that have a target, and return their positions in the whole table."""
+        examples, labelled, groups = self.examples, self.examples.rows, None
+        if examples.groups is not None:
+            column = examples.groups.iloc[labelled]
+            if column.hasnans:
+                raise BadInput(
+                    f"The group column {column.name} is missing in {column.isna().sum()} rows. "
+                    "Fill them in, or set split.group to another column."
+                )
+            groups = pd.factorize(column, sort=True)[0]
+        actual = examples.actual[labelled]
+        classes = actual if examples.target.classes else None
+        copy_ids = None if self._copy_ids is None else self._copy_ids[labelled]
+        splits = Splitter(split, len(actual), classes, groups, lenient, copy_ids)
+        if examples.labelled is None:
+            return list(splits)
+        return [SplitIndices(*(examples.labelled[rows] for rows in indices)) for indices in splits]

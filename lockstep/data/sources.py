@@ -1,4 +1,4 @@
-"""Where the tables come from: the package, scikit-learn, a folder, a download or the user."""
+"""Loading tables: from the package, scikit-learn, a download or the user's own file."""
 
 import hashlib
 import io
@@ -27,6 +27,7 @@ class LoadedTable(NamedTuple):
 
 
 def load_examples(config: Config, downloads: Path) -> Examples:
+    """Load the config's data set as features and a target. Downloads are kept in `downloads`."""
     dataset, group = config.dataset, config.split.group
     if isinstance(dataset, FileDataset):
         from lockstep.tables.schema.infer import infer_examples
@@ -36,22 +37,24 @@ def load_examples(config: Config, downloads: Path) -> Examples:
 
 
 def load_table(dataset: BuiltInDataset, downloads: Path) -> LoadedTable:
+    """Load a built-in data set. Raise `BadInput` if its file is not the published one."""
     if isinstance(dataset, SyntheticDataset):
-        return _synthetic(dataset)
+        return _synthetic_table(dataset)
     if isinstance(dataset, SklearnDataset):
         import sklearn.datasets
 
         frame = getattr(sklearn.datasets, f"load_{dataset.name}")(as_frame=True).frame
-        return LoadedTable(frame, _sha256(frame.to_csv(lineterminator="\n").encode()))
+        content = frame.to_csv(lineterminator="\n").encode()
+        return LoadedTable(frame, hashlib.sha256(content).hexdigest())
     if isinstance(dataset, DownloadedDataset):
-        path = _find(dataset, downloads) or _download(dataset, downloads)
+        path = _find_or_download(dataset, downloads)
     else:
         path = Path(__file__).parent / dataset.file
     try:
         content = path.read_bytes()
     except OSError as error:
         raise BadInput(f"Can't read {path}: {error.strerror}.") from None
-    if (sha256 := _sha256(content)) != dataset.sha256:
+    if (sha256 := hashlib.sha256(content).hexdigest()) != dataset.sha256:
         origin = dataset.url if isinstance(dataset, DownloadedDataset) else "a fresh install"
         raise BadInput(
             f"{path} is not the published {dataset.name} file: its SHA-256 is {sha256}, not "
@@ -61,8 +64,8 @@ def load_table(dataset: BuiltInDataset, downloads: Path) -> LoadedTable:
     return LoadedTable(pd.read_csv(io.BytesIO(content)), sha256)
 
 
-def _synthetic(dataset: SyntheticDataset) -> LoadedTable:
-    """Normal columns, and a class that a small random network decides, with some noise."""
+def _synthetic_table(dataset: SyntheticDataset) -> LoadedTable:
+    """Generate normally distributed columns, and a noisy class from a small random network."""
     random = np.random.default_rng(0)
     weight = random.normal(0, 2 / dataset.columns**0.5, (8, dataset.columns))
     columns = random.normal(size=(dataset.columns, dataset.rows))  # the layout that pandas keeps
@@ -75,13 +78,13 @@ def _synthetic(dataset: SyntheticDataset) -> LoadedTable:
     return LoadedTable(frame, digest.hexdigest())
 
 
-def _find(dataset: DownloadedDataset, downloads: Path) -> Path | None:
-    own = os.environ.get("LOCKSTEP_DATA")
-    folders = [Path(own).expanduser(), downloads] if own else [downloads]
-    return next((path for folder in folders if (path := folder / dataset.file).exists()), None)
+def _find_or_download(dataset: DownloadedDataset, downloads: Path) -> Path:
+    """Return the data set's file from $LOCKSTEP_DATA or `downloads`, or else download it."""
+    data_folder = os.environ.get("LOCKSTEP_DATA")
+    for folder in [Path(data_folder).expanduser(), downloads] if data_folder else [downloads]:
+        if (folder / dataset.file).exists():
+            return folder / dataset.file
 
-
-def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
@@ -91,10 +94,6 @@ def _download(dataset: DownloadedDataset, downloads: Path) -> Path:
         raise BadInput(
             f"Can't download the {dataset.name} data: {root_cause(error)}.\n"
             f"Get {dataset.url}\n"
-            f"and save it as {downloads / dataset.file}, or as {dataset.file} in a folder that "
-            "LOCKSTEP_DATA names."
+            f"and save it as {downloads / dataset.file}, or save it as {dataset.file} in any "
+            "folder and set LOCKSTEP_DATA to that folder."
         ) from None
-
-
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -1,4 +1,4 @@
-"""Which rows train, which validate and which test."""
+"""Splitting a table's rows into training, validation and test rows."""
 
 import hashlib
 import math
@@ -6,22 +6,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    GroupShuffleSplit,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    train_test_split,
-)
+from sklearn import model_selection
 
 from lockstep.config.schema import SplitConfig
+from lockstep.data.leakage import drop_copies
 from lockstep.errors import BadInput
 from lockstep_spec import Array
 
 
 class SplitIndices(NamedTuple):
-    """Positions in the table, from 0."""
+    """The positions in the table, counted from 0, of the rows in each part of a split."""
 
     train: Array
     validation: Array
@@ -30,16 +24,17 @@ class SplitIndices(NamedTuple):
     @property
     def sha256(self) -> str:
         digest = hashlib.sha256()
-        for part in self:
-            digest.update(np.append(len(part), part).astype("<i8").data)
+        for rows in self:
+            digest.update(np.append(len(rows), rows).astype("<i8").data)
         return digest.hexdigest()
 
 
 class Splitter:
-    """The classes, the groups and the copies, where a table has them, hold a label for each of its
-    rows. A lenient one stratifies as far as the classes allow, where another would refuse.
+    """An iterable over the splits of `count` rows: a single one, or one for each fold.
 
-    Of the copies of a row only the first is split, and the others then join it.
+    `classes`, `groups` and `copy_ids` have a label for each row. Only the first of each set of
+    copies is split, and the others then join it. Where a class is too small to stratify by,
+    a `lenient` splitter stratifies as far as it can and does not raise `BadInput`.
     """
 
     def __init__(
@@ -49,43 +44,55 @@ class Splitter:
         classes: Array | None,
         groups: Array | None,
         lenient: bool = False,
-        copies: Array | None = None,
+        copy_ids: Array | None = None,
     ) -> None:
-        self.split, self.groups, self.lenient, self.copies = split, groups, lenient, copies
+        self.split, self.groups, self.lenient, self.copy_ids = split, groups, lenient, copy_ids
         if split.skip >= count:
-            raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows.")
+            raise BadInput(f"split.skip={split.skip} leaves none of the {count} rows. Lower it.")
         self.kept = np.arange(split.skip, count)
         if split.undersample:
             self.kept = _undersample(self.kept, classes, split.seed)
-        self.rows = self.kept
-        if copies is not None:
-            self.rows = np.sort(self.kept[np.unique(copies[self.kept], return_index=True)[1]])
+        self.distinct = np.sort(drop_copies(self.kept, copy_ids))
         self.strata = classes if split.stratify and split.kind != "ordered" else None
         if self.strata is not None and lenient:
-            fewest = max(3, split.folds if split.kind == "cv" else 0)
-            self.strata = _pooled(self.strata, self.rows, fewest)
+            # A class with too few rows to be in every part joins the most common class.
+            labels, strata = np.unique(self.strata, return_inverse=True)
+            counts = np.bincount(strata[self.distinct], minlength=len(labels))
+            min_rows = max(3, split.folds if split.kind == "cv" else 0)
+            self.strata = np.where(counts[strata] < min_rows, counts.argmax(), strata)
 
     def __iter__(self) -> Iterator[SplitIndices]:
-        """The test rows are taken first, so that they don't depend on the validation share."""
-        halves = self._folds() if self.split.kind == "cv" else [self._take(self.rows, "test")]
-        for rest, test in halves:
-            yield SplitIndices(*map(self._with_copies, (*self._take(rest, "validation"), test)))
+        # The test rows are taken first, so that they don't depend on the validation share.
+        is_cv = self.split.kind == "cv"
+        for rest, test in self._folds() if is_cv else [self._hold_out(self.distinct, "test")]:
+            train, validation = self._hold_out(rest, "validation")
+            yield SplitIndices(*map(self._with_copies, (train, validation, test)))
 
     def _with_copies(self, rows: Array) -> Array:
-        if self.copies is None:
+        if self.copy_ids is None:
             return rows
-        return self.kept[np.isin(self.copies[self.kept], self.copies[rows])]
+        return self.kept[np.isin(self.copy_ids[self.kept], self.copy_ids[rows])]
 
     def _folds(self) -> Iterator[tuple[Array, Array]]:
-        rows, folds = self.rows, self.split.folds
-        strata, groups = _at(self.strata, rows), _at(self.groups, rows)
-        _require_one_for_each_fold(folds, rows, strata, groups)
-        plain, grouped = (
-            (KFold, GroupKFold) if strata is None else (StratifiedKFold, StratifiedGroupKFold)
-        )
-        # One generator for all repeats, as scikit-learn's RepeatedStratifiedKFold has.
-        options = {"shuffle": True, "random_state": np.random.RandomState(self.split.seed)}
-        splitter = (plain if groups is None else grouped)(folds, **options)
+        """Yield the rows outside each fold, and the fold's own."""
+        rows, folds = self.distinct, self.split.folds
+        strata = None if self.strata is None else self.strata[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        count, unit = (len(rows), "rows") if groups is None else (len(np.unique(groups)), "groups")
+        if count < folds:
+            raise BadInput(f"split.folds={folds} is more than the {count} {unit}. Lower it.")
+        plain, grouped = model_selection.KFold, model_selection.GroupKFold
+        if strata is not None:
+            labels, counts = np.unique(strata, return_counts=True)
+            if counts.min() < folds:
+                raise BadInput(
+                    f"split.folds={folds} is more than the {counts.min()} rows of the class "
+                    f"{labels[counts.argmin()]}. Lower it, or set split.stratify=false."
+                )
+            plain, grouped = model_selection.StratifiedKFold, model_selection.StratifiedGroupKFold
+        # All repeats share one generator, as in scikit-learn's RepeatedStratifiedKFold.
+        random = np.random.RandomState(self.split.seed)
+        splitter = (plain if groups is None else grouped)(folds, shuffle=True, random_state=random)
         for _ in range(self.split.repeats):
             for rest, test in splitter.split(rows, strata, groups):
                 if not len(test):
@@ -95,74 +102,42 @@ class Splitter:
                     )
                 yield rows[rest], rows[test]
 
-    def _take(self, rows: Array, part: str) -> tuple[Array, Array]:
-        """The rest of these rows, and the part."""
-        share = getattr(self.split, part)
+    def _hold_out(self, rows: Array, part: str) -> tuple[Array, Array]:
+        """Split off the "test" or "validation" part, and return the remaining rows and the part."""
+        share, seed = getattr(self.split, part), self.split.seed
         if share == 0:
             return rows, rows[:0]
+        total, available, unit = len(self.distinct), len(rows), "rows"
         if self.groups is not None:
-            return self._take_groups(rows, part, self.groups)
-        size = math.ceil(share * len(self.rows))  # as scikit-learn rounds a share
-        if size >= len(rows):
+            total = len(np.unique(self.groups[self.distinct]))
+            available, unit = len(np.unique(self.groups[rows])), f"groups of {self.split.group}"
+        size = math.ceil(share * total)  # as scikit-learn rounds a share
+        if size >= available:
             raise BadInput(
-                f"split.{part}={share} leaves none of the {len(self.rows)} rows to train on."
+                f"split.{part}={share} leaves none of the {total} {unit} to train on. Lower it."
             )
-        options = {"random_state": self.split.seed, "shuffle": self.split.kind != "ordered"}
+        if self.groups is not None:
+            splitter = model_selection.GroupShuffleSplit(1, test_size=size, random_state=seed)
+            rest, held_out = next(splitter.split(rows, groups=self.groups[rows]))
+            return rows[rest], rows[held_out]
+        options = {"test_size": size, "random_state": seed, "shuffle": self.split.kind != "ordered"}
+        strata = None if self.strata is None else self.strata[rows]
         try:
-            return train_test_split(
-                rows, test_size=size, stratify=_at(self.strata, rows), **options
-            )
+            return model_selection.train_test_split(rows, stratify=strata, **options)
         except ValueError:
             if self.lenient:
-                return train_test_split(rows, test_size=size, **options)
+                return model_selection.train_test_split(rows, **options)
             raise BadInput(
                 f"split.{part}={share} takes {size} of {len(rows)} rows, and can't put every class "
                 "on both sides. Change the share, or set split.stratify=false."
             ) from None
 
-    def _take_groups(self, rows: Array, part: str, groups: Array) -> tuple[Array, Array]:
-        share, count = getattr(self.split, part), len(np.unique(groups[self.rows]))
-        size = math.ceil(share * count)
-        if size >= len(np.unique(groups[rows])):
-            raise BadInput(
-                f"split.{part}={share} leaves none of the {count} groups of {self.split.group} to "
-                "train on."
-            )
-        splitter = GroupShuffleSplit(1, test_size=size, random_state=self.split.seed)
-        rest, taken = next(splitter.split(rows, groups=groups[rows]))
-        return rows[rest], rows[taken]
-
-
-def _at(labels: Array | None, rows: Array) -> Array | None:
-    return None if labels is None else labels[rows]
-
-
-def _pooled(classes: Array, rows: Array, fewest: int) -> Array:
-    """A class with too few rows to be in every part is dealt out along with the commonest."""
-    labels, strata = np.unique(classes, return_inverse=True)
-    counts = np.bincount(strata[rows], minlength=len(labels))
-    return np.where(counts[strata] < fewest, counts.argmax(), strata)
-
 
 def _undersample(rows: Array, classes: Array | None, seed: int) -> Array:
-    """As many rows of each class as the rarest has, still in the table's order."""
+    """Return as many rows of each class as the rarest class has, in the table's order."""
     if classes is None:
-        raise BadInput("split.undersample evens out classes, but this target is a number.")
+        raise BadInput("split.undersample needs classes, but this target is a number. Remove it.")
     by_class = [rows[classes[rows] == label] for label in np.unique(classes[rows])]
     random, size = np.random.default_rng(seed), min(map(len, by_class))
-    return np.sort(np.concatenate([random.choice(each, size, replace=False) for each in by_class]))
-
-
-def _require_one_for_each_fold(
-    folds: int, rows: Array, strata: Array | None, groups: Array | None
-) -> None:
-    count, unit = (len(rows), "rows") if groups is None else (len(np.unique(groups)), "groups")
-    if count < folds:
-        raise BadInput(f"split.folds={folds} is more than the {count} {unit}.")
-    if strata is not None:
-        labels, counts = np.unique(strata, return_counts=True)
-        if counts.min() < folds:
-            raise BadInput(
-                f"split.folds={folds} is more than the {counts.min()} rows of the class "
-                f"{labels[counts.argmin()]}. Lower it, or set split.stratify=false."
-            )
+    samples = [random.choice(class_rows, size, replace=False) for class_rows in by_class]
+    return np.sort(np.concatenate(samples))

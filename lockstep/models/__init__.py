@@ -1,1 +1,1 @@
-"""A trained model, from a table's cells to predictions. It needs neither Keras nor PyTorch."""
+"""Predicting with a trained model from a table's cells. This needs neither Keras nor PyTorch."""

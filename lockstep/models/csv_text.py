@@ -16,35 +16,30 @@ TITLE = "the CSV"
 def predict_csv(model: Model, content: bytes) -> pd.DataFrame:
     """Return a row of predictions for each row of the table."""
     notation = Notation(option="the predict command --{} ")
-    text = Delimited(
-        DecodedText(content, TITLE, None, model.layout.code_page, notation), TITLE, None
-    )
-    expected = ExpectedColumns(
-        [each.name for each in model.layout.columns], bool(model.layout.numbered)
-    )
+    layout = model.layout
+    text = Delimited(DecodedText(content, TITLE, None, layout.code_page, notation), TITLE, None)
+    expected = ExpectedColumns([column.name for column in layout.columns], bool(layout.numbered))
     body = parse_rows(text.rows(), TITLE, None, expected)
     frame = with_training_names(model, with_column_names(body, TITLE), body.header is not None)
     return model.predict_cells(frame, notation._replace(separator=text.separator))
 
 
 def with_training_names(model: Model, frame: pd.DataFrame, has_header: bool) -> pd.DataFrame:
-    """Without headers, only the number of columns can show that the target's is not there."""
-    numbered = model.layout.numbered
-    if numbered is None or has_header:
+    """Name the columns of a table without a header as in training. It may lack the target."""
+    names = model.layout.numbered
+    if names is None or has_header:
         return frame
     width, target = frame.shape[1], model.target.name
-    if width == len(numbered) - 1:
-        return frame.set_axis([name for name in numbered if name != target], axis=1)
-    if width < len(numbered) or not all(
-        is_empty(frame[name]) for name in frame if name not in numbered
-    ):
+    if width == len(names) - 1:  # only the number of columns can show that the target is left out
+        return frame.set_axis([name for name in names if name != target], axis=1)
+    if width < len(names) or not all(is_empty(frame[name]) for name in frame if name not in names):
         raise BadInput(
-            f"It has {width} columns. Without a header it needs the {len(numbered)} of the table "
-            "trained on, or those but for the target."
+            f"The table has {width} columns and no header. It needs the same {len(names)} columns "
+            "as the training table, or all of them except the target."
         )
-    if width == len(numbered) and target != numbered[-1] and is_empty(frame[numbered[-1]]):
+    if width == len(names) and target != names[-1] and is_empty(frame[names[-1]]):
         raise BadInput(
-            "Its last column is empty, so it is unclear whether the target's is there. Write NA in "
-            "it, or take the separator off the end of each line."
+            "The last column is empty, so it is unclear whether the table includes the target. "
+            "Write NA in that column, or remove the separator from the end of each line."
         )
     return frame

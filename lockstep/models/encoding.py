@@ -1,6 +1,6 @@
-"""From a table's features to a network's inputs, by plain numbers that can be stored.
+"""Encoding a table's features as a network's inputs, using only values that JSON can store.
 
-Each encoder makes a few inputs out of one column. `lockstep/data/fitting.py` learns them.
+Each encoder turns one column into one or more inputs. `lockstep/data/fitting.py` fits them.
 """
 
 from collections.abc import Iterator
@@ -14,26 +14,25 @@ from lockstep.tables.columns.labels import MISSING, label_key
 from lockstep_spec import Array
 
 DatePart = Literal["days", "month", "weekday", "hour"]
-DIGITS = {"false": "0", "true": "1"}
+BOOL_DIGITS = {"false": "0", "true": "1"}
 
 
 @dataclass(frozen=True)
 class NumberEncoder:
-    """The number; then how far through each stretch between two edges it is, from 0 to 1, which
-    is a piecewise-linear encoding; then whether it was missing."""
+    """An encoder that gives a number, its piecewise-linear encoding, and a missing indicator."""
 
     column: str
     date_part: DatePart | None
-    fill: float
-    edges: list[float]
-    marks_missing: bool
-    clip: tuple[float, float] | None  # a centre, and a distance from it that is never reached
+    fill: float  # replaces a missing value
+    edges: list[float]  # each piece rises from 0 to 1 between two neighbouring edges
+    marks_missing: bool  # whether there is a missing indicator
+    clip: tuple[float, float] | None  # (centre, limit): squeeze smoothly into centre ± limit
 
     @property
     def names(self) -> list[str]:
         name = f"{self.column}_{self.date_part}" if self.date_part else self.column
-        pieces = [f"{name}_from_{edge:.6g}" for edge in self.edges[:-1]]
-        return [name, *pieces, *[f"{name}_missing"] * self.marks_missing]
+        names = [name, *(f"{name}_from_{edge:.6g}" for edge in self.edges[:-1])]
+        return [*names, f"{name}_missing"] if self.marks_missing else names
 
     def __call__(self, column: pd.Series) -> Array:
         values = numeric_values(column, self.date_part)[:, None]
@@ -41,36 +40,36 @@ class NumberEncoder:
         values = np.where(missing, self.fill, values)
         pieces = np.clip((values - self.edges[:-1]) / np.diff(self.edges), 0, 1)
         if self.clip:
-            centre, reach = self.clip
-            values = centre + (values - centre) / np.hypot(1, (values - centre) / reach)
-        return np.hstack([values, pieces, *[missing] * self.marks_missing])
+            centre, limit = self.clip
+            values = centre + (values - centre) / np.hypot(1, (values - centre) / limit)
+        return np.hstack([values, pieces, missing] if self.marks_missing else [values, pieces])
 
 
 @dataclass(frozen=True)
 class CategoryEncoder:
-    """A row of `codes` for each category, and a last one for all that are rare or unseen."""
+    """An encoder that looks up the inputs for each category in a table of codes."""
 
     column: str
     categories: list[str]
-    commonest: str
-    names: list[str]
-    codes: list[list[float]]
+    commonest: str  # replaces a missing value, unless those are a category of their own
+    names: list[str]  # of the inputs
+    codes: list[list[float]]  # a row for each category, and a last one for rare and unseen ones
 
     def __call__(self, column: pd.Series) -> Array:
-        return np.array(self.codes)[self.positions(column)]
+        return np.array(self.codes)[self.category_indices(column)]
 
-    def positions(self, column: pd.Series) -> Array:
-        """Among the categories, or -1."""
-        exact = {category: at for at, category in enumerate(self.categories)}
-        alike = {label_key(category): at for category, at in exact.items()}
-        alike = {digit: alike[word] for word, digit in DIGITS.items() if word in alike} | alike
+    def category_indices(self, column: pd.Series) -> Array:
+        """Return the index of each value in `categories`, or -1. Other spellings match too."""
+        exact = {category: index for index, category in enumerate(self.categories)}
+        loose = {label_key(category): index for category, index in exact.items()}
+        loose = {digit: loose[word] for word, digit in BOOL_DIGITS.items() if word in loose} | loose
         # pandas reads the word None as a missing value.
-        exact.setdefault(MISSING, alike.get("none", exact[self.commonest]))
+        exact.setdefault(MISSING, loose.get("none", exact[self.commonest]))
         codes, labels = pd.factorize(column.fillna(MISSING))
-        found = [
-            exact[each] if each in exact else alike.get(label_key(each), -1) for each in labels
+        indices = [
+            exact[label] if label in exact else loose.get(label_key(label), -1) for label in labels
         ]
-        return np.array(found, int)[codes]
+        return np.array(indices, int)[codes]
 
 
 Encoder = NumberEncoder | CategoryEncoder
@@ -78,6 +77,8 @@ Encoder = NumberEncoder | CategoryEncoder
 
 @dataclass(frozen=True)
 class Encoding:
+    """The fitted preprocessing of a table: its encoders, followed by scaling."""
+
     encoders: list[Encoder]
     offsets: list[float]  # input = (what its encoder gives - offset) / scale
     scales: list[float]
@@ -88,32 +89,33 @@ class Encoding:
 
     @property
     def pieces(self) -> list[int]:
-        """The inputs that are a piece of a number."""
+        """Return the indices of the inputs that belong to a piecewise-linear encoding."""
         return [
-            place.start + at
-            for encoder, place in self.places()
+            span.start + piece
+            for encoder, span in self.input_slices()
             if isinstance(encoder, NumberEncoder)
-            for at in range(1, len(encoder.edges))
+            for piece in range(1, len(encoder.edges))
         ]
 
-    def places(self) -> Iterator[tuple[Encoder, slice]]:
-        """Each encoder, and where its inputs are."""
+    def input_slices(self) -> Iterator[tuple[Encoder, slice]]:
+        """Yield each encoder with the slice of the inputs that it fills."""
         end = 0
         for encoder in self.encoders:
             start, end = end, end + len(encoder.names)
             yield encoder, slice(start, end)
 
     def inputs(self, features: pd.DataFrame, rows: Array | slice) -> Array:
+        """Return these rows of the features, encoded and scaled, as (rows, inputs)."""
         x = np.empty((len(features.index[rows]), len(self.offsets)))
-        for encoder, place in self.places():
-            x[:, place] = encoder(features[encoder.column].iloc[rows])
+        for encoder, span in self.input_slices():
+            x[:, span] = encoder(features[encoder.column].iloc[rows])
         x -= self.offsets
         x /= self.scales
         return x
 
 
 def numeric_values(column: pd.Series, date_part: DatePart | None) -> Array:
-    """A column of dates holds seconds since 1970, which began on a Thursday."""
+    """Return a column as floats, or one part of its dates, which it holds as seconds since 1970."""
     values = column.to_numpy(np.float64)
     match date_part:
         case "days":
@@ -122,7 +124,7 @@ def numeric_values(column: pd.Series, date_part: DatePart | None) -> Array:
             months = np.floor(values).astype("datetime64[s]").astype("datetime64[M]")
             return np.where(np.isnan(values), np.nan, months.astype(int) % 12 + 1)
         case "weekday":
-            return (values // 86400 + 3) % 7
+            return (values // 86400 + 3) % 7  # Monday is 0, and 1970 began on a Thursday
         case "hour":
             return values % 86400 / 3600
     return values

@@ -1,4 +1,4 @@
-"""A run's model: the average of its trials' networks, each behind its own preprocessing."""
+"""A run's model: the average of its trials' networks, each with its own preprocessing."""
 
 import warnings
 from collections.abc import Iterable
@@ -20,11 +20,13 @@ from lockstep.tables.columns.frames import normalize_frame
 from lockstep.tables.columns.labels import clean_name
 from lockstep.tables.columns.layout import Layout
 
-VALUES_AT_ONCE = 2**23
+MAX_BATCH_VALUES = 2**23  # encoded inputs held in memory at once
 
 
 @dataclass(frozen=True)
 class Model:
+    """An ensemble of one or more networks that predicts the mean of their predictions."""
+
     members: list[EnsembleMember]
 
     @classmethod
@@ -40,48 +42,52 @@ class Model:
         return self.members[0].metadata.target
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """A row for each of the frame's, with the same index. What is odd gets a warning."""
+        """Return predictions with the frame's index, and warn about unexpected values."""
         cells = normalize_frame(_lists_as_rows(frame)).rename(columns=clean_name)
         return self.predict_cells(cells, Notation())
 
     def predict_cells(self, frame: pd.DataFrame, notation: Notation) -> pd.DataFrame:
-        """Predict from a table whose columns are plain already, as those of a file are."""
+        """Predict from a table that needs no `normalize_frame`, such as one read from a file."""
         features, notes = self.read(frame, notation)
         for note in notes:
             warnings.warn(note, stacklevel=3)
         return self.predictions(features).set_axis(frame.index)
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
+        """Return the features in a table's cells, and notes on unexpected values for the user."""
         features, notes = self.layout.read(frame, notation)
         for encoder in self.members[0].metadata.encoding.encoders:
             if isinstance(encoder, CategoryEncoder):
                 labels = features[encoder.column]
-                if len(unknown := labels[encoder.positions(labels) < 0]):
+                if len(unknown := labels[encoder.category_indices(labels) < 0]):
+                    rows, example = pluralize(len(unknown), "row"), quote_text(unknown.iloc[0])
                     notes.append(
-                        f"In {encoder.column}, a category that training saw rarely or never is in "
-                        f"{pluralize(len(unknown), 'row')}, such as {quote_text(unknown.iloc[0])}."
+                        f"{encoder.column} has {rows} with a category that was rare or absent in "
+                        f"training, such as {example}."
                     )
         return features, notes
 
     def predictions(self, features: pd.DataFrame) -> pd.DataFrame:
-        total = np.zeros((len(features), len(self.target.classes or [None])))
-        for encoding, sharing in groupby(self.members, lambda each: each.metadata.encoding):
-            members, at_once = list(sharing), VALUES_AT_ONCE // len(encoding.scales) + 1
-            for start in range(0, len(features), at_once):
-                rows = slice(start, start + at_once)
+        """Return the mean of the members' predictions for these features."""
+        total = np.zeros((len(features), len(self.target.classes) if self.target.classes else 1))
+        # The seeds of one fold have the same encoding, so their inputs are computed once.
+        for encoding, group in groupby(self.members, lambda member: member.metadata.encoding):
+            members, batch_size = list(group), MAX_BATCH_VALUES // len(encoding.scales) + 1
+            for start in range(0, len(features), batch_size):
+                rows = slice(start, start + batch_size)
                 x = encoding.inputs(features, rows)
                 for member in members:
                     with np.errstate(all="ignore"):
-                        total[rows] += outputs_to_predictions(
-                            member.metadata.target, member.outputs(x)
-                        )
+                        outputs = member.outputs(x)
+                        total[rows] += outputs_to_predictions(member.metadata.target, outputs)
         if not (finite := np.isfinite(total).all(axis=1)).all():
-            raise BadInput(f"Row {finite.argmin() + 1} has a number too large for the network.")
+            row = finite.argmin() + 1
+            raise BadInput(f"Row {row} has a number too large for the network. Check its values.")
         return predictions_frame(self.target, total / len(self.members))
 
 
 def _lists_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    """MLflow turns a dict of lists of text into a single row, whose cells are the lists."""
+    """Expand a single row of lists into rows. MLflow makes one out of a dict of lists of text."""
     if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
         return frame
     cells = dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))

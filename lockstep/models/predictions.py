@@ -1,5 +1,4 @@
-"""A network's outputs as what users ask for: values in the target's units, or probabilities.
-It is these that are averaged over several networks."""
+"""Converting between a network's outputs and predictions, which are what an ensemble averages."""
 
 import numpy as np
 import pandas as pd
@@ -10,23 +9,24 @@ from lockstep_spec import Array
 
 
 def outputs_to_predictions(target: Target, outputs: Array) -> Array:
-    """(rows, classes), or (rows, 1)."""
+    """Return probabilities as (rows, classes), or values in the target's units as (rows, 1)."""
     if target.classes is None:
         return target.in_own_units(outputs)[:, None]
     return np.exp(log_probabilities(outputs))
 
 
-def predictions_to_outputs(target: Target, answers: Array) -> Array:
-    """Those of a network that would give these answers."""
+def predictions_to_outputs(target: Target, predictions: Array) -> Array:
+    """Return the outputs of a network that would make these predictions."""
     if target.classes is None:
-        return (answers - target.offset) / target.scale
-    logits = np.log(np.maximum(answers, np.finfo(np.float64).eps))
+        return (predictions - target.offset) / target.scale
+    logits = np.log(np.maximum(predictions, np.finfo(np.float64).eps))
     return np.diff(logits) if len(target.classes) == 2 else logits
 
 
-def predictions_frame(target: Target, answers: Array) -> pd.DataFrame:
+def predictions_frame(target: Target, predictions: Array) -> pd.DataFrame:
+    """Return a `prediction` column and, for classes, a `probability_LABEL` column for each."""
     if target.classes is None:
-        return pd.DataFrame({"prediction": answers[:, 0]})
-    frame = pd.DataFrame(answers, columns=[f"probability_{label}" for label in target.classes])
-    frame.insert(0, "prediction", np.array(target.classes)[answers.argmax(axis=1)])
+        return pd.DataFrame({"prediction": predictions[:, 0]})
+    frame = pd.DataFrame(predictions, columns=[f"probability_{label}" for label in target.classes])
+    frame.insert(0, "prediction", np.array(target.classes)[predictions.argmax(axis=1)])
     return frame

@@ -20,7 +20,7 @@ SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 @pytest.fixture
 def server(tmp_path):
-    """The address of a local server that has right.csv and wrong.csv."""
+    """Yield the address of a local server that has right.csv and wrong.csv."""
     (tmp_path / "right.csv").write_bytes(CONTENT)
     (tmp_path / "wrong.csv").write_bytes(CONTENT + b"1,1\n")
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
@@ -30,14 +30,14 @@ def server(tmp_path):
         http.shutdown()
 
 
-def pima_at(url):
+def pima_config(url):
     return config_for(f"dataset=pima dataset.url={url} dataset.sha256={SHA256}").dataset
 
 
 def test_a_download_is_checked_and_kept(server, results):
-    table = load_table(pima_at(f"{server}/right.csv"), results)
+    table = load_table(pima_config(f"{server}/right.csv"), results)
     assert (table.frame.Glucose.tolist(), table.sha256) == ([148, 85], SHA256)
-    assert load_table(pima_at(f"{server}/gone.csv"), results).sha256 == SHA256
+    assert load_table(pima_config(f"{server}/gone.csv"), results).sha256 == SHA256
 
 
 @pytest.mark.parametrize(("file", "cause"), [("gone.csv", "404"), ("wrong.csv", "hash")])
@@ -54,12 +54,12 @@ def test_a_failed_download_says_which_file_to_put_where(server, results, file, c
 def test_lockstep_data_comes_before_a_download_and_is_checked_too(server, tmp_path, monkeypatch):
     monkeypatch.setenv("LOCKSTEP_DATA", str(tmp_path))
     (tmp_path / "pima.csv").write_bytes(CONTENT)
-    assert len(load_table(pima_at(f"{server}/gone.csv"), tmp_path / "data").frame) == 2
+    assert len(load_table(pima_config(f"{server}/gone.csv"), tmp_path / "data").frame) == 2
 
     edited = CONTENT.replace(b",", b";")
     (tmp_path / "pima.csv").write_bytes(edited)
     with pytest.raises(BadInput, match="is not the published pima file"):
-        load_table(pima_at(f"{server}/right.csv"), tmp_path)
+        load_table(pima_config(f"{server}/right.csv"), tmp_path)
     assert (tmp_path / "pima.csv").read_bytes() == edited
 
 
@@ -89,7 +89,7 @@ def test_every_row_is_in_exactly_one_part(request, name, rows, inputs, outputs):
 
 
 @pytest.mark.parametrize("validation", [0, 0.3])
-def test_the_test_rows_are_scikit_learns(validation):
+def test_the_test_rows_match_scikit_learn(validation):
     survived = load_table(config_for().dataset, None).frame.Survived
     _, expected = train_test_split(range(891), test_size=0.2, random_state=3, stratify=survived)
     data = trial_for(f"split.seed=3 split.validation={validation} seed=8").data
@@ -116,8 +116,8 @@ def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
 
 
 @pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
-def test_scaled_inputs_can_be_put_back_in_their_own_units(scale):
-    data, unscaled = (trial_for(f"preprocess.scale={each}").data for each in (scale, "none"))
+def test_scaling_can_be_inverted(scale):
+    data, unscaled = (trial_for(f"preprocess.scale={method}").data for method in (scale, "none"))
     assert_allclose(data.in_own_units(data.test.x), unscaled.test.x, atol=1e-10)
 
 

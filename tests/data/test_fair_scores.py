@@ -13,12 +13,12 @@ from lockstep.results.scores import compute_scores
 ROWS = np.arange(120)
 
 
-def job_of(folder, table, *more):
-    return job_for(words_for(saved(folder, table), *more, target="y"))
+def job_for_table(folder, table, *overrides):
+    return job_for(words_for(saved(folder, table), *overrides, target="y"))
 
 
-def inputs_of(folder, table, *more):
-    data = job_of(folder, table, *more).first.data
+def training_inputs(folder, table, *overrides):
+    data = job_for_table(folder, table, *overrides).first.data
     return pd.DataFrame(data.train.x, data.train.rows, data.inputs)
 
 
@@ -47,14 +47,14 @@ def test_an_input_that_is_mostly_one_value_stays_small(tmp_path, scale):
             "y": rows * 7 % 113,
         }
     )
-    x = inputs_of(tmp_path, table, f"preprocess.scale={scale}")
+    x = training_inputs(tmp_path, table, f"preprocess.scale={scale}")
     assert_allclose(x.mean(), 0, atol=1e-12)
     assert_allclose(np.ptp(x[["flag", "month"]], axis=0), 1)
     assert np.ptp(x["pool area"]) == pytest.approx(540 / 520, abs=0.02)
     one_of_each = x.filter(like="plan").drop_duplicates().to_numpy()
     assert_allclose(np.linalg.norm(one_of_each - np.roll(one_of_each, 1, axis=0), axis=1), [1] * 3)
 
-    stretched = inputs_of(
+    stretched = training_inputs(
         tmp_path, table, f"preprocess.scale={scale}", "preprocess.scale_sparse=true"
     )
     assert_allclose(stretched[["flag", "month", "pool area", "plan_rare"]].std(ddof=0), 1)
@@ -66,29 +66,29 @@ def test_the_default_network_keeps_up_with_a_linear_model_on_rare_categories(tmp
     table = pd.DataFrame(random.choice([*"abcdef"], (500, 30), p=shares)).add_prefix("c")
     table["area"] = random.normal(size=500)
     table["y"] = table.area + random.normal(0, 0.3, 500)
-    job, gaps = job_of(tmp_path, table, "split.kind=cv"), []
+    job, gaps = job_for_table(tmp_path, table, "split.kind=cv"), []
     for trial in map(job.trial, job.trial_ids):
         train, test = trial.data.train, trial.data.test
-        found = compute_scores(trial.data, "test", "mse", train_by_hand(trial).test_outputs)
-        gaps.append(Ridge().fit(train.x, train.y).score(test.x, test.y) - found["test_r2"])
+        scores = compute_scores(trial.data, "test", "mse", train_by_hand(trial).test_outputs)
+        gaps.append(Ridge().fit(train.x, train.y).score(test.x, test.y) - scores["test_r2"])
     assert np.mean(gaps) < 0.05
 
 
 @pytest.mark.parametrize(
-    "more",
+    "overrides",
     ["", "split.kind=cv", "split.kind=ordered", "split.skip=50", "split.undersample=true"],
 )
-def test_copies_of_a_row_stay_on_one_side(tmp_path, more):
+def test_copies_of_a_row_stay_on_one_side(tmp_path, overrides):
     table = coin_flips()
     numbered = table.assign(id=np.arange(len(table)), ref=np.arange(len(table)) * 0.37)
-    folds = job_of(tmp_path, numbered, "dataset.drop=ref", *more.split()).folds
-    assert "repeated in 450 rows. Copies stay on one side" in folds.decisions[-1]
+    folds = job_for_table(tmp_path, numbered, "dataset.drop=ref", *overrides.split()).folds
+    assert "450 rows with the inputs of an earlier row. Copies stay on" in folds.decisions[-1]
     for rows in folds.rows:
         assert not shared_rows(table, rows)
         assert min(map(len, rows)) >= 40
-        if "skip" in more:
+        if "skip" in overrides:
             assert sorted(np.concatenate(rows)) == list(range(50, 600))
-        elif "undersample" in more:
+        elif "undersample" in overrides:
             assert table.y.iloc[np.concatenate(rows)].mean() == 0.5
         else:
             assert sorted(np.concatenate(rows)) == list(range(600))
@@ -101,38 +101,40 @@ def test_copied_coin_flips_cannot_be_predicted(tmp_path):
     assert scores_by_hand(words)["test_accuracy"] == pytest.approx(0.5, abs=0.1)
 
 
-def test_natural_repeats_are_split_row_by_row(tmp_path):
+def test_copies_that_chance_explains_are_split_row_by_row(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.choice([*"abc"], (600, 4)), columns=[*"uvwy"])
-    folds = job_of(tmp_path, table).folds
-    assert "That is natural with so few possible rows" in folds.decisions[-1]
-    assert folds.sha256 == job_of(tmp_path, table, "split.copies=apart").folds.sha256
-    [rows] = job_of(tmp_path, table, "split.copies=together").folds.rows
+    folds = job_for_table(tmp_path, table).folds
+    assert "That is expected with so few different values" in folds.decisions[-1]
+    assert folds.sha256 == job_for_table(tmp_path, table, "split.copies=apart").folds.sha256
+    [rows] = job_for_table(tmp_path, table, "split.copies=together").folds.rows
     assert not shared_rows(table.set_index([*"uvw"]), rows)
 
 
 def test_rows_that_differ_only_in_a_dropped_column_are_copies(tmp_path):
     table = coin_flips()
     exports = table.assign(export=table.groupby(level=0).cumcount())
-    assert not shared_rows(table, job_of(tmp_path, exports, "dataset.drop=export").folds.rows[0])
+    assert not shared_rows(
+        table, job_for_table(tmp_path, exports, "dataset.drop=export").folds.rows[0]
+    )
 
 
 @pytest.mark.parametrize("columns", [["x0"], ["x0", "kind"]])
-def test_copies_of_a_measurement_are_not_natural(tmp_path, columns):
+def test_copies_in_a_continuous_column_are_kept_together(tmp_path, columns):
     table = coin_flips(copies=5)
     table = table.assign(x0=table.index / 7, kind=np.where(table.x1 > 0, "a", "b"))
-    assert not shared_rows(table, job_of(tmp_path, table[[*columns, "y"]]).folds.rows[0])
+    assert not shared_rows(table, job_for_table(tmp_path, table[[*columns, "y"]]).folds.rows[0])
 
 
 def test_copying_a_row_makes_no_category_common(tmp_path):
     table = coin_flips(copies=8)
     table["note"] = np.where(table.index < 10, table.index.astype(str) + " was rude", "none")
-    assert job_of(tmp_path, table).first.encoding.encoders[-1].categories == ["none"]
+    assert job_for_table(tmp_path, table).first.encoding.encoders[-1].categories == ["none"]
 
 
-def test_a_small_table_of_ones_own_gets_enough_steps(tmp_path):
-    def epochs(rows, *more):
-        return job_of(tmp_path, coin_flips(rows, copies=1), *more).first.schedule.epochs
+def test_a_small_user_table_gets_enough_steps(tmp_path):
+    def epochs(rows, *overrides):
+        return job_for_table(tmp_path, coin_flips(rows, copies=1), *overrides).first.schedule.epochs
 
     assert [epochs(150), epochs(150, "train.epochs=3"), epochs(2000)] == [250, 3, 50]
     assert trial_for("dataset=wine").schedule.epochs == 50
@@ -169,7 +171,7 @@ def test_class_weights_stay_in_sorted_order_whichever_class_is_positive(tmp_path
 
 
 @pytest.mark.usefixtures("no_drawing")
-def test_a_class_that_is_never_predicted_is_pointed_out(command, tmp_path):
+def test_a_class_that_is_never_predicted_gets_a_warning(command, tmp_path):
     table = pd.DataFrame({"x": ROWS / 7, "Churn": np.where(ROWS % 10, "legit", "fraud")})
     line = line_for(saved(tmp_path, table), "impl=scratch", "model=neuron", "optimizer=sgd")
     assert command(line).runs[0].results[0].scores["test_recall"] == 0
@@ -179,20 +181,20 @@ def test_a_class_that_is_never_predicted_is_pointed_out(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("order", "more", "advice"),
+    ("order", "overrides", "advice"),
     [
-        (ROWS, "", "latest rows, give split.kind=ordered."),
-        (ROWS[::-1], "", "sort the file from the oldest row and give split.kind=ordered."),
-        (ROWS % 60, "", "sort the file from the oldest row and give split.kind=ordered."),
+        (ROWS, "", "latest rows, set split.kind=ordered."),
+        (ROWS[::-1], "", "sort the file from oldest to newest and set split.kind=ordered."),
+        (ROWS % 60, "", "sort the file from oldest to newest and set split.kind=ordered."),
         (ROWS, "split.kind=ordered", None),
         (np.random.default_rng(0).permutation(ROWS), "", None),
     ],
 )
-def test_rows_in_order_of_time_are_pointed_out(tmp_path, order, more, advice):
+def test_rows_in_time_order_get_a_warning(tmp_path, order, overrides, advice):
     days = pd.Timestamp("2021-01-01") + pd.to_timedelta(order, "D")
     table = pd.DataFrame({"sold": days, "x": ROWS / 7, "y": ROWS * 7 % 113})
-    last = job_of(tmp_path, table, *more.split()).folds.decisions[-1]
-    assert last.endswith(advice) if advice else "order of time" not in last
+    last = job_for_table(tmp_path, table, *overrides.split()).folds.decisions[-1]
+    assert last.endswith(advice) if advice else "time order" not in last
 
 
 @pytest.mark.parametrize("kind", ["holdout", "cv"])

@@ -18,7 +18,7 @@ from lockstep.verdict.types import Verdict
 @pytest.mark.parametrize(
     ("dataset", "splitter"), [("wine", RepeatedStratifiedKFold), ("diabetes", RepeatedKFold)]
 )
-def test_the_folds_are_scikit_learns(dataset, splitter):
+def test_the_folds_match_scikit_learn(dataset, splitter):
     folds = job_for(f"dataset={dataset} split.kind=cv split.repeats=2 split.seed=7").folds
     frame = load_table(config_for(f"dataset={dataset}").dataset, None).frame
     expected = splitter(n_splits=5, n_repeats=2, random_state=7).split(frame, frame.target)
@@ -56,9 +56,11 @@ def test_each_fold_learns_its_preprocessing_from_its_own_training_rows():
     folds = job_for("split.kind=cv").folds
     ages = folds.examples.features.Age
     for number, rows in enumerate(folds.rows):
-        data, own = folds.prepared(number, config_for())[0], ages[rows.train]
-        column, filled = data.inputs.index("Age"), own.fillna(own.median())
-        expected = (ages[rows.test].fillna(own.median()) - filled.mean()) / filled.std(ddof=0)
+        data, train_ages = folds.prepared(number, config_for())[0], ages[rows.train]
+        column, filled = data.inputs.index("Age"), train_ages.fillna(train_ages.median())
+        expected = (ages[rows.test].fillna(train_ages.median()) - filled.mean()) / filled.std(
+            ddof=0
+        )
         assert_allclose(data.test.x[:, column], expected)
 
 
@@ -69,7 +71,7 @@ def test_every_trial_draws_its_own_weights():
     assert len({state.weights["dense0.weight"].tobytes() for state in states}) == 6
 
 
-def test_a_seed_among_others_is_that_seed_alone(command):
+def test_a_seed_trains_the_same_among_others_as_alone(command):
     [run] = command("impl=scratch seed=3 seeds=2 train.epochs=2").runs
     assert "a 95% interval over the seeds, for this split alone" in command.printed
     alone = train_by_hand(trial_for("seed=4 train.epochs=2"))
@@ -93,10 +95,10 @@ def test_parents_hold_the_means_of_their_children(command, results, public_data)
         assert means["max_weight_gap"] == table.max_weight_gap.max()
 
         by_fold = table.groupby("fold").test_accuracy.mean()
-        reach = stats.t.ppf(0.975, 2) * by_fold.std() * np.sqrt(1 / 3 + 10_000 / 17_000)
-        assert means["test_accuracy_high"] - means["test_accuracy"] == pytest.approx(reach)
-        assert means["test_accuracy"] - means["test_accuracy_low"] == pytest.approx(reach)
-        assert f"{by_fold.mean():.2%} ± {reach:.2%}" in command.printed
+        half_width = stats.t.ppf(0.975, 2) * by_fold.std() * np.sqrt(1 / 3 + 10_000 / 17_000)
+        assert means["test_accuracy_high"] - means["test_accuracy"] == pytest.approx(half_width)
+        assert means["test_accuracy"] - means["test_accuracy_low"] == pytest.approx(half_width)
+        assert f"{by_fold.mean():.2%} ± {half_width:.2%}" in command.printed
         files = {file.path for file in client.list_artifacts(run_id)}
         assert files == {"config.yaml", "curves.csv", "trials.csv", "fold0.seed0", "model"}
 
@@ -117,7 +119,7 @@ def test_one_wrong_trial_decides_the_verdict_and_leaves_no_mean(command, results
     ("kinds", "expected"),
     [("agree drift", "drift"), ("drift diverged", "diverged"), ("diverged disagree", "disagree")],
 )
-def test_the_worst_verdict_is_the_jobs(kinds, expected):
+def test_a_job_gets_the_worst_verdict_of_its_trials(kinds, expected):
     trials = [
         TrialComparison(TrialId(None, seed), Verdict(kind, "so."), {}, 0, {}, 1)
         for seed, kind in enumerate(kinds.split())

@@ -20,7 +20,7 @@ SMALL = "experiment=strong model.hidden=[8] train.epochs=4 seeds=2 split.folds=2
 LINEAR = dict(zip(TABLES, [0.535, 0.811, 0.804, 0.644, 0.889, 0.997, 0.900], strict=True))
 
 
-def test_the_seeds_are_averaged_and_set_beside_the_baselines(command, results, tmp_path):
+def test_the_seeds_are_averaged_and_compared_with_the_baselines(command, results, tmp_path):
     table = customers().rename(columns={"Plan": "<b>$Plan$"})
     outcome = command(f"{line_for(saved(tmp_path, table))} {SMALL}")
     assert outcome.verdict.kind == "agree"
@@ -38,13 +38,15 @@ def test_the_seeds_are_averaged_and_set_beside_the_baselines(command, results, t
             trial_id for trial_id in run.metadata.trial_ids if trial_id.name.startswith(fold)
         ]
         assert_predicts(load_model(run, trial_ids).predict(table), run.folder / f"{fold}.average")
-    [parent] = [each for each in logged_runs(results)[1] if each.data.tags["folder"] == run.name]
+    [parent] = [
+        logged for logged in logged_runs(results)[1] if logged.data.tags["folder"] == run.name
+    ]
     assert parent.data.metrics["test_accuracy"] == pytest.approx(np.mean(accuracies))
     assert f"{np.mean(accuracies):.2%}" in command.printed
 
     boosting = outcome.baselines[-1]
-    assert [each.pairing_key for each in boosting.results] == [
-        each.pairing_key for each in run.scored
+    assert [result.pairing_key for result in boosting.results] == [
+        result.pairing_key for result in run.scored
     ]
     assert len(read_record(boosting.folder / "fold0.seed0/trial.json")["inputs"]) == 9
     assert (outcome.comparison.folder / "importance.png").exists()
@@ -62,17 +64,17 @@ def test_a_run_cut_short_before_its_average_is_completed(command, no_drawing, mo
     assert run.metadata.command != command.ending.record.name
 
 
-def test_importance_is_scikit_learns_for_a_linear_model(command, no_drawing, tmp_path):
+def test_importance_matches_scikit_learn_for_a_linear_model(command, no_drawing, tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 4)), columns=[*"abcy"])
     table["y"] += 3 * table.a + table.b
     line = line_for(saved(tmp_path, table), "impl=scratch", "model=neuron", target="y")
     outcome = command(f"{line} optimizer=sgd optimizer.lr=0.01 train.epochs=8 importance=true")
     test = table.iloc[pd.read_csv(outcome.runs[0].folder / "seed0/predictions.csv").row]
     x, linear = test[[*"abc"]], LinearRegression().fit(table[[*"abc"]], table.y)
-    theirs = permutation_importance(
+    reference = permutation_importance(
         linear, x, test.y, scoring="neg_root_mean_squared_error", n_repeats=20, random_state=0
     )
-    expected = theirs.importances_mean / outcome.runs[0].results[0].scores["test_rmse"]
+    expected = reference.importances_mean / outcome.runs[0].results[0].scores["test_rmse"]
     assert list(outcome.comparison.importance) == ["a", "b", "c"]
     assert_allclose([*outcome.comparison.importance.values()], expected, rtol=0.1, atol=0.01)
 
@@ -88,16 +90,16 @@ def test_which_epoch_is_kept():
         )
     losses, accuracies = history.curves["val_loss"], history.curves["val_accuracy"]
     expected = [losses[-1], losses.min(), losses[accuracies == accuracies.max()].min()]
-    assert [each["validation_loss"] for each in kept.values()] == pytest.approx(expected)
+    assert [scores["validation_loss"] for scores in kept.values()] == pytest.approx(expected)
     assert len(set(expected)) == 3
     assert [state.step for state in history.checkpoints] == [0, 200, 400, 600]
 
 
 def test_clipping_leaves_the_middle_and_bounds_the_ends():
     [fare] = [e for e in trial_for("preprocess.clip=3").encoding.encoders if e.column == "Fare"]
-    centre, reach = fare.clip
-    found = fare(pd.Series([centre + reach / 1000, 1e100, -1e100]))[:, 0]
-    assert_allclose(found, centre + reach * np.array([0.001, 1, -1]))
+    centre, limit = fare.clip
+    clipped = fare(pd.Series([centre + limit / 1000, 1e100, -1e100]))[:, 0]
+    assert_allclose(clipped, centre + limit * np.array([0.001, 1, -1]))
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -119,6 +121,6 @@ def test_the_default_network_keeps_up_with_a_linear_model(name, public_tables):
     job, scores = job_for([*words_for(public_tables / name), "split.kind=cv"]), []
     for trial in map(job.trial, job.trial_ids):
         outputs = train_by_hand(trial).test_outputs
-        found = compute_scores(trial.data, "test", trial.spec.network.loss, outputs)
-        scores.append(found.get("test_accuracy", found.get("test_r2")))
+        trial_scores = compute_scores(trial.data, "test", trial.spec.network.loss, outputs)
+        scores.append(trial_scores.get("test_accuracy", trial_scores.get("test_r2")))
     assert np.mean(scores) >= LINEAR[name] - 0.01

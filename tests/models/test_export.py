@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("no_drawing")
 TABLE = customers()
 WITHOUT_LOCKSTEP = """
 import sys
-sys.meta_path = [each for each in sys.meta_path if "editable" not in repr(each).lower()]
+sys.meta_path = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
 import importlib.util, json, numpy as np, pandas as pd
 assert not importlib.util.find_spec("lockstep")
 """
@@ -46,7 +46,7 @@ NETWORKS = {  # by target
 }
 
 
-def elsewhere(script, folder, *arguments):
+def run_without_lockstep(script, folder, *arguments):
     command = [sys.executable, "-I", "-c", WITHOUT_LOCKSTEP + script, *arguments]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -64,16 +64,16 @@ def test_a_network_for_each_framework(suffix, command, results, tmp_path, worker
         assert main(["export", *map(str, words[:-1]), f"{words[-1]}{suffix}"]) == 0
         names = {"Churn.seed0": 0, "Churn.seed1": 1} if target == "Churn" else {target: 0}
         trials |= {name + suffix: run.folder / f"seed{seed}" for name, seed in names.items()}
-    elsewhere(LOAD[suffix], tmp_path, *trials)
+    run_without_lockstep(LOAD[suffix], tmp_path, *trials)
 
     for name, trial in trials.items():
         outputs = np.load(tmp_path / f"{name}.out.npy")
         classes = json.loads((tmp_path / f"{name}.json").read_text())["classes"]
         columns = [f"probability_{label}" for label in classes] if classes else ["prediction"]
-        found, own = pd.DataFrame(outputs), pd.read_csv(trial / "predictions.csv")
+        exported, stored = pd.DataFrame(outputs), pd.read_csv(trial / "predictions.csv")
         tolerance = {"Churn": 1e-9, "Plan": 1e-7, "Age": 1e-4}[name.partition(".")[0]]
-        expected = own[columns[-outputs.shape[1] :]]
-        np.testing.assert_allclose(found.iloc[own.row], expected, rtol=0, atol=tolerance)
+        expected = stored[columns[-outputs.shape[1] :]]
+        np.testing.assert_allclose(exported.iloc[stored.row], expected, rtol=0, atol=tolerance)
 
 
 def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
@@ -84,11 +84,11 @@ def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
     client, logged = logged_runs(results)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    for each, trial in zip(logged, ("seed1", "seed0", "average"), strict=True):
-        model = mlflow.pyfunc.load_model(f"runs:/{each.info.run_id}/model")
+    for logged_run, trial in zip(logged, ("seed1", "seed0", "average"), strict=True):
+        model = mlflow.pyfunc.load_model(f"runs:/{logged_run.info.run_id}/model")
         assert_predicts(model.predict(pd.read_csv(path)), run.folder / trial)
 
-    assert not [each for each in sys.path if each.endswith("lockstep.zip")], "workers would get it"
+    assert not [path for path in sys.path if path.endswith("lockstep.zip")], "workers would get it"
 
     signature = model.metadata.signature
     assert signature.inputs.input_names() == ["Balance (€)", "Age", "Plan", "Joined"]
@@ -114,7 +114,7 @@ answer = invocations(open("table.csv", "rb").read(), "text/csv", model, schema)
 pd.DataFrame(json.loads(answer.response)["predictions"]).to_csv("served.csv")
 assert not {"keras", "torch", "sklearn", "hydra"} & sys.modules.keys()
 """
-    elsewhere(script, tmp_path)
+    run_without_lockstep(script, tmp_path)
     for name in ("out.csv", "served.csv"):
         assert_predicts(pd.read_csv(tmp_path / name), run.folder / "seed0")
     suffixes = {file.suffix for file in (tmp_path / "model").rglob("*")} - {"", ".pyc"}

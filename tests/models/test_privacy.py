@@ -45,7 +45,7 @@ def test_no_stray_cell_is_stored(run, results):
     assert "In Age, 2 cells are no numbers" in next(results.rglob("report.html")).read_text("utf-8")
 
 
-def test_predicting_forgives_as_many_words_as_training_met(run):
+def test_predicting_allows_as_many_stray_words_as_training_had(run):
     model, rows = load_model(run), customers()[:9]
     with pytest.warns(UserWarning, match="Missing in every row"):
         missing = model.predict(rows[:1].assign(Age=np.nan))

@@ -22,10 +22,10 @@ TOWNS = "age;town\n" + "".join(
 
 @pytest.fixture
 def train(command, tmp_path):
-    def run(content, target, *more):
+    def run(content, target, *overrides):
         path = saved(tmp_path, content)
         quick = ("impl=scratch", "train.epochs=10", "optimizer.lr=0.05")
-        return command(line_for(path, *quick, *more, target=target)).runs[0]
+        return command(line_for(path, *quick, *overrides, target=target)).runs[0]
 
     return run
 
@@ -55,7 +55,7 @@ def test_text_in_a_guessed_code_page_comes_back_as_the_same_bytes(train, predict
         predict(TOWNS)
 
 
-def test_a_guess_that_a_utf_8_file_bears_out_is_written_as_utf_8(train, predict):
+def test_a_guessed_code_page_that_a_utf_8_file_confirms_is_written_as_utf_8(train, predict):
     text = TOWNS.replace("Łódź", "Köln").replace("Poznań", "Bonn")
     train(text.encode("cp1252"), "town")
     assert predict(text) == [b"0", "Köln".encode(), "Köln".encode()]
@@ -71,8 +71,8 @@ def test_labels_that_a_guessed_code_page_lacks_are_asked_about(train, predict):
     train(TOWNS, "town")
     with pytest.raises(BadInput, match="Give --encoding NAME"):
         predict(TOWNS.encode("cp1250"))
-    found = predict(TOWNS.encode("cp1250"), "--encoding=cp1250")
-    assert found[1:] == ["Łódź".encode("cp1250")] * 2
+    cells = predict(TOWNS.encode("cp1250"), "--encoding=cp1250")
+    assert cells[1:] == ["Łódź".encode("cp1250")] * 2
 
 
 def test_one_short_year_is_read_as_in_training(train):

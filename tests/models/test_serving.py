@@ -62,7 +62,7 @@ def policies(rows=200):
 
 @pytest.fixture
 def export(command, results, tmp_path, monkeypatch):
-    """Train on a table, and give the folder of the exported model."""
+    """Train on a table, and return the folder of the exported model."""
     monkeypatch.setattr(sys, "path", [*sys.path])
 
     def run(table, *words, target="Churn"):
@@ -84,23 +84,23 @@ def model(export):
 
 
 @pytest.fixture
-def assert_as_predict(results, tmp_path):
+def assert_same_as_command(results, tmp_path):
     """Check predictions against those of the `predict` command for a file with this content."""
 
-    def check(found, content):
+    def check(predictions, content):
         out, file = tmp_path / "out.csv", saved(tmp_path, content, "new.csv")
         out.unlink(missing_ok=True)
         words = ["predict", "latest", file, "--results", results, "--out", out]
         assert main([*map(str, words)]) == 0
         expected = pd.read_csv(out)[["prediction", "probability_No", "probability_Yes"]]
-        pd.testing.assert_frame_equal(pd.DataFrame(found), expected, rtol=0, atol=1e-12)
+        pd.testing.assert_frame_equal(pd.DataFrame(predictions), expected, rtol=0, atol=1e-12)
 
     return check
 
 
 @contextmanager
 def served(model):
-    """Run `mlflow models serve`, and give a function that posts to it."""
+    """Run `mlflow models serve`, and yield a function that posts to it."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = f"--env-manager local --host 127.0.0.1 --port {port}"
@@ -131,7 +131,7 @@ def served(model):
         process.wait()
 
 
-def test_a_served_model_gives_what_predict_gives(model, assert_as_predict):
+def test_a_served_model_gives_what_predict_gives(model, assert_same_as_command):
     records = TYPED.to_json(orient="records", date_format="iso")
     texts = TYPED.astype(str).fillna("")
     json_bodies = [
@@ -143,22 +143,22 @@ def test_a_served_model_gives_what_predict_gives(model, assert_as_predict):
     ]
     with served(model) as post:
         for body in CSV_BODIES:
-            assert_as_predict(post(body, "text/csv").json()["predictions"], body)
+            assert_same_as_command(post(body, "text/csv").json()["predictions"], body)
         for body in json_bodies:
-            assert_as_predict(post(body, "application/json").json()["predictions"], TYPED)
+            assert_same_as_command(post(body, "application/json").json()["predictions"], TYPED)
         refusal = post("Cover,Price\nNone,3\n", "text/csv")
     assert refusal.status_code == 400
     assert "needs columns that the table lacks: Code, Version" in refusal.json()["message"]
 
 
-def test_a_loaded_model_gives_a_row_for_each_row(model, assert_as_predict):
+def test_a_loaded_model_gives_a_row_for_each_row(model, assert_same_as_command):
     loaded, texts = pyfunc.load_model(str(model)), TYPED.astype(str).fillna("")
     for table in (TYPED, TYPED.assign(Price=[95, 0, 1234]), TYPED.head(1)):
-        assert_as_predict(loaded.predict(table), table)
+        assert_same_as_command(loaded.predict(table), table)
     for table in (texts, texts.head(1)):
-        assert_as_predict(loaded.predict(table.to_dict("list")), table)
+        assert_same_as_command(loaded.predict(table.to_dict("list")), table)
     lists = texts.to_dict("list")
-    assert_as_predict(loaded.predict(lists | {"Price": 3}), texts.assign(Price=3))
+    assert_same_as_command(loaded.predict(lists | {"Price": 3}), texts.assign(Price=3))
     with pytest.raises(BadInput, match="equally long, but they have from 1 to 3 values"):
         loaded.predict(lists | {"Cover": ["None"]})
 
@@ -167,9 +167,9 @@ def test_a_loaded_model_gives_a_row_for_each_row(model, assert_as_predict):
     assert parsed.Price.tolist() == [1.5], "other models should keep MLflow's parser"
 
 
-def test_a_csv_file_needs_no_header_if_training_had_none(export, tmp_path, assert_as_predict):
+def test_a_csv_file_needs_no_header_if_training_had_none(export, tmp_path, assert_same_as_command):
     table = policies()[["Churn", "Price", "Cover"]].to_csv(header=False, index=False)
     loaded = pyfunc.load_model(str(export(table, target="0")))
     file = saved(tmp_path, "95.500,None\n3,Full\n", "body.csv")
     parsed = scoring_server.parse_csv_input(str(file), loaded.metadata.get_input_schema())
-    assert_as_predict(loaded.predict(parsed).reset_index(drop=True), file.read_text())
+    assert_same_as_command(loaded.predict(parsed).reset_index(drop=True), file.read_text())
