@@ -1,4 +1,4 @@
-"""Hashes of source code, taken without importing it."""
+"""Hashing source code without importing it, to tell whether an earlier run can be reused."""
 
 import ast
 import hashlib
@@ -11,39 +11,56 @@ from importlib.util import find_spec
 from pathlib import Path
 
 OWN_PACKAGES = ("lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl")
+# The parts of `lockstep/` that can't change a run or its verdict. They are left out of its hash,
+# so that a sweep still resumes after they are edited.
+NOT_HASHED = (
+    "app/bench",
+    "app/cli",
+    "app/pipeline/exporting.py",
+    "app/pipeline/predicting.py",
+    "app/pipeline/printing.py",
+    "check",
+    "conf",  # only an installed Lockstep has it, and the config is hashed anyway
+    "reporting",
+    "results/summary",
+    "testing.py",
+)
 
 
 @cache
 def source_sha256(target: str) -> str | None:
-    """Of the top-level module or package in a dotted name, and of the user's modules that its
-    import statements lead to. None if there is none such."""
+    """Hash the top-level module or package of a dotted name, and the user's modules it imports.
+
+    Return None if there is no such module.
+    """
     modules = [target.partition(".")[0]]
     if find_spec(modules[0]) is None:
         return None
     digest = hashlib.sha256()
-    for module in modules:  # which grows on the way
-        for file in _files(module):
+    for module in modules:  # the list grows as imports are found
+        for file in _source_files(module):
             source = file.read_bytes()
             digest.update(source)
             if module not in OWN_PACKAGES:
-                modules += sorted(filter(_is_the_users, set(_imports(source)) - set(modules)))
+                new_modules = set(_imported_modules(source)) - set(modules)
+                modules += sorted(filter(_is_user_module, new_modules))
     return digest.hexdigest()
 
 
-def _files(module: str) -> list[Path]:
-    if (found := find_spec(module)) is None:
+def _source_files(module: str) -> list[Path]:
+    if (spec := find_spec(module)) is None:
         return []
+    skipped = NOT_HASHED if module == "lockstep" else ()
     files = [
         file
-        for folder in found.submodule_search_locations or []
-        for file in sorted(Path(folder).rglob("*.py"))
-        # Only an installed Lockstep has this folder, and the config is hashed anyway.
-        if (module, file.parent.name) != ("lockstep", "conf")
+        for folder in map(Path, spec.submodule_search_locations or [])
+        for file in sorted(folder.rglob("*.py"))
+        if not any(map(file.relative_to(folder).is_relative_to, skipped))
     ]
-    return list(filter(Path.is_file, files or [Path(found.origin or "")]))
+    return list(filter(Path.is_file, files or [Path(spec.origin or "")]))
 
 
-def _imports(source: bytes) -> Iterator[str]:
+def _imported_modules(source: bytes) -> Iterator[str]:
     with suppress(SyntaxError, ValueError):  # the worker that imports it will say what is wrong
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Import):
@@ -52,11 +69,11 @@ def _imports(source: bytes) -> Iterator[str]:
                 yield node.module.partition(".")[0]
 
 
-def _is_the_users(module: str) -> bool:
-    """Lockstep's own code is in every job's key, and libraries go by their versions."""
+def _is_user_module(module: str) -> bool:
+    """Return False for Lockstep, which every job key covers, and for installed libraries."""
     if module in (*OWN_PACKAGES, *sys.stdlib_module_names, "__main__"):
         return False
-    if (found := find_spec(module)) is None:
+    if (spec := find_spec(module)) is None:
         return False
-    place = Path(found.origin or next(iter(found.submodule_search_locations or [""])))
-    return not any(map(place.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
+    path = Path(spec.origin or next(iter(spec.submodule_search_locations or [""])))
+    return not any(map(path.is_relative_to, [*site.getsitepackages(), site.getusersitepackages()]))
