@@ -1,4 +1,4 @@
-"""Loss and accuracy from a network's outputs, by one formula whichever implementation ran."""
+"""Computing loss and accuracy from a network's outputs, the same way for every implementation."""
 
 from collections.abc import Callable
 
@@ -6,44 +6,38 @@ import numpy as np
 
 from lockstep_spec import Array, Spec
 from lockstep_spec.spec import Loss
+from scratch_impl.losses import LOSSES, log_softmax
 
-VALUES_AT_ONCE = 2**18  # of the widest layer
-MIN_ROWS = 256
+MAX_BATCH_VALUES = 2**18  # in the widest layer
+MIN_BATCH_SIZE = 256
 
 
-def batched_outputs(outputs: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
-    """A model's outputs in float64, asked for in pieces of bounded memory."""
-    rows = max(MIN_ROWS, VALUES_AT_ONCE // max(spec.network.sizes))
-    pieces = (x[start : start + rows] for start in range(0, len(x), rows))
-    return np.concatenate(
-        [outputs(piece.astype(spec.precision, copy=False)) for piece in pieces], dtype=np.float64
-    )
+def batched_outputs(forward: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
+    """Return `forward(x)` in float64, computed in batches to limit memory."""
+    size = max(MIN_BATCH_SIZE, MAX_BATCH_VALUES // max(spec.network.sizes))
+    batches = (x[i : i + size].astype(spec.precision, copy=False) for i in range(0, len(x), size))
+    return np.concatenate([forward(batch) for batch in batches], dtype=np.float64)
 
 
 def log_probabilities(logits: Array) -> Array:
-    """(rows, classes). A single logit is the second class's, beside 0 for the first."""
+    """Return log-probabilities as (rows, classes). A single logit is the second of two classes."""
     if logits.shape[1] == 1:
         logits = np.hstack([np.zeros_like(logits), logits])
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return log_softmax(logits)
 
 
 def class_indices(values: Array) -> Array:
-    """The class that each row of logits, or of targets, stands for."""
+    """Return the index of the class that each row of logits, or of encoded targets, stands for."""
     return (values[:, 0] > 0).astype(int) if values.shape[1] == 1 else values.argmax(axis=1)
 
 
 def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
-    """Without class weights or penalties, so that it compares between configs."""
-    if loss == "binary_crossentropy":  # log(1 + e^wrong), which is quicker than the general form
-        wrong = np.where(y > 0, -outputs, outputs)
-        return float(np.mean(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))))
-    if loss == "crossentropy":
-        return float(-log_probabilities(outputs)[np.arange(len(y)), class_indices(y)].mean())
-    errors = np.abs(outputs - y)
-    if loss == "huber":
-        return float(np.mean(np.where(errors <= 1, errors**2 / 2, errors - 0.5)))
-    return float(np.mean(errors**2 if loss == "mse" else errors))
+    """Return the mean loss without class weights or penalties, so that configs can be compared."""
+    if loss == "binary_crossentropy":
+        # Mirrored to y = 0, a row has the same loss, but a tiny one is not lost to round-off.
+        outputs, y = np.where(y > 0, -outputs, outputs), np.zeros_like(y)
+    losses, _ = LOSSES[loss](outputs, y)
+    return float(losses.mean())
 
 
 def accuracy(logits: Array, y: Array) -> float:
