@@ -1,4 +1,4 @@
-"""The harness: it prepares data, has each implementation train, compares them and reports."""
+"""Train one neural network in NumPy, Keras and PyTorch, and check that they compute the same."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ __all__ = ["run"]
 
 
 def __getattr__(name: str) -> Any:
-    """`run` brings libraries that take seconds to import, so it waits until it is asked for."""
+    """Import `run` on first use, because the libraries that it needs take seconds to import."""
     if name == "run":
         from lockstep.app.api import run
 

@@ -1,4 +1,4 @@
-"""The failures that users are told about in a sentence, without a traceback."""
+"""Errors and warnings that users see as a short message, without a traceback."""
 
 import sys
 from functools import cache
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 class LockstepError(Exception):
-    status = 1
+    status = 1  # the command's exit status
 
 
 class BadInput(LockstepError):
@@ -21,19 +21,18 @@ class WorkerFailed(LockstepError):
 
 @cache
 def warn(message: str) -> None:
-    """At once, and only once."""
+    """Print a warning to standard error right away, unless it has been printed before."""
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
 def disk_error(error: OSError, results: Path) -> LockstepError:
-    """A failed write doesn't always name its file."""
-    return LockstepError(
-        f"{error.strerror or error}: {error.filename or results}. Finished training is kept."
-    )
+    """Return the error to show for a failed write. It names `results` if `error` names no file."""
+    cause, path = error.strerror or error, error.filename or results
+    return LockstepError(f"{cause}: {path}. The trials that had finished are still saved.")
 
 
 def root_cause(error: BaseException) -> str:
-    """The first failure behind an error, without the wrappers that libraries add."""
+    """Return the first sentence of the original exception in a chain that libraries wrapped."""
     while not error.__suppress_context__ or error.__cause__:
         if (earlier := error.__cause__ or error.__context__) is None:
             break

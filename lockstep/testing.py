@@ -1,4 +1,4 @@
-"""`check`, as an assertion: for a teacher's autograder, or a porter's CI."""
+"""The `check` command as an assertion, for use in an autograder or in CI."""
 
 from os import PathLike
 from pathlib import Path
@@ -14,10 +14,10 @@ File = str | PathLike[str] | ModuleType
 def assert_matches(
     file: File, port: File | None = None, *, conventions: bool = True, timeout: float = SECONDS
 ) -> Report:
-    """That the network in a file has no bug beside the reference, or the port none beside it.
+    """Assert that `file` has no bug compared with the reference, or `port` compared with `file`.
 
-    It also fails if a file can't be run, or a part of it can't be checked. With
-    `conventions=False`, so does any difference at all. The error holds the diagnosis.
+    The assertion also fails if a file can't be run or a part of it can't be checked, and with
+    `conventions=False` on any difference at all. Its message is the diagnosis.
     """
     __tracebackhide__ = True  # pytest then points at the caller
     try:

@@ -1,1 +1,1 @@
-"""Small things that several of the other packages need."""
+"""Small utilities that several of the other packages need."""

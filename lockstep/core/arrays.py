@@ -1,4 +1,4 @@
-"""A data set, ready to train on. Workers receive these, so only NumPy is imported here."""
+"""A data set as arrays to train on. Worker processes import this, so it needs only NumPy."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ class DataSplit:
 
     rows: Array  # (rows,) positions in the table
     x: Array  # (rows, inputs)
-    y: Array  # (rows, outputs), as the loss takes them
-    actual: Array  # (rows,) as the table has them
+    y: Array  # (rows, outputs), the targets, encoded for the loss
+    actual: Array  # (rows,) the targets, as in the table
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -22,10 +22,10 @@ class DataSplit:
 
 @dataclass(frozen=True)
 class Target:
-    """What the network's outputs stand for."""
+    """The column to predict, and how the network's outputs map to its values."""
 
     name: str
-    classes: list[Any] | None = None  # in order; of two, the second is the positive one
+    classes: list[Any] | None = None  # None for regression. Of two, the second is positive
     offset: float = 0.0  # for regression: value = output * scale + offset
     scale: float = 1.0
 
@@ -40,11 +40,13 @@ def sort_classes(classes: Iterable[Any]) -> list[Any]:
 
 @dataclass(frozen=True)
 class PreparedData:
+    """The three parts of one split, encoded and scaled."""
+
     train: DataSplit
     validation: DataSplit
     test: DataSplit
     inputs: list[str]  # the name of each column of x
-    input_offsets: Array  # (inputs,) a column's own value = x * scale + offset
+    input_offsets: Array  # (inputs,) original value = x * scale + offset
     input_scales: Array
     target: Target
     missing: dict[str, float]  # the share of the table's rows without a value, by column

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def fast_imports() -> Iterator[None]:
-    """An import makes millions of objects that are there to stay. Python's garbage collector would
-    search them for cycles again and again, and once more as the process ends.
+    """Pause the garbage collector during imports, and then exempt all objects from collection.
 
-    No cycle that exists by then is ever freed, so this is only for Lockstep's own processes.
+    Imports create millions of permanent objects, which it would scan repeatedly and again at exit.
+    Cycles that exist by then are never freed, so use this only in Lockstep's own processes.
     """
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,12 +1,12 @@
-"""The scores that tables show, and that models can be compared on."""
+"""The metrics that are shown in tables and can be used to compare models."""
 
 from typing import NamedTuple
 
 
 class Metric(NamedTuple):
-    name: str  # in MLflow it follows test_ or validation_
+    name: str  # stored with the prefix test_ or validation_
     title: str
-    form: str  # for `format`
+    form: str  # as `format` takes it
     higher_is_better: bool
 
     @property
@@ -26,7 +26,7 @@ METRICS = {
         Metric("loss", "loss", ".4g", False),
     )
 }
-# The default first. A regression's loss is not here: its formula and units depend on the config.
+# The first is the default. Regression has no loss here, as its formula and units vary by config.
 METRICS_BY_TASK = {
     "classification": ("accuracy", "auc", "f1", "loss"),
     "regression": ("rmse", "mae", "r2"),
@@ -34,4 +34,5 @@ METRICS_BY_TASK = {
 
 
 def metric_for(setting: str, task: str) -> Metric:
+    """Return the metric that `compare.metric` names, or for "auto" the task's default."""
     return METRICS[METRICS_BY_TASK[task][0] if setting == "auto" else setting]

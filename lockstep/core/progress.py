@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share that is done. Shows nothing outside a terminal."""
+    """Show a bar if in a terminal, and yield a function that sets its progress from 0 to 1."""
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     bar = Progress(
@@ -23,20 +23,20 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     )
     task = bar.add_task(label, total=None)
     with bar:
-        yield lambda share: bar.update(task, completed=share, total=1)
+        yield lambda fraction: bar.update(task, completed=fraction, total=1)
 
 
 @contextmanager
-def polling_progress_bar(label: str, share: Callable[[], float]) -> Iterator[None]:
-    """A bar for work that goes on in other processes."""
+def polling_progress_bar(label: str, get_progress: Callable[[], float]) -> Iterator[None]:
+    """Show a bar for work in other processes, calling `get_progress` once a second."""
     done = Event()
+    with progress_bar(label) as set_progress:
 
-    def watch(progress: Callable[[float], None]) -> None:
-        while not done.wait(1):
-            progress(share())
+        def poll() -> None:
+            while not done.wait(1):
+                set_progress(get_progress())
 
-    with progress_bar(label) as progress:
-        Thread(target=watch, args=(progress,), daemon=True).start()
+        Thread(target=poll, daemon=True).start()
         try:
             yield
         finally:
