@@ -1,4 +1,4 @@
-"""Small tables for the tests of users' files."""
+"""Small sample tables, and helpers that save them and load them as a user's file."""
 
 import shlex
 
@@ -8,7 +8,7 @@ from support import job_for
 
 
 def customers(rows=120, seed=0):
-    """A column of each kind, with gaps, negative numbers and thousands."""
+    """Return a table with a column of each kind, missing values, negatives and thousands."""
     random = np.random.default_rng(seed)
     balance = random.normal(800, 1500, rows).round(2)
     plan = random.choice(["Basic", "Plus", "Größe, XL"], rows)
@@ -27,13 +27,12 @@ def customers(rows=120, seed=0):
 
 
 def saved(folder, content, name="table.csv"):
-    """A DataFrame in the format that the name calls for, or text, or bytes."""
+    """Write text, bytes, or a DataFrame in the format of the name's suffix. Return the path."""
     path = folder / name
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, pd.DataFrame):
-        getattr(content, {".xlsx": "to_excel"}.get(path.suffix, f"to_{path.suffix[1:]}"))(
-            path, index=False
-        )
+        method = "to_excel" if path.suffix == ".xlsx" else f"to_{path.suffix[1:]}"
+        getattr(content, method)(path, index=False)
     else:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
@@ -51,5 +50,5 @@ def examples_of(path, *more, target="Churn"):
     return job_for(words_for(path, *more, target=target)).folds.examples
 
 
-def told(examples):
+def printed_decisions(examples):
     return "\n".join(examples.decisions)

@@ -1,4 +1,4 @@
-"""A table as something to learn from: its features, its target, and the rows that have one."""
+"""A table split into its features and its target, before any encoding."""
 
 from dataclasses import dataclass, field
 
@@ -16,18 +16,18 @@ from lockstep_spec import Array
 
 @dataclass(frozen=True)
 class Examples:
-    """The features, the actual values and the groups have an entry for every row of the table."""
+    """A table's features and target, with an entry for every row, even one without a target."""
 
     sha256: str
     layout: Layout
     features: pd.DataFrame  # numbers, dates as seconds, and categories as text
     target: Target
-    actual: Array
+    actual: Array  # the target's values
     missing: dict[str, float]  # the share of rows without a value, by column
-    groups: pd.Series | None = None
+    groups: pd.Series | None = None  # the column that split.group names
     labelled: Array | None = None  # the rows that have a target, if some don't
     decisions: list[str] = field(default_factory=list)  # what was inferred, for the terminal
-    stored_decisions: list[str] = field(default_factory=list)  # the same, quoting no cell
+    stored_decisions: list[str] = field(default_factory=list)  # the same, with cells redacted
 
     @property
     def rows(self) -> Array | slice:
@@ -42,9 +42,10 @@ class Examples:
 def built_in_examples(
     frame: pd.DataFrame, sha256: str, dataset: DatasetConfig, group: str | None
 ) -> Examples:
-    """Of one of Lockstep's own tables, in which nothing needs inferring."""
+    """Return the examples of a built-in data set, whose dtypes give the kinds of its columns."""
     named = dict.fromkeys(dataset.drop, "dataset.drop") | {dataset.target: "dataset.target"}
-    named |= {} if group is None else {group: "split.group"}
+    if group is not None:
+        named[group] = "split.group"
     for column, key in named.items():
         if column not in frame:
             hint = suggest(column, list(frame.columns))
@@ -57,7 +58,7 @@ def built_in_examples(
     if target.nunique() < 2:
         raise BadInput(f"The target {dataset.target} is the same in every row.")
     if dataset.task == "regression" and not pd.api.types.is_numeric_dtype(target):
-        raise BadInput(f"The target {dataset.target} holds text, so it can't be a regression.")
+        raise BadInput(f"The target {dataset.target} holds text, but regression needs numbers.")
     classes = np.unique(target).tolist() if dataset.task == "classification" else None
     columns = [
         Column(name, "number" if pd.api.types.is_numeric_dtype(dtype) else "category")

@@ -1,4 +1,4 @@
-"""What a cell means."""
+"""Parsing cells as numbers, dates and labels."""
 
 import math
 from datetime import UTC, datetime
@@ -11,16 +11,15 @@ from hypothesis import strategies as st
 from lockstep.errors import BadInput
 from lockstep.models.encoding import numeric_values
 from lockstep.tables.columns.cells import Cells
-from lockstep.tables.columns.column import Notation, commonest_unit, read_dates, read_numbers
+from lockstep.tables.columns.column import Notation, parse_column
 from lockstep.tables.columns.labels import canonical_spellings
 
 NAN = math.nan
 
 
-def values_of(read, text, usual=None, missing=(), **notation):
+def parse(kind, text, default=None, missing=(), **notation):
     cells = Cells(pd.Series(text, name="x"), missing)
-    unit = [commonest_unit(cells)] if read is read_numbers else []
-    return cells.by_row(read(cells, *unit, Notation(**notation), usual).values).tolist()
+    return cells.by_row(parse_column(cells, kind, Notation(**notation), default).values).tolist()
 
 
 @pytest.mark.parametrize(
@@ -48,32 +47,32 @@ def values_of(read, text, usual=None, missing=(), **notation):
     ],
 )
 def test_numbers(text, expected):
-    assert values_of(read_numbers, text) == pytest.approx(expected, nan_ok=True)
+    assert parse("number", text) == pytest.approx(expected, nan_ok=True)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.lists(st.floats(-1e12, 1e12), min_size=1), st.booleans())
-def test_a_number_comes_back_with_every_bit(numbers, with_comma):
+def test_numbers_round_trip_exactly(numbers, with_comma):
     numbers = [*numbers, 0.5]
-    text = [repr(each).replace(".", "," if with_comma else ".") for each in numbers]
-    assert values_of(read_numbers, text, separator=";") == numbers
+    text = [repr(item).replace(".", "," if with_comma else ".") for item in numbers]
+    assert parse("number", text, separator=";") == numbers
 
 
 def test_a_marker_matches_however_its_number_is_written():
-    found = values_of(read_numbers, ["-200", "-200,0", "2,5", "n.d."], missing=["-200", "N.D."])
-    assert found == pytest.approx([NAN, NAN, 2.5, NAN], nan_ok=True)
+    result = parse("number", ["-200", "-200,0", "2,5", "n.d."], missing=["-200", "N.D."])
+    assert result == pytest.approx([NAN, NAN, 2.5, NAN], nan_ok=True)
 
 
-def test_thousands_or_decimals_go_by_the_rest_of_the_table_or_are_asked_about():
-    assert values_of(read_numbers, ["1,234", "987"], separator=",") == [1234, 987]
-    assert values_of(read_numbers, ["1.234", "987"], separator="\t") == [1.234, 987]
-    assert values_of(read_numbers, ["1.234", "987"], ",", separator=";") == [1234, 987]
-    assert values_of(read_numbers, ["1,234"], separator=";", decimal=",") == [1.234]
+def test_an_ambiguous_number_is_resolved_by_the_table_or_rejected():
+    assert parse("number", ["1,234", "987"], separator=",") == [1234, 987]
+    assert parse("number", ["1.234", "987"], separator="\t") == [1.234, 987]
+    assert parse("number", ["1.234", "987"], ",", separator=";") == [1234, 987]
+    assert parse("number", ["1,234"], separator=";", decimal=",") == [1.234]
     with pytest.raises(BadInput, match="thousands or a decimal"):
-        values_of(read_numbers, ["930", "948", "955", "972", "987", "1,046"], ",", separator=";")
+        parse("number", ["930", "948", "955", "972", "987", "1,046"], ",", separator=";")
     for cell in ("1.234", "1,234"):
         with pytest.raises(BadInput, match=rf'"{cell}" in row 1, .*dataset.decimal=point'):
-            values_of(read_numbers, ["987", cell], separator=";")
+            parse("number", ["987", cell], separator=";")
 
 
 @pytest.mark.parametrize(
@@ -96,20 +95,20 @@ def test_thousands_or_decimals_go_by_the_rest_of_the_table_or_are_asked_about():
 )
 def test_dates(text):
     expected = [datetime(2024, *day, tzinfo=UTC).timestamp() for day in ((2, 1), (1, 31))]
-    assert values_of(read_dates, text) == expected
+    assert parse("date", text) == expected
 
 
 def test_the_order_of_day_and_month_is_never_guessed():
     with pytest.raises(BadInput, match=r'"01/02/2024".*dataset.dates=day_first'):
-        values_of(read_dates, ["01/02/2024", "03/04/2024"])
+        parse("date", ["01/02/2024", "03/04/2024"])
     with pytest.raises(BadInput, match='both "31/01/2024" and "01/31/2024"'):
-        values_of(read_dates, ["31/01/2024", "01/31/2024", "03/04/2024"])
+        parse("date", ["31/01/2024", "01/31/2024", "03/04/2024"])
     with pytest.raises(BadInput, match="year_first"):
-        values_of(read_dates, ["21-03-01", "21-03-02"])
-    short = values_of(read_dates, ["21-03-01", "3/14/45"], dates="year_first")
-    assert short == values_of(read_dates, ["2021-03-01", "1945-03-14"])
-    given = values_of(read_dates, ["01/02/2024"], dates="month_first")
-    assert given == values_of(read_dates, ["2024-01-02"])
+        parse("date", ["21-03-01", "21-03-02"])
+    short = parse("date", ["21-03-01", "3/14/45"], dates="year_first")
+    assert short == parse("date", ["2021-03-01", "1945-03-14"])
+    given = parse("date", ["01/02/2024"], dates="month_first")
+    assert given == parse("date", ["2024-01-02"])
 
 
 @pytest.mark.parametrize(
@@ -124,23 +123,23 @@ def test_the_order_of_day_and_month_is_never_guessed():
         [1950, *range(2000, 2021)],
     ],
 )
-def test_short_years_get_the_century_that_keeps_them_together(years):
+def test_two_digit_years_get_the_century_that_keeps_them_together(years):
     expected = [datetime(year, 3, 14, tzinfo=UTC).timestamp() for year in years]
-    assert values_of(read_dates, [f"3/14/{year % 100:02}" for year in years]) == expected
+    assert parse("date", [f"3/14/{year % 100:02}" for year in years]) == expected
 
 
-def test_whole_years_show_the_century_of_short_ones():
-    found = values_of(read_dates, ["3/14/1898", "3/14/99", "3/14/02"])
-    assert found == [datetime(year, 3, 14, tzinfo=UTC).timestamp() for year in (1898, 1899, 1902)]
+def test_four_digit_years_show_the_century_of_two_digit_ones():
+    result = parse("date", ["3/14/1898", "3/14/99", "3/14/02"])
+    assert result == [datetime(year, 3, 14, tzinfo=UTC).timestamp() for year in (1898, 1899, 1902)]
 
 
-def test_minutes_are_not_taken_for_hours():
-    with pytest.raises(BadInput, match='"58:20" in row 0 beside "1:01:40"'):
-        values_of(read_numbers, ["58:20", "1:01:40"])
+def test_minutes_are_not_read_as_hours():
+    with pytest.raises(BadInput, match='"58:20" in row 0 and "1:01:40"'):
+        parse("number", ["58:20", "1:01:40"])
 
 
 def test_the_parts_of_a_date():
-    seconds = pd.Series(values_of(read_dates, ["1969-12-29 18:00", "2024-02-04", ""]))
+    seconds = pd.Series(parse("date", ["1969-12-29 18:00", "2024-02-04", ""]))
     parts = {"days": [-2.25, 19757], "month": [12, 2], "weekday": [0, 6], "hour": [18, 0]}
     for part, expected in parts.items():
         assert numeric_values(seconds, part).tolist() == pytest.approx(
@@ -148,7 +147,7 @@ def test_the_parts_of_a_date():
         )
 
 
-def test_spellings_are_one_label_unless_their_case_is_a_code():
+def test_spellings_are_merged_except_for_case_in_short_codes():
     counts = {"Male": 9, "male": 8, "MALE.": 1, "1": 5, "1.0": 4, "AA": 50, "Aa": 40, "aA": 1}
     assert list(map(canonical_spellings(counts).get, counts)) == [
         *("Male", "Male", "Male", "1", "1", "AA", "Aa", "AA")

@@ -1,4 +1,4 @@
-"""A file as people save it gives the table of a clean one, or a message that names the cause."""
+"""A messy file gives the same table as a clean one, or a message that names the problem."""
 
 import sys
 import unicodedata
@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from sample_tables import customers, examples_of, saved, told, words_for
+from sample_tables import customers, examples_of, printed_decisions, saved, words_for
 from support import config_for, trial_for
 
 from lockstep.app.cli.main import main
@@ -27,7 +27,7 @@ EUROPEAN = TABLE.assign(
 TOTAL = round(TABLE["Balance (€)"].sum())
 QUALTRICS = '"{""ImportId"":""q""}"'
 
-SAME = {
+MESSY_FILES = {
     "excel.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac.csv": CLEAN.replace("\n", "\r"),
     "windows.csv": CLEAN.encode("cp1252"),
@@ -57,11 +57,11 @@ SAME = {
 }
 
 
-def assert_the_same(path, clean, *more, **options):
-    ours, theirs = trial_for(words_for(path, *more, **options)), trial_for(words_for(clean))
+def assert_same_splits(path, clean, *more, **options):
+    messy, expected = trial_for(words_for(path, *more, **options)), trial_for(words_for(clean))
     for part in ("train", "test"):
-        assert_array_equal(getattr(ours.data, part).x, getattr(theirs.data, part).x)
-        assert_array_equal(getattr(ours.data, part).actual, getattr(theirs.data, part).actual)
+        assert_array_equal(getattr(messy.data, part).x, getattr(expected.data, part).x)
+        assert_array_equal(getattr(messy.data, part).actual, getattr(expected.data, part).actual)
 
 
 def test_the_clean_file(tmp_path):
@@ -73,27 +73,27 @@ def test_the_clean_file(tmp_path):
     assert_array_equal(trial.data.test.x[:, 0], TABLE["Balance (€)"][trial.data.test.rows])
 
 
-@pytest.mark.parametrize("name", SAME)
-def test_a_file_as_people_save_it(name, tmp_path):
-    assert_the_same(saved(tmp_path, SAME[name], name), saved(tmp_path, CLEAN))
+@pytest.mark.parametrize("name", MESSY_FILES)
+def test_a_messy_file_gives_the_same_data_as_the_clean_one(name, tmp_path):
+    assert_same_splits(saved(tmp_path, MESSY_FILES[name], name), saved(tmp_path, CLEAN))
 
 
-def test_what_is_passed_over_is_said(tmp_path):
+def test_skipped_rows_and_the_encoding_are_reported(tmp_path):
     expected = {
-        "title.csv": 'Passed over 3 lines above the table, from "# Exported: today" in line 1',
-        "units.csv": 'the units or labels from "EUR" in line 2',
+        "title.csv": 'Skipped 3 lines above the table, starting with "# Exported: today" in line 1',
+        "units.csv": 'a row of units or labels, starting with "EUR" in line 2',
         "totals.csv": "the totals in line 122",
         "windows.csv": "Read as cp1252",
     }
     for name, line in expected.items():
-        assert line in told(examples_of(saved(tmp_path, SAME[name], name)))
+        assert line in printed_decisions(examples_of(saved(tmp_path, MESSY_FILES[name], name)))
 
 
-def test_without_a_header_columns_go_by_number(tmp_path):
+def test_without_a_header_columns_are_numbered(tmp_path):
     path = saved(tmp_path, EUROPEAN.partition("\n")[2], "bare.csv")
-    assert_the_same(path, saved(tmp_path, CLEAN), target="5")
+    assert_same_splits(path, saved(tmp_path, CLEAN), target="5")
     assert len(examples_of(path, "dataset.drop=[1,2]", target="5").layout.columns) == 2
-    with pytest.raises(BadInput, match=r"go by number, from 0 to 5.*dataset.header=true"):
+    with pytest.raises(BadInput, match=r"numbered from 0 to 5.*dataset.header=true"):
         examples_of(path)
 
 
@@ -133,14 +133,14 @@ def test_the_sheet_is_the_one_with_the_target_or_the_one_named(tmp_path):
         pd.DataFrame({"column": TABLE.columns, "means": "-"}).to_excel(book, sheet_name="Read me")
         TABLE.to_excel(book, sheet_name="2024", index=False, startrow=2, startcol=1)
         TABLE[:50].to_excel(book, sheet_name="Q1 (old)", index=False)
-    assert_the_same(path, saved(tmp_path, CLEAN))
-    assert "book.xlsx, sheet 2024: 120 rows" in told(examples_of(path))
+    assert_same_splits(path, saved(tmp_path, CLEAN))
+    assert "book.xlsx, sheet 2024: 120 rows" in printed_decisions(examples_of(path))
     assert len(examples_of(path, "dataset.sheet=Q1 (old)").actual) == 50
     with pytest.raises(BadInput, match=r"no sheet 2025\. Did you mean 2024"):
         examples_of(path, "dataset.sheet=2025")
 
 
-def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
+def test_skip_header_and_separator_options(tmp_path):
     path = saved(tmp_path, "a;b\nx,y\n1;2,3\n4;5,6\n")
     options = ReadOptions(separator="comma", skip=[1, 3], header=False)
     assert read_file(path, options, ExpectedColumns([])).frame.to_numpy().tolist() == [
@@ -151,46 +151,49 @@ def test_lines_the_header_and_the_separator_can_be_named(tmp_path):
 
 @pytest.mark.parametrize("word", ["Łódź", "ÅÄÖ", "é", "±½µ²"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_utf_8_is_never_taken_for_another_encoding(word, encoding, tmp_path):
+def test_utf_8_is_never_detected_as_another_encoding(word, encoding, tmp_path):
     text = "id,city,v\n" + "".join(f"{row * 7919:x},{word},0.{row}\n" for row in range(400))
     file = read_file(saved(tmp_path, text.encode(encoding)), ReadOptions(), ExpectedColumns(["v"]))
     assert (list(file.frame), set(file.frame.city), file.notes) == (["id", "city", "v"], {word}, [])
 
 
-def test_an_encoding_can_be_named(tmp_path):
+def test_the_encoding_option(tmp_path):
     path = saved(tmp_path, CLEAN.replace("Plus", "Łódź").encode("cp1250"))
     assert "Łódź" in set(examples_of(path, "dataset.encoding=cp1250").features.Plan)
 
 
-BAD = {
+BAD_FILES = {
     "empty.csv": ("", "empty.csv is empty."),
     "blank.csv": ("\n ,,\n", "blank.csv is empty."),
     "header.csv": (HEADER, "has a header, but no rows"),
     "misspelt.csv": (CLEAN.replace("Churn", "Churned"), "Did you mean Churned?"),
-    "one.csv": (TABLE.assign(Churn="No"), 'only one class or value, "No"'),
+    "one.csv": (TABLE.assign(Churn="No"), 'only one value, "No"'),
     "few.csv": (TABLE[:6], "Too few rows: Churn has a value in 6 rows"),
-    "twice.csv": (CLEAN.replace("Plan", "Age"), "duplicate headers: columns 3 and 4"),
+    "twice.csv": (CLEAN.replace("Plan", "Age"), "columns 3 and 4 are both named Age"),
     "inf.csv": (f"{CLEAN}C1,-inf,3,Plus,,No", '(€) has "-inf" in line 122, which is infinite'),
     "inf.parquet": (TABLE.assign(Churn=float("inf")), "which is infinite"),
     "wide.csv": (f"{CLEAN}C1,1,234.5,3,Plus,,No", "Line 122 of wide.csv has 7 cells"),
     "quote.csv": (f'{HEADER}\n{FIRST}\nC1,1,3,"Plus,,No\n{REST}', "Line 3 of quote.csv has a"),
-    "words.csv": (TABLE.assign(Churn=["high", *range(119)]), '"high" in line 2, which is no n'),
+    "words.csv": (TABLE.assign(Churn=["high", *range(119)]), '"high" in line 2, which is not a'),
     "names.csv": (TABLE.assign(Churn=TABLE["customer id"]), "120 classes in 120 rows"),
     "dates.csv": (TABLE.assign(Churn=TABLE.Joined), "holds dates"),
-    "only.csv": (TABLE[["customer id", "Churn"]], "no column to learn from. Left out: custom"),
+    "only.csv": (
+        TABLE[["customer id", "Churn"]],
+        "no column to learn from. Dropped columns: custom",
+    ),
     "fake.xlsx": (CLEAN, "Can't read"),
     "fake.parquet": (CLEAN, "Can't read"),
     "binary.csv": (bytes(range(256)) * 9, "is not text"),
 }
 
 
-@pytest.mark.parametrize("name", BAD)
+@pytest.mark.parametrize("name", BAD_FILES)
 def test_a_bad_file_gets_one_message_and_status_2(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
-    assert main(words_for(saved(tmp_path, BAD[name][0], name), "impl=scratch")) == 2
+    assert main(words_for(saved(tmp_path, BAD_FILES[name][0], name), "impl=scratch")) == 2
     [message] = capsys.readouterr().err.splitlines()
-    assert BAD[name][1] in message
+    assert BAD_FILES[name][1] in message
     assert not (tmp_path / "results/runs").exists()
 
 
@@ -240,9 +243,9 @@ def test_names_and_paths_as_people_type_them(text, tmp_path, monkeypatch):
     assert dataset.drop == ["x (a, b)", text]
 
 
-def test_in_a_sweep_commas_part_the_values():
+def test_in_a_sweep_commas_separate_the_values():
     words = words_for("a (1).csv,ö.csv", "dataset.drop=[],[x y,z]", target="'a, b'")
-    found = [config.dataset for config in Command(words, sweep=True).configs]
-    assert [(each.name, each.target, each.drop) for each in found] == [
+    result = [config.dataset for config in Command(words, sweep=True).configs]
+    assert [(item.name, item.target, item.drop) for item in result] == [
         (name, "a, b", drop) for name in ("a_1", "ö") for drop in ([], ["x y", "z"])
     ]

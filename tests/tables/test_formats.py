@@ -1,4 +1,4 @@
-"""Each format gives the values that it holds, or a message that says why it can't."""
+"""Each file format is read without changing its values, or is rejected with a clear message."""
 
 import bz2
 import gzip
@@ -53,7 +53,7 @@ PACKERS = {
     "zst": lambda data: pa.compress(data, "zstd", asbytes=True),
     "zip": lambda data: zipped({"a/t.csv": data, "__MACOSX/a/._t.csv": "x", "README.txt": "x"}),
 }
-SAME = {f"table.csv.{suffix}": pack(CSV) for suffix, pack in PACKERS.items()} | {
+EQUIVALENT_FILES = {f"table.csv.{suffix}": pack(CSV) for suffix, pack in PACKERS.items()} | {
     "unpacked by a browser.csv.gz": CSV,
     "table.jsonl": LINES,
     "table.json": LINES,
@@ -62,12 +62,12 @@ SAME = {f"table.csv.{suffix}": pack(CSV) for suffix, pack in PACKERS.items()} | 
 }
 
 
-@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("name", EQUIVALENT_FILES)
 def test_a_compressed_file_or_json_lines_gives_the_table_of_the_csv(name, tmp_path):
-    found = examples_of(saved(tmp_path, SAME[name], name))
-    assert_frame_equal(found.features, examples_of(saved(tmp_path, CSV)).features)
-    assert found.actual.tolist() == TABLE.Churn.tolist()
-    assert found.sha256 == hashlib.sha256(SAME[name]).hexdigest()
+    result = examples_of(saved(tmp_path, EQUIVALENT_FILES[name], name))
+    assert_frame_equal(result.features, examples_of(saved(tmp_path, CSV)).features)
+    assert result.actual.tolist() == TABLE.Churn.tolist()
+    assert result.sha256 == hashlib.sha256(EQUIVALENT_FILES[name]).hexdigest()
 
 
 @pytest.mark.parametrize("suffix", PACKERS)
@@ -76,7 +76,7 @@ def test_a_compressed_file_is_refused_if_cut_short_or_too_large(suffix, tmp_path
     with pytest.raises(BadInput, match="may be damaged"):
         read(saved(tmp_path, packed[:-30], f"table.csv.{suffix}"))
     monkeypatch.setattr("lockstep.tables.files.content.MAX_BYTES", len(CSV) - 1)
-    with pytest.raises(BadInput, match=r"Unpacked, table.* more bytes than the limit"):
+    with pytest.raises(BadInput, match=r"When unpacked, table.* more bytes than the limit"):
         read(saved(tmp_path, packed, f"table.csv.{suffix}"))
 
 
@@ -87,7 +87,7 @@ def test_json_lines_keep_their_types_and_may_lack_keys(tmp_path):
     assert frame.loc[3].dropna().to_dict() == {"x": "n/a"}
 
 
-REFUSED = {
+REJECTED_FILES = {
     "two.zip": (zipped({"a.csv": CSV, "b.csv": CSV}), 'holds "a.csv", "b.csv"'),
     "cut.jsonl": (LINES[:-9], "Line 120 of cut.jsonl is not valid JSON"),
     "lists.jsonl": ("[1, 2]\n", "Line 1 of lists.jsonl is not a JSON object"),
@@ -101,10 +101,10 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize("name", REFUSED)
-def test_what_is_not_read_is_named(name, tmp_path):
-    with pytest.raises(BadInput, match=REFUSED[name][1]):
-        read(saved(tmp_path, REFUSED[name][0], name))
+@pytest.mark.parametrize("name", REJECTED_FILES)
+def test_an_unsupported_file_is_rejected_with_the_reason(name, tmp_path):
+    with pytest.raises(BadInput, match=REJECTED_FILES[name][1]):
+        read(saved(tmp_path, REJECTED_FILES[name][0], name))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_the_hash_is_of_the_bytes_that_were_parsed(tmp_path, monkeypatch):
     assert file.sha256 == hashlib.sha256(b"x,Churn\n1,0\n").hexdigest()
 
 
-def beside_decimal_commas(values):
+def table_with_decimal_commas(values):
     """Text such as 8,6 in another column would make the text 7.407 a number of thousands."""
     table = pd.DataFrame({"x": values, "weight": ["8,6", "5,1"], "Churn": ["a", "b"]})
     return pd.concat([table] * 6, ignore_index=True)
@@ -172,10 +172,10 @@ def assert_read_as(frame, expected, folder):
         (pa.array([date(2024, 1, 31), date(1970, 1, 1)]), [JANUARY_31, 0]),
         (pa.array([int(JANUARY_31), 0], pa.timestamp("s", "Asia/Tokyo")), [JANUARY_31, 0]),
     ],
-    ids=lambda each: str(getattr(each, "type", "")),
+    ids=lambda item: str(getattr(item, "type", "")),
 )
 def test_arrow_types_keep_their_values(array, expected, tmp_path):
-    others = pa.table(beside_decimal_commas(0).drop(columns="x"))
+    others = pa.table(table_with_decimal_commas(0).drop(columns="x"))
     table = others.append_column("x", pa.chunked_array([array] * 6))
     parquet.write_table(table, tmp_path / "table.parquet")
     assert_allclose(examples_of(tmp_path / "table.parquet").features.x[:2], expected, rtol=1e-7)
@@ -186,17 +186,17 @@ def test_arrow_types_keep_their_values(array, expected, tmp_path):
     "values", [DECIMALS, [Decimal("7.407"), Decimal("1.25")], [Decimal("7.407"), 1.25]]
 )
 def test_decimal_objects_keep_their_values(values, tmp_path):
-    assert_read_as(beside_decimal_commas(values), [7.407, 1.25], tmp_path)
+    assert_read_as(table_with_decimal_commas(values), [7.407, 1.25], tmp_path)
 
 
 def test_numbers_among_text_keep_their_values(tmp_path):
-    frame = beside_decimal_commas([7.407, 1.125]).astype({"x": object})
+    frame = table_with_decimal_commas([7.407, 1.125]).astype({"x": object})
     frame.loc[11, "x"] = "n/a"
     assert_read_as(frame, [7.407, 1.125], tmp_path)
 
 
 def test_durations_are_hours_whether_typed_or_text(tmp_path):
-    typed = beside_decimal_commas(pd.to_timedelta([30.5, 48], "h"))
+    typed = table_with_decimal_commas(pd.to_timedelta([30.5, 48], "h"))
     trained = examples_of(saved(tmp_path, typed, "table.parquet")).layout
     features, _ = trained.read(typed[:2].assign(x=["30:30:00", "2 days"]), Notation())
     assert features.x.tolist() == [30.5, 48]
@@ -245,18 +245,18 @@ def test_serial_dates_count_from_their_workbooks_first_day(
 @pytest.mark.parametrize("number_format", ["h:mm", "[h]:mm:ss"])
 def test_a_workbooks_durations_go_past_24_hours(number_format, first_year, tmp_path):
     hours = [6.5, 24, 30.5, 1230, 2000]
-    content = workbook("x", [*(each / 24 for each in hours), None], number_format, first_year)
+    content = workbook("x", [*(item / 24 for item in hours), None], number_format, first_year)
     assert_allclose(examples_of(saved(tmp_path, content, "a.xlsx")).features.x[:5], hours)
 
 
 def test_a_damaged_workbook_gets_a_message_and_nothing_else(tmp_path, capfd):
-    whole, sheet = workbook("x", [45322, 45323], "yyyy-mm-dd"), "xl/worksheets/sheet1.xml"
-    with zipfile.ZipFile(io.BytesIO(whole)) as archive:
+    intact, sheet = workbook("x", [45322, 45323], "yyyy-mm-dd"), "xl/worksheets/sheet1.xml"
+    with zipfile.ZipFile(io.BytesIO(intact)) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
         middle = archive.getinfo(sheet).header_offset + 80
     for damaged in [
-        whole[: len(whole) // 2],
-        whole[:middle] + b"\xff" * 20 + whole[middle + 20 :],
+        intact[: len(intact) // 2],
+        intact[:middle] + b"\xff" * 20 + intact[middle + 20 :],
         zipped(parts | {sheet: parts[sheet][:900]}),
         zipped({name: parts[name] for name in parts if name != sheet}),
         zipped(parts, zipfile.ZIP_STORED).replace(b"yyyy-mm-dd", b"0000000000"),

@@ -1,4 +1,4 @@
-"""A header of several rows names the columns together, and costs no row of data."""
+"""A header of several rows is joined into column names, without losing a row of data."""
 
 import openpyxl
 import pandas as pd
@@ -55,24 +55,24 @@ def test_training_and_predicting_get_the_same_names(header, target, names, name,
 @pytest.mark.parametrize("suffix", ["csv", "excel", "parquet"])
 @pytest.mark.parametrize("index", [None, "site"])
 @pytest.mark.parametrize("lower", [["all", "girls"], [2019, 2020]])
-def test_what_pandas_writes_of_multiindex_columns(suffix, index, lower, tmp_path):
+def test_multiindex_columns_written_by_pandas(suffix, index, lower, tmp_path):
     columns = pd.MultiIndex.from_product([["Art", "Maths"], lower])
     table = pd.DataFrame(ROWS).set_index(0).set_axis(columns, axis=1).rename_axis(index)
     path = tmp_path / f"table.{suffix.replace('excel', 'xlsx')}"
     getattr(table, f"to_{suffix}")(path)
-    names = [f"{upper} {each}" for upper, each in columns]
+    names = [f"{upper} {item}" for upper, item in columns]
     frame = read(path, names[0])
     assert frame[names].astype(int).to_numpy().tolist() == table.to_numpy().tolist()
     assert ("site" in frame) == bool(index)
 
 
-def test_a_full_row_of_data_with_a_stray_word_is_no_header(tmp_path):
+def test_a_full_row_of_data_with_a_stray_word_is_not_a_header(tmp_path):
     header = [["", "Score", "Source", "", ""], ["Site", "", "A", "B", "C"]]
     frame = read(saved_rows(tmp_path, [*header, ["x", 1, 2, 3, "few"], *ROWS], "a.csv"), "Source A")
     assert frame["Source C"].tolist()[:2] == ["few", "40"]
 
 
-def test_a_name_above_several_columns_is_none_of_them(tmp_path):
+def test_a_name_shared_by_several_columns_is_always_joined(tmp_path):
     path = saved(tmp_path, "Score,,x\nlow,high,\n1,2,3\n4,5,6\n7,8,9\n")
     assert list(read(path, "Score")) == ["Score low", "Score high", "x"]
 
@@ -82,7 +82,7 @@ def test_a_model_that_knows_only_the_upper_row_finds_its_columns(tmp_path):
     assert read(path, "Range", "Unnamed: 2")["Unnamed: 2"].tolist() == ["3", "6", "9"]
 
 
-def test_a_column_that_is_there_twice_is_read_once_unless_the_two_differ(tmp_path):
+def test_a_duplicate_column_is_read_once_unless_the_two_differ(tmp_path):
     assert list(read(saved(tmp_path, "a,b,a\n1,2,1\n3,4,3\n"), "b")) == ["a", "b"]
-    with pytest.raises(BadInput, match="columns 1 and 3 are called a"):
+    with pytest.raises(BadInput, match="columns 1 and 3 are both named a"):
         read(saved(tmp_path, "a,b,a\n1,2,1\n3,4,5\n"), "b")

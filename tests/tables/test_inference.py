@@ -1,10 +1,10 @@
-"""What is inferred of a user's table, what is said of it, and the keys that override it."""
+"""What is inferred from a user's table, what is printed about it, and the keys that override it."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sample_tables import customers, examples_of, saved, told, words_for
+from sample_tables import customers, examples_of, printed_decisions, saved, words_for
 from support import job_for, trial_for
 
 from lockstep.errors import BadInput
@@ -44,10 +44,11 @@ ROWS = np.arange(len(TABLE))
 def test_a_columns_kind(name, values, expected, tmp_path):
     examples = examples_of(saved(tmp_path, TABLE[["Age", "Churn"]].assign(**{name: values})))
     kinds = {column.name: column.kind for column in examples.layout.columns}
-    assert kinds.get(name) == expected or f"Left out: {name}, as {expected} (" in told(examples)
+    dropped = f"Dropped columns: {name} ({expected})."
+    assert kinds.get(name) == expected or dropped in printed_decisions(examples)
 
 
-def test_each_decision_has_a_key(tmp_path):
+def test_each_decision_can_be_overridden(tmp_path):
     path = saved(tmp_path, TABLE.assign(zip=np.array(["01", "20"])[ROWS % 2]))
     keys = ("keep=customer id", "categorical=[age]", "numeric=zip", "drop=Joined", "missing=Plus")
     examples = examples_of(path, *(f"dataset.{key}" for key in keys), "dataset.positive=no")
@@ -60,11 +61,11 @@ def test_each_decision_has_a_key(tmp_path):
     assert examples.target.classes == ["Yes", "No"]
 
 
-def test_the_positive_class_is_the_one_that_the_network_gives_1_for(tmp_path):
+def test_the_positive_class_is_encoded_as_1(tmp_path):
     path = saved(tmp_path, TABLE)
-    usual, turned = (trial_for(words_for(path, *x)).data for x in ([], ["dataset.positive=No"]))
-    assert usual.test.y[:, 0].tolist() == (usual.test.actual == "Yes").tolist()
-    assert (turned.test.y == 1 - usual.test.y).all()
+    default, flipped = (trial_for(words_for(path, *x)).data for x in ([], ["dataset.positive=No"]))
+    assert default.test.y[:, 0].tolist() == (default.test.actual == "Yes").tolist()
+    assert (flipped.test.y == 1 - default.test.y).all()
 
 
 @pytest.mark.parametrize(
@@ -99,12 +100,14 @@ def test_the_task(values, more, classes, tmp_path):
         (["NA", *np.array(["EMEA", "APAC"])[ROWS[1:] % 2]], "1 row"),
     ],
 )
-def test_a_marker_that_could_be_a_class_is_asked_about(values, rows, tmp_path):
+def test_a_marker_that_could_be_a_class_is_rejected_until_declared(values, rows, tmp_path):
     path = saved(tmp_path, TABLE.assign(Churn=values))
     with pytest.raises(BadInput, match=rf'"NA" in {rows},.*categorical=Churn.*missing=NA'):
         examples_of(path)
     assert examples_of(path, "dataset.categorical=Churn").target.classes[2:] == ["NA"]
-    assert f"Left out {rows} without a target" in told(examples_of(path, "dataset.missing=NA"))
+    assert f"Dropped {rows} without a target" in printed_decisions(
+        examples_of(path, "dataset.missing=NA")
+    )
 
 
 def test_a_metric_must_suit_the_task_that_was_inferred(tmp_path):
@@ -112,9 +115,9 @@ def test_a_metric_must_suit_the_task_that_was_inferred(tmp_path):
         examples_of(saved(tmp_path, TABLE), "compare.metric=rmse")
 
 
-def test_rows_without_a_target_are_counted_and_the_rest_keep_their_places(tmp_path):
+def test_rows_without_a_target_are_counted_and_the_rest_keep_their_row_numbers(tmp_path):
     job = job_for(words_for(saved(tmp_path, TABLE), target="Age"))
-    assert "Left out 13 rows without a target." in told(job.folds.examples)
+    assert "Dropped 13 rows without a target." in printed_decisions(job.folds.examples)
     assert sorted(np.concatenate(job.folds.rows[0])) == TABLE.Age.dropna().index.tolist()
     data = job.first.data
     assert_allclose(data.target.in_own_units(data.test.y), TABLE.Age[data.test.rows])
@@ -122,13 +125,13 @@ def test_rows_without_a_target_are_counted_and_the_rest_keep_their_places(tmp_pa
 
 
 @pytest.mark.parametrize("split", ["holdout", "cv"])
-def test_a_class_of_one_row_is_no_obstacle(split, tmp_path):
+def test_a_class_of_one_row_can_be_split(split, tmp_path):
     path = saved(tmp_path, TABLE.assign(Churn=["Maybe", *TABLE.Churn[1:]]))
     for rows in job_for(words_for(path, f"split.kind={split}")).folds.rows:
         assert sorted(np.concatenate(rows)) == ROWS.tolist()
 
 
-def test_rare_categories_are_the_average_and_frequent_gaps_a_category(tmp_path):
+def test_rare_categories_encode_as_the_mean_and_missing_as_a_category(tmp_path):
     plans = np.array(["a", "a", "b", ""], object)[np.arange(1000) % 4]
     plans[::100] = [f"rare {number}" for number in range(10)]
     path = saved(tmp_path, customers(1000)[["Churn"]].assign(Plan=plans))
@@ -154,29 +157,29 @@ def test_100000_distinct_texts_make_few_inputs(tmp_path):
         ("Balance (€)", np.exp(TABLE["Balance (€)"] / 1000)),
     ],
 )
-def test_a_column_that_gives_the_target_away_is_pointed_out(target, values, tmp_path):
-    assert "leak" not in told(examples_of(saved(tmp_path, TABLE), target=target))
+def test_a_column_that_leaks_the_target_is_reported(target, values, tmp_path):
+    assert "leak" not in printed_decisions(examples_of(saved(tmp_path, TABLE), target=target))
     examples = examples_of(saved(tmp_path, TABLE.assign(later=values)), target=target)
-    assert "Possible leak: later alone gives the target away" in told(examples)
+    assert "Possible leak: later alone predicts the target" in printed_decisions(examples)
 
 
 def test_a_table_sorted_by_its_target_has_no_leak(tmp_path):
-    assert "leak" not in told(examples_of(saved(tmp_path, TABLE.sort_values("Churn"))))
+    assert "leak" not in printed_decisions(examples_of(saved(tmp_path, TABLE.sort_values("Churn"))))
 
 
-def test_a_likely_marker_is_pointed_out_and_left_alone(tmp_path):
+def test_a_likely_marker_is_reported_and_kept(tmp_path):
     examples = examples_of(saved(tmp_path, TABLE.fillna(-999)))
-    assert "-999 stands apart in Age" in told(examples)
+    assert "-999 is far from the other values in Age" in printed_decisions(examples)
     assert examples.features.Age.min() == -999
 
 
 def test_pieces_go_from_0_to_1_between_the_training_rows_quantiles():
     trial = trial_for("preprocess.pieces=4 preprocess.mark_missing=true preprocess.scale=none")
-    [(age, trial_id)] = [each for each in trial.encoding.trial_ids() if each[0].column == "Age"]
+    [(age, positions)] = [item for item in trial.encoding.places() if item[0].column == "Age"]
     ages = job_for().folds.examples.features.Age[trial.data.train.rows].dropna()
     assert age.edges == ages.quantile([0, 0.25, 0.5, 0.75, 1], interpolation="nearest").tolist()
     between = (age.edges[1] + 3 * age.edges[2]) / 4
-    found = age(pd.Series([between, 1000, np.nan]))
-    assert found[:2].tolist() == [[between, 1, 0.75, 0, 0, 0], [1000, 1, 1, 1, 1, 0]]
-    assert (found[2, 0], found[2, -1]) == (ages.median(), 1)
-    assert trial.data.inputs[trial_id][-1] == "Age_missing"
+    result = age(pd.Series([between, 1000, np.nan]))
+    assert result[:2].tolist() == [[between, 1, 0.75, 0, 0, 0], [1000, 1, 1, 1, 1, 0]]
+    assert (result[2, 0], result[2, -1]) == (ages.median(), 1)
+    assert trial.data.inputs[positions][-1] == "Age_missing"

@@ -1,4 +1,1 @@
-"""From a column's cells, as people write them, to numbers, dates or labels.
-
-Training and predicting share this code, so a cell means the same to both.
-"""
+"""Parsing cells as numbers, dates or labels, in the same way for training and for predicting."""

@@ -1,6 +1,6 @@
-"""What a model knows of a column, and reading cells as that kind of column."""
+"""What a model stores about a column, and parsing cells as a column of that kind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,185 +14,189 @@ from lockstep.tables.columns.cells import Cells
 from lockstep.tables.columns.numbers import CURRENCIES
 from lockstep_spec import Array
 
-LARGEST = 1e100  # its square is finite too
-FACTORS = ("%", "k", "K", "M", "bn")  # a spreadsheet shows 0.12 as 12%
-HOURS = {"h": 1, "day": 24}  # Durations are written as "2 days" beside "2 days 06:00:00".
+MAX_MAGNITUDE = 1e100  # its square is finite too
+MULTIPLIERS = ("%", "k", "K", "M", "bn")  # a spreadsheet shows 0.12 as 12%
+HOURS = {"h": 1, "day": 24}  # One column may have both "2 days" and "2 days 06:00:00".
 
 Kind = Literal["number", "date", "category"]
 
 
 @dataclass(frozen=True)
 class Column:
+    """An input column, and how its cells were written in the training table."""
+
     name: str
     kind: Kind
-    unit: str = ""  # that its numbers are written with
-    notation: str | None = None  # its decimal mark or its order of day and month, if known
-    stray_words: int = 0  # how many different texts stood where numbers or dates belong
-    first_year: int = dates.FIRST_YEAR  # of the hundred that its two-digit years stand for
-    century_is_guessed: bool = False  # whether those are unusual, and no whole year bore them out
+    unit: str = ""  # such as "kg" or "%"
+    notation: str | None = None  # the decimal mark or the date order, if known
+    stray_words: int = 0  # how many distinct cells could not be parsed as a number or a date
+    first_year: int = dates.FIRST_YEAR  # two-digit years stand for the 100 years from this one
+    century_is_guessed: bool = False  # first_year isn't the default, and no year had four digits
 
 
 class Notation(NamedTuple):
-    """What is known of how a table is written, beyond what a column's own cells show."""
+    """How a table is written, as far as the file's format or the user's options say."""
 
     separator: str | None = None
     missing: tuple[str, ...] = ()
-    decimal: str | None = None  # as the user gave it
+    decimal: str | None = None
     dates: str | None = None
-    option: str = "dataset.{}="  # how the user gives those
+    option: str = "dataset.{}="  # the template for naming an option in a message
     date_system: int | None = None  # 1900 or 1904, the year from which a workbook counts its days
 
-    def to_give(self, key: str, *values: str) -> str:
+    def format_option(self, key: str, *values: str) -> str:
+        """Return what the user can type, such as "--decimal point or --decimal comma"."""
         return " or ".join(self.option.format(key) + value for value in values)
 
 
 class ParsedColumn(NamedTuple):
-    values: Array  # for each distinct cell
-    unreadable: Array  # those that are filled, but not with the column's kind
-    notation: str | None
-    doubt: str  # how a cell was read that could mean something else, if there is one
+    """A column's values, one per distinct cell, and what was assumed in parsing them."""
+
+    kind: Kind
+    values: Array
+    invalid: Array  # a mask of the cells that have a value, but could not be parsed
+    unit: str = ""
+    notation: str | None = None  # the decimal mark or the date order that was used
+    note: str = ""  # how an ambiguous cell was read, if there is one
     first_year: int = dates.FIRST_YEAR
+    two_digit_years: Sequence[int] = ()  # sorted, with their century added
+    four_digit_years: Sequence[int] = ()
 
 
-def read_numbers(
-    cells: Cells, unit: str, notation: Notation, usual_mark: str | None
+def shared_notations(columns: Iterable[tuple[Cells, Kind]]) -> dict[Kind, str | None]:
+    """Return by kind the decimal mark or date order that the columns show, or None if they vary."""
+    shown: dict[Kind, set[str]] = {"number": set(), "date": set(), "category": set()}
+    for cells, kind in columns:
+        if kind == "number" and (mark := cells.numbers.infer_decimal_mark()):
+            shown[kind].add(mark)
+        elif kind == "date" and (order := dates.infer_order(cells.labels().tolist())):
+            shown[kind].add(order)
+    return {kind: values.pop() if len(values) == 1 else None for kind, values in shown.items()}
+
+
+def parse_column(
+    cells: Cells, kind: Kind, notation: Notation, default: str | None, trained: Column | None = None
 ) -> ParsedColumn:
-    """The usual mark is that of the table's other columns, or of the table trained on."""
-    readings, choice = cells.readings, notation.to_give("decimal", "point", "comma")
-    mark = notation.decimal or readings.mark_shown()
-    doubtful = readings.ambiguous & cells.stated
-    if not mark and doubtful.any() and not _is_settled(cells, doubtful, notation, usual_mark):
+    """Parse the cells as numbers, dates or labels.
+
+    `default` is the decimal mark or date order to use if neither the user nor the cells give one.
+    The unit and the century come from the `trained` column, or without one from the cells.
+    """
+    if kind == "number":
+        unit = trained.unit if trained else most_common_unit(cells)
+        return _parse_numbers(cells, unit, notation, default)
+    if kind == "date":
+        return _parse_dates(cells, notation, default, trained.first_year if trained else None)
+    return ParsedColumn(kind, cells.labels(), np.zeros(len(cells.counts), bool))
+
+
+def _parse_numbers(
+    cells: Cells, unit: str, notation: Notation, default_mark: str | None
+) -> ParsedColumn:
+    numbers, option = cells.numbers, notation.format_option("decimal", "point", "comma")
+    mark = notation.decimal or numbers.infer_decimal_mark()
+    ambiguous = numbers.ambiguous & cells.has_value
+    if not mark and ambiguous.any() and not _can_resolve(cells, ambiguous, notation, default_mark):
         raise BadInput(
-            f"{cells.name} has {cells.example(doubtful)}, which could be thousands or a decimal. "
-            f"Give {choice}."
+            f"{cells.name} has {cells.quote_first(ambiguous)}, which could be thousands or a "
+            f"decimal. To set the decimal mark, use {option}."
         )
-    mark = mark or usual_mark
-    values = np.where(are_numbers(cells, unit), readings.values(mark), np.nan)
+    mark = mark or default_mark
+    values = np.where(number_mask(cells, unit), numbers.values(mark), np.nan)
     if unit in HOURS:
         for other in HOURS.keys() - {unit}:
-            values[readings.units == other] *= HOURS[other] / HOURS[unit]
-    _require_finite(cells, values, notation)
-    _require_one_kind_of_time(cells, values)
-    doubt = ""
-    if doubtful.any() and not notation.decimal:
-        value = cells.by_row(values)[cells.by_row(doubtful)][0]
-        doubt = f"In {cells.name}, took {cells.example(doubtful)} for {value:g} ({choice})."
-    return ParsedColumn(values, cells.stated & np.isnan(values), mark, doubt)
-
-
-def read_dates(
-    cells: Cells, notation: Notation, usual_order: str | None, first_year: int | None = None
-) -> ParsedColumn:
-    """The first year is that of the column trained on. Without one, the cells settle it."""
-    text, choice = cells.labels().tolist(), notation.to_give("dates", "|".join(dates.ORDERS))
-    shown = dates.orders_shown(text)
-    either = shown.pop("either", None) if not notation.dates else None
-    order = notation.dates or next(iter(shown), usual_order)
-    if either and len(shown) > 1:
-        both = " and ".join(map(quote_text, shown.values()))
-        raise BadInput(f"{cells.name} has both {both}. For {quote_text(either)}, give {choice}.")
-    if either and not order:
+            values[numbers.units == other] *= HOURS[other] / HOURS[unit]
+    if (too_large := np.abs(values) > MAX_MAGNITUDE).any():
+        as_missing = notation.format_option("missing", cells.text[too_large.argmax()])
         raise BadInput(
-            f"{cells.name} has dates such as {quote_text(either)}, and none shows which part comes "
-            f"first. Give {choice}."
+            f"{cells.name} has {cells.quote_first(too_large)}, which is infinite or too large to "
+            f"compute with. Correct it, or use {as_missing} to treat it as a missing value."
         )
-    first_year = first_year or dates.first_year_shown(text, order)
-    values = dates.seconds(text, order, first_year)
-    if (others := cells.stated & np.isnan(values)).any():
-        serials = cells.readings.values(".")[others]
-        values[others] = dates.seconds_of_serials(serials, cells.date_system)
-    doubt = f"In {cells.name}, took {quote_text(either)} as {order} ({choice})." if either else ""
-    return ParsedColumn(values, cells.stated & np.isnan(values), order, doubt, first_year)
+    _check_time_format(cells, values)
+    note = ""
+    if ambiguous.any() and not notation.decimal:
+        value = cells.by_row(values)[cells.by_row(ambiguous)][0]
+        note = f"In {cells.name}, {cells.quote_first(ambiguous)} was read as {value:g}."
+        note += f" To set the decimal mark, use {option}."
+    return ParsedColumn("number", values, cells.has_value & np.isnan(values), unit, mark, note)
 
 
-def commonest_unit(cells: Cells) -> str:
-    readable = cells.readings.readable & cells.stated
-    if not (units := cells.readings.units[readable]).any():
+def _parse_dates(
+    cells: Cells, notation: Notation, default_order: str | None, first_year: int | None
+) -> ParsedColumn:
+    text = cells.labels().tolist()
+    examples = dates.examples_by_order(text)
+    ambiguous = examples.pop("ambiguous", None) if not notation.dates else None
+    order = notation.dates or next(iter(examples), default_order)
+    note = ""
+    if ambiguous:
+        cell = quote_text(ambiguous)
+        hint = f"To set the order, use {notation.format_option('dates', '|'.join(dates.ORDERS))}."
+        if len(examples) > 1:
+            both = " and ".join(map(quote_text, examples.values()))
+            raise BadInput(f"{cells.name} has both {both}, so {cell} is ambiguous. {hint}")
+        if not order:
+            raise BadInput(f"{cells.name} has only ambiguous dates, such as {cell}. {hint}")
+        note = f"In {cells.name}, {cell} was read as {order}. {hint}"
+    parts = dates.split_dates(text, order)
+    years = [date.year for date in parts if date]
+    first_year = first_year or dates.infer_first_year(years)
+    values = dates.to_seconds(parts, first_year)
+    if (unparsed := cells.has_value & np.isnan(values)).any():
+        serials = cells.numbers.values(".")[unparsed]
+        values[unparsed] = dates.serials_to_seconds(serials, cells.date_system)
+    short = sorted(dates.in_century(int(year), first_year) for year in set(years) if len(year) < 4)
+    full = sorted(int(year) for year in set(years) if len(year) == 4)
+    invalid = cells.has_value & np.isnan(values)
+    return ParsedColumn("date", values, invalid, "", order, note, first_year, short, full)
+
+
+def most_common_unit(cells: Cells) -> str:
+    valid = cells.numbers.valid & cells.has_value
+    if not (units := cells.numbers.units[valid]).any():
         return ""
-    return pd.Series(cells.counts[readable]).groupby(units).sum().idxmax()
+    return pd.Series(cells.counts[valid]).groupby(units).sum().idxmax()
 
 
-def are_numbers(cells: Cells, unit: str | None = None) -> Array:
-    """In this unit, or in their commonest. A unit may go unwritten unless it is a factor, and a
-    currency's sign makes no odds among bare numbers."""
-    units, unit = cells.readings.units, commonest_unit(cells) if unit is None else unit
-    fitting = np.isin(units, list(HOURS)) if unit in HOURS else units == unit
-    fitting |= cells.are_durations and not unit  # They are bare hours too.
-    if not fitting.all() and unit not in FACTORS:
+def number_mask(cells: Cells, unit: str | None = None) -> Array:
+    """Return a mask of the cells that are numbers in this unit, by default the most common one."""
+    units, unit = cells.numbers.units, most_common_unit(cells) if unit is None else unit
+    matches = np.isin(units, list(HOURS)) if unit in HOURS else units == unit
+    matches |= cells.is_duration and not unit  # Durations also count as plain numbers of hours.
+    # A cell may omit the unit, unless it is a multiplier. Plain numbers may have one currency sign.
+    if not matches.all() and unit not in MULTIPLIERS:
         signs = set(units).intersection(CURRENCIES) if not unit else set()
-        fitting |= np.isin(units, ["", *signs] if len(signs) == 1 else [""])
-    return cells.stated & cells.readings.readable & fitting
+        matches |= np.isin(units, ["", *signs] if len(signs) == 1 else [""])
+    return cells.has_value & cells.numbers.valid & matches
 
 
-def common_notation(notations: Iterable[str | None]) -> str | None:
-    """The one that all columns have, of those that show any."""
-    shown = set(notations) - {None}
-    return shown.pop() if len(shown) == 1 else None
-
-
-def notes_on(read: ParsedColumn) -> list[str]:
-    """If nothing in the table shows its decimal mark, it is only the custom that says so."""
-    return [read.doubt] if read.doubt and not read.notation else []
-
-
-def about_short_years(cells: Cells, read: ParsedColumn) -> list[str]:
-    years = dates.short_years(cells.labels().tolist(), read.notation, read.first_year)
-    return [f"In {cells.name}, took short years for {years[0]} to {years[-1]}."] if years else []
-
-
-def guessed_the_century(cells: Cells, read: ParsedColumn) -> bool:
-    is_unusual = read.first_year != dates.FIRST_YEAR
-    return is_unusual and not dates.whole_years(cells.labels().tolist(), read.notation)
-
-
-def require_the_same_century(cells: Cells, read: ParsedColumn) -> None:
-    """A whole year outside the hundred that training guessed shows that they may be wrong."""
-    last_year = read.first_year + 99
-    for year in dates.whole_years(cells.labels().tolist(), read.notation):
-        if not read.first_year <= year <= last_year:
-            raise BadInput(
-                f"{cells.name} has the year {year}, but training took years of two digits for "
-                f"{read.first_year} to {last_year}. Write this file's years with two digits too, "
-                "or train again with four."
-            )
-
-
-def about_unreadable(cells: Cells, unreadable: Array, column: Column) -> str:
-    count, kind = cells.rows(unreadable), column.kind
+def describe_invalid(cells: Cells, column: ParsedColumn) -> str:
+    """Return a sentence that counts the cells that could not be parsed, and quotes the first."""
+    count, example = cells.count_rows(column.invalid), cells.quote_first(column.invalid)
     unit = f" in {column.unit}" if column.unit else ""
-    what = f"1 cell is no {kind}{unit}:"
-    if count > 1:
-        what = f"{count:,} cells are no {kind}s{unit}, such as"
-    return f"In {cells.name}, {what} {cells.example(unreadable)}."
+    if count == 1:
+        return f"In {cells.name}, 1 cell is not a {column.kind}{unit}: {example}."
+    return f"In {cells.name}, {count:,} cells are not {column.kind}s{unit}, such as {example}."
 
 
-def _is_settled(cells: Cells, doubtful: Array, notation: Notation, usual_mark: str | None) -> bool:
-    """Whether the rest of the table says what 1,234 means."""
-    if usual_mark:
-        values = cells.readings.values(usual_mark)
-        whole = values[~doubtful & cells.stated & cells.readings.readable]
-        # It doesn't if the column would then go 948, 972, 987, 1.012, 1.046.
-        return len(whole) < 3 or np.median(whole) < 10 * np.abs(values[doubtful]).max()
-    has_commas = cells.text[doubtful].str.contains(",").any()
+def _can_resolve(cells: Cells, ambiguous: Array, notation: Notation, mark: str | None) -> bool:
+    """Return whether the other columns' decimal mark, or the separator, says what 1,234 means."""
+    if mark:
+        values = cells.numbers.values(mark)
+        others = values[~ambiguous & cells.has_value & cells.numbers.valid]
+        # Don't trust the mark if the column would then read 948, 972, 987, 1.012, 1.046.
+        return len(others) < 3 or np.median(others) < 10 * np.abs(values[ambiguous]).max()
+    has_commas = cells.text[ambiguous].str.contains(",").any()
     return notation.separator == "," or (notation.separator != ";" and not has_commas)
 
 
-def _require_finite(cells: Cells, values: Array, notation: Notation) -> None:
-    if (too_large := np.abs(values) > LARGEST).any():
-        marker = notation.to_give("missing", cells.text[too_large.argmax()])
-        raise BadInput(
-            f"{cells.name} has {cells.example(too_large)}, which is infinite or too large to "
-            f"compute with. Correct it, or give {marker} to take it for a missing value."
-        )
-
-
-def _require_one_kind_of_time(cells: Cells, values: Array) -> None:
-    """Beside 1:01:40, 58:20 is no count of hours."""
-    if (times := (cells.readings.units == "h") & ~np.isnan(values)).any():
+def _check_time_format(cells: Cells, values: Array) -> None:
+    """Raise if h:mm:ss is mixed with what may be mm:ss, as in 1:01:40 and 58:20."""
+    if (times := (cells.numbers.units == "h") & ~np.isnan(values)).any():
         colons = cells.text.str.count(":").to_numpy()
         full = times & (colons == 2)
         if full.any() and (short := times & (colons == 1) & (values > values[full].max())).any():
             raise BadInput(
-                f"{cells.name} has {cells.example(short)} beside {cells.example(full)}, so it "
-                "could be hours or minutes. Write every time as h:mm:ss."
+                f"{cells.name} has both {cells.quote_first(short)} and {cells.quote_first(full)}, "
+                "so the first could be hours or minutes. Write every time as h:mm:ss."
             )

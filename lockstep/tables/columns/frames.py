@@ -1,4 +1,4 @@
-"""Any DataFrame, as columns of numbers, moments or text under plain names."""
+"""Converting any DataFrame to columns of numbers, datetimes or text, with string names."""
 
 from numbers import Number
 from typing import Any
@@ -9,21 +9,21 @@ from lockstep.errors import BadInput
 
 
 def normalize_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """A level of the index that has a name becomes a column."""
+    """Normalize every column and its name, and add the named levels of the index as columns."""
     if not isinstance(frame, pd.DataFrame):
         raise BadInput(f"The table should be a DataFrame, not a {type(frame).__name__}.")
     names = pd.Index([flatten_name(name) for name in frame])
     if names.has_duplicates:
         name = names[names.duplicated()][0]
-        raise BadInput(f"The table has duplicate headers: several columns are called {name}.")
+        raise BadInput(f"The table has several columns named {name}. Rename all but one.")
     columns = {
         flatten_name(level): frame.index.get_level_values(level).to_series(frame.index)
         for level in frame.index.names
         if level is not None
     }
-    columns |= {name: frame.iloc[:, at] for at, name in enumerate(names)}
-    plain = {name: normalize_column(column).array for name, column in columns.items()}
-    return pd.DataFrame(plain, frame.index)
+    columns |= {name: frame.iloc[:, i] for i, name in enumerate(names)}
+    arrays = {name: normalize_column(column).array for name, column in columns.items()}
+    return pd.DataFrame(arrays, frame.index)
 
 
 def flatten_name(name: Any) -> str:
@@ -32,9 +32,9 @@ def flatten_name(name: Any) -> str:
 
 
 def normalize_column(column: pd.Series) -> pd.Series:
-    """Keep numbers, booleans, moments and durations as they are, and make text of the rest.
+    """Keep numbers, booleans, datetimes and durations as they are, and convert the rest to text.
 
-    A number stays one even among text, since as text 7.407 could be read as thousands.
+    A number stays a number even among text, since as text 7.407 could be read as thousands.
     """
     if isinstance(column.dtype, pd.ArrowDtype):
         column = from_arrow(column.array.__arrow_array__()).set_axis(column.index)
@@ -44,7 +44,7 @@ def normalize_column(column: pd.Series) -> pd.Series:
         return column
     if column.dtype == object:
         if pd.api.types.infer_dtype(cells := column.dropna()) == "integer":
-            # Beside a missing value they would become floats, which round a long identifier.
+            # With a missing value they would become floats, which would round a long identifier.
             return column.astype("Int64") if max(map(abs, cells)) < 2**63 else column
         column = column.infer_objects()
     if column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) == "boolean":
@@ -54,7 +54,7 @@ def normalize_column(column: pd.Series) -> pd.Series:
 
 
 def from_arrow(array: Any) -> pd.Series:
-    """Convert an Arrow array. Python's times of day have no nanoseconds."""
+    """Convert an Arrow array to a Series, cutting times of day to Python's microseconds."""
     if str(array.type) == "time64[ns]":
         array = array.cast("time64[us]", safe=False)
     return array.to_pandas(integer_object_nulls=True)

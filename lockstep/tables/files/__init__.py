@@ -1,1 +1,1 @@
-"""From a user's file, in any format that is read, to a table of cells. `read.py` is the way in."""
+"""Reading a file of any supported format as a table of raw cells. Start at `read.py`."""

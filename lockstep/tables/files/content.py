@@ -1,4 +1,4 @@
-"""The bytes of a user's file, unpacked if it is compressed."""
+"""Reading the bytes of a user's file, and unpacking them if they are compressed."""
 
 import bz2
 import gzip
@@ -19,7 +19,7 @@ from lockstep.core.text import join_truncated, quote_text
 from lockstep.errors import BadInput, LockstepError, root_cause
 from lockstep.tables.files.formats import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 
-# By the bytes that such a file begins with, since a browser may unpack one and keep its name.
+# Chosen by a file's first bytes, since a browser may unpack a file and keep its suffix.
 DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh\d1AY&SY": bz2.open,
@@ -37,12 +37,12 @@ class Content(NamedTuple):
 
 
 def read_content(path: Path) -> Content:
-    """Read the file once, so that its hash is that of the very bytes that are parsed."""
+    """Read, hash and unpack the file. It is read once, so the hash is of the bytes parsed."""
     try:
         size = path.stat().st_size
         if not path.is_file():
             kind = "a folder" if path.is_dir() else "not a file"
-            raise BadInput(f"{path} is {kind}. Name a table.")
+            raise BadInput(f"{path} is {kind}. Give the path of a table file.")
         check_limit(MAX_BYTES, size, path.name, "bytes")
         with path.open("rb") as file:
             data = _read_within_limit(file, path.name)
@@ -51,18 +51,18 @@ def read_content(path: Path) -> Content:
 
     sha256, title = hashlib.sha256(data).hexdigest(), path.name
     name = path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
-    is_named_a_workbook = Path(name).suffix.lower() in WORKBOOK_SUFFIXES
-    with refusing_damage(title, "an archive"):
+    is_workbook = Path(name).suffix.lower() in WORKBOOK_SUFFIXES
+    with translate_parse_errors(title, "an archive"):
         for signature, decompress in DECOMPRESSORS.items():
             if re.match(signature, data):
                 with decompress(io.BytesIO(data)) as file:
-                    data = _read_within_limit(file, f"Unpacked, {title}")
+                    data = _read_within_limit(file, f"When unpacked, {title}")
                 break
-        if data.startswith(b"PK\x03\x04") and not is_named_a_workbook:
+        if data.startswith(b"PK\x03\x04") and not is_workbook:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                name = _only_table(archive, title)
+                name = _find_table(archive, title)
                 with archive.open(name) as member:
-                    data = _read_within_limit(member, f"Unpacked, {title}")
+                    data = _read_within_limit(member, f"When unpacked, {title}")
             title += f", file {quote_text(name, 100)}"
     if not data:
         raise BadInput(f"{title} is empty.")
@@ -70,44 +70,41 @@ def read_content(path: Path) -> Content:
 
 
 @contextmanager
-def refusing_damage(name: str, kind: str) -> Iterator[None]:
-    """Turn whatever a library raises over a damaged file into a message for the user."""
+def translate_parse_errors(title: str, kind: str) -> Iterator[None]:
+    """Turn any error that a library raises for a damaged file into a `BadInput`."""
     try:
         yield
     except (LockstepError, MemoryError):
         raise
     except BaseException as error:
-        # A panic in a Rust library is no `Exception`, and its class can't be imported.
+        # A panic in a Rust library is not an `Exception`, and its class can't be imported.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         cause = quote_text(root_cause(error) or type(error).__name__, 120)
         raise BadInput(
-            f"Can't read {name} as {kind}: {cause}. It may be damaged, incomplete or protected "
+            f"Can't read {title} as {kind}: {cause}. It may be damaged, incomplete or protected "
             "by a password. Save or download it again."
         ) from None
 
 
-def _read_within_limit(file: IO[bytes], subject: str) -> bytes:
-    """Count the bytes as they come, since the size that a file declares may be wrong."""
+def _read_within_limit(file: IO[bytes], title: str) -> bytes:
+    """Read the file, and raise once it passes MAX_BYTES, since its declared size may be wrong."""
     data = io.BytesIO()
-    while piece := file.read(2**22):
-        if data.tell() + len(piece) > MAX_BYTES:
-            raise BadInput(f"{subject} has more bytes than the limit of {MAX_BYTES:,}.")
-        data.write(piece)
+    while chunk := file.read(2**22):
+        if data.tell() + len(chunk) > MAX_BYTES:
+            raise BadInput(f"{title} has more bytes than the limit of {MAX_BYTES:,}.")
+        data.write(chunk)
     return data.getvalue()
 
 
-def _only_table(archive: zipfile.ZipFile, title: str) -> str:
-    """Return the name of the archive's only file, or of the only one that is named as a table."""
-    names = [
-        each.filename
-        for each in archive.infolist()
-        if not each.is_dir() and not PurePosixPath(each.filename).name.startswith(".")
-    ]
+def _find_table(archive: zipfile.ZipFile, title: str) -> str:
+    """Return the name of the archive's only file, or its only file with a table's suffix."""
+    files = [info.filename for info in archive.infolist() if not info.is_dir()]
+    names = [name for name in files if not PurePosixPath(name).name.startswith(".")]
     if "xl/workbook.xml" in names:
         raise BadInput(f"{title} is an Excel workbook. Give it a name that ends in .xlsx.")
     tables = [name for name in names if name.lower().endswith(TABLE_SUFFIXES)] or names
     if len(tables) != 1:
-        found = join_truncated([quote_text(name) for name in tables]) or "no file"
-        raise BadInput(f"{title} is a zip archive that holds {found}. Unpack it, and name a table.")
+        held = join_truncated([quote_text(name) for name in tables]) or "no file"
+        raise BadInput(f"{title} is a zip archive that holds {held}. Unpack it, and use one table.")
     return tables[0]

@@ -1,4 +1,4 @@
-"""The rows of a CSV or TSV file."""
+"""Splitting a CSV or TSV file into rows."""
 
 import csv
 from collections import Counter
@@ -12,79 +12,78 @@ from lockstep.errors import BadInput
 from lockstep.tables.files.header import Row
 from lockstep.tables.files.text import DecodedText
 
-# A tie goes to the earlier, since commas are also found in cells.
+# The earlier separator wins a tie, since commas also occur inside cells.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
-LINES_SAMPLED = 200
+SAMPLE_LINES = 200
 
 csv.field_size_limit(MAX_BYTES)
 
 
 class Delimited:
-    def __init__(self, text: DecodedText, name: str, separator: str | None) -> None:
-        self._text, self._name = text, name
-        sample = list(islice(filter(str.strip, text.lines()), LINES_SAMPLED))
-        self.separator = separator or _separator_of(sample)
-        # Otherwise spaces stay, and a column has the name that pandas gives it.
-        skips = self.separator == " " or f'{self.separator} "' in "".join(sample)
-        self._reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=skips)
-        self._tabs = mode([line.count("\t") for line in sample] or [0]) * (self.separator == "\t")
-        check_limit(MAX_CELLS, text.utf_8.count(self.separator.encode()), name, "cells")
+    """A reader of delimited text. It detects the separator unless one is given."""
+
+    def __init__(self, text: DecodedText, title: str, separator: str | None) -> None:
+        self._text, self._title = text, title
+        sample = list(islice(filter(str.strip, text.lines()), SAMPLE_LINES))
+        self.separator = separator or _detect_separator(sample)
+        # Keep spaces after the separator where possible, so that names are the same as in pandas.
+        skip_spaces = self.separator == " " or f'{self.separator} "' in "".join(sample)
+        self._reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=skip_spaces)
+        is_tsv = self.separator == "\t" and sample
+        self._tabs_per_row = mode(line.count("\t") for line in sample) if is_tsv else 0
+        check_limit(MAX_CELLS, text.utf_8.count(self.separator.encode()), title, "cells")
 
     def rows(self) -> Iterator[Row]:
-        """A stray quote is put up with, unless it would swallow the lines below it.
+        """Yield the rows. Raise if an unclosed quote would swallow the lines below it."""
+        number, lines = 1, list[str]()  # the current row's line number, and the lines that it spans
 
-        Many tab-separated files quote nothing, so there a line with all its tabs is a row.
-        """
-        line, taken = 1, list[str]()
+        def record_lines() -> Iterator[str]:
+            for line in self._text.lines():
+                lines.append(line)
+                yield line
 
-        def lines() -> Iterator[str]:
-            for text in self._text.lines():
-                taken.append(text)
-                yield text
-
-        for cells in self._reader(lines()):
-            if self._tabs and '"' in taken[0] and self._are_whole_rows(taken):
-                yield from (Row(at, self._cells_of(text)) for at, text in enumerate(taken, line))
+        for cells in self._reader(record_lines()):
+            # Many TSV files quote nothing, so there a line with all its tabs is a row.
+            if self._tabs_per_row and '"' in lines[0] and self._have_all_tabs(lines):
+                yield from (Row(i, self._split_tsv(line)) for i, line in enumerate(lines, number))
             else:
-                if taken[1:]:
-                    self._require_closed_quotes(taken, line)
-                yield Row(line, cells)
-            line += len(taken)
-            taken.clear()
+                if len(lines) > 1:
+                    self._check_quotes(lines, number)
+                yield Row(number, cells)
+            number += len(lines)
+            lines.clear()
 
-    def _are_whole_rows(self, lines: list[str]) -> bool:
-        return all(text.count("\t") == self._tabs for text in lines if text.strip())
+    def _have_all_tabs(self, lines: list[str]) -> bool:
+        return all(line.count("\t") == self._tabs_per_row for line in lines if line.strip())
 
-    def _cells_of(self, line: str) -> list[str]:
-        """Split one tab-separated line. If a quote takes in a tab or the line's end, it is text."""
+    def _split_tsv(self, line: str) -> list[str]:
+        """Split one line. Quotes are plain text if they would enclose a tab or the line's end."""
         line = line.removesuffix("\n")
         cells = next(self._reader([line + "\n"]))
-        return line.split("\t") if any("\t" in c or "\n" in c for c in cells) else cells
+        return line.split("\t") if any("\t" in cell or "\n" in cell for cell in cells) else cells
 
-    def _require_closed_quotes(self, lines: list[str], line: int) -> None:
+    def _check_quotes(self, lines: list[str], number: int) -> None:
         try:
             next(self._reader(lines, strict=True))
         except csv.Error:
             raise BadInput(
-                f"Line {line} of {self._name} has a cell that opens with a quote, and "
-                'doesn\'t end with one. Inside such a cell, a quote is written twice: "".'
+                f"Line {number} of {self._title} has a cell that opens with a quote but doesn't "
+                'end with one. Close the quote, and write any quote inside the cell twice: "".'
             ) from None
 
 
-def _separator_of(lines: list[str]) -> str:
-    """The one that splits the most rows into the same number of cells. Spaces count only if they
-    split the first line too, and no other does as much for half the lines."""
+def _detect_separator(lines: list[str]) -> str:
+    """Return the separator that splits the most rows into the same number of cells."""
 
-    def rows_alike(separator: str) -> int:
+    def count_equal_rows(separator: str) -> int:
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        if separator == "\t":  # Its quotes may be plain text.
+        if separator == "\t":  # In a TSV file, quotes may be plain text.
             widths |= Counter(line.count("\t") + 1 for line in lines if "\t" in line)
         return max(widths.values(), default=0)
 
-    *marks, space = SEPARATORS.values()
-    if 2 * rows_alike(best := max(marks, key=rows_alike)) > len(lines):
-        return best
-    return (
-        space if lines[2:] and space in lines[0] and rows_alike(space) >= len(lines) - 1 else best
-    )
+    *others, space = SEPARATORS.values()
+    best = max(others, key=count_equal_rows)
+    # Try spaces only if no other separator fits half the lines, and the first line has a space.
+    try_space = 2 * count_equal_rows(best) <= len(lines) and len(lines) > 2 and space in lines[0]
+    return space if try_space and count_equal_rows(space) >= len(lines) - 1 else best

@@ -1,4 +1,4 @@
-"""Which format a file has, including the well-known ones that are not read."""
+"""Detecting a file's format, including well-known formats that Lockstep does not read."""
 
 import re
 from typing import Literal
@@ -11,8 +11,8 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES, *JSON_LINES_SUFFIXES)
 
 TWO_JSON_LINES = re.compile(rb'\s*\{ *"[^\n]*\}\s*\n\s*\{')
-# Each format's suffixes, and a pattern for the beginning of such a file if it has a sure one.
-OTHER_FORMATS = {
+# Each format's suffixes, and a pattern for its first bytes if they are distinctive.
+UNSUPPORTED = {
     "a JSON document": (".json .geojson", rb'(?s)\s*(\[\s*)?\{\s*"[^"]*"\s*:.*[\]}]\s*\Z'),
     "an ARFF file": (".arff", rb"(?i)(?:\s|%[^\n]*+)*+@relation\s"),
     "an HTML or XML document": (".html .htm .xml", rb"(?i)\s*<(\?xml|!doctype|html|table)\b"),
@@ -37,15 +37,15 @@ OTHER_FORMATS = {
 Format = Literal["workbook", "parquet", "json lines", "delimited"]
 
 
-def format_of(data: bytes, suffix: str, name: str) -> Format:
-    """Return the file's format, or refuse it by name if it is one that is not read."""
+def detect_format(data: bytes, suffix: str, title: str) -> Format:
+    """Return the file's format, or raise if it is a known format that is not supported."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     if suffix in JSON_LINES_SUFFIXES or TWO_JSON_LINES.match(data):
         return "json lines"
-    for title, (suffixes, beginning) in OTHER_FORMATS.items():
-        if suffix in suffixes.split() or (beginning and re.match(beginning, data)):
+    for name, (suffixes, signature) in UNSUPPORTED.items():
+        if suffix in suffixes.split() or (signature and re.match(signature, data)):
             raise BadInput(
-                f"{name} is {title}, which Lockstep does not read. Give the table as CSV, "
+                f"{title} is {name}, which Lockstep does not read. Save the table as CSV, "
                 "Parquet, JSON Lines or a workbook, or pass it to lockstep.run as a DataFrame."
             )
     if suffix in PARQUET_SUFFIXES or (data.startswith(b"PAR1") and data.endswith(b"PAR1")):

@@ -1,4 +1,4 @@
-"""Which of a sheet's first rows names the columns, and which hold a title or units."""
+"""Finding a table's header among a file's first rows, and joining a header of several rows."""
 
 import re
 from collections.abc import Collection
@@ -8,23 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lockstep.tables.columns.cells import MARKERS, PLACEHOLDERS
-from lockstep.tables.columns.dates import look_like_dates
+from lockstep.tables.columns.cells import NA_MARKERS, PLACEHOLDERS
+from lockstep.tables.columns.dates import date_mask
 from lockstep.tables.columns.labels import name_key
 from lockstep.tables.columns.layout import CodePage
-from lockstep.tables.columns.numbers import Readings
-from lockstep.tables.files.names import joined_names
+from lockstep.tables.columns.numbers import ParsedNumbers
 from lockstep_spec import Array
 
-ROWS_SAMPLED = 100
-COLUMNS_SAMPLED = 1000  # half from each end
+SAMPLE_ROWS = 100
+SAMPLE_COLUMNS = 1000  # half from each end
 MAX_HEADER_ROWS = 3
 YEAR = re.compile(r"(19|20)\d\d")
-BRACKETED = re.compile(r"-?|[(\[].*[)\]]")
+BLANK_OR_BRACKETED = re.compile(r"-?|[(\[].*[)\]]")
+PANDAS_BLANK = re.compile(r"Unnamed: \d+_level_\d+")  # how pandas writes a blank that it once read
 
 
 class Row(NamedTuple):
-    line: int  # from 1, as an editor or a spreadsheet shows it
+    line: int  # counted from 1, as an editor or a spreadsheet shows it
     cells: list[Any]
 
     @property
@@ -37,206 +37,221 @@ class Row(NamedTuple):
 
 
 class ExpectedColumns(NamedTuple):
-    """What the reader of a file knows beforehand."""
+    """What is known about a table before its file is read."""
 
-    names: Collection[str]  # the target, or a model's columns
-    numbered: bool = False  # the model was trained without a header
+    names: Collection[str]  # the target when training, or the model's columns when predicting
+    numbered: bool = False  # the model was trained on a file without a header
     code_page: CodePage | None = None  # of the file that the model was trained on
 
 
 class HeaderPosition(NamedTuple):
-    """Positions among the rows."""
+    """Where the header and the data begin, as indices into the non-empty rows."""
 
-    start: int  # of the table. A title may stand above it
-    data: int  # the first row below the header, and below its units
-    has_numbers: bool = False
+    start: int  # the table's first row, below any title
+    data: int  # the first row below the header and its units. Equal to start without a header
+    has_numbers: bool = False  # the table has a numeric column, so no data row equals the header
     header_rows: int = 1
-    names: list[str] | None = None  # if they come from several rows
+    names: list[str] | None = None  # the joined names, if the header has several rows
 
 
 class HeaderDetector:
-    """A sheet's first rows that are not empty, as a grid of text."""
+    """Finds the header in a file's first non-empty rows. In this class, dates count as numbers."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Row], expected: ExpectedColumns) -> None:
+        self.wanted, self.numbered = expected.names, expected.numbered
         self.rows = [row.texts for row in rows]
         columns = list(zip_longest(*self.rows, fillvalue=""))
-        if len(columns) > COLUMNS_SAMPLED:
-            columns = columns[: COLUMNS_SAMPLED // 2] + columns[-COLUMNS_SAMPLED // 2 :]
+        if len(columns) > SAMPLE_COLUMNS:
+            columns = columns[: SAMPLE_COLUMNS // 2] + columns[-SAMPLE_COLUMNS // 2 :]
         self.text = np.array(columns, object).T
-        self.sizes = (self.text != "").sum(axis=1)
+        self.sizes = (self.text != "").sum(axis=1)  # the number of filled cells in each row
 
         cells = pd.Series(self.text.ravel(), dtype="str")
-        values = Readings.of(cells).readable | look_like_dates(cells.tolist())
-        words = ~values & ~cells.str.lower().isin(["", *MARKERS, *PLACEHOLDERS]).to_numpy()
-        self.values, self.words = values.reshape(self.text.shape), words.reshape(self.text.shape)
-        lower = slice(len(rows) // 2, None)
-        self.numeric = self.values[lower].sum(axis=0) > self.words[lower].sum(axis=0)
+        is_missing = cells.str.lower().isin(["", *NA_MARKERS, *PLACEHOLDERS]).to_numpy()
+        is_number = ParsedNumbers.from_text(cells).valid | date_mask(cells.tolist())
+        self.is_number = is_number.reshape(self.text.shape)  # a mask of cells, as is is_word
+        self.is_word = (~is_number & ~is_missing).reshape(self.text.shape)
+        lower = slice(len(rows) // 2, None)  # The lower half shows which columns are numeric.
+        self.numeric = self.is_number[lower].sum(axis=0) > self.is_word[lower].sum(axis=0)
 
         self.is_full: Array = 2 * self.sizes > np.median(self.sizes[lower])
-        self.has_words_for_numbers = self.words[:, self.numeric].any(axis=1)
-        has_numbers = self.values[:, self.numeric].any(axis=1)
+        self.has_words_for_numbers = self.is_word[:, self.numeric].any(axis=1)
+        has_numbers = self.is_number[:, self.numeric].any(axis=1)
         self.is_data = self.is_full & has_numbers & ~self.has_words_for_numbers
+        # The first full row may be one cell short, as a header is above a column of row names.
+        most = self.sizes.max()
+        is_nearly_widest = (self.sizes >= most - 1) & (2 * self.sizes > most)
+        self.first_full = int((self.is_data | is_nearly_widest).argmax())
 
-    def top(self, expected: ExpectedColumns) -> HeaderPosition:
-        header = None if expected.numbered else self._header(expected.names)
-        if header is None and not expected.numbered:
-            header = self._lower_row_of_numbers(expected.names)
-        if header is not None:
-            start, end = self._header_rows(header, expected.names)
-            if end - start == 1:
-                return HeaderPosition(
-                    start, end + self._rows_about_columns(header), self.numeric.any()
-                )
-            names = self._names(start, end, header, expected.names)
-            if self._names_an_index(start, end):
-                index = list(filter(None, self.rows[end]))
-                names[: len(index)], end = index, end + 1
-            data = end + self._rows_about_columns(end - 1)
-            return HeaderPosition(start, data, self.numeric.any(), end - start, names)
-        start = self._first_full_row()
-        if self._has_numbers_for_names(start, expected.names):
-            return HeaderPosition(start, start + 1)
-        is_header = not (expected.numbered or self.is_data[start] or self._recurs(start))
-        return HeaderPosition(start, start + is_header)
+    def detect(self) -> HeaderPosition:
+        header = None if self.numbered else self._find_header_row()
+        if header is None:  # The first full row may still be one, as in a table of text alone.
+            start = self.first_full
+            is_data = self.numbered or self.is_data[start] or self._recurs(start)
+            has_header = self._has_numeric_names(start) or not is_data
+            return HeaderPosition(start, start + 1 if has_header else start)
+        (start, end), names = self._header_span(header), None
+        if end - start > 1:
+            names = _join_names(self.rows[start:end], self.wanted)
+            # A model that knows its columns by just one of the rows gets that row's names.
+            single = [cell or f"Unnamed: {i}" for i, cell in enumerate(self.rows[header])]
+            if 1 < len(self.wanted) == self._count_wanted(single) > self._count_wanted(names):
+                names = single
+            if self._is_index_name_row(start, end):
+                index_names = list(filter(None, self.rows[end]))
+                names[: len(index_names)], end = index_names, end + 1
+        data = end + self._count_unit_rows(end)
+        return HeaderPosition(start, data, self.numeric.any(), end - start, names)
 
-    def _header(self, names: Collection[str]) -> int | None:
-        """Above the first row of numbers, the one with the most of the names, or else the fullest
-        that has words where the numbers will be."""
-        wanted = {name_key(name) for name in names if not name.isdecimal()}
+    def _find_header_row(self) -> int | None:
+        """Return the row above the data with the most wanted names, or else the fullest one."""
+        keys = {name_key(name) for name in self.wanted if not name.isdecimal()}
         end = self.is_data.argmax() + 1 if self.is_data.any() else len(self.rows)
-        full = [at for at in range(end) if self.is_full[at]]
-        hits = {at: len(wanted.intersection(map(name_key, self.rows[at]))) for at in full}
-        candidates = [at for at in full if hits[at] or self.has_words_for_numbers[at]]
-        if not self.is_data.any():  # among text, a name may be a value too
-            candidates = [at for at in candidates if at <= self._first_full_row() + 1]
+        full = [i for i in range(end) if self.is_full[i]]
+        hits = {i: len(keys.intersection(map(name_key, self.rows[i]))) for i in full}
+        candidates = [i for i in full if hits[i] or self.has_words_for_numbers[i]]
+        if not self.is_data.any():  # In a table of text, a name may also occur as a value.
+            candidates = [i for i in candidates if i <= self.first_full + 1]
         widest = max(map(len, self.rows[len(self.rows) // 2 :]))
-        ranks = {
-            at: (hits[at], not self._is_mostly_data(at), self.sizes[at] <= widest, self.sizes[at])
-            for at in candidates
-        }
-        return max(ranks, key=ranks.__getitem__, default=None)
 
-    def _is_mostly_data(self, at: int) -> bool:
-        """A row of data may have a stray word, and be fuller than a header with merged cells."""
-        numbers = self.text[at, self.numeric & self.values[at]]
-        return sum(not YEAR.fullmatch(x) for x in numbers) > self.words[at].sum()
+        def rank(i: int) -> tuple[int, bool, bool, int]:
+            return hits[i], not self._is_mostly_data(i), self.sizes[i] <= widest, self.sizes[i]
 
-    def _lower_row_of_numbers(self, wanted: Collection[str]) -> int | None:
-        """Return the first full row if it ends a header, as 2019 and 2020 do below "Sales"."""
-        at = self._first_full_row()
-        could_be_names = not self._is_mostly_data(at) or self._names_an_index(at - 1, at + 1)
-        return at if at and could_be_names and self._header_rows(at, wanted)[0] < at else None
+        if candidates:
+            return max(candidates, key=rank)
+        # A row of numbers may still end a header, as 2019 and 2020 do below "Sales".
+        row = self.first_full
+        may_be_names = not self._is_mostly_data(row) or self._is_index_name_row(row - 1, row + 1)
+        return row if row and may_be_names and self._header_span(row)[0] < row else None
 
-    def _header_rows(self, header: int, wanted: Collection[str]) -> tuple[int, int]:
-        """Return the first row of the header and the row after its last.
+    def _is_mostly_data(self, row: int) -> bool:
+        """Return whether numbers other than years outnumber words. Data may have a stray word."""
+        numbers = self.text[row, self.numeric & self.is_number[row]]
+        return sum(not YEAR.fullmatch(cell) for cell in numbers) > self.is_word[row].sum()
 
-        A row next to it is a part of it if the names are incomplete without that row, or if
-        joining them gives more of the names that are wanted.
+    def _header_span(self, header: int) -> tuple[int, int]:
+        """Return the header's first row and the row after its last.
+
+        A neighbouring row belongs to the header if the names are incomplete without it, or if
+        joining it gives more of the wanted names.
         """
         start, end = header, header + 1
-        while end - start < MAX_HEADER_ROWS and self._subdivides(start, end):
+        while end - start < MAX_HEADER_ROWS and self._is_lower_level(start, end):
             end += 1
-        while end - start < MAX_HEADER_ROWS and start and self._completes(start - 1, end):
+        while end - start < MAX_HEADER_ROWS and start and self._is_upper_level(start - 1, end):
             start -= 1
-        choices = [
-            (first, first + rows)
-            for rows in range(end - start, MAX_HEADER_ROWS + 1)
-            for first in range(max(0, end - rows), min(start + 1, len(self.rows) - rows))
+        spans = [
+            (first, first + height)
+            for height in range(end - start, MAX_HEADER_ROWS + 1)
+            for first in range(max(0, end - height), min(start + 1, len(self.rows) - height))
         ]
 
-        def hits(rows: tuple[int, int]) -> int:
-            """A row below may be data, so no column is called by its cell alone."""
-            names = joined_names(self.rows[slice(*rows)], wanted if rows[1] == end else ())
-            return _hits(names, wanted)
+        def count_wanted(span: tuple[int, int]) -> int:
+            # A row below `end` may be data, so its cells can't name a column by themselves.
+            names = _join_names(self.rows[slice(*span)], self.wanted if span[1] == end else ())
+            return self._count_wanted(names)
 
-        return max(choices, key=hits, default=(start, end))
+        return max(spans, key=count_wanted, default=(start, end))
 
-    def _unclear(self, start: int, end: int) -> Array:
-        """Mark the columns that these rows leave without a name of their own. Blanks before the
-        first name don't count, since an index has none."""
-        names = pd.Series(joined_names(self.text[start:end].tolist()))
+    def _count_wanted(self, names: list[str]) -> int:
+        return len(set(map(name_key, self.wanted)).intersection(map(name_key, names)))
+
+    def _unnamed_columns(self, start: int, end: int) -> Array:
+        """Return a mask of the columns that these rows leave with a blank or repeated name."""
+        names = pd.Series(_join_names(self.text[start:end].tolist()))
         is_named = (names != "").to_numpy()
-        repeated = names.duplicated(keep=False).to_numpy()
+        is_repeated = names.duplicated(keep=False).to_numpy()
         has_cells = (self.text[end:] != "").any(axis=0)
-        return np.where(is_named, repeated, is_named.cumsum() > 0) & has_cells
+        # Blanks before the first name don't count, since an index has no name.
+        return np.where(is_named, is_repeated, is_named.cumsum() > 0) & has_cells
 
-    def _subdivides(self, start: int, at: int) -> bool:
-        """Whether this row has names for the columns that share a name in the rows above it."""
-        if at + 1 >= len(self.rows):
+    def _is_lower_level(self, start: int, row: int) -> bool:
+        """Return whether the row names columns that share a name in the header rows above it."""
+        if row + 1 >= len(self.rows):
             return False
-        row, unclear = self.text[at], self._unclear(start, at)
-        if not (unclear & (row != "")).any():
+        cells, unnamed = self.text[row], self._unnamed_columns(start, row)
+        if not (unnamed & (cells != "")).any():
             return False
-        if self._names_an_index(start, at + 1):
+        if self._is_index_name_row(start, row + 1):
             return True
-        numbers = row[self.numeric & self.values[at]]
-        if self.has_words_for_numbers[at] and not len(numbers):
-            return not self._recurs(at)
-        # Other names could be data, unless they are years or stand only below the shared names.
+        numbers = cells[self.numeric & self.is_number[row]]
+        if self.has_words_for_numbers[row] and not len(numbers):
+            return not self._recurs(row)
+        # Other cells could be data, unless they are years or occur only below the shared names.
         are_years = len(numbers) > 1 and all(map(YEAR.fullmatch, numbers))
-        is_shared = unclear | np.append(unclear[1:], False)
-        is_blank_below = (row == "")[(self.text[at - 1] != "") & ~is_shared]
-        fits = is_blank_below.any() and is_blank_below.all()
-        return (are_years or fits) and not (self.text[at + 1] == row)[row != ""].all()
+        is_shared = unnamed | np.append(unnamed[1:], False)
+        is_blank_below = (cells == "")[(self.text[row - 1] != "") & ~is_shared]
+        only_below_shared = is_blank_below.any() and is_blank_below.all()
+        equals_next_row = (self.text[row + 1] == cells)[cells != ""].all()
+        return (are_years or only_below_shared) and not equals_next_row
 
-    def _completes(self, at: int, end: int) -> bool:
-        """Whether this row names columns that the rows below it don't. A title names none."""
-        if not self.text[at, 1:].any():
+    def _is_upper_level(self, row: int, end: int) -> bool:
+        """Return whether the row names columns that the header rows below it leave unnamed."""
+        if not self.text[row, 1:].any():  # a title
             return False
-        if self._names_an_index(at, end):
+        if self._is_index_name_row(row, end):
             return True
-        return self._unclear(at, end).sum() < self._unclear(at + 1, end).sum()
+        return self._unnamed_columns(row, end).sum() < self._unnamed_columns(row + 1, end).sum()
 
-    def _names_an_index(self, start: int, at: int) -> bool:
-        """Below a header of several rows, pandas gives the index's names a row of their own."""
-        if at + 1 >= len(self.rows) or self.text[start, 0]:
+    def _is_index_name_row(self, start: int, row: int) -> bool:
+        """Return whether this is the row of index names that pandas writes below a MultiIndex."""
+        if row + 1 >= len(self.rows) or self.text[start, 0]:
             return False
-        levels = self.sizes[at]
-        return bool(self.words[at, :levels].all() and not self.text[start, :levels].any())
+        levels = self.sizes[row]
+        return bool(self.is_word[row, :levels].all() and not self.text[start, :levels].any())
 
-    def _names(self, start: int, end: int, header: int, wanted: Collection[str]) -> list[str]:
-        """A model that knows its columns by just one of the rows gets that row's names."""
-        names = joined_names(self.rows[start:end], wanted)
-        alone = [cell or f"Unnamed: {at}" for at, cell in enumerate(self.rows[header])]
-        return alone if 1 < len(wanted) == _hits(alone, wanted) > _hits(names, wanted) else names
+    def _recurs(self, row: int) -> bool:
+        """Return whether at least half the row's cells recur in their columns, unlike names."""
+        cells = self.text[row]
+        other_rows = self.text[(self.text != cells).any(axis=1)]
+        recurs = (other_rows == cells).any(axis=0) | ~(self.is_word[row] | self.is_number[row])
+        return 2 * recurs[cells != ""].sum() >= (cells != "").sum()
 
-    def _first_full_row(self) -> int:
-        """It may lack one cell, as a header does above a column of row names."""
-        most = self.sizes.max()
-        return int((self.is_data | ((self.sizes >= most - 1) & (2 * self.sizes > most))).argmax())
-
-    def _recurs(self, at: int) -> bool:
-        """Whether most of the row's cells are found again in their columns, as no name is."""
-        row = self.text[at]
-        others = self.text[(self.text != row).any(axis=1)]
-        found = (others == row).any(axis=0) | ~(self.words[at] | self.values[at])
-        return 2 * found[row != ""].sum() >= (row != "").sum()
-
-    def _has_numbers_for_names(self, at: int, names: Collection[str]) -> bool:
-        """Such as years, or the 0, 1, 2 that pandas writes."""
-        row = [cell for cell in self.rows[at] if cell]
-        if len(row) > 2 and row == [*map(str, range(len(row)))]:
+    def _has_numeric_names(self, row: int) -> bool:
+        """Return whether the row is pandas' 0, 1, 2, or has all the wanted names, such as years."""
+        cells = [cell for cell in self.rows[row] if cell]
+        if len(cells) > 2 and cells == [*map(str, range(len(cells)))]:
             return True
-        could_be_data = len(names) < 4 and all(n.isdecimal() and int(n) < len(row) for n in names)
-        return set(names) <= set(row) and not could_be_data
+        are_positions = all(name.isdecimal() and int(name) < len(cells) for name in self.wanted)
+        return set(self.wanted) <= set(cells) and not (are_positions and len(self.wanted) < 4)
 
-    def _rows_about_columns(self, header: int) -> int:
-        """Below the header: a row of units or labels, or the two that Qualtrics adds."""
-        below = header + 1
-        if len(self.rows) < below + 4:
+    def _count_unit_rows(self, row: int) -> int:
+        """Return 1 if the row holds units or labels, 2 if it begins Qualtrics' two rows, else 0."""
+        if len(self.rows) < row + 4:
             return 0
-        if all(cell.startswith('{"ImportId"') for cell in self.rows[below + 1]):
+        if all(cell.startswith('{"ImportId"') for cell in self.rows[row + 1]):
             return 2
-        row = self.text[below]
-        has_units = self.has_words_for_numbers[below] or "-" in row[self.numeric]
-        is_bare = all(map(BRACKETED.fullmatch, row[~self.numeric]))
-        labels = row[self.numeric & self.words[below]]
-        has_labels = len(set(labels)) == self.numeric.sum() > 1
-        recurs = ((self.text[below + 1 :] == row).any(axis=0) & (row != "")).any()
-        return int(
-            (has_labels or (has_units and is_bare)) and not (recurs or self.values[below].any())
-        )
+        cells = self.text[row]
+        has_units = self.has_words_for_numbers[row] or "-" in cells[self.numeric]
+        has_only_units = has_units and all(map(BLANK_OR_BRACKETED.fullmatch, cells[~self.numeric]))
+        has_labels = len(set(cells[self.numeric & self.is_word[row]])) == self.numeric.sum() > 1
+        recurs = ((self.text[row + 1 :] == cells).any(axis=0) & (cells != "")).any()
+        return int((has_labels or has_only_units) and not (recurs or self.is_number[row].any()))
 
 
-def _hits(names: list[str], wanted: Collection[str]) -> int:
-    return len(set(map(name_key, wanted)).intersection(map(name_key, names)))
+def _join_names(rows: list[list[str]], wanted: Collection[str] = ()) -> list[str]:
+    """Join the rows of a header into one name per column, such as "Maths total".
+
+    A column is named by one level alone if that name is wanted and no other column has it.
+    """
+    columns: list[list[str]] = []
+    for cells in zip_longest(*rows, fillvalue=""):
+        parts = ["" if PANDAS_BLANK.fullmatch(cell) else cell for cell in cells]
+        # A name with others below it covers the blank cells to its right, as a merged cell does.
+        # A workbook and the CSV that is saved from it therefore get the same names.
+        for level in range(next((level for level, part in enumerate(parts) if part), 0)):
+            if columns and any(columns[-1][level + 1 :]):
+                parts[level] = columns[-1][level]
+        columns.append(parts)
+    names = [" ".join(dict.fromkeys(filter(None, parts))) for parts in columns]
+    absent = set(map(name_key, wanted)).difference(map(name_key, names))
+    matches: dict[str, dict[int, str]] = {key: {} for key in absent}
+    for i, parts in enumerate(columns if absent else []):
+        for part in parts:
+            if part and name_key(part) in absent:
+                matches[name_key(part)][i] = part
+    for by_column in matches.values():
+        if len(by_column) == 1:
+            [(i, part)] = by_column.items()
+            names[i] = part
+    return names

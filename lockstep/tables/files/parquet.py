@@ -1,4 +1,4 @@
-"""The table in a Parquet file."""
+"""Reading a Parquet file."""
 
 import ast
 import re
@@ -12,33 +12,30 @@ from lockstep.core.limits import check_table_size
 from lockstep.errors import BadInput
 from lockstep.tables.columns.frames import flatten_name, from_arrow, normalize_column
 from lockstep.tables.files.body import RawTable
-from lockstep.tables.files.content import refusing_damage
+from lockstep.tables.files.content import translate_parse_errors
 
 UNNAMED_LEVEL = re.compile(r"__index_level_\d+__")
 
 
-def parquet_body(data: bytes, name: str, wanted: Collection[str]) -> RawTable:
-    """Give the columns that the DataFrame would have given, if pandas wrote the file.
-
-    A column that is wanted under the name it is stored with keeps that name.
-    """
-    with refusing_damage(name, "Parquet"):
+def read_parquet(data: bytes, title: str, wanted: Collection[str]) -> RawTable:
+    """Read the table. A file that pandas wrote gives the same columns as its DataFrame would."""
+    with translate_parse_errors(title, "Parquet"):
         file = parquet.ParquetFile(pa.BufferReader(data))
-        check_table_size(file.metadata.num_rows, len(file.schema_arrow), name)
+        check_table_size(file.metadata.num_rows, len(file.schema_arrow), title)
         table = file.read()
         if not table.num_rows:
-            raise BadInput(f"{name} has columns, but no rows.")
-        written = table.schema.pandas_metadata or {}
-        index = written.get("index_columns", [])
-        has_levels = len(written.get("column_indexes", [])) > 1
+            raise BadInput(f"{title} has columns, but no rows.")
+        metadata = table.schema.pandas_metadata or {}
+        is_multiindex = len(metadata.get("column_indexes", [])) > 1
 
         names, columns = [], []
         for stored, values in zip(table.column_names, table.columns, strict=True):
+            # A column that the model knows by its stored name keeps that name.
             if stored in wanted or not UNNAMED_LEVEL.fullmatch(stored):
-                is_a_tuple = has_levels and stored.startswith("(") and stored not in wanted
-                names.append(_joined(stored) if is_a_tuple else stored)
+                is_tuple = is_multiindex and stored.startswith("(") and stored not in wanted
+                names.append(_join_levels(stored) if is_tuple else stored)
                 columns.append(normalize_column(from_arrow(values)))
-        for level in index:  # An index of evenly spaced numbers is stored as its range alone.
+        for level in metadata.get("index_columns", []):  # A RangeIndex is stored only as metadata.
             if isinstance(level, dict) and level["name"] not in (None, *names):
                 numbers = range(level["start"], level["stop"], level["step"])
                 if len(numbers) == table.num_rows:
@@ -49,7 +46,7 @@ def parquet_body(data: bytes, name: str, wanted: Collection[str]) -> RawTable:
     return RawTable(frame, names, [])
 
 
-def _joined(stored: str) -> str:
+def _join_levels(stored: str) -> str:
     """Join the levels of a name that pandas stored as "('Maths', 'total')"."""
     try:
         return flatten_name(ast.literal_eval(stored))

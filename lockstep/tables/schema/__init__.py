@@ -1,1 +1,1 @@
-"""What a user's table holds: the task, each column's kind, and what to leave out or point out."""
+"""Inferring the task and the kind of each column from a table of raw cells."""

@@ -1,4 +1,4 @@
-"""What looks wrong in a table, though only its owner can say. None of it changes the training."""
+"""Warnings about likely mistakes in a table. They don't change the training."""
 
 from collections.abc import Iterator
 
@@ -9,57 +9,59 @@ from lockstep.core.text import join_truncated
 from lockstep.tables.examples import Examples
 from lockstep_spec import Array
 
-ROWS_SAMPLED = 20_000
-# A column gives the target away if it leaves less than this share of a blind guess's error.
-LEAK = {"classification": 0.08, "regression": 0.02}
+SAMPLE_ROWS = 20_000
+# A column leaks the target if it leaves less than this share of a random guess's error.
+LEAK_THRESHOLD = {"classification": 0.08, "regression": 0.02}
 
 
 def data_warnings(examples: Examples) -> Iterator[str]:
+    """Yield warnings about columns that leak the target, and numbers that may mean "missing"."""
     labelled = len(examples.actual) if examples.labelled is None else examples.labelled
-    rows = np.random.default_rng(0).permutation(labelled)[:ROWS_SAMPLED]
+    rows = np.random.default_rng(0).permutation(labelled)[:SAMPLE_ROWS]
     features, actual = examples.features.iloc[rows], examples.actual[rows]
-    are_classes = bool(examples.target.classes)
+    has_classes, threshold = bool(examples.target.classes), LEAK_THRESHOLD[examples.task]
 
-    y = pd.factorize(actual)[0] if are_classes else actual
-    leaks = [
-        name
-        for name, column in features.items()
-        if _error_left(pd.factorize(column, sort=True)[0], y, are_classes) < LEAK[examples.task]
-    ]
+    y = pd.factorize(actual)[0] if has_classes else actual
+    leaks = [name for name in features if _error_ratio(features[name], y, has_classes) < threshold]
     if leaks and len(features.columns) > 1:
+        verb = "alone predicts" if len(leaks) == 1 else "each predict"
         yield (
-            f"Possible leak: {join_truncated(leaks)} {'alone gives' if len(leaks) == 1 else 'each give'} "
-            f"the target away. If that is unknown when you predict, list it in dataset.drop."
+            f"Possible leak: {join_truncated(leaks)} {verb} the target almost perfectly. To leave "
+            "out a column that you won't have when predicting, add dataset.drop=[NAME]."
         )
 
     numbers = {c.name: features[c.name] for c in examples.layout.columns if c.kind == "number"}
-    numbers |= {} if are_classes else {examples.target.name: pd.Series(actual)}
+    if not has_classes:
+        numbers[examples.target.name] = pd.Series(actual)
     markers: dict[float, list[str]] = {}
     for name, column in numbers.items():
-        for marker in _markers(column.dropna().to_numpy()):
+        for marker in _likely_markers(column.dropna().to_numpy()):
             markers.setdefault(marker, []).append(name)
     for marker, names in markers.items():
         yield (
-            f"{marker:.0f} stands apart in {join_truncated(names, 3)}. If it means a missing value, give "
-            f"dataset.missing={marker:.0f}."
+            f"{marker:.0f} is far from the other values in {join_truncated(names, 3)}. If it means "
+            f"a missing value, add dataset.missing={marker:.0f}."
         )
 
 
-def _error_left(ranks: Array, y: Array, are_classes: bool) -> float:
-    """Sort the rows by the column, and guess each target from the row before. The rows come in a
-    random order, which is as good as a blind guess."""
+def _error_ratio(column: pd.Series, y: Array, has_classes: bool) -> float:
+    """Return the error of predicting each target from the previous row, once sorted by the column.
+
+    It is relative to that error in the rows' given order, which must be random.
+    """
 
     def error(values: Array) -> float:
         steps = np.diff(values)
-        return float(np.sum(steps != 0) if are_classes else np.sum(steps**2))
+        return float(np.sum(steps != 0) if has_classes else np.sum(steps**2))
 
-    unavoidable = y.max() if are_classes else 0  # each class has to begin somewhere
-    blind = error(y) - unavoidable
-    return (error(y[np.argsort(ranks, kind="stable")]) - unavoidable) / blind if blind > 0 else 1.0
+    order = np.argsort(pd.factorize(column, sort=True)[0], kind="stable")
+    unavoidable = y.max() if has_classes else 0  # Each class has to begin somewhere.
+    baseline = error(y) - unavoidable
+    return (error(y[order]) - unavoidable) / baseline if baseline > 0 else 1.0
 
 
-def _markers(values: Array) -> Iterator[float]:
-    """A round negative number, or one of all nines, that recurs far from the rest."""
+def _likely_markers(values: Array) -> Iterator[float]:
+    """Yield the minimum or maximum if it is like -200 or 999, recurs, and is far from the rest."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) > 10:
         typical_gap = np.median(np.diff(distinct))

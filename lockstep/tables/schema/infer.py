@@ -1,4 +1,4 @@
-"""From a user's file to `Examples`, with a line for each decision and the key that changes it."""
+"""Turning a user's file into `Examples`, and saying what was inferred and how to change it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,22 +9,17 @@ import pandas as pd
 
 from lockstep.config.schema import FileDataset
 from lockstep.core.limits import MAX_CATEGORIES
-from lockstep.core.text import join_truncated, pluralize, quote_text, redact_quoted, suggest
+from lockstep.core.text import join_truncated, pluralize, redact_quoted, suggest
 from lockstep.errors import BadInput
-from lockstep.tables.columns import dates
-from lockstep.tables.columns.cells import MARKERS, Cells
+from lockstep.tables.columns.cells import NA_MARKERS, Cells
 from lockstep.tables.columns.column import (
     Column,
     Kind,
-    about_short_years,
-    about_unreadable,
-    common_notation,
-    commonest_unit,
-    guessed_the_century,
-    notes_on,
-    read_dates,
-    read_numbers,
+    describe_invalid,
+    parse_column,
+    shared_notations,
 )
+from lockstep.tables.columns.dates import FIRST_YEAR
 from lockstep.tables.columns.labels import category_counts, clean_name, find_name
 from lockstep.tables.columns.layout import Layout
 from lockstep.tables.examples import Examples
@@ -32,194 +27,171 @@ from lockstep.tables.files.body import is_empty
 from lockstep.tables.files.header import ExpectedColumns
 from lockstep.tables.files.read import ReadOptions, TableFile, read_file
 from lockstep.tables.schema.data_warnings import data_warnings
-from lockstep.tables.schema.kinds import is_a_code, kind_of, useless
-from lockstep.tables.schema.targets import InferredTarget, infer_target
+from lockstep.tables.schema.kinds import infer_kind, is_numeric_code, reason_to_drop
+from lockstep.tables.schema.targets import describe_task, infer_target
 
 MAX_NOTES = 5
-TITLES = {"number": "Numbers", "date": "Dates", "category": "Categories"}
+KIND_TITLES = {"number": "Numeric", "date": "Date", "category": "Categorical"}
+AS_CATEGORY = "To treat one as a category, add dataset.categorical=[NAME]."
+AS_NUMBER = "To treat one as a number, add dataset.numeric=[NAME]."
 
 
 def infer_examples(dataset: FileDataset, group: str | None) -> Examples:
+    """Read the user's file, and infer the task and the kind of each column."""
     options = ReadOptions(**dataset.model_dump(include=set(ReadOptions._fields)))
     file = read_file(Path(dataset.path), options, ExpectedColumns([dataset.target]))
     if not dataset.target:
         hint = suggest("", list(file.frame))
         raise BadInput(f"Name the column to predict with dataset.target. {hint}")
-    [target] = _named(file, "dataset.target", [dataset.target])
-    groups = _named(file, "split.group", [] if group is None else [group])
+    [target] = _find_columns(file, "dataset.target", [dataset.target])
+    groups = _find_columns(file, "split.group", [] if group is None else [group])
     if target in groups:
-        raise BadInput("split.group names the target, so no test row's value would be learnt.")
-    literal = target in _named(file, "dataset.categorical", dataset.categorical)
-    if literal and dataset.task == "auto":
+        raise BadInput("split.group names the target. Group the rows by another column.")
+    is_categorical = target in _find_columns(file, "dataset.categorical", dataset.categorical)
+    if is_categorical and dataset.task == "auto":
         dataset = dataset.model_copy(update={"task": "classification"})
-    table = {
-        name: Cells(
-            column,
-            dataset.missing,
-            () if literal and name == target else MARKERS,
-            file.notation.date_system,
-        )
-        for name, column in file.frame.items()
-    }
+    table = {}
+    for name, column in file.frame.items():
+        markers = () if is_categorical and name == target else NA_MARKERS  # NA is then a class
+        table[name] = Cells(column, dataset.missing, markers, file.notation.date_system)
 
-    kinds, left_out = _kinds(file, table, dataset, [target, *groups])
-    numbers = [table[name] for name in kinds if kinds[name] == "number"]
-    mark = common_notation(cells.readings.mark_shown() for cells in [*numbers, table[target]])
-    found = infer_target(table[target], dataset, file.notation, mark)
-    if not kinds:
-        reasons = f" Left out: {_reasons(left_out)} (dataset.keep)." if left_out else ""
+    kinds, dropped = _infer_kinds(file, table, dataset, [target, *groups])
+    inputs = [(table[name], kind) for name, kind in kinds.items()]
+    shared = shared_notations([*inputs, (table[target], "number")])
+    inferred = infer_target(table[target], dataset, file.notation, shared["number"])
+    if not inputs:
+        reasons = f" {_describe_dropped(dropped)}" if dropped else ""
         raise BadInput(f"{file.title} has no column to learn from.{reasons}")
-    columns, features, notes = _features(file, table, kinds, mark)
+    columns, features, notes = _parse_features(file, inputs, shared)
 
-    labelled = table[target].by_row(found.labelled)
-    grouping = [table[name].by_row(table[name].labels()) for name in groups]
+    labelled, rows = table[target].by_row(inferred.labelled), len(file.frame)
+    group_labels = [table[name].by_row(table[name].labels()) for name in groups]
     examples = Examples(
         sha256=file.sha256,
-        layout=_layout(file, columns),
+        layout=_build_layout(file, columns),
         features=features,
-        target=found.target,
-        actual=table[target].by_row(found.actual),
-        missing={name: cells.rows(~cells.filled) / len(labelled) for name, cells in table.items()},
-        groups=pd.Series(grouping[0], name=groups[0]).replace("", None) if groups else None,
+        target=inferred.target,
+        actual=table[target].by_row(inferred.actual),
+        missing={name: cells.count_rows(~cells.filled) / rows for name, cells in table.items()},
+        groups=pd.Series(group_labels[0], name=groups[0]).replace("", None) if groups else None,
         labelled=None if labelled.all() else np.flatnonzero(labelled),
     )
-    about_classes, *about_target = _about_target(table[target], found)
+    task_lines = list(describe_task(table[target], inferred))
     decisions = [
-        f"{file.title}: {pluralize(len(labelled), 'row')}, {pluralize(len(table), 'column')}.",
+        f"{file.title}: {pluralize(rows, 'row')}, {pluralize(len(table), 'column')}.",
         *file.notes,
-        about_classes,
-        *about_target,
-        *_about_columns(examples, left_out),
+        *task_lines,
+        *inferred.notes,
+        *_describe_columns(examples, dropped),
         *notes,
         *data_warnings(examples),
     ]
     # A stray cell, a title or a footnote may be private. The classes are in the model anyway.
-    stored = [line if line == about_classes else redact_quoted(line) for line in decisions]
+    stored = [line if line in task_lines else redact_quoted(line) for line in decisions]
     return replace(examples, decisions=decisions, stored_decisions=stored)
 
 
-def _named(file: TableFile, key: str, typed: list[str]) -> list[str]:
-    names, found = list(file.frame), []
-    for name in typed:
-        if (match := find_name(clean_name(name), names)) is None:
-            hint = suggest(name, names)
+def _find_columns(file: TableFile, key: str, names: list[str]) -> list[str]:
+    """Return the columns that match the names given for a config key, or raise if one has none."""
+    columns, matches = list(file.frame), []
+    for name in names:
+        if (match := find_name(clean_name(name), columns)) is None:
+            hint = suggest(name, columns)
             if file.header is None:
                 hint = (
-                    f"Its first row looks like data, so its columns go by number, from 0 to "
-                    f"{names[-1]}. If that row is a header, give dataset.header=true."
+                    "Its first row looks like data, so its columns are numbered from 0 to "
+                    f"{columns[-1]}. If that row is a header, add dataset.header=true."
                 )
             hint += file.other_sheets
             raise BadInput(f"{key} names {name}, but {file.title} has no such column. {hint}")
-        found.append(match)
-    return found
+        matches.append(match)
+    return matches
 
 
-def _kinds(
-    file: TableFile, table: dict[str, Cells], dataset: FileDataset, others: list[str]
+def _infer_kinds(
+    file: TableFile, table: dict[str, Cells], dataset: FileDataset, excluded: list[str]
 ) -> tuple[dict[str, Kind], dict[str, str]]:
-    """Of the features, and the reason for each column that was left out unasked."""
+    """Return the kind of each input column, and the reason for each one dropped automatically."""
     drop, keep, categorical, numeric = (
-        set(_named(file, f"dataset.{key}", getattr(dataset, key)))
+        set(_find_columns(file, f"dataset.{key}", getattr(dataset, key)))
         for key in ("drop", "keep", "categorical", "numeric")
     )
     if both := categorical & numeric:
-        raise BadInput(f"dataset.categorical and dataset.numeric both name {both.pop()}.")
-    told: dict[str, Kind] = dict.fromkeys(categorical, "category")
-    told |= dict.fromkeys(numeric, "number")
-    candidates = [name for name in table if name not in drop and name not in others]
-    kinds, left_out = dict[str, Kind](), {}
+        raise BadInput(f"dataset.categorical and dataset.numeric both name {both.pop()}. Keep one.")
+    candidates = [name for name in table if name not in drop and name not in excluded]
+    kinds, dropped = dict[str, Kind](), {}
     for name in candidates:
-        cells = table[name]
-        kind = told.get(name) or kind_of(cells)
-        reason = None if name in keep or name in told else useless(cells, kind)
-        if reason and not (reason == "row number" and len(candidates) == 1):
-            left_out[name] = reason
-        elif kind == "number" and name not in keep and name not in told and is_a_code(cells):
-            kinds[name] = "category"
-        else:
-            kinds[name] = kind
-    return kinds, left_out
-
-
-def _features(
-    file: TableFile, table: dict[str, Cells], kinds: dict[str, Kind], mark: str | None
-) -> tuple[list[Column], pd.DataFrame, list[str]]:
-    days = [table[name].labels().tolist() for name in kinds if kinds[name] == "date"]
-    order = common_notation(map(dates.order_shown, days))
-    columns, features, notes = [], {}, []
-    for name, kind in kinds.items():
-        cells = table[name]
-        if kind == "category":
-            columns.append(Column(name, kind))
-            features[name] = cells.by_row(cells.labels())
+        if name in categorical or name in numeric:
+            kinds[name] = "category" if name in categorical else "number"
             continue
-        unit = commonest_unit(cells) if kind == "number" else ""
-        if kind == "number":
-            read = read_numbers(cells, unit, file.notation, mark)
+        kind = infer_kind(table[name])
+        reason = None if name in keep else reason_to_drop(table[name], kind)
+        if reason and not (reason == "row number" and len(candidates) == 1):
+            dropped[name] = reason
         else:
-            read = read_dates(cells, file.notation, order)
-            notes += about_short_years(cells, read)
-        stray_words = int(read.unreadable.sum())
-        century = (read.first_year, guessed_the_century(cells, read))
-        columns.append(Column(name, kind, unit, read.notation, stray_words, *century))
-        notes += notes_on(read)
+            is_code = kind == "number" and name not in keep and is_numeric_code(table[name])
+            kinds[name] = "category" if is_code else kind
+    return kinds, dropped
+
+
+def _parse_features(
+    file: TableFile, inputs: list[tuple[Cells, Kind]], shared: dict[Kind, str | None]
+) -> tuple[list[Column], pd.DataFrame, list[str]]:
+    """Parse the input columns, and return their descriptions, their values and notes on them."""
+    columns, features, notes = [], {}, []
+    for cells, kind in inputs:
+        name, parsed = cells.name, parse_column(cells, kind, file.notation, shared[kind])
+        stray_words = int(parsed.invalid.sum())
+        guessed = parsed.first_year != FIRST_YEAR and not parsed.four_digit_years
+        column = Column(
+            name, kind, parsed.unit, parsed.notation, stray_words, parsed.first_year, guessed
+        )
+        columns.append(column)
+        features[name] = cells.by_row(parsed.values)
+        if years := parsed.two_digit_years:
+            notes.append(f"In {name}, two-digit years were read as {years[0]} to {years[-1]}.")
+        if parsed.note and not parsed.notation:  # Nothing in the table showed the decimal mark.
+            notes.append(parsed.note)
         if stray_words:
-            told = about_unreadable(cells, read.unreadable, columns[-1])
-            notes.append(f"{told} Such cells count as missing (dataset.categorical).")
-        features[name] = cells.by_row(read.values)
+            notes.append(
+                f"{describe_invalid(cells, parsed)} Such cells count as missing. To treat the "
+                "column as a category, add dataset.categorical=[NAME]."
+            )
     if len(notes) > MAX_NOTES + 1:
-        notes[MAX_NOTES:] = [f"There are {len(notes) - MAX_NOTES:,} more such notes."]
+        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes like these are not shown."]
     return columns, pd.DataFrame(features), notes
 
 
-def _layout(file: TableFile, columns: list[Column]) -> Layout:
-    layout = Layout(
-        columns, file.notation.missing, file.notation.separator, code_page=file.code_page
-    )
-    if file.header is not None:
-        written = {clean_name(name): name for name in file.header if name != clean_name(name)}
-        return replace(layout, written=written)
-    names = list(file.frame)
-    while is_empty(file.frame[names[-1]]):  # from a separator at the end of each line
-        names.pop()
-    return replace(layout, numbered=names)
+def _build_layout(file: TableFile, columns: list[Column]) -> Layout:
+    written = {clean_name(name): name for name in file.header or [] if name != clean_name(name)}
+    numbered = list(file.frame) if file.header is None else None
+    while numbered and is_empty(file.frame[numbered[-1]]):  # Each line may end with a separator.
+        numbered.pop()
+    notation = file.notation
+    return Layout(columns, notation.missing, notation.separator, numbered, written, file.code_page)
 
 
-def _about_target(cells: Cells, found: InferredTarget) -> Iterator[str]:
-    classes, values = found.target.classes, found.actual[found.labelled]
-    if classes is None:
-        kind, positive = f"is a number, from {values.min():g} to {values.max():g}", ""
-    else:
-        names = [quote_text(each) if isinstance(each, str) else str(each) for each in classes]
-        positive = f" The positive one is {names[1]} (dataset.positive)." if len(names) == 2 else ""
-        kind = f"has {len(names):,} classes: {join_truncated(names)}"
-    yield f"The target {cells.name} {kind} (dataset.task).{positive}"
-    yield from found.notes
-    if unlabelled := cells.rows(~found.labelled):
-        marked = ~found.labelled & (cells.text != "").to_numpy()
-        example = f", such as {cells.example(marked)}" if marked.any() else ""
-        yield f"Left out {pluralize(unlabelled, 'row')} without a target{example}."
-
-
-def _about_columns(examples: Examples, left_out: dict[str, str]) -> Iterator[str]:
+def _describe_columns(examples: Examples, dropped: dict[str, str]) -> Iterator[str]:
+    """Yield lines that list the columns by kind, the dropped ones and those with missing values."""
     columns = sorted(examples.layout.columns, key=lambda column: column.name.casefold())
-    for kind, title in TITLES.items():
+    for kind, title in KIND_TITLES.items():
         if names := [column.name for column in columns if column.kind == kind]:
-            key = "dataset.numeric" if kind == "category" else "dataset.categorical"
-            yield f"{title}: {join_truncated(names)} ({key})."
-    if left_out:
-        yield f"Left out: {_reasons(left_out)} (dataset.keep)."
-    if gaps := [column.name for column in columns if examples.missing[column.name]]:
-        yield f"Missing values in: {join_truncated(gaps)} (dataset.missing)."
-    categories = [column.name for column in columns if column.kind == "category"]
-    if many := [
-        n for n in categories if len(category_counts(examples.features[n])) > MAX_CATEGORIES
-    ]:
-        yield f"Only the {MAX_CATEGORIES} commonest categories are told apart in: {join_truncated(many)}."
+            hint = AS_NUMBER if kind == "category" else AS_CATEGORY
+            yield f"{title} columns: {join_truncated(names)}. {hint}"
+    if dropped:
+        yield _describe_dropped(dropped)
+    if names := [column.name for column in columns if examples.missing[column.name]]:
+        hint = "To treat another value as missing, add dataset.missing=[VALUE]."
+        yield f"Columns with missing values: {join_truncated(names)}. {hint}"
+    categorical = [column.name for column in columns if column.kind == "category"]
+    sizes = {name: len(category_counts(examples.features[name])) for name in categorical}
+    if large := join_truncated([name for name in sizes if sizes[name] > MAX_CATEGORIES]):
+        yield f"In {large}, only the {MAX_CATEGORIES} most common categories are distinguished."
 
 
-def _reasons(left_out: dict[str, str]) -> str:
+def _describe_dropped(dropped: dict[str, str]) -> str:
     by_reason: dict[str, list[str]] = {}
-    for name in sorted(left_out, key=str.casefold):
-        by_reason.setdefault(left_out[name], []).append(name)
-    return "; ".join(f"{join_truncated(names)}, as {reason}" for reason, names in by_reason.items())
+    for name in sorted(dropped, key=str.casefold):
+        by_reason.setdefault(dropped[name], []).append(name)
+    listed = "; ".join(f"{join_truncated(names)} ({reason})" for reason, names in by_reason.items())
+    return f"Dropped columns: {listed}. To keep one, add dataset.keep=[NAME]."

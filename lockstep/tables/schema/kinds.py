@@ -1,4 +1,4 @@
-"""What kind of column this is, and whether there is anything to learn from it."""
+"""Inferring whether a column holds numbers, dates or categories, and whether to drop it."""
 
 import re
 
@@ -6,81 +6,78 @@ import numpy as np
 
 from lockstep.core.limits import MAX_CATEGORIES
 from lockstep.tables.columns.cells import Cells
-from lockstep.tables.columns.column import Kind, are_numbers
-from lockstep.tables.columns.dates import look_like_dates, seconds, seconds_of_serials
+from lockstep.tables.columns.column import Kind, number_mask
+from lockstep.tables.columns.dates import date_mask, serials_to_seconds, split_dates, to_seconds
 from lockstep.tables.columns.labels import canonical_spellings
 from lockstep_spec import Array
 
-FEW = 10  # distinct values
-STRAY_SHARE = 0.02  # of the rows
+FEW_VALUES = 10
+MAX_STRAY_SHARE = 0.02  # of the rows, for words in a column of numbers or dates
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 DATE_NAME = re.compile(r"(?i:(^|[\W_])(?<!to.)(date|datum|fecha)($|[\W_]))|(?<!To)Date")
-NUMBERED_NAME = re.compile(
+SERIAL_NAME = re.compile(
     r"(?i:^unnamed: \d+$|^(row|customer|client|user|patient|passenger|employee|order|record|account"
     r"|invoice|serial|phone)[\W_]?(id|no\.?|number)$)"
 )
 COUNTER_NAME = re.compile(r"(?i:^(index|row|key|#)$|(^|[\W_])(no|nr|number)\.?$)")
 
 
-def kind_of(cells: Cells) -> Kind:
-    if mostly(cells, are_numbers(cells)) and not cells.are_codes:
-        serials = seconds_of_serials(cells.readings.values(".")[cells.stated], cells.date_system)
+def infer_kind(cells: Cells) -> Kind:
+    """Return "number" or "date" if nearly all cells are of that kind, and otherwise "category"."""
+    # Digits with leading zeros are codes, such as postcodes, and not numbers.
+    if nearly_all(cells, number_mask(cells)) and (
+        cells.is_numeric or not cells.text[cells.filled].str.fullmatch("0[0-9]{3,}").any()
+    ):
+        serials = serials_to_seconds(cells.numbers.values(".")[cells.has_value], cells.date_system)
         if DATE_NAME.search(cells.name) and not np.isnan(serials).any():
             return "date"
-        # One value beside empty cells is a tick in a box.
-        is_a_tick = cells.stated.sum() == 1 and not cells.stated.all()
-        return "category" if is_a_tick else "number"
+        is_checkbox = cells.has_value.sum() == 1 and not cells.has_value.all()  # ticked or blank
+        return "category" if is_checkbox else "number"
     text = cells.labels().tolist()
-    are_dates = mostly(cells, look_like_dates(text)) and mostly(
-        cells, ~np.isnan(seconds(text, None))
-    )
-    return "date" if are_dates else "category"
+    if not nearly_all(cells, date_mask(text)):
+        return "category"
+    return "date" if nearly_all(cells, ~np.isnan(to_seconds(split_dates(text)))) else "category"
 
 
-def mostly(cells: Cells, fitting: Array) -> bool:
-    """Whether the other cells are strays. In 0, 1, 2 and 3+ they are not: those are categories."""
-    fitting, strays = fitting & cells.stated, cells.stated & ~fitting
-    are_rare = cells.rows(strays) < STRAY_SHARE * cells.rows(fitting)
-    are_few = fitting.sum() > FEW and strays.sum() <= max(3, fitting.sum() / 10)
+def nearly_all(cells: Cells, mask: Array) -> bool:
+    """Return whether the values outside the mask are just strays, unlike 3+ among 0, 1 and 2."""
+    inside, strays = mask & cells.has_value, cells.has_value & ~mask
+    are_rare = cells.count_rows(strays) < MAX_STRAY_SHARE * cells.count_rows(inside)
+    are_few = inside.sum() > FEW_VALUES and strays.sum() <= max(3, inside.sum() / 10)
     return bool(are_rare or are_few)
 
 
-def useless(cells: Cells, kind: Kind) -> str | None:
-    """Why a column is left out, if it is."""
+def reason_to_drop(cells: Cells, kind: Kind) -> str | None:
+    """Return why nothing can be learnt from the column, or None if it should be kept."""
     if not cells.filled.any():
         return "empty"
-    if cells.filled.all() and len(cells.counts) <= FEW and _are_all_one(cells):
-        return "constant"
+    if cells.filled.all() and len(cells.counts) <= FEW_VALUES:
+        spellings = canonical_spellings(dict(zip(cells.labels(), cells.counts, strict=True)))
+        if len(set(spellings.values())) == 1:
+            return "constant"
     counts = np.sort(cells.counts[cells.filled])
-    rows_each = 5 if len(counts) > 2 * MAX_CATEGORIES else 2.5
-    if len(counts) < FEW or counts.mean() >= rows_each:
+    min_rows_per_value = 5 if len(counts) > 2 * MAX_CATEGORIES else 2.5
+    if len(counts) < FEW_VALUES or counts.mean() >= min_rows_per_value:
         return None
     if kind == "category":
-        has_common_values = counts[-FEW:].sum() > max(FEW, counts.sum() / 2)
+        has_common_values = counts[-FEW_VALUES:].sum() > max(FEW_VALUES, counts.sum() / 2)
         return None if has_common_values else "identifier or free text"
-    return _counts_things(cells) if kind == "number" and _are_whole(cells) else None
-
-
-def _counts_things(cells: Cells) -> str | None:
-    """A Reynolds number has the name of a counter, but doesn't go up row by row."""
-    values = cells.by_row(cells.readings.values("."))
+    if kind == "date" or not _are_integers(cells):
+        return None
+    values = cells.by_row(cells.numbers.values("."))
     steps = np.diff(values)
-    is_a_counter = COUNTER_NAME.search(cells.name) and np.mean(steps == 1) > 0.5
-    if ID_NAME.search(cells.name) or NUMBERED_NAME.search(cells.name) or is_a_counter:
+    # "Reynolds number" is named like a counter, but doesn't go up row by row.
+    is_counter = COUNTER_NAME.search(cells.name) and np.mean(steps == 1) > 0.5
+    if ID_NAME.search(cells.name) or SERIAL_NAME.search(cells.name) or is_counter:
         return "identifier"
     return "row number" if values[0] in (0, 1) and (steps == 1).all() else None
 
 
-def is_a_code(cells: Cells) -> bool:
-    """Such as store_id: its numbers have no order."""
-    return bool(ID_NAME.search(cells.name)) and _are_whole(cells)
+def is_numeric_code(cells: Cells) -> bool:
+    """Return whether the column holds integers that have no order, as store_id does."""
+    return bool(ID_NAME.search(cells.name)) and _are_integers(cells)
 
 
-def _are_all_one(cells: Cells) -> bool:
-    counts = dict(zip(cells.labels(), cells.counts, strict=True))
-    return len(set(canonical_spellings(counts).values())) == 1
-
-
-def _are_whole(cells: Cells) -> bool:
-    values = cells.readings.values(".")[are_numbers(cells)]
+def _are_integers(cells: Cells) -> bool:
+    values = cells.numbers.values(".")[number_mask(cells)]
     return bool((values == np.round(values)).all())
