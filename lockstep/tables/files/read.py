@@ -12,7 +12,6 @@ from lockstep.tables.columns.layout import CodePage
 from lockstep.tables.files.body import RawTable, parse_rows, with_column_names
 from lockstep.tables.files.content import read_content
 from lockstep.tables.files.delimited import SEPARATORS, Delimited
-from lockstep.tables.files.formats import detect_format
 from lockstep.tables.files.header import ExpectedColumns, Row
 from lockstep.tables.files.json_lines import read_json_lines
 from lockstep.tables.files.parquet import read_parquet
@@ -53,14 +52,13 @@ def read_file(
     mark = options.decimal and DECIMAL_MARKS[options.decimal]
     separator = options.separator and SEPARATORS[options.separator]
     notation = Notation(separator, tuple(options.missing), mark, options.dates, option)
-    data, suffix, title, sha256 = read_content(path)
+    data, file_format, title, sha256 = read_content(path)
     notes, sheets, code_page = [], "", None
 
     def parse(rows: Iterator[Row]) -> RawTable:
         kept = (row for row in rows if row.line not in options.skip)
         return parse_rows(kept, title, options.header, expected)
 
-    file_format = detect_format(data, suffix, title)
     if file_format == "parquet":
         table = read_parquet(data, title, expected.names)
     elif file_format == "workbook":
