@@ -9,7 +9,7 @@ import pandas as pd
 
 from lockstep.core.text import quote_text
 from lockstep.tables.columns.dates import recover_durations
-from lockstep.tables.columns.frames import is_number
+from lockstep.tables.columns.frames import is_number, text_column
 from lockstep.tables.columns.numbers import ParsedNumbers
 from lockstep_spec import Array
 
@@ -46,8 +46,8 @@ class Cells:
     @cached_property
     def text(self) -> pd.Series:
         """Return the cells as stripped, Unicode-normalized text."""
-        text = pd.Series(self._distinct).astype("str").fillna("").str.strip().str.strip("\0")
-        if not text.str.isascii().all():
+        text = text_column(pd.Series(self._distinct)).fillna("").str.strip().str.strip("\0")
+        if text.str.contains(r"[^\x00-\x7f]").any():
             text = text.map(lambda cell: unicodedata.normalize("NFC", cell))
         return text
 

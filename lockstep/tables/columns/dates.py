@@ -32,6 +32,7 @@ FIXED_ORDER = [
 ANY_ORDER = re.compile(rf"(?P<a>{DAY})([-/.])(?P<b>{DAY})\2(?P<c>{YEAR}){TIME}", re.IGNORECASE)
 ORDERS = {"day_first": "cba", "month_first": "cab", "year_first": "abc"}  # year, month, day
 FIRST_YEAR = 1940  # By default, two-digit years stand for the 100 years from this one.
+SECONDS_IN_400_YEARS = 146_097 * 86_400.0
 
 
 class DateParts(NamedTuple):
@@ -95,15 +96,19 @@ def in_century(year: int, first_year: int) -> int:
 
 def to_seconds(dates: list[DateParts | None], first_year: int = FIRST_YEAR) -> Array:
     """Return each date as seconds since 1970 in UTC, or NaN if it is None or invalid."""
-
-    def year_first(year: str, month: str, day: str, time: str) -> str:
-        full_year = year if len(year) == 4 else in_century(int(year), first_year)
-        return f"{full_year}-{month[:3]:0>2}-{day or 1:0>2}{time}"
-
-    text = [year_first(*parts) if parts else None for parts in dates]
+    text: list[str | None] = [None] * len(dates)
+    cycles = np.zeros(len(dates))
+    for i, parts in enumerate(dates):
+        if parts:
+            year, month, day, time = parts
+            full_year = int(year) if len(year) == 4 else in_century(int(year), first_year)
+            # pandas 2 parses only the years 1678 to 2261, but the calendar repeats every 400 years.
+            cycles[i], offset = divmod(full_year - 1800, 400)
+            text[i] = f"{1800 + offset}-{month[:3]:0>2}-{day or 1:0>2}{time}"
     with warnings.catch_warnings(action="ignore"):
         timestamps = pd.to_datetime(text, errors="coerce", utc=True, format="mixed")
-    return np.array((timestamps - pd.Timestamp(0, unit="s", tz="UTC")).total_seconds())
+    elapsed = timestamps.as_unit("us") - pd.Timestamp(0, unit="s", tz="UTC")
+    return np.array(elapsed.total_seconds()) + cycles * SECONDS_IN_400_YEARS
 
 
 def serials_to_seconds(days: Array, date_system: int | None) -> Array:

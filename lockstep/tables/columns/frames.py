@@ -50,7 +50,12 @@ def normalize_column(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) == "boolean":
         return column
     cells = column.astype(object).map(_number_or_text, na_action="ignore")
-    return cells if any(map(is_number, cells.dropna())) else cells.astype("str")
+    return cells if any(map(is_number, cells.dropna())) else text_column(cells)
+
+
+def text_column(column: pd.Series) -> pd.Series:
+    """Return the cells as text. A missing one stays missing, where pandas 2 would write "nan"."""
+    return column.astype("str").where(column.notna())
 
 
 def from_arrow(array: Any) -> pd.Series:

@@ -13,6 +13,7 @@ from lockstep.core.limits import check_table_size
 from lockstep.core.text import join_truncated, pluralize, quote_text
 from lockstep.errors import BadInput
 from lockstep.tables.columns.cells import Cells
+from lockstep.tables.columns.frames import text_column
 from lockstep.tables.columns.labels import clean_name
 from lockstep.tables.files.header import (
     SAMPLE_ROWS,
@@ -88,7 +89,7 @@ def with_column_names(table: RawTable, title: str) -> pd.DataFrame:
 
 
 def is_empty(column: pd.Series) -> bool:
-    return not column.astype("str").fillna("").str.strip().ne("").any()
+    return not text_column(column).fillna("").str.strip().ne("").any()
 
 
 def _describe_header(sample: list[Row], header: HeaderPosition) -> Iterator[str]:

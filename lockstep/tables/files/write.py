@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from lockstep.tables.columns.frames import is_number, normalize_frame
+from lockstep.tables.columns.frames import is_number, normalize_frame, text_column
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 HARMLESS = re.compile(r"[-+]|-\d[\d.,]*([eE][-+]?\d+)?")  # a sign alone, or a negative number
@@ -41,7 +41,7 @@ def _to_single_type(column: pd.Series) -> pd.Series:
     if number_count == len(cells) and kind != "integer":
         return column.map(float, na_action="ignore").astype(float)
     as_text = _unambiguous_text if 2 * number_count > len(cells) else str
-    return column.map(as_text, na_action="ignore").astype("str")
+    return text_column(column.map(as_text, na_action="ignore"))
 
 
 def _unambiguous_text(cell: Any) -> str:
