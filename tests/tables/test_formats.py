@@ -177,9 +177,13 @@ def assert_read_as(frame, expected, folder):
 def test_arrow_types_keep_their_values(array, expected, tmp_path):
     others = pa.table(table_with_decimal_commas(0).drop(columns="x"))
     table = others.append_column("x", pa.chunked_array([array] * 6))
-    parquet.write_table(table, tmp_path / "table.parquet")
-    assert_allclose(examples_of(tmp_path / "table.parquet").features.x[:2], expected, rtol=1e-7)
     assert_read_as(table.to_pandas(types_mapper=pd.ArrowDtype), expected, tmp_path)
+    try:
+        parquet.write_table(table, tmp_path / "table.parquet")
+    except pa.ArrowNotImplementedError:  # pyarrow 18 can't write this one type
+        assert array.type == pa.string_view()
+        return
+    assert_allclose(examples_of(tmp_path / "table.parquet").features.x[:2], expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize(
