@@ -1,1 +1,1 @@
-"""What people read: the terminal, the report and its table."""
+"""Showing results: in the terminal, as figures, as an HTML or CSV report, and in MLflow."""

@@ -1,6 +1,7 @@
-"""The report: one HTML file, which holds all that it needs."""
+"""The report: one self-contained HTML file."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -8,138 +9,125 @@ import plotly.graph_objects as go
 from jinja2 import Environment, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from lockstep.reporting import charts, text_tables
-from lockstep.reporting.text_tables import TIMING_TITLES, TextTable
+from lockstep.reporting import charts, ranking_text, style, text_tables
+from lockstep.reporting.text_tables import TextTable
 from lockstep.results.outcome import JobOutcome, should_rank
+from lockstep.results.run import TrialResult
 from lockstep.results.storage.commands import JobSelection
 from lockstep.results.summary.ranking import Ranking
 from lockstep.verdict.overall import WORST_FIRST, count_verdicts
 
 TEMPLATE = Path(__file__).with_name("page.html.jinja")
-MEANINGS = {
+VERDICT_MEANINGS = {
     "agree": "the implementations did the same computation",
-    "drift": "the runs part by round-off, and every step is right",
+    "drift": "every step is right, but round-off makes the runs drift apart",
     "disagree": "an implementation takes a wrong step",
     "diverged": "the loss blew up",
-    "not compared": "only one implementation trained, or the mode was native",
-    "failed": "something raised an error",
+    "not compared": "only one implementation was trained, or mode=native was used",
+    "failed": "an error occurred",
 }
 MAX_COLUMNS = 100
-ABOUT_IMPORTANCE = (
-    "How much the log loss or the RMSE of the held-out rows grows when one column is shuffled. "
-    "It shows what the model leans on, and not what causes the target."
+IMPORTANCE_NOTE = (
+    "Permutation importance: how much the held-out log loss or RMSE grows when one column is "
+    "shuffled. It shows what the model relies on, not what causes the target."
+)
+GAP_NOTE = (
+    "The weight gap is the largest difference between two implementations' weights. To agree, it "
+    f"must stay under the limit. A gap of 0 is drawn at {style.SMALLEST_GAP}."
 )
 
 
 @dataclass(frozen=True)
 class Block:
-    """A part of a section, shown in this order."""
+    """A part of a section. Its fields are shown in this order."""
 
     heading: str = ""
-    figures: list[go.Figure | None] = field(default_factory=list)
+    figures: Sequence[go.Figure | None] = ()
     table: TextTable | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
     @property
     def charts(self) -> list[dict[str, object]]:
         return [figure.to_plotly_json() for figure in self.figures if figure is not None]
 
 
-def render_report(subject: JobSelection, tables: list[Ranking]) -> str:
-    jobs = subject.jobs
-    sections = _of_a_job(jobs[0], tables) if len(jobs) == 1 else _of_a_sweep(jobs, tables)
-    sections["Timings"] = [_timings(jobs)]
+def render_report(selection: JobSelection, rankings: list[Ranking]) -> str:
+    """Return the HTML report on one job or on a sweep."""
+    jobs = selection.jobs
+    rankings = rankings if should_rank(jobs) else []
+    blocks = _job_blocks(jobs[0]) if len(jobs) == 1 else _sweep_blocks(jobs, rankings)
+    if len(jobs) > 1:  # a data set's means over seeds come before its single jobs
+        rankings = sorted(rankings, key=lambda ranking: (ranking.dataset, not ranking.pooled_over))
+    blocks.setdefault("Scores", []).extend(map(_ranking_block, rankings))
+    blocks["Timings"] = [_timings_block(jobs)]
     runs = [run for job in jobs for run in job.runs]
-    template = Environment(autoescape=True, undefined=StrictUndefined).from_string(
-        TEMPLATE.read_text(encoding="utf-8")
-    )
-    return template.render(
-        subject=subject,
-        datasets=list(dict.fromkeys(job.config["dataset"]["name"] for job in jobs)),
-        started=datetime.fromtimestamp(subject.command.started),
-        tally=count_verdicts(job.kind for job in jobs),
-        headlines=[*filter(None, map(text_tables.headline, tables))] if should_rank(jobs) else [],
-        worth=len(jobs) == 1 and tables and text_tables.baseline_summary(tables[0]),
+    environment = Environment(autoescape=True, undefined=StrictUndefined)
+    return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
+        selection=selection,
+        datasets=list(dict.fromkeys(job.dataset.name for job in jobs)),
+        started=datetime.fromtimestamp(selection.command.started),
+        verdict_counts=count_verdicts(job.kind for job in jobs),
+        verdict_meanings=VERDICT_MEANINGS,
+        verdict_colors=style.VERDICT_COLORS,
+        headlines=[(r.dataset, ranking_text.headline(r)) for r in rankings if r.reference],
         decisions=dict.fromkeys(tuple(job.decisions) for job in jobs if job.decisions),
-        meanings=MEANINGS,
         worst_first=sorted(jobs, key=lambda job: WORST_FIRST.index(job.kind)),
-        sections={
-            title: shown
-            for title, blocks in sections.items()
-            if (shown := [block for block in blocks if block.charts or block.table])
-        },
-        numbers=text_tables.NUMERIC_HEADINGS,
+        sections={title: [b for b in blocks[title] if b.charts or b.table] for title in blocks},
+        numeric_headings=text_tables.NUMERIC_HEADINGS,
         versions=runs[0].metadata.versions if runs else {},
         plotly=get_plotlyjs(),
     )
 
 
-def _of_a_job(job: JobOutcome, tables: list[Ranking]) -> dict[str, list[Block]]:
+def _job_blocks(job: JobOutcome) -> dict[str, list[Block]]:
+    """Return the blocks of a single job's report, by section."""
     if not job.runs:
         return {}
-    trials = len(job.runs[0].results)
-    means = [f"Means over the {trials:,} trials, while they all lasted."] if trials > 1 else []
-    each = ["A line for each trial."] if trials > 1 else []
+    curve_notes, gap_notes = [], [GAP_NOTE]
+    if (trials := len(job.runs[0].results)) > 1:
+        curve_notes.append(f"Means of {trials:,} trials, up to the last epoch that all reached.")
+        gap_notes.append("Each trial has its own line.")
     gap = job.comparison and charts.gap_by_step(job.comparison)
     scores = text_tables.scores_table(job, job.baselines, with_times=False)
-    rivals = [_ranking(table) for table in tables] if should_rank([job]) else []
+    blocks = {
+        "Curves": [Block(figures=charts.job_losses(job.runs), notes=curve_notes)],
+        "Weight gap": [Block(figures=[gap], notes=gap_notes)],
+        "Scores": [Block(table=scores, notes=[text_tables.scores_note(job), *job.notes])],
+    }
+    if job.comparison and job.comparison.importance:
+        table = text_tables.importance_table(job.comparison.importance, MAX_COLUMNS)
+        blocks["Columns that matter"] = [Block(table=table, notes=[IMPORTANCE_NOTE])]
+    if job.conventions:
+        blocks["Conventions"] = [Block(table=text_tables.conventions_table(job))]
+    return blocks
+
+
+def _sweep_blocks(jobs: list[JobOutcome], rankings: list[Ranking]) -> dict[str, list[Block]]:
+    """Return the blocks of a sweep's report, by section."""
     return {
-        "Curves": [Block(figures=[*charts.job_curves(job.runs)], notes=means)],
-        "Weight gap": [Block(figures=[gap], notes=[*each, "A gap of 0 is drawn at 1e-18."])],
-        "Scores": [
-            Block(
-                "On the test rows",
-                table=scores,
-                notes=[*text_tables.interval_notes(job), *job.notes],
-            ),
-            *rivals,
-        ],
-        "Columns that matter": [
-            Block(table=text_tables.importance_table(growth, MAX_COLUMNS), notes=[ABOUT_IMPORTANCE])
-        ]
-        if (growth := job.comparison and job.comparison.importance)
-        else [],
-        "Conventions": [Block(table=text_tables.conventions_table(job))] if job.conventions else [],
+        "Curves": [Block(r.dataset, charts.sweep_losses(r)) for r in rankings if not r.pooled_over],
+        "Weight gap": [Block(figures=[charts.gap_by_job(jobs)], notes=[GAP_NOTE])],
     }
 
 
-def _of_a_sweep(jobs: list[JobOutcome], tables: list[Ranking]) -> dict[str, list[Block]]:
-    by_job = [table for table in tables if not table.pooled_over]
-    means_first = sorted(tables, key=lambda table: (table.dataset, not table.pooled_over))
-    return {
-        "Curves": [Block(table.dataset, [*charts.sweep_curves(table)]) for table in by_job],
-        "Weight gap": [
-            Block(figures=[charts.gap_by_job(jobs)], notes=["A gap of 0 is drawn at 1e-18."])
-        ],
-        "Scores": [_ranking(table) for table in means_first],
-    }
+def _ranking_block(ranking: Ranking) -> Block:
+    table, notes = ranking_text.ranking_table(ranking), list(ranking_text.ranking_notes(ranking))
+    return Block(ranking.title, [charts.score_intervals(ranking)], table, notes)
 
 
-def _ranking(table: Ranking) -> Block:
-    notes = list(text_tables.ranking_notes(table))
-    return Block(table.title, [charts.intervals(table)], text_tables.ranking_table(table), notes)
-
-
-def _timings(jobs: list[JobOutcome]) -> Block:
-    runs = {run.name: run for job in jobs for run in job.runs + job.baselines}.values()
-    by_impl: dict[str, list[dict[str, float]]] = {}
-    for run in runs:
-        by_impl.setdefault(run.impl, []).extend(result.cost for result in run.results)
-    totals = {
-        impl: {
-            key: sum(each.get(key, 0) for each in costs) for key in TIMING_TITLES if key in costs[0]
-        }
-        for impl, costs in by_impl.items()
-    }
+def _timings_block(jobs: list[JobOutcome]) -> Block:
+    """Return each implementation's total times and peak memory. A shared run counts once."""
+    by_impl: dict[str, list[TrialResult]] = {}
+    for run in {run.name: run for job in jobs for run in job.runs + job.baselines}.values():
+        by_impl.setdefault(run.impl, []).extend(run.results)
+    seconds = {impl: text_tables.total_seconds(results) for impl, results in by_impl.items()}
     rows = [
-        {"": impl, "trials": f"{len(costs):,}"}
-        | {
-            title: f"{totals[impl][key]:.2f}s"
-            for key, title in TIMING_TITLES.items()
-            if key in costs[0]
-        }
-        | {"peak memory": f"{max(each['peak_memory_mb'] for each in costs):,.0f} MiB"}
-        for impl, costs in by_impl.items()
+        {"": impl, "trials": f"{len(results):,}"}
+        | {phase: f"{total:.2f}s" for phase, total in seconds[impl].items()}
+        | {"peak memory": f"{max(result.cost['peak_memory_mb'] for result in results):,.0f} MiB"}
+        for impl, results in by_impl.items()
     ]
-    notes = ["Sums over the trials, each timed once. Jobs that ran side by side shared the cores."]
-    return Block("", [charts.seconds(totals)], TextTable.of(rows) if rows else None, notes)
+    notes = ["Times are summed over the trials, each timed once. Parallel jobs shared the cores."]
+    return Block(
+        "", [charts.time_bars(seconds)], TextTable.from_rows(rows) if rows else None, notes
+    )

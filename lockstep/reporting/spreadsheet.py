@@ -1,57 +1,45 @@
-"""The summary as CSV: a line for each implementation or baseline in each row."""
+"""The CSV report: one line for each implementation or baseline in a ranking."""
 
 from typing import Any
 
 import pandas as pd
 
-from lockstep.reporting.text_tables import TIMING_TITLES, paired_test_text
+from lockstep.reporting.ranking_text import answer_text
+from lockstep.reporting.text_tables import TIME_TITLES
 from lockstep.results.summary.entries import Entry
 from lockstep.results.summary.estimates import means_and_intervals
 from lockstep.results.summary.ranking import RankedRow, Ranking
 from lockstep.tables.files.write import to_csv_text
 
 
-def rankings_to_csv(tables: list[Ranking]) -> str:
+def rankings_to_csv(rankings: list[Ranking]) -> str:
     lines = [
-        _labels(entry, row, table) | _scores(entry) | _against(row, table)
-        for table in tables
-        for row in table.rows
+        _csv_line(entry, row, ranking)
+        for ranking in rankings
+        for row in ranking.rows
         for entry in row.entries
     ]
     return to_csv_text(pd.DataFrame(lines))
 
 
-def _labels(entry: Entry, row: RankedRow, table: Ranking) -> dict[str, Any]:
-    return {
-        "dataset": table.dataset,
+def _csv_line(entry: Entry, row: RankedRow, ranking: Ranking) -> dict[str, Any]:
+    """Return an entry's labels, scores, total times and comparison with the best network."""
+    trials = len(entry.results)
+    line: dict[str, Any] = {
+        "dataset": ranking.dataset,
         "rank": row.number if row.validation else "",
-        **{key: entry.overrides.get(key, "") for key in table.keys},
+        **{key: entry.overrides.get(key, "") for key in ranking.keys},
         "impl": entry.impl,
         "verdict": entry.verdict,
         "job": " ".join(run.metadata.job for run in entry.runs),
-        "trials": len(entry.results),
+        "trials": trials,
     }
-
-
-def _scores(entry: Entry) -> dict[str, Any]:
-    if not entry.runs:
-        return {}
-    means = means_and_intervals(entry.results)
-    scores = {name: means[name] for name in means if name.startswith(("validation_", "test_"))}
-    trials = len(entry.results)
-    return scores | {
-        f"total_{cost}": trials * means[cost] for cost in TIMING_TITLES if cost in means
-    }
-
-
-def _against(row: RankedRow, table: Ranking) -> dict[str, Any]:
-    if not (row.difference and row.answer):
-        return {"answer": paired_test_text(row, table)} if table.reference else {}
-    found = row.difference.estimate
-    return {
-        "answer": paired_test_text(row, table),
-        "difference": found.mean,
-        "difference_low": found.mean - found.ci_half_width,
-        "difference_high": found.mean + found.ci_half_width,
-        **row.answer._asdict(),
-    }
+    means = means_and_intervals(entry.results) if entry.runs else {}
+    line |= {name: means[name] for name in means if name.startswith(("validation_", "test_"))}
+    line |= {f"total_{name}": trials * means[name] for name in TIME_TITLES if name in means}
+    if ranking.reference:
+        line["answer"] = answer_text(row, ranking)
+    if row.difference and row.answer:
+        line["difference"] = row.difference.mean
+        line |= row.difference.interval_ends("difference") | row.answer._asdict()
+    return line

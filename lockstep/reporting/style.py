@@ -1,23 +1,26 @@
-"""How each implementation looks, the same in the figures, the report and MLflow."""
+"""What the charts show and how they look, the same in the PNG figures, the report and MLflow."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-SMALLEST_GAP = 1e-18  # stands for a gap of exactly 0 on a logarithmic axis
-LARGEST_SHOWN = 1e100  # beyond this, working out an axis's limits would overflow
+import numpy as np
+from numpy.typing import ArrayLike
 
-# Okabe and Ito's, which colour-blind readers can tell apart, and then some more.
-PALETTE = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#222222",
-    "#999999",
-    "#882255",
-    "#999933",
-)
+from lockstep.verdict.overall import TrialComparison
+
+LOSS_TITLES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
+SMALLEST_GAP = 1e-18  # stands for a gap of exactly 0 on a logarithmic axis
+LARGEST_SHOWN = 1e100  # beyond this, computing an axis's limits would overflow
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
+BLUE, RED, GREEN, PINK = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
+ORANGE, SKY, BLACK, GREY, WINE = "#e69f00", "#56b4e9", "#222222", "#999999", "#882255"
+PALETTE = (BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY, WINE, "#999933")
+VERDICT_COLORS = {"agree": GREEN, "drift": ORANGE, "disagree": RED, "diverged": WINE, "failed": RED}
+
+# The two guide lines of a weight-gap chart.
+LIMIT_LABEL, LIMIT_COLOR = "limit for agree", GREY
+FAULT_LABEL, FAULT_COLOR = "first wrong step", PINK
 
 
 class Style(NamedTuple):
@@ -26,14 +29,29 @@ class Style(NamedTuple):
     dashes: str
 
 
-# Wide under narrow, so that identical curves all stay visible.
+# Wide lines lie under narrow ones, so that identical curves all stay visible.
 STYLES = {
-    "scratch": Style("#56b4e9", 6.0, "solid"),
-    "keras": Style("#d55e00", 2.8, "dashed"),
-    "torch": Style("#222222", 1.4, "dotted"),
+    "scratch": Style(SKY, 6.0, "solid"),
+    "keras": Style(RED, 2.8, "dashed"),
+    "torch": Style(BLACK, 1.4, "dotted"),
 }
-OTHER = Style("#009e73", 1.8, "dashdot")
 
 
 def style_of(impl: str) -> Style:
-    return STYLES.get(impl, OTHER)
+    return STYLES.get(impl, Style(GREEN, 1.8, "dashdot"))
+
+
+def needs_log_axis(curves: Iterable[ArrayLike]) -> bool:
+    """Return whether the curves' positive values span more than two orders of magnitude."""
+    values = np.concatenate([[], *map(np.asarray, curves)])
+    positive = values[values > 0]
+    return bool(len(positive) and positive.max() > 100 * positive.min())
+
+
+def clip_gaps(gaps: Iterable[float]) -> list[float]:
+    """Clip weight gaps to the range that a logarithmic axis can show."""
+    return [min(max(gap, SMALLEST_GAP), LARGEST_SHOWN) for gap in gaps]
+
+
+def gap_title(trial: TrialComparison) -> str:
+    return f"Largest weight gap to {next(iter(trial.gaps_to_first.values())).to}"

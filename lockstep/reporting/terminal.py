@@ -1,44 +1,47 @@
-"""The results, on standard output."""
+"""Printing results in the terminal."""
 
 from collections.abc import Collection
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
 from lockstep.core.text import join_with_and
-from lockstep.reporting import text_tables
-from lockstep.reporting.text_tables import TextTable
+from lockstep.reporting import ranking_text, text_tables
+from lockstep.reporting.text_tables import NUMERIC_HEADINGS, TextTable
 from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import Run
 from lockstep.results.summary.ranking import Ranking
 from lockstep.verdict.overall import count_verdicts, worst_trial
 
+# The terminal's own colours, which suit its background.
 COLORS = {"agree": "green", "drift": "yellow", "disagree": "red", "diverged": "red"}
 MAX_JOBS_IN_FULL = 10
 MAX_COLUMNS = 10
 
 
-def print_jobs(outcomes: list[JobOutcome]) -> None:
-    """Of a large sweep, only those whose verdict is a failure."""
-    for outcome in outcomes:
-        failed = outcome.verdict and outcome.verdict.failed
-        if outcome.runs and (len(outcomes) <= MAX_JOBS_IN_FULL or failed):
-            _print_job(outcome, outcome.baselines if len(outcomes) == 1 else [])
+def print_jobs(jobs: list[JobOutcome]) -> None:
+    """Print each job's scores and verdict, or in a large sweep, only those with a bad verdict."""
+    for job in jobs:
+        failed = job.verdict and job.verdict.failed
+        if job.runs and (len(jobs) <= MAX_JOBS_IN_FULL or failed):
+            _print_job(job, job.baselines if len(jobs) == 1 else [])
             print()
 
 
-def print_ranking(table: Ranking) -> None:
-    console().print(table.title, style="bold")
-    print_text_table(text_tables.ranking_table(table))
-    if notes := list(text_tables.ranking_notes(table)):
+def print_ranking(ranking: Ranking) -> None:
+    console().print(ranking.title, style="bold")
+    print_text_table(ranking_text.ranking_table(ranking))
+    if ranking.reference:
+        console().print(ranking_text.headline(ranking), style="bold")
+    if notes := list(ranking_text.ranking_notes(ranking)):
         print(*notes, "", sep="\n")
 
 
-def print_verdict_counts(outcomes: list[JobOutcome]) -> None:
-    counts = count_verdicts(outcome.kind for outcome in outcomes)
+def print_verdict_counts(jobs: list[JobOutcome]) -> None:
+    counts = count_verdicts(job.kind for job in jobs)
     print("Verdicts:", ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + ".")
 
 
@@ -46,38 +49,39 @@ def relative_path(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _print_job(outcome: JobOutcome, baselines: list[Run]) -> None:
-    if outcome.overrides:
-        console().print(" ".join(outcome.overrides), style="bold")
-    console().print(outcome.description)
-    print_text_table(text_tables.scores_table(outcome, baselines, with_times=True))
-    if outcome.conventions:
-        print_text_table(text_tables.conventions_table(outcome))
-    for line in text_tables.interval_notes(outcome):
-        print(f"{line} Times are sums.")
-    for note in outcome.notes:
+def _print_job(job: JobOutcome, baselines: list[Run]) -> None:
+    if job.overrides:
+        console().print(" ".join(job.overrides), style="bold")
+    console().print(job.description)
+    print_text_table(text_tables.scores_table(job, baselines, with_times=True))
+    times = "Times are totals" if len(job.runs[0].results) > 1 else "Times are"
+    print(text_tables.scores_note(job))
+    print(f"{times} for importing the framework, building and compiling the model, and training.")
+    for note in job.notes:
         print(note)
-    if outcome.comparison and (growth := outcome.comparison.importance):
-        print_text_table(text_tables.importance_table(growth, MAX_COLUMNS))
-    if earlier := [run.impl for run in outcome.runs if run.impl not in outcome.trained]:
-        console().print(f"From an earlier command with the same job: {join_with_and(earlier)}.")
-    if comparison := outcome.comparison:
+    if job.conventions:
+        print_text_table(text_tables.conventions_table(job))
+    if job.comparison and job.comparison.importance:
+        print_text_table(text_tables.importance_table(job.comparison.importance, MAX_COLUMNS))
+    if reused := [run.impl for run in job.runs if run.impl not in job.trained]:
+        console().print(f"Reused from an earlier command: {join_with_and(reused)}.")
+    if comparison := job.comparison:
         print_verdict(comparison.verdict.kind, comparison.verdict.sentence)
-        of = f", of {worst_trial(comparison.trials).trial_id}" if len(comparison.trials) > 1 else ""
-        console().print(f"Figures{of}: {relative_path(comparison.folder)}")
+        trials = comparison.trials
+        which = f" for {worst_trial(trials).trial_id}" if len(trials) > 1 else ""
+        console().print(f"Figures{which}: {relative_path(comparison.folder)}")
 
 
 def print_verdict(kind: str, sentence: str) -> None:
     console().print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
 
 
-def print_text_table(
-    found: TextTable, numbers: Collection[str] = text_tables.NUMERIC_HEADINGS
-) -> None:
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in found.headings:
+def print_text_table(table: TextTable, numbers: Collection[str] = NUMERIC_HEADINGS) -> None:
+    """Print a table. The columns whose headings are in `numbers` are right-aligned."""
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in table.headings:
         grid.add_column(Text(heading), justify="right" if heading in numbers else "left")
-    for row in found.rows:
+    for row in table.rows:
         grid.add_row(*row)
     console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
 

@@ -1,1 +1,1 @@
-"""The results folder, and the scores and statistics of what it holds."""
+"""The results folder, and the scores and statistics of the runs in it."""

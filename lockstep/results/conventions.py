@@ -1,12 +1,16 @@
-"""The conventions in which a trial's native runs differ. `docs/frameworks.md` has them all."""
+"""How the frameworks' defaults differ with mode=native. `docs/frameworks.md` has the full list."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lockstep.core import keras_defaults
+from lockstep.models.member import LayerConstants
 from lockstep.training.trial import Trial
 
 
 class Convention(NamedTuple):
+    """One thing that the implementations do differently, and what each of them does."""
+
     topic: str
     scratch: str
     keras: str
@@ -14,55 +18,53 @@ class Convention(NamedTuple):
 
 
 def native_conventions(trial: Trial) -> list[Convention]:
-    return [*_of_drawing(trial), *_of_layers(trial), *_of_optimizer(trial)]
+    """Return the differences between the frameworks that affect this trial."""
+    return list(_differences(trial))
 
 
-def _keras_differs(topic: str, keras: str, others: str) -> Convention:
-    return Convention(topic, others, keras, others)
-
-
-def _of_drawing(trial: Trial) -> Iterator[Convention]:
-    schedule, uniform = trial.schedule, "uniform in ±1/sqrt(inputs)"
+def _differences(trial: Trial) -> Iterator[Convention]:
+    schedule, network, optimizer = trial.schedule, trial.spec.network, trial.spec.optimizer
+    uniform = "uniform in ±1/sqrt(fan_in)"
     yield Convention("initial weights", schedule.init, "glorot", uniform)
     yield Convention("initial biases", schedule.bias_init, "zeros", uniform)
     if schedule.shuffle and trial.plan().steps_per_epoch > 1:
-        yield Convention("order of rows", "new each epoch", "shuffled once", "new each epoch")
-    if any(layer.dropout for layer in trial.spec.network.layers):
-        yield Convention("dropout masks", "NumPy's draw", "Keras' draw", "PyTorch's draw")
+        yield _keras_differs("rows are shuffled", "once", "every epoch")
+    if any(layer.dropout for layer in network.layers):
+        yield Convention("dropout masks", "NumPy's RNG", "Keras' RNG", "PyTorch's RNG")
 
-
-def _of_layers(trial: Trial) -> Iterator[Convention]:
-    network = trial.spec.network
     if "leaky_relu" in network.activations:
-        yield _keras_differs("leaky ReLU's slope", "0.2", "0.01")
+        slope = keras_defaults.LEAKY_RELU_SLOPE
+        yield _keras_differs("leaky ReLU slope", slope, LayerConstants.leak)
     if "softplus" in network.activations:
-        yield Convention("softplus above 20", "exact", "exact", "its input")
+        yield Convention("softplus above 20", "exact", "exact", "returns its input")
     if any(layer.norm != "none" for layer in network.layers):
-        yield _keras_differs("norm's eps", "1e-3", "1e-5")
+        yield _keras_differs("normalization eps", keras_defaults.NORM_EPS, LayerConstants.norm_eps)
     if network.has_batch_norm:
-        yield _keras_differs("running averages", "0.01 of the new", "0.1 of the new")
+        yield _keras_differs("BatchNorm's weight of a new batch", keras_defaults.NORM_MOMENTUM, 0.1)
         yield _keras_differs("running variance", "biased", "unbiased")
-        yield Convention("bias before norm", "none", "kept", "kept")
+        yield Convention("bias before BatchNorm", "none", "kept", "kept")
         if len(trial.data.train) % trial.plan().batch_size == 1:
             yield Convention("last batch of 1 row", "joins the one before", "kept", "dropped")
     if trial.spec.class_weights and network.loss == "crossentropy":
-        yield Convention("weighted loss over", "the rows", "the rows", "the sum of the weights")
+        yield Convention("weighted loss is divided by", "row count", "row count", "sum of weights")
 
-
-def _of_optimizer(trial: Trial) -> Iterator[Convention]:
-    """A setting that the config has changed is passed on to every framework."""
-    settings, schedule = trial.spec.optimizer, trial.schedule
-    if "square" in settings.moments and settings.is_default("eps"):
-        yield _keras_differs("eps", "1e-7", "1e-8")
-    if "mean" in settings.moments:
+    # A setting that the config changes is passed to every framework, so only defaults differ.
+    if "square" in optimizer.moments and optimizer.is_default("eps"):
+        yield _keras_differs("eps", keras_defaults.EPS, optimizer.eps)
+    if "mean" in optimizer.moments:
         yield _keras_differs("eps is added", "before bias correction", "after bias correction")
-    if settings.name == "adamw" and settings.is_default("weight_decay"):
-        yield _keras_differs("weight decay", "0.004", "0.01")
-    if settings.name == "rmsprop":
-        yield _keras_differs("eps is added", "under the root", "to the root")
-        if settings.is_default("rho"):
-            yield _keras_differs("rho", "0.9", "0.99")
-    if "velocity" in settings.moments and schedule.rate_varies:
-        yield _keras_differs("the rate is", "inside the velocity", "outside the velocity")
-    if settings.clip_norm:
+    if optimizer.name == "adamw" and optimizer.is_default("weight_decay"):
+        decay = keras_defaults.ADAMW_WEIGHT_DECAY
+        yield _keras_differs("weight decay", decay, optimizer.weight_decay)
+    if optimizer.name == "rmsprop":
+        yield _keras_differs("eps is added", "inside the square root", "after the square root")
+        if optimizer.is_default("rho"):
+            yield _keras_differs("rho", keras_defaults.RMSPROP_RHO, optimizer.rho)
+    if "velocity" in optimizer.moments and schedule.rate_varies:
+        yield _keras_differs("learning rate is applied", "before momentum", "after momentum")
+    if optimizer.clip_norm:
         yield _keras_differs("clipping divides by", "the norm", "the norm + 1e-6")
+
+
+def _keras_differs(topic: str, keras: object, others: object) -> Convention:
+    return Convention(topic, str(others), str(keras), str(others))

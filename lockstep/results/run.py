@@ -1,4 +1,4 @@
-"""One implementation's run of a job."""
+"""A run, which is one implementation's training of a job, and the results of its trials."""
 
 import platform
 from contextlib import suppress
@@ -25,14 +25,14 @@ LIBRARIES = (
 
 @dataclass(frozen=True)
 class RunMetadata:
-    """Who set out to train what, and when."""
+    """What a run trains, with which code and data. It is saved before training starts."""
 
     impl: str
     target: str  # the trainer's class, or a function for mode=native or a baseline
-    source_sha256: str | None  # of its code
-    job: str
-    command: str
-    settings: dict[str, Any]
+    source_sha256: str | None  # of the implementation's code
+    job: str  # the job's key
+    command: str  # the name of the command's folder
+    settings: dict[str, Any]  # the config values that define the job
     overrides: list[str]
     trial_ids: list[TrialId] = field(metadata={"alias": "places"})
     data_sha256: str
@@ -42,34 +42,33 @@ class RunMetadata:
 
     @property
     def averages(self) -> list[str]:
-        """The names of their folders: one for each split, if it has several seeds."""
+        """Return a folder name for each split's average over seeds, or none with one seed."""
         names = list(dict.fromkeys(trial_id.average_name for trial_id in self.trial_ids))
         return names if len(names) < len(self.trial_ids) else []
 
     def is_like(self, other: "RunMetadata") -> bool:
-        """Whether the same code was to train the same job."""
-        same = ("job", "impl", "target", "source_sha256", "versions")
-        return all(getattr(self, name) == getattr(other, name) for name in same)
+        keys = ("job", "impl", "target", "source_sha256", "versions")
+        return all(getattr(self, name) == getattr(other, name) for name in keys)
 
 
 @dataclass(frozen=True)
 class TrialResult:
-    """A finished trial, in a few numbers. Its arrays are a `History`."""
+    """The scores and costs of a finished trial. Its arrays are in a `History`."""
 
     trial_id: TrialId = field(metadata={"alias": "place"})
     split_sha256: str
     train_rows: int
     test_rows: int
-    scores: dict[str, int | float]  # a count stays whole when it is read back
-    naive_scores: dict[str, float]
-    best: dict[str, int | float]
-    cost: dict[str, float]
-    diverged_at: int | None
-    split_seed: int = 0  # as far as it decided the weights, which it didn't in format 1
+    scores: dict[str, int | float]  # a count stays an int when it is read back
+    naive_scores: dict[str, float]  # of always predicting the majority class or the mean
+    best: dict[str, int | float]  # best_epoch, best_val_loss and epochs_to_target
+    cost: dict[str, float]  # times and memory
+    diverged_at: int | None  # a step
+    split_seed: int = 0  # 0 in format 1, where it didn't affect the initial weights
 
     @property
     def pairing_key(self) -> tuple[str, int]:
-        """All that chance decided. Trials that share it can be paired."""
+        """Return the split and the seed. Trials that share both can be paired in a test."""
         return self.split_sha256, self.trial_id.own_seed(self.split_seed)
 
     @property
@@ -79,10 +78,12 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Run:
+    """One implementation's or baseline's training of a job, as stored in its folder."""
+
     folder: Path
     metadata: RunMetadata
     results: list[TrialResult]  # of the trials that have finished
-    averages: list[TrialResult] = field(default_factory=list)  # of each split's seeds' predictions
+    averages: list[TrialResult] = field(default_factory=list)  # each split's ensemble of seeds
     error: str | None = None
 
     @property
@@ -91,7 +92,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        """It is unique, in any results folder."""
+        """Return the run's path under `runs/`, which is unique across results folders."""
         return f"{self.metadata.job}/{self.folder.name}"
 
     @property
@@ -105,22 +106,18 @@ class Run:
 
     @property
     def scored(self) -> list[TrialResult]:
-        """What the run is judged by."""
+        """Return the results that the run is ranked on: the ensembles' or the trials'."""
         return self.averages if self.is_ensemble else self.results
 
     @property
     def diverged(self) -> bool:
         return any(result.diverged_at for result in self.results)
 
-    def total(self, cost: str) -> float | None:
-        spent = [result.cost[cost] for result in self.results if cost in result.cost]
-        return sum(spent) if spent else None
-
 
 @cache
 def library_versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    versions = {"python": platform.python_version()}
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):
-            found[library.removesuffix("-cpu")] = version(library)
-    return found
+            versions[library.removesuffix("-cpu")] = version(library)
+    return versions

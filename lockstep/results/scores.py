@@ -1,29 +1,65 @@
 """Predictions in the table's own labels or units, and their scores."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from lockstep.core.arrays import DataSplit, PreparedData
+from lockstep.core.arrays import DataSplit, PreparedData, Target
 from lockstep.core.evaluation import accuracy, class_indices, log_probabilities, mean_loss
-from lockstep.models.predictions import outputs_to_predictions, predictions_frame
+from lockstep.models.predictions import (
+    outputs_to_predictions,
+    predictions_frame,
+    predictions_to_outputs,
+)
+from lockstep.results.run import TrialResult
+from lockstep.training.history import History
+from lockstep.training.trial import Trial
 from lockstep_spec import Array
 from lockstep_spec.spec import Loss
 
 
+def score_trial(
+    trial: Trial, history: History, cost: dict[str, float], is_network: bool
+) -> TrialResult:
+    """Score a finished trial's outputs on its validation and test rows."""
+    data = trial.data
+    # A regression baseline is shared by jobs with any loss, so its own is always MSE.
+    loss = trial.spec.network.loss if is_network or data.target.classes else "mse"
+    return TrialResult(
+        trial_id=trial.trial_id,
+        split_sha256=data.split_sha256,
+        train_rows=len(data.train),
+        test_rows=len(data.test),
+        scores=compute_scores(data, "validation", loss, history.validation_outputs)
+        | compute_scores(data, "test", loss, history.test_outputs),
+        naive_scores=naive_scores(data),
+        best=history.best,
+        cost=cost,
+        diverged_at=history.diverged_at,
+        split_seed=trial.config.split.seed,
+    )
+
+
+def average_outputs(target: Target, outputs: Sequence[Array]) -> Array:
+    """Return the outputs whose predictions are the mean of several models' predictions."""
+    predictions = [outputs_to_predictions(target, model_outputs) for model_outputs in outputs]
+    return predictions_to_outputs(target, np.mean(predictions, axis=0))
+
+
 def predictions_table(data: PreparedData, outputs: Array) -> pd.DataFrame:
+    """Return each test row's position, actual value and prediction, in the table's order."""
     rows = pd.DataFrame({"row": data.test.rows, "actual": data.test.actual})
-    return rows.join(
-        predictions_frame(data.target, outputs_to_predictions(data.target, outputs))
-    ).sort_values("row")
+    predictions = predictions_frame(data.target, outputs_to_predictions(data.target, outputs))
+    return rows.join(predictions).sort_values("row")
 
 
 def compute_scores(
     data: PreparedData, part: Literal["validation", "test"], loss: Loss, outputs: Array
 ) -> dict[str, float]:
-    """A score that the rows leave undefined, such as AUC on one class, is left out."""
+    """Return the scores on these rows. Undefined ones, such as AUC on one class, are left out."""
     rows: DataSplit = getattr(data, part)
     if not len(outputs) or not np.isfinite(outputs).all():
         return {}
@@ -39,34 +75,34 @@ def compute_scores(
 
 
 def confusion_counts(data: PreparedData, outputs: Array) -> Array:
-    """The test rows, counted by (actual class, predicted class)."""
+    """Return the test rows' confusion matrix, indexed by (actual class, predicted class)."""
     labels = range(len(data.target.classes or ()))
     actual, predicted = class_indices(data.test.y), class_indices(outputs)
     return metrics.confusion_matrix(actual, predicted, labels=labels)
 
 
 def naive_scores(data: PreparedData) -> dict[str, float]:
-    """The test scores of always answering the training rows' commonest class, or their mean."""
+    """Return the test scores of always predicting the training rows' majority class or mean."""
     train, test = data.train, data.test
     if not test:
         return {}
     if data.target.classes is None:
         scores = _regression_scores(test.actual, np.full(len(test), train.actual.mean()))
         return {f"test_{name}": value for name, value in scores.items()}
-    commonest = np.bincount(class_indices(train.y)).argmax()
-    return {"test_accuracy": float(np.mean(class_indices(test.y) == commonest))}
+    majority = np.bincount(class_indices(train.y)).argmax()
+    return {"test_accuracy": float(np.mean(class_indices(test.y) == majority))}
 
 
-def _class_scores(y: Array, outputs: Array, classes: int) -> dict[str, float]:
-    binary, actual = classes == 2, class_indices(y)
-    found = metrics.precision_recall_fscore_support(
+def _class_scores(y: Array, outputs: Array, n_classes: int) -> dict[str, float]:
+    binary, actual = n_classes == 2, class_indices(y)
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         actual, class_indices(outputs), average="binary" if binary else "macro", zero_division=0
     )
     scores = {"accuracy": accuracy(outputs, y)}
-    scores |= zip(("precision", "recall", "f1"), map(float, found[:3]), strict=True)
-    if len(np.unique(actual)) == classes:
-        ranking = outputs if binary else log_probabilities(outputs)  # one class against the rest
-        scores["auc"] = float(metrics.roc_auc_score(y, ranking))
+    scores |= {"precision": float(precision), "recall": float(recall), "f1": float(f1)}
+    if len(np.unique(actual)) == n_classes:
+        y_score = outputs if binary else log_probabilities(outputs)  # one class against the rest
+        scores["auc"] = float(metrics.roc_auc_score(y, y_score))
     return scores
 
 

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from support import train_by_hand, trial_for
 
 from lockstep.data.sources import LoadedTable
-from lockstep.reporting.figures import fit, steps, table
-from lockstep.reporting.figures.gallery import OF_DATA, OF_RUNS, draw_gallery
+from lockstep.reporting.figures import dataset, fit, steps
+from lockstep.reporting.figures.gallery import DATA_FIGURES, RUN_FIGURES, draw_gallery
+from lockstep.reporting.style import needs_log_axis
 
 TWO_INPUTS = "dataset.drop=[PassengerId,Name,Ticket,Cabin,Sex,SibSp,Parch,Embarked,Pclass]"
 ALWAYS = "missing_values loss_by_step"
@@ -37,8 +38,8 @@ def lines(figure):
 @pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid value")
 def test_a_run_gets_the_figures_that_fit_it(line, expected):
     trial, histories = trained(f"{line} train.epochs=1")
-    drawn = {draw.__name__ for draw in OF_DATA if draw(trial)}
-    drawn |= {draw.__name__ for draw in OF_RUNS if draw(trial, histories)}
+    drawn = {draw.__name__ for draw in DATA_FIGURES if draw(trial)}
+    drawn |= {draw.__name__ for draw in RUN_FIGURES if draw(trial, histories)}
     assert drawn == {*ALWAYS.split(), *expected.split()}
 
 
@@ -77,7 +78,7 @@ def test_implementations_share_a_panel_only_if_their_results_are_the_same():
 
 
 def test_missing_values_are_counted_before_they_are_filled():
-    axes = table.missing_values(trial_for()).axes[0]
+    axes = dataset.missing_values(trial_for()).axes[0]
     names = [label.get_text() for label in axes.get_yticklabels()]
     rows = {
         name: round(891 * bar.get_width()) for name, bar in zip(names, axes.patches, strict=True)
@@ -93,8 +94,14 @@ def test_names_are_not_taken_for_formulas(tmp_path):
     assert len(draw_gallery(tmp_path, trial, histories)) == 9
 
 
+def test_the_loss_axis_is_logarithmic_beyond_two_orders_of_magnitude():
+    assert needs_log_axis([[1.0, 0.5], [0.001, 0.0, np.nan]])
+    assert not needs_log_axis([[1.0, 0.02, 0.0]])
+    assert not needs_log_axis([])
+
+
 def test_correlations_that_are_summed_in_pieces(monkeypatch):
-    monkeypatch.setattr(table, "ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(dataset, "ROWS_AT_ONCE", 100)
     rows = trial_for("preprocess.scale=none").data.train
     expected = np.corrcoef(np.hstack([rows.x, rows.y])[:, [0, 4, 9]], rowvar=False)
-    assert_allclose(table.correlation_matrix([rows.x, rows.y], [0, 4, 9]), expected, atol=1e-14)
+    assert_allclose(dataset.correlation_matrix([rows.x, rows.y], [0, 4, 9]), expected, atol=1e-14)

@@ -9,12 +9,12 @@ from lockstep.app.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
-NASTY = "=1</script><img src=x onerror=alert(1)><a href=//example.invalid>größe</a>"
+HTML_TEXT = "=1</script><img src=x onerror=alert(1)><a href=//example.invalid>größe</a>"
 
 
 @pytest.fixture
 def report(results, capsys):
-    """Gives the files that the command says it wrote."""
+    """Return a function that runs `report` and returns the files that it names."""
 
     def write(*arguments):
         assert main(["report", "--results", str(results), *map(str, arguments)]) == 0
@@ -25,12 +25,14 @@ def report(results, capsys):
 
 @pytest.fixture
 def show(page):
-    """Opens a report. The test fails if it asks for anything, or has any complaint."""
-    trouble = []
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-    page.on("request", lambda ask: ask.is_navigation_request() or trouble.append(ask.url))
+    """Return a function that opens a report. Any request, dialog or console message fails."""
+    problems = []
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("pageerror", problems.append)
+    page.on("dialog", problems.append)
+    page.on(
+        "request", lambda request: request.is_navigation_request() or problems.append(request.url)
+    )
 
     def open_file(file, charts):
         page.goto(f"file://{file}")
@@ -38,7 +40,7 @@ def show(page):
         return page
 
     yield open_file
-    assert trouble == []
+    assert problems == []
 
 
 def traces(page, title):
@@ -70,20 +72,20 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     command(f"-m impl=scratch {mine} optimizer=sgd,adam train.epochs=1 seeds=2", status=1)
     record = command.ending.record
     for file in [*record.ended(), record.folder / "command.json"]:  # no data set has such names
-        file.write_text(file.read_text().replace("=sgd", f"={NASTY}"), encoding="utf-8")
+        file.write_text(file.read_text().replace("=sgd", f"={HTML_TEXT}"), encoding="utf-8")
     html, csv = report("--csv")
 
     page = show(html, charts=5)
     expect(page.locator(".tally")).to_contain_text("disagree In 2 of 2 jobs")
     expect(page.get_by_text("mine differ at step 1").first).to_be_in_viewport()
-    expect(page.get_by_text("On titanic, the first network is #1")).to_be_in_viewport()
+    expect(page.get_by_text("has the best validation accuracy")).to_be_in_viewport()
     assert page.locator("img, a").count() == 0
-    assert page.get_by_role("cell", name=NASTY).count() == 2
-    assert NASTY in page.locator("pre").inner_text()
-    assert any(NASTY[:40] in text for text in page.locator(".legendtext").all_text_contents())
+    assert page.get_by_role("cell", name=HTML_TEXT).count() == 2
+    assert HTML_TEXT in page.locator("pre").inner_text()
+    assert any(HTML_TEXT[:40] in text for text in page.locator(".legendtext").all_text_contents())
 
     table = pd.read_csv(csv)
-    assert sorted(table.optimizer) == [f"'{NASTY}"] * 2 + ["adam"] * 2
+    assert sorted(table.optimizer) == [f"'{HTML_TEXT}"] * 2 + ["adam"] * 2
     assert table["rank"].tolist() == [1, 2, 3, 4]
     assert table.validation_accuracy.is_monotonic_decreasing
     gaps = table.test_accuracy - table.test_accuracy[0]

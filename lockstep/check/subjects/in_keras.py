@@ -14,6 +14,7 @@ from lockstep.check.probes import Probe
 from lockstep.check.recipe import Change, Recipe, standard
 from lockstep.check.subjects.chain import Chain
 from lockstep.check.subjects.subject import Function, Subject
+from lockstep.core import keras_defaults
 from lockstep.errors import BadInput
 from scratch_impl.activations import ACTIVATIONS
 
@@ -107,14 +108,14 @@ def keras_subject(file: ModuleType, model: keras.Model) -> Subject:
 def _as_in_torch(recipe: Recipe) -> Recipe:
     """A setting that is at Keras' default is a convention, and no choice of the user's."""
     recipe = standard(recipe)
-    for name, default in {"eps": 1e-7, "rho": 0.9}.items():
+    for name, default in {"eps": keras_defaults.EPS, "rho": keras_defaults.RMSPROP_RHO}.items():
         if recipe.get(name) == default:
             recipe = recipe.but(Change(name, getattr(Recipe, name)))
     for number, layer in enumerate(recipe.layers):
         for name, defaults in {
-            "norm_eps": [1e-3],
-            "norm_momentum": [0.01],
-            "leak": [0.2, 0.3],
+            "norm_eps": [keras_defaults.NORM_EPS],
+            "norm_momentum": [keras_defaults.NORM_MOMENTUM],
+            "leak": [keras_defaults.LEAKY_RELU_SLOPE, keras_defaults.LEAKY_RELU_LAYER_SLOPE],
         }.items():
             if getattr(layer, name) in defaults:
                 recipe = recipe.but(Change(name, getattr(type(layer), name), (number,)))
@@ -138,7 +139,8 @@ def _read(layer: layers.Layer, chain: Chain) -> None:
     if isinstance(layer, layers.Dense | layers.Activation):
         name = getattr(layer.activation, "__name__", "")
         if name in (*ACTIVATIONS, "softmax", "log_softmax"):
-            chain.activation(label, name, leak=0.2 if name == "leaky_relu" else 0.01)
+            leak = keras_defaults.LEAKY_RELU_SLOPE if name == "leaky_relu" else 0.01
+            chain.activation(label, name, leak=leak)
         else:
             chain.not_checked.append(f"the activation {name} of {label}")
     elif isinstance(layer, layers.LeakyReLU) or _is_plain_relu(layer):

@@ -1,1 +1,1 @@
-"""The pictures of a job or a sweep."""
+"""The PNG figures of a job or a sweep, drawn with Matplotlib."""

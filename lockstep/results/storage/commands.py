@@ -1,7 +1,7 @@
 """A command's folder: what was typed, and each job's outcome.
 
-A job writes its own outcome, wherever it ran. So a summary or a report needs nothing from Hydra's
-launcher, and can be made of a sweep that is still going or was cut short.
+Each job writes its own outcome, wherever it ran. So a summary or a report needs nothing from
+Hydra's launcher, and also works for a sweep that is still running or was interrupted.
 """
 
 from contextlib import suppress
@@ -11,36 +11,32 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.results.outcome import JobOutcome
+from lockstep.results.storage import records
 from lockstep.results.storage.comparisons import load_comparison
-from lockstep.results.storage.records import (
-    UnreadableResults,
-    parse_record,
-    read_record,
-    translate_read_errors,
-    write_record,
-)
 from lockstep.results.storage.runs import load_run
-from lockstep.results.storage.starts import RECORD, TIME_IN_NAME, CommandStart
+from lockstep.results.storage.starts import COMMAND_FILE, TIME_IN_NAME, CommandStart
 
 
 @dataclass(frozen=True)
 class CommandRecord(CommandStart):
+    """A training command, and the outcomes of those of its jobs that have ended."""
+
     @property
     def finished(self) -> bool:
-        """Whether every job has ended, well or badly."""
+        """Return whether every job has ended, successfully or not."""
         return 0 < self.jobs <= len(self.ended())
 
     def add(self, number: int, outcome: JobOutcome) -> None:
-        """Its runs and its comparison go by name, so that the results folder can move."""
-        named = {
+        """Save a job's outcome. It refers to its runs by name, so the results folder can move."""
+        names = {
             "runs": [run.name for run in outcome.runs],
             "baselines": [run.name for run in outcome.baselines],
             "comparison": outcome.comparison and outcome.comparison.name,
         }
-        write_record(self.folder / "jobs" / f"{number:06}.json", vars(outcome) | named)
+        records.write_record(self.folder / "jobs" / f"{number:06}.json", vars(outcome) | names)
 
     def completed(self) -> "CommandRecord":
-        """A search of a grid stops when the grid is done, with fewer jobs than it was allowed."""
+        """Set the number of jobs to those that ended, since a search may use up its grid early."""
         record = replace(self, jobs=len(self.ended()))
         if record != self:
             record.save()
@@ -50,45 +46,45 @@ class CommandRecord(CommandStart):
         return sorted(self.folder.glob("jobs/*.json"))
 
     def outcomes(self) -> list[JobOutcome]:
-        return [self._outcome(file) for file in self.ended()]
+        return [self._load_outcome(file) for file in self.ended()]
 
-    def _outcome(self, file: Path) -> JobOutcome:
-        with translate_read_errors(file):
-            facts, folder = read_record(file), self.results / "runs"
+    def _load_outcome(self, file: Path) -> JobOutcome:
+        """Load an outcome with its runs. If those are unreadable, the job counts as failed."""
+        with records.translate_read_errors(file):
+            record, folder = records.read_record(file), self.results / "runs"
             try:
                 for key in ("runs", "baselines"):
-                    facts[key] = [load_run(folder / name) for name in facts[key]]
-                if facts["comparison"]:
-                    facts["comparison"] = load_comparison(folder / facts["comparison"])
-            except UnreadableResults as error:
-                facts |= {"runs": [], "baselines": [], "comparison": None}
-                facts["problems"].append([str(error), error.status])
-            return parse_record(JobOutcome, facts)
+                    record[key] = [load_run(folder / name) for name in record[key]]
+                if record["comparison"]:
+                    record["comparison"] = load_comparison(folder / record["comparison"])
+            except records.UnreadableResults as error:
+                record |= {"runs": [], "baselines": [], "comparison": None}
+                record["problems"].append([str(error), error.status])
+            return records.parse_record(JobOutcome, record)
 
 
 def list_commands(results: Path) -> list[CommandRecord]:
-    """Return the training commands from the newest, with those that ended no job."""
-    found = []
+    """Return all training commands, newest first, even those in which no job has ended."""
+    commands = []
     for folder in results.glob("commands/*"):
         try:
-            with translate_read_errors(folder):
-                found.append(
-                    parse_record(CommandRecord, read_record(folder / RECORD) | {"folder": folder})
-                )
-        except UnreadableResults:  # it was killed, or the disk was full, as it wrote its record
+            commands.append(records.load_record(CommandRecord, folder / COMMAND_FILE))
+        except records.READ_ERRORS:  # it was killed, or the disk was full, as it wrote its record
             with suppress(ValueError):
                 started = datetime.strptime(folder.name.rpartition("_")[0], TIME_IN_NAME)
-                found.append(CommandRecord(folder, "", started=started.timestamp()))
-    return sorted(found, key=lambda each: -each.started)
+                commands.append(CommandRecord(folder, "", started=started.timestamp()))
+    return sorted(commands, key=lambda command: -command.started)
 
 
 def commands_with_outcomes(results: Path) -> list[CommandRecord]:
-    """Return the commands in which a job has ended, from the newest."""
-    return [each for each in list_commands(results) if each.jobs and each.ended()]
+    """Return the commands in which a job has ended, newest first."""
+    return [command for command in list_commands(results) if command.jobs and command.ended()]
 
 
 class JobSelection(NamedTuple):
+    """The jobs that a report is about."""
+
     command: CommandRecord
     jobs: list[JobOutcome]
-    unfinished: int = 0  # jobs of the command that are still going, or were cut short
-    stem: str = "report"  # for the name of its file
+    unfinished: int = 0  # jobs of the command that are still running, or were interrupted
+    stem: str = "report"  # of the report's file name

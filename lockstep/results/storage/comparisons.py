@@ -6,19 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from lockstep.results.run import Run
-from lockstep.results.storage.records import (
-    UnreadableResults,
-    atomic_write,
-    parse_record,
-    read_record,
-    timestamped_name,
-    translate_read_errors,
-    write_record,
-)
+from lockstep.results.storage import records
 from lockstep.results.storage.unlogged import mark_unlogged
 from lockstep.verdict.overall import Comparison, TrialComparison, overall_verdict, worst_trial
 
-RECORD = "verdict.json"
+VERDICT_FILE = "verdict.json"
 
 
 def save_comparison(
@@ -28,30 +20,31 @@ def save_comparison(
     importance: dict[str, float] | None,
     draw: Callable[[Path, TrialComparison], None],
 ) -> Comparison:
-    folder = runs[0].folder.with_name(timestamped_name("comparison", time.time()))
+    """Save the verdict in a new folder, and call `draw` to add the worst trial's figures."""
+    folder = runs[0].folder.with_name(records.timestamped_name("comparison", time.time()))
     verdict = overall_verdict([run.impl for run in runs], trials)
     names = [run.folder.name for run in runs]
-    with atomic_write(folder) as draft:
-        facts = {"runs": names, "verdict": verdict, "gallery": gallery, "trials": trials}
-        write_record(draft / RECORD, facts | {"importance": importance})
+    comparison = Comparison(folder, names, verdict, gallery, trials, importance)
+    with records.atomic_write(folder) as draft:
+        records.write_record(draft / VERDICT_FILE, records.to_record(comparison))
         draw(draft, worst_trial(trials))
         mark_unlogged(draft)
-    return Comparison(folder, names, verdict, gallery, trials, importance)
+    return comparison
 
 
 def is_comparison(folder: Path) -> bool:
-    return (folder / RECORD).exists()
+    return (folder / VERDICT_FILE).exists()
 
 
 def load_comparison(folder: Path) -> Comparison:
-    with translate_read_errors(folder):
-        return parse_record(Comparison, read_record(folder / RECORD) | {"folder": folder})
+    with records.translate_read_errors(folder):
+        return records.load_record(Comparison, folder / VERDICT_FILE)
 
 
 def find_comparison(runs: list[Run]) -> Comparison | None:
-    """The newest one of exactly these runs."""
-    for file in sorted(runs[0].folder.parent.glob(f"*/{RECORD}"), reverse=True):
-        with suppress(UnreadableResults):
+    """Return the newest comparison of exactly these runs, if there is one."""
+    for file in sorted(runs[0].folder.parent.glob(f"*/{VERDICT_FILE}"), reverse=True):
+        with suppress(records.UnreadableResults):
             comparison = load_comparison(file.parent)
             if comparison.runs == [run.folder.name for run in runs]:
                 return comparison

@@ -1,4 +1,4 @@
-"""Whether a command can use a folder for its results. Nothing here creates the folder."""
+"""Checks that a command can use a folder for its results. Nothing here creates the folder."""
 
 import os
 from pathlib import Path
@@ -13,8 +13,9 @@ def is_results_folder(folder: Path) -> bool:
 
 
 def require_writable(results: Path) -> None:
+    """Raise `BadInput` unless the folder, or its nearest existing parent, can be written to."""
     try:
-        nearest = next(each for each in (results, *results.parents) if os.path.lexists(each))
+        nearest = next(path for path in (results, *results.parents) if os.path.lexists(path))
         TemporaryFile(dir=nearest).close()
     except OSError as error:
         cause = "it is a file" if os.path.isfile(results) else error.strerror  # noqa: PTH113
@@ -25,25 +26,23 @@ def require_writable(results: Path) -> None:
 
 
 def require_no_foreign_files(results: Path) -> None:
-    """Raise `BadInput` if training would replace or alter a file that Lockstep did not write.
-
-    The files listed here are the only ones with fixed names that are not just appended to.
-    """
+    """Raise `BadInput` if training would replace or alter a file that Lockstep did not write."""
+    # These are the only files with fixed names that are not just appended to.
     names = [FORMAT_FILE, "mlflow.lock", "mlflow.creating"]
     if not os.environ.get("MLFLOW_TRACKING_URI"):
         names.append("mlflow.db")
-    taken = [name for name in names if _has_content(results / name)]
-    # This is asked last, since another command may be starting to use the folder right now.
-    if taken and not is_results_folder(results):
+    existing = [name for name in names if _has_content(results / name)]
+    # This is checked last, since another command may be starting to use the folder right now.
+    if existing and not is_results_folder(results):
         raise BadInput(
             f"{results} is not one of Lockstep's results folders, and training would change its "
-            f"file {taken[0]}. Choose another folder with results=FOLDER."
+            f"file {existing[0]}. Choose another folder with results=FOLDER."
         )
     check_format(results)
 
 
 def _has_content(path: Path) -> bool:
-    """A link counts. An empty file doesn't, since `ui` may have left its lock there."""
+    """Return whether this is a link or a non-empty file. `ui` may have left an empty lock."""
     try:
         return path.lstat().st_size > 0
     except OSError:

@@ -1,4 +1,4 @@
-"""A trial's `History`, as two files of arrays."""
+"""Saving and loading a trial's `History`, as trajectory.npz and weights.npz."""
 
 from operator import itemgetter
 from pathlib import Path
@@ -19,10 +19,10 @@ def save_history(folder: Path, history: History) -> None:
         "steps": [state.step for state in history.checkpoints],
         "diverged_at": history.diverged_at or 0,
         "loss_limit": history.loss_limit,
-        "seat": history.stack_index or (),
+        "seat": history.stack_index or (),  # the stored name of the stack index
     }
     groups = {group: getattr(history, group) for group in ("first_steps", "curves", "best")}
-    if history.checkpoints:  # along a leading axis, since each array of a file is slow to read
+    if history.checkpoints:  # stacked, since one large array is faster to read than many small ones
         by_kind = stack_states(history.checkpoints).tensors()
         groups |= {f"checkpoints/{kind}": tensors for kind, tensors in by_kind.items()}
     for group, values in groups.items():
@@ -34,15 +34,15 @@ def save_history(folder: Path, history: History) -> None:
 
 def load_history(folder: Path) -> History:
     with translate_read_errors(folder.parent):
-        arrays = _read(folder / "trajectory.npz")
-        curves, diverged_at = _under("curves/", arrays), int(arrays["diverged_at"]) or None
+        arrays = _read_npz(folder / "trajectory.npz")
+        curves, diverged_at = _group("curves/", arrays), int(arrays["diverged_at"]) or None
         return History(
             **{name: arrays[name] for name in ARRAYS},
-            checkpoints=_states(_under("checkpoints/", arrays), arrays["steps"].tolist()),
+            checkpoints=_unstack_states(_group("checkpoints/", arrays), arrays["steps"].tolist()),
             curves=curves,
-            weights=_read(folder / "weights.npz") if curves and not diverged_at else {},
-            first_steps=_under("first_steps/", arrays),
-            best={name: value.item() for name, value in _under("best/", arrays).items()},
+            weights=_read_npz(folder / "weights.npz") if curves and not diverged_at else {},
+            first_steps=_group("first_steps/", arrays),
+            best={name: value.item() for name, value in _group("best/", arrays).items()},
             diverged_at=diverged_at,
             loss_limit=float(arrays["loss_limit"]),
             stack_index=StackIndex(*arrays["seat"].tolist()) if arrays["seat"].size else None,
@@ -50,26 +50,26 @@ def load_history(folder: Path) -> History:
 
 
 def load_curves(folder: Path) -> Tensors:
-    return _under("curves/", _read(folder / "trajectory.npz", "curves/"))
+    return _group("curves/", _read_npz(folder / "trajectory.npz", "curves/"))
 
 
 def load_outputs(folder: Path) -> tuple[Array, Array]:
-    """For the validation rows, and for the test rows."""
-    names = ("validation_outputs", "test_outputs")
-    arrays = _read(folder / "trajectory.npz", names)
-    return arrays[names[0]], arrays[names[1]]
+    """Return a trial's outputs for the validation rows and for the test rows."""
+    arrays = _read_npz(folder / "trajectory.npz", ("validation_outputs", "test_outputs"))
+    return arrays["validation_outputs"], arrays["test_outputs"]
 
 
-def _read(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
+def _read_npz(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
     with translate_read_errors(file.parents[1]), np.load(file) as arrays:
         return {key: arrays[key] for key in arrays if key.startswith(prefix)}
 
 
-def _states(arrays: Tensors, steps: list[int]) -> list[State]:
+def _unstack_states(arrays: Tensors, steps: list[int]) -> list[State]:
     kinds = dict.fromkeys(key.partition("/")[0] for key in arrays)
-    tensors = {kind: _under(f"{kind}/", arrays) for kind in kinds}
-    return [State.of(step, tensors).map(itemgetter(at)) for at, step in enumerate(steps)]
+    tensors = {kind: _group(f"{kind}/", arrays) for kind in kinds}
+    return [State.of(step, tensors).map(itemgetter(index)) for index, step in enumerate(steps)]
 
 
-def _under(prefix: str, arrays: Tensors) -> Tensors:
+def _group(prefix: str, arrays: Tensors) -> Tensors:
+    """Return the arrays whose keys start with the prefix, and remove it from the keys."""
     return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

@@ -15,12 +15,7 @@ from platformdirs import user_state_path
 
 from lockstep.errors import BadInput
 from lockstep.results.storage.checksums import file_sha256
-from lockstep.results.storage.records import (
-    UnreadableResults,
-    atomic_write,
-    read_record,
-    translate_read_errors,
-)
+from lockstep.results.storage.records import READ_ERRORS, atomic_write, read_record
 
 
 @dataclass(frozen=True)
@@ -48,9 +43,9 @@ class OutputFiles:
             return
         if file.is_symlink():
             cause = "is a link, which Lockstep did not make"
-        elif file in self.default_paths or file_sha256(file) in self._remembered(file):
+        elif file in self.default_paths or file_sha256(file) in self._saved_hashes(file):
             return
-        elif self._remembered(file):
+        elif self._saved_hashes(file):
             cause = "has changed since Lockstep wrote it"
         else:
             cause = "exists, and Lockstep has no record of writing it"
@@ -58,7 +53,7 @@ class OutputFiles:
 
     @contextmanager
     def writing(self, file: Path, option: str) -> Iterator[Path]:
-        """Give a path at which to write the file, which then appears whole and is remembered."""
+        """Yield a temporary path to write to, then rename it to `file` and remember its hash."""
         try:
             with atomic_write(file) as draft:
                 yield draft
@@ -69,32 +64,33 @@ class OutputFiles:
                 f"Can't write {file}: {error.strerror}. Name another file with {option}."
             ) from None
         if sha256 and file not in self.default_paths:
-            for note in self._notes(file):
-                with suppress(OSError), atomic_write(note) as draft:
+            for hash_file in self._hash_files(file):
+                with suppress(OSError), atomic_write(hash_file) as draft:
                     draft.write_text(sha256, encoding="ascii")
 
     def _is_training_file(self, file: Path) -> bool:
-        """Any run's table counts too. It is known by its name and hash, as it may have moved."""
+        """Return whether any run trained on this file, or on one with its name and hash."""
         if any(_is_same_file(file, other) for other in self.training_files):
             return True
         hashes, name = set(), Path(os.path.realpath(file)).name
-        for record in self.results.glob("runs/*/*/run.json"):
-            with suppress(UnreadableResults), translate_read_errors(record):
-                facts = read_record(record)
-                if Path(facts["settings"]["dataset"].get("path") or "").name in (name, file.name):
-                    hashes.add(facts["data_sha256"])
+        for run_file in self.results.glob("runs/*/*/run.json"):
+            with suppress(*READ_ERRORS):
+                record = read_record(run_file)
+                if Path(record["settings"]["dataset"].get("path") or "").name in (name, file.name):
+                    hashes.add(record["data_sha256"])
         return bool(hashes) and file_sha256(file) in hashes
 
-    def _remembered(self, file: Path) -> set[str]:
+    def _saved_hashes(self, file: Path) -> set[str]:
         hashes = set()
-        for note in self._notes(file):
+        for hash_file in self._hash_files(file):
             with suppress(OSError, ValueError):
-                hashes.add(note.read_text(encoding="ascii"))
+                hashes.add(hash_file.read_text(encoding="ascii"))
         return hashes
 
-    def _notes(self, file: Path) -> list[Path]:
-        """The user's state folder serves commands on any results folder. The results folder has a
-        copy, since a container's home folder is often read-only or thrown away."""
+    def _hash_files(self, file: Path) -> list[Path]:
+        """Return the files that hold this output's hash."""
+        # The user's state folder works across results folders. The results folder has a copy,
+        # since a container's home folder is often read-only or thrown away.
         folders = [self.results / ".outputs"]
         with suppress(OSError, RuntimeError):  # the user has no home folder
             folders.append(user_state_path("lockstep", appauthor=False) / "outputs")

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all, and the version of their format."""
+"""Reading and writing the results folder's JSON records, atomically and with a format version."""
 
 import json
 import secrets
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 FORMAT_FILE = "lockstep.json"
+READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile)  # of a damaged file
 
-Kind = TypeVar("Kind")
+T = TypeVar("T")
 
 
 class UnreadableResults(BadInput):
@@ -29,14 +30,14 @@ class UnreadableResults(BadInput):
 
 def read_format(results: Path) -> int:
     """Return the format of a results folder, or raise `BadInput` if this Lockstep can't read it."""
-    if not (results / FORMAT_FILE).exists():
+    file = results / FORMAT_FILE
+    if not file.exists():
         return FORMAT
-    with suppress(UnreadableResults), translate_read_errors(results / FORMAT_FILE):
-        if (facts := read_record(results / FORMAT_FILE)).keys() == {"format"}:
-            return facts["format"]
+    with suppress(*READ_ERRORS):
+        if (record := read_record(file)).keys() == {"format"}:
+            return record["format"]
     raise UnreadableResults(
-        f"{results / FORMAT_FILE} is damaged, or is not Lockstep's. Move it away, or use another results "
-        "folder."
+        f"{file} is damaged, or is not Lockstep's. Move it away, or use another results folder."
     )
 
 
@@ -45,55 +46,62 @@ def check_format(results: Path) -> None:
 
 
 def write_format(results: Path) -> None:
-    """Mark a new folder, or raise the mark of an older one, whose files stay as they are."""
+    """Record the current format in a new or older folder. Its other files stay as they are."""
     if read_format(results) < FORMAT or not (results / FORMAT_FILE).exists():
         write_record(results / FORMAT_FILE, {})
 
 
-def write_record(file: Path, facts: dict[str, Any]) -> None:
-    text = json.dumps({"format": FORMAT, **facts}, indent=1, default=to_record)
+def write_record(file: Path, record: dict[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **record}, indent=1, default=to_record)
     with atomic_write(file) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
 def read_record(file: Path) -> dict[str, Any]:
-    facts = json.loads(file.read_text(encoding="utf-8"))
-    if facts["format"] > FORMAT:
+    """Read a JSON record, and raise `BadInput` if its format is newer than this Lockstep's."""
+    record = json.loads(file.read_text(encoding="utf-8"))
+    if record["format"] > FORMAT:
         raise BadInput(f"{file.parent} was written by a newer Lockstep. Upgrade to read it.")
-    return facts
+    return record
 
 
 def to_record(value: Any) -> dict[str, Any]:
     """Return a dataclass's fields by their stored names, which an `alias` may give."""
-    return {f.metadata.get("alias", f.name): getattr(value, f.name) for f in fields(value)}
+    stored = [field for field in fields(value) if field.name != "folder"]  # folders can move
+    return {field.metadata.get("alias", field.name): getattr(value, field.name) for field in stored}
 
 
-def parse_record(kind: type[Kind], facts: dict[str, Any]) -> Kind:
-    """A dataclass, from those of the facts that it has fields for."""
-    return _adapter(kind).validate_python(facts)  # type: ignore[arg-type]
+def load_record(cls: type[T], file: Path) -> T:
+    """Read a dataclass from a file. If it has a `folder` field, that is the file's folder."""
+    return parse_record(cls, read_record(file) | {"folder": file.parent})
+
+
+def parse_record(cls: type[T], record: dict[str, Any]) -> T:
+    """Build a dataclass from a record, ignoring keys that it has no field for."""
+    return _adapter(cls).validate_python(record)  # type: ignore[arg-type]
 
 
 @cache
-def _adapter(kind: type) -> "TypeAdapter[Any]":
-    from pydantic import TypeAdapter  # a command records its start without waiting for this
+def _adapter(cls: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter  # imported late, so that a command records its start sooner
 
-    return TypeAdapter(kind)
+    return TypeAdapter(cls)
 
 
 @contextmanager
 def translate_read_errors(path: Path) -> Iterator[None]:
+    """Turn the errors of a damaged or missing file into an `UnreadableResults` about `path`."""
     try:
         yield
-    except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
+    except READ_ERRORS as error:
         cause = str(error).partition("\n")[0]
-        raise UnreadableResults(
-            f"Can't read {path}: {cause}. Delete it, and train again."
-        ) from None
+        message = f"Can't read {path}: {cause}. Delete it, and train again."
+        raise UnreadableResults(message) from None
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Gives a path at which to make a file or a folder, which then takes the place of this one."""
+    """Yield a temporary path for a file or folder, and on success rename it to `path`."""
     drafts = path.with_name(f".writing-{secrets.token_hex(4)}")
     drafts.mkdir(parents=True)
     try:
@@ -104,7 +112,6 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def timestamped_name(prefix: str, seconds: float) -> str:
-    """Names with the same prefix sort by time."""
-    return (
-        f"{prefix}.{datetime.fromtimestamp(seconds, UTC):%Y%m%dT%H%M%S.%f}.{secrets.token_hex(2)}"
-    )
+    """Return a unique name. Names with the same prefix sort by time."""
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return f"{prefix}.{moment:%Y%m%dT%H%M%S.%f}.{secrets.token_hex(2)}"

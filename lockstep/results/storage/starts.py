@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from lockstep.results.storage.records import FORMAT, write_record
+from lockstep.results.storage.records import FORMAT, to_record, write_record
 
-RECORD = "command.json"
+COMMAND_FILE = "command.json"
 TIME_IN_NAME = "%Y-%m-%d_%H-%M-%S"
 
 
 @dataclass(frozen=True)
 class CommandStart:
     folder: Path
-    line: str  # for a shell
-    jobs: int = 0  # 0 until its config has been accepted
+    line: str  # the command line, quoted for a shell
+    jobs: int = 0  # how many; 0 until the config has been accepted
     started: float = field(default_factory=time.time)
-    asks_for_sweep: bool = False  # for a command whose number of jobs is not known
+    asks_for_sweep: bool = False  # used only while the number of jobs is unknown
 
     @property
     def name(self) -> str:
@@ -33,8 +33,7 @@ class CommandStart:
         return self.jobs > 1 if self.jobs else self.asks_for_sweep
 
     def save(self, format_number: int = FORMAT) -> None:
-        facts = {name: value for name, value in vars(self).items() if name != "folder"}
-        write_record(self.folder / RECORD, facts | {"format": format_number})
+        write_record(self.folder / COMMAND_FILE, to_record(self) | {"format": format_number})
 
 
 def new_command_folder(results: Path) -> Path:

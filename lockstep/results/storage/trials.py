@@ -2,101 +2,65 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from lockstep.core.arrays import PreparedData
-from lockstep.models.predictions import outputs_to_predictions, predictions_to_outputs
 from lockstep.results.run import TrialResult
-from lockstep.results.scores import compute_scores, naive_scores, predictions_table
+from lockstep.results.scores import average_outputs, predictions_table, score_trial
 from lockstep.results.storage.checksums import save_checksums
 from lockstep.results.storage.histories import load_outputs, save_history
 from lockstep.results.storage.models import save_model_metadata
-from lockstep.results.storage.records import (
-    atomic_write,
-    parse_record,
-    read_record,
-    to_record,
-    write_record,
-)
+from lockstep.results.storage.records import atomic_write, load_record, to_record, write_record
 from lockstep.tables.files.write import to_csv_text
 from lockstep.training.history import History
 from lockstep.training.trial import Trial
 from lockstep_spec import Array
 
-ARTIFACTS = ("curves.csv", "predictions.csv", "weights.npz")
+ARTIFACTS = ("curves.csv", "predictions.csv", "weights.npz")  # the files that MLflow gets
 
 
 def save_trial(
     folder: Path, trial: Trial, history: History, cost: dict[str, float], trainer: str
 ) -> None:
-    data = trial.data
-    facts = to_record(_result(trial, history, cost, is_network=bool(history.weights)))
-    facts |= {"inputs": data.inputs, "target": data.target}
-    if history.weights:
-        facts |= {"spec": trial.spec, "schedule": trial.schedule}
-
+    """Score a trial and write its folder, which appears whole or not at all."""
+    record = to_record(score_trial(trial, history, cost, is_network=bool(history.weights)))
+    record |= {"inputs": trial.data.inputs, "target": trial.data.target}
     with atomic_write(folder) as draft:
-        write_record(draft / "trial.json", facts)
-        save_history(draft, history)
         if history.weights:
+            record |= {"spec": trial.spec, "schedule": trial.schedule}
             save_model_metadata(draft, trial, history, trainer)
+        write_record(draft / "trial.json", record)
+        save_history(draft, history)
         if history.curves:
             pd.DataFrame(history.curves).to_csv(draft / "curves.csv", index=False)
-        _save_predictions(draft, data, history.test_outputs)
+        _save_predictions(draft, trial.data, history.test_outputs)
         save_checksums(draft)
 
 
 def save_average(folder: Path, first: Trial, trials: list[Path]) -> None:
-    """It has no scores if a trial diverged. Its times are the sums."""
-    target, results = first.data.target, list(map(load_result, trials))
-    diverged_at = next((each.diverged_at for each in results if each.diverged_at), None)
-
-    def average(outputs: tuple[Array, ...]) -> Array:
-        if diverged_at:
-            return first.data.train.y[:0]
-        return predictions_to_outputs(
-            target, np.mean([outputs_to_predictions(target, each) for each in outputs], axis=0)
-        )
-
-    validation, test = map(average, zip(*map(load_outputs, trials), strict=True))
+    """Score and save the mean of these trials' predictions, with the sums of their times."""
+    results = [load_result(trial) for trial in trials]
+    diverged_at = next((result.diverged_at for result in results if result.diverged_at), None)
+    if diverged_at:
+        validation = test = first.data.train.y[:0]  # no outputs, and so no scores
+    else:
+        by_part = zip(*map(load_outputs, trials), strict=True)
+        validation, test = (average_outputs(first.data.target, outputs) for outputs in by_part)
     times = [name for name in results[0].cost if name.startswith("time_")]
-    cost = {name: sum(each.cost[name] for each in results) for name in times}
+    cost = {name: sum(result.cost[name] for result in results) for name in times}
     history = History(validation, test, diverged_at=diverged_at)
-    is_network = (trials[0] / "weights.npz").exists()
+    average = score_trial(first, history, cost, is_network=(trials[0] / "weights.npz").exists())
     with atomic_write(folder) as draft:
-        write_record(draft / "trial.json", to_record(_result(first, history, cost, is_network)))
+        write_record(draft / "trial.json", to_record(average))
         _save_predictions(draft, first.data, test)
         save_checksums(draft)
 
 
 def load_result(folder: Path) -> TrialResult:
-    return parse_record(TrialResult, read_record(folder / "trial.json"))
-
-
-def _result(
-    trial: Trial, history: History, cost: dict[str, float], is_network: bool
-) -> TrialResult:
-    data, loss = trial.data, trial.spec.network.loss
-    if not is_network and not data.target.classes:
-        loss = "mse"  # a baseline serves jobs with any loss
-    return TrialResult(
-        trial_id=trial.trial_id,
-        split_sha256=data.split_sha256,
-        train_rows=len(data.train),
-        test_rows=len(data.test),
-        scores=compute_scores(data, "validation", loss, history.validation_outputs)
-        | compute_scores(data, "test", loss, history.test_outputs),
-        naive_scores=naive_scores(data),
-        best=history.best,
-        cost=cost,
-        diverged_at=history.diverged_at,
-        split_seed=trial.config.split.seed,
-    )
+    return load_record(TrialResult, folder / "trial.json")
 
 
 def _save_predictions(folder: Path, data: PreparedData, outputs: Array) -> None:
     if len(outputs):
-        (folder / "predictions.csv").write_bytes(
-            to_csv_text(predictions_table(data, outputs)).encode()
-        )
+        text = to_csv_text(predictions_table(data, outputs))
+        (folder / "predictions.csv").write_bytes(text.encode())

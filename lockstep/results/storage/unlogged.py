@@ -1,8 +1,8 @@
-"""Marks on the runs and comparisons that MLflow may not have yet.
+"""Marker files in the runs and comparisons that have not been logged to MLflow yet.
 
-A mark goes only once the store has the whole of its folder. So whatever a killed command, a lost
-server or a full disk kept from the store, a later command finds and logs. A mark is
-empty, unless the store worked and this folder alone could not be logged. It then holds the cause.
+A marker is deleted only once its whole folder is logged, so a later command can log whatever a
+killed command, a lost server or a full disk left out. A marker is empty, unless the store worked
+and only this folder failed. It then holds the error.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from lockstep.core.text import join_truncated, pluralize
 
 
 def mark_unlogged(folder: Path) -> None:
-    (folder / _mark()).touch()
+    (folder / _marker_name()).touch()
 
 
 def mark_all_unlogged(results: Path) -> None:
@@ -27,13 +27,13 @@ def mark_all_unlogged(results: Path) -> None:
 
 
 def mark_failed(folder: Path, cause: str) -> None:
-    (folder / _mark()).write_text(cause, encoding="utf-8")
+    (folder / _marker_name()).write_text(cause, encoding="utf-8")
 
 
 def logging_error(folder: Path) -> str:
-    """Return why the latest try to log this folder failed, or an empty string if it did not."""
+    """Return why the latest attempt to log this folder failed, or an empty string if it did not."""
     try:
-        return (folder / _mark()).read_text(encoding="utf-8", errors="replace")
+        return (folder / _marker_name()).read_text(encoding="utf-8", errors="replace")
     except FileNotFoundError:
         return ""
 
@@ -51,23 +51,23 @@ def logging_failures(folders: Iterable[Path]) -> list[str]:
 
 
 def mark_logged(folder: Path) -> None:
-    (folder / _mark()).unlink(missing_ok=True)
+    (folder / _marker_name()).unlink(missing_ok=True)
 
 
 def unlogged_folders(job_folder: Path) -> list[Path]:
-    return sorted(mark.parent for mark in job_folder.glob(f"*/{_mark()}"))
+    return sorted(marker.parent for marker in job_folder.glob(f"*/{_marker_name()}"))
 
 
 def jobs_with_unlogged(results: Path) -> list[Path]:
-    return sorted({mark.parents[1] for mark in results.glob(f"runs/*/*/{_mark()}")})
+    return sorted({marker.parents[1] for marker in results.glob(f"runs/*/*/{_marker_name()}")})
 
 
 def job_lock(job_folder: Path) -> BaseFileLock:
-    """Commands that share a job take turns to compare and to log, so the last sees every run."""
+    """Return the lock held while comparing and logging, so a job's last command sees every run."""
     return FileLock(job_folder / ".lock")
 
 
-def _mark() -> str:
-    """Each store has its own, so that what a server missed waits for that server."""
+def _marker_name() -> str:
+    """Return the marker's file name. Each MLflow store has its own, and catches up separately."""
     uri = os.environ.get("MLFLOW_TRACKING_URI", "").rstrip("/")
     return f"unlogged.{hashlib.sha256(os.fsencode(uri)).hexdigest()[:8]}" if uri else "unlogged"

@@ -1,1 +1,1 @@
-"""Is A better than B? Means, intervals and ranked tables. `docs/comparing.md` has the method."""
+"""Means, confidence intervals, paired tests and rankings. `docs/comparing.md` has the method."""

@@ -1,4 +1,4 @@
-"""What competes in a table: one implementation or baseline, on one config."""
+"""The entries of a ranking, and how they are grouped into rows."""
 
 from dataclasses import dataclass, replace
 
@@ -12,65 +12,65 @@ SEED_KEYS = ("seed", "split.seed")
 
 @dataclass(frozen=True)
 class Entry:
+    """One implementation or baseline on one config."""
+
     overrides: dict[str, str]
     impl: str
     verdict: str  # empty for a baseline
-    runs: list[Run]  # none if it failed, and several if it is pooled
+    runs: list[Run]  # none if it failed, and several if it is pooled over seeds
     is_baseline: bool = False
 
     @property
     def results(self) -> list[TrialResult]:
-        """Each seed on each split once, though pooled jobs may overlap."""
-        every = (result for run in self.runs for result in run.scored)
-        return list({each.pairing_key: each for each in every}.values())
+        """Return one result for each split and seed, even if pooled jobs overlap."""
+        results = (result for run in self.runs for result in run.scored)
+        return list({result.pairing_key: result for result in results}.values())
 
 
-def entries_of(outcomes: list[JobOutcome]) -> list[Entry]:
-    """A baseline appears once, however many jobs it serves."""
+def collect_entries(jobs: list[JobOutcome]) -> list[Entry]:
+    """Return an entry for each implementation of each job, then one for each baseline run."""
     networks, baselines = [], {}
-    for outcome in outcomes:
-        overrides, runs = (
-            overrides_by_key(outcome.overrides),
-            {run.impl: run for run in outcome.own_runs},
-        )
-        kind = outcome.verdict.kind if outcome.verdict else "failed"
-        networks += [Entry(overrides, impl, kind, [run]) for impl, run in runs.items()]
-        networks += [Entry(overrides, i, "failed", []) for i in outcome.asked if i not in runs]
-        for run in outcome.baselines:
-            overrides = overrides_by_key(baseline_overrides(outcome.overrides))
+    for job in jobs:
+        overrides = overrides_by_key(job.overrides)
+        verdict = job.verdict.kind if job.verdict else "failed"
+        runs = {run.impl: run for run in job.own_runs}
+        networks += [Entry(overrides, impl, verdict, [run]) for impl, run in runs.items()]
+        networks += [Entry(overrides, impl, "failed", []) for impl in job.asked if impl not in runs]
+        for run in job.baselines:
+            overrides = overrides_by_key(baseline_overrides(job.overrides))
             baselines[run.name] = Entry(overrides, run.impl, "", [run], is_baseline=True)
     return [*networks, *baselines.values()]
 
 
-def pooled(entries: list[Entry]) -> list[Entry]:
-    """Those that differ only in their seeds, as one. It fails if any of them did, since a mean of
-    the others might flatter."""
+def pool_seeds(entries: list[Entry]) -> list[Entry]:
+    """Merge the entries that differ only in their seeds."""
     pools: dict[tuple[object, ...], list[Entry]] = {}
     for entry in entries:
         others = {key: value for key, value in entry.overrides.items() if key not in SEED_KEYS}
         pools.setdefault((entry.impl, *others.items()), []).append(replace(entry, overrides=others))
-    return [
-        replace(
-            pool[0],
-            verdict=next(iter(count_verdicts(entry.verdict for entry in pool)), ""),
-            runs=[run for each in pool for run in each.runs] if all(e.runs for e in pool) else [],
-        )
-        for pool in pools.values()
-    ]
+    merged = []
+    for pool in pools.values():
+        worst_verdict = next(iter(count_verdicts(entry.verdict for entry in pool)), "")
+        # One failed seed fails the pool, since the mean of the others could be too optimistic.
+        failed = not all(entry.runs for entry in pool)
+        runs = [] if failed else [run for entry in pool for run in entry.runs]
+        merged.append(replace(pool[0], verdict=worst_verdict, runs=runs))
+    return merged
 
 
-def agreeing(entries: list[Entry]) -> list[list[Entry]]:
-    """Implementations that did the same computation, or failed together, are one competitor."""
+def group_agreeing(entries: list[Entry]) -> list[list[Entry]]:
+    """Group a job's implementations if they did the same computation, or if they failed."""
     groups: dict[object, list[Entry]] = {}
     for entry in entries:
         jobs = frozenset(run.metadata.job for run in entry.runs)
-        together = entry.verdict == "agree" or not entry.runs
-        key = (jobs, *entry.overrides.items()) if together else object()
+        shares_row = entry.verdict == "agree" or not entry.runs
+        key = (jobs, *entry.overrides.items()) if shares_row else object()
         groups.setdefault(key, []).append(entry)
     return list(groups.values())
 
 
 def varied_keys(entries: list[Entry]) -> list[str]:
-    typed = [entry.overrides for entry in entries if not entry.is_baseline]
-    keys = dict.fromkeys(key for overrides in typed for key in overrides)
-    return [key for key in keys if len({overrides.get(key) for overrides in typed}) > 1]
+    """Return the config keys whose values differ between the networks."""
+    networks = [entry.overrides for entry in entries if not entry.is_baseline]
+    keys = dict.fromkeys(key for overrides in networks for key in overrides)
+    return [key for key in keys if len({overrides.get(key) for overrides in networks}) > 1]

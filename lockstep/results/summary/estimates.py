@@ -1,4 +1,4 @@
-"""A mean over seeds or splits, and how far it can be trusted."""
+"""Means over seeds or splits, with their confidence intervals."""
 
 import math
 from collections.abc import Sequence
@@ -14,65 +14,69 @@ ALPHA = 0.05
 
 
 class Estimate(NamedTuple):
-    mean: float
-    error: float  # the standard error, or NaN if there is no spread to go by
-    size: int  # how many values
+    """The mean of n values, and its standard error."""
 
-    @classmethod
-    def of(cls, values: Sequence[float], overlap: float = 0.0) -> "Estimate":
-        """Splits of one table share training rows, so their scores vary less than those of fresh
-        samples would. Nadeau and Bengio (2003) make up for it with `overlap`: the test rows over
-        the training rows."""
-        if len(values) == 1:
-            return cls(values[0], math.nan, 1)
-        variance = np.var(values, ddof=1) * (1 / len(values) + overlap)
-        return cls(fmean(values), math.sqrt(variance), len(values))
+    mean: float
+    std_error: float  # NaN if the values give no estimate of the variance
+    n: int
+    on_one_split: bool = False  # if so, the values differ only in their seeds
 
     @property
     def has_interval(self) -> bool:
-        return not math.isnan(self.error)
+        return not math.isnan(self.std_error)
 
     @property
     def ci_half_width(self) -> float:
-        """Of the 95% interval, to either side of the mean."""
-        return float(self.error * stats.t.ppf(1 - ALPHA / 2, self.size - 1))
+        """Return half the width of the 95% confidence interval."""
+        return float(self.std_error * stats.t.ppf(1 - ALPHA / 2, self.n - 1))
+
+    def interval_ends(self, name: str) -> dict[str, float]:
+        """Return the ends of the confidence interval, as NAME_low and NAME_high."""
+        half_width = self.ci_half_width
+        return {f"{name}_low": self.mean - half_width, f"{name}_high": self.mean + half_width}
 
     def p_above(self, value: float) -> float:
-        """The one-sided p-value for a true mean above this one."""
-        return float(stats.t.sf((self.mean - value) / self.error, self.size - 1))
+        """Return the p-value of the one-sided t-test that the true mean is above `value`."""
+        return float(stats.t.sf((self.mean - value) / self.std_error, self.n - 1))
 
 
 def is_one_split(results: Sequence[TrialResult]) -> bool:
     return len({result.split_sha256 for result in results}) == 1
 
 
-def shares_its_seeds(results: Sequence[TrialResult]) -> bool:
-    """Whether several splits all start from the same weights, as they may in format 1."""
+def splits_share_seeds(results: Sequence[TrialResult]) -> bool:
+    """Return whether several splits all start from the same weights, as they may in format 1."""
     splits, seeds = zip(*(result.pairing_key for result in results), strict=True)
     return not is_one_split(results) and len(set(splits)) * len(set(seeds)) == len(results)
 
 
-def estimate(results: Sequence[TrialResult], values: Sequence[float]) -> Estimate:
-    """From a value for each trial. The seeds on one split are scored on the same rows, so with
-    several splits they count as one value: their mean."""
-    if is_one_split(results):
-        return Estimate.of(values)
-    by_split: dict[str, list[float]] = {}
-    for result, value in zip(results, values, strict=True):
-        by_split.setdefault(result.split_sha256, []).append(value)
-    overlap = sum(each.test_rows for each in results) / sum(each.train_rows for each in results)
-    return Estimate.of([fmean(each) for each in by_split.values()], overlap)
+def estimate_mean(results: Sequence[TrialResult], values: Sequence[float]) -> Estimate:
+    """Estimate the mean of `values`, which has one number for each trial in `results`."""
+    on_one_split, overlap = is_one_split(results), 0.0
+    if not on_one_split:
+        # The seeds on one split are scored on the same rows, so they count as one value.
+        by_split: dict[str, list[float]] = {}
+        for result, value in zip(results, values, strict=True):
+            by_split.setdefault(result.split_sha256, []).append(value)
+        values = [fmean(split_values) for split_values in by_split.values()]
+        # Splits of one table share training rows, so their scores vary less than those of fresh
+        # samples would. This term corrects for that (Nadeau and Bengio, 2003).
+        overlap = sum(r.test_rows for r in results) / sum(r.train_rows for r in results)
+    if len(values) == 1:
+        return Estimate(values[0], math.nan, 1, on_one_split)
+    variance = np.var(values, ddof=1) * (1 / len(values) + overlap)
+    return Estimate(fmean(values), math.sqrt(variance), len(values), on_one_split)
 
 
-def estimate_of(results: Sequence[TrialResult], measure: str) -> Estimate | None:
-    """None unless every trial has it: a mean over those that didn't diverge would flatter."""
-    if not results or not all(measure in result.measures for result in results):
-        return None
-    return estimate(results, [result.measures[measure] for result in results])
+def estimate_metric(results: Sequence[TrialResult], name: str) -> Estimate | None:
+    """Estimate a metric's mean over the trials, or return None if any trial lacks the metric."""
+    if not results or not all(name in result.measures for result in results):
+        return None  # the mean of only the trials that didn't diverge would be too optimistic
+    return estimate_mean(results, [result.measures[name] for result in results])
 
 
 def run_metrics(run: Run) -> dict[str, float]:
-    """The means over its trials, but with an ensemble's own scores."""
+    """Return a run's mean metrics. An ensemble's scores are those of its averaged predictions."""
     means = means_and_intervals(run.results)
     if not run.is_ensemble:
         return means
@@ -81,12 +85,11 @@ def run_metrics(run: Run) -> dict[str, float]:
 
 
 def means_and_intervals(results: Sequence[TrialResult]) -> dict[str, float]:
-    """Each measure's mean, and for a test score the ends of its interval too."""
-    found = {}
+    """Return each metric's mean, and the ends of each test score's confidence interval."""
+    means = {}
     for name in results[0].measures:
-        if each := estimate_of(results, name):
-            found[name] = each.mean
-            if name.startswith("test_") and each.has_interval:
-                found[f"{name}_low"] = each.mean - each.ci_half_width
-                found[f"{name}_high"] = each.mean + each.ci_half_width
-    return found
+        if estimate := estimate_metric(results, name):
+            means[name] = estimate.mean
+            if name.startswith("test_") and estimate.has_interval:
+                means |= estimate.interval_ends(name)
+    return means

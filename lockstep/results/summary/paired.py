@@ -1,4 +1,4 @@
-"""Comparing models on the splits and seeds that they share."""
+"""Paired tests of two models, on the splits and seeds that they share."""
 
 import math
 from collections.abc import Sequence
@@ -8,77 +8,69 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from lockstep.results.run import TrialResult
-from lockstep.results.summary.estimates import ALPHA, Estimate, estimate, is_one_split
+from lockstep.results.summary.estimates import ALPHA, Estimate, estimate_mean
 from lockstep_spec import Array
 
-ROUND_OFF = 1e-12  # of a score
-
-
-class Difference(NamedTuple):
-    """One model's score less another's."""
-
-    estimate: Estimate
-    on_one_split: bool
+ROUND_OFF = 1e-12  # relative to a score
 
 
 class PairedTest(NamedTuple):
-    p_different: float  # both after Holm's correction
+    """The p-values for a difference and for equivalence, after Holm's correction."""
+
+    p_different: float
     p_equivalent: float
 
     @property
     def kind(self) -> Literal["better", "equivalent", "can't tell"]:
-        """A difference that is real, but surely within the margin, is "equivalent". Which model
-        is the better one, the sign of the difference says."""
-        if self.p_equivalent < ALPHA:
+        """Return the answer. For "better", the sign of the difference says which model is."""
+        if self.p_equivalent < ALPHA:  # even if the difference is also significant
             return "equivalent"
         return "better" if self.p_different < ALPHA else "can't tell"
 
 
-def difference(
-    ours: Sequence[TrialResult], theirs: Sequence[TrialResult], measure: str
-) -> Difference | None:
-    """None if they share no trial, or if either has a trial without the measure."""
-    if not all(measure in result.scores for result in (*ours, *theirs)):
-        return None
-    other = {result.pairing_key: result for result in theirs}
-    pairs = [(a, other[a.pairing_key]) for a in ours if a.pairing_key in other]
-    if not pairs:
+def paired_difference(
+    first: Sequence[TrialResult], second: Sequence[TrialResult], score: str
+) -> Estimate | None:
+    """Return first minus second, or None if they share no trial or any trial lacks the score."""
+    by_key = {result.pairing_key: result for result in second}
+    pairs = [(a, by_key[a.pairing_key]) for a in first if a.pairing_key in by_key]
+    if not pairs or not all(score in result.scores for result in (*first, *second)):
         return None
     shared = [a for a, _ in pairs]
-    found = estimate(shared, [a.scores[measure] - b.scores[measure] for a, b in pairs])
-    if found.error <= ROUND_OFF * fmean(abs(result.scores[measure]) for result in shared):
-        # Accuracy moves by whole rows, so that a few differences are often equal by chance.
-        same = all(_score_the_same(*pair) for pair in pairs)
-        found = found._replace(mean=0.0, error=0.0) if same else found._replace(error=math.nan)
-    return Difference(found, is_one_split(shared))
+    estimate = estimate_mean(shared, [a.scores[score] - b.scores[score] for a, b in pairs])
+    if estimate.std_error <= ROUND_OFF * fmean(abs(result.scores[score]) for result in shared):
+        # Accuracy moves by whole rows, so a few differences are often equal by chance. The models
+        # count as the same only if all their other scores are equal too.
+        if all(_all_scores_equal(a, b) for a, b in pairs):
+            return estimate._replace(mean=0.0, std_error=0.0)
+        return estimate._replace(std_error=math.nan)
+    return estimate
 
 
-def _score_the_same(a: TrialResult, b: TrialResult) -> bool:
-    """In every score, the loss among them."""
-    return all(
-        math.isclose(value, b.scores.get(name, math.nan)) for name, value in a.scores.items()
-    )
+def _all_scores_equal(a: TrialResult, b: TrialResult) -> bool:
+    return all(math.isclose(a.scores[name], b.scores.get(name, math.nan)) for name in a.scores)
 
 
-def paired_tests(differences: list[Estimate], margin: float, family: int = 0) -> list[PairedTest]:
-    """The family is how many comparisons these were chosen from, if more than there are here."""
-    p_values = np.reshape([_p_values(each, margin) for each in differences], (-1, 2))
-    different, equivalent = (holm(each, max(family, len(each))).tolist() for each in p_values.T)
+def paired_tests(differences: list[Estimate], margin: float, n_tests: int = 0) -> list[PairedTest]:
+    """Test each difference. If they were picked from more comparisons, `n_tests` says how many."""
+    n_tests = max(n_tests, len(differences))
+    p_values = np.reshape([_p_values(difference, margin) for difference in differences], (-1, 2))
+    different, equivalent = (holm(column, n_tests).tolist() for column in p_values.T)
     return list(map(PairedTest, different, equivalent))
 
 
-def holm(p_values: Array, family: int) -> Array:
-    """The rest of the family count as having no evidence at all, which errs on the safe side."""
+def holm(p_values: Array, n_tests: int) -> Array:
+    """Apply Holm's correction. Tests that are not given count as p = 1, which is conservative."""
     order, corrected = np.argsort(p_values), np.empty(len(p_values))
-    corrected[order] = np.maximum.accumulate(p_values[order] * (family - np.arange(len(order))))
+    corrected[order] = np.maximum.accumulate(p_values[order] * (n_tests - np.arange(len(order))))
     return np.minimum(corrected, 1)
 
 
-def _p_values(found: Estimate, margin: float) -> tuple[float, float]:
-    """Of the two-sided t-test, and of the two one-sided tests for equivalence."""
-    if not found.has_interval:
+def _p_values(difference: Estimate, margin: float) -> tuple[float, float]:
+    """Return the p-values of the two-sided t-test and of the equivalence test (TOST)."""
+    if not difference.has_interval:
         return 1.0, 1.0
-    if found.error == 0:  # the two are the same model
+    if difference.std_error == 0:  # the two are the same model
         return 1.0, 0.0
-    gap = found._replace(mean=abs(found.mean))
-    return 2 * gap.p_above(0), 1 - gap.p_above(margin)
+    absolute = difference._replace(mean=abs(difference.mean))
+    return 2 * absolute.p_above(0), 1 - absolute.p_above(margin)

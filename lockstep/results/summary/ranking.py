@@ -1,31 +1,31 @@
-"""The summary of a command: for each data set, its entries ranked on their validation scores."""
+"""Ranking a command's jobs on their validation scores, and comparing them on their test scores."""
 
 import math
 from dataclasses import dataclass, replace
 
-from lockstep.core.metrics import Metric, metric_for
+from lockstep.core.metrics import Metric
 from lockstep.core.text import join_with_and
-from lockstep.results.outcome import JobOutcome
+from lockstep.results.outcome import DatasetSettings, JobOutcome
 from lockstep.results.run import TrialResult
 from lockstep.results.summary.entries import (
     SEED_KEYS,
     Entry,
-    agreeing,
-    entries_of,
-    pooled,
+    collect_entries,
+    group_agreeing,
+    pool_seeds,
     varied_keys,
 )
-from lockstep.results.summary.estimates import Estimate, estimate_of
-from lockstep.results.summary.paired import Difference, PairedTest, difference, paired_tests
+from lockstep.results.summary.estimates import Estimate, estimate_metric
+from lockstep.results.summary.paired import PairedTest, paired_difference, paired_tests
 
 
 @dataclass(frozen=True)
 class RankedRow:
-    entries: list[Entry]  # with the same scores
+    entries: list[Entry]  # they all have the same scores
     validation: Estimate | None
     test: Estimate | None
-    number: int = 0  # from 1
-    difference: Difference | None = None  # this row's test score, less the reference's
+    number: int = 0  # the rank, from 1
+    difference: Estimate | None = None  # this row's test score minus the reference's
     answer: PairedTest | None = None
 
     @property
@@ -39,104 +39,100 @@ class RankedRow:
 
 @dataclass(frozen=True)
 class Ranking:
+    """The networks and baselines on one data set, best first."""
+
     dataset: str
     metric: Metric
-    keys: list[str]  # those that varied
+    keys: list[str]  # the config keys that varied
     rows: list[RankedRow]
-    pooled_over: list[str]  # the keys over which its rows are means
-    reference: RankedRow | None = None  # the first network, if the other rows are compared with it
-    margin: float = 0.0  # in the metric's units
-    family: int = 0  # how many comparisons Holm's correction allows for
+    pooled_over: list[str]  # the seed keys that each row is a mean over
+    reference: RankedRow | None = None  # the best-ranked network, if rows are compared with it
+    margin: float = 0.0  # for "equivalent", in the metric's units
+    n_tests: int = 0  # the number of comparisons in Holm's correction
 
     @property
     def title(self) -> str:
         means = f", means over {join_with_and(self.pooled_over)}" if self.pooled_over else ""
         if any(row.validation for row in self.rows):
-            return f"{self.dataset}{means}, ranked on validation {self.metric.title}"
+            return f"{self.dataset}{means}, ranked by validation {self.metric.title}"
         return f"{self.dataset}{means}, not ranked: there is no validation {self.metric.title}"
 
 
 def rank_jobs(outcomes: list[JobOutcome]) -> list[Ranking]:
-    by_target: dict[tuple[str, ...], list[JobOutcome]] = {}
-    for outcome in outcomes:
-        key = tuple(
-            outcome.config["dataset"].get(each) for each in ("name", "target", "task", "path")
-        )
-        by_target.setdefault(key, []).append(outcome)
-    by_target = {key: jobs for key, jobs in by_target.items() if any(job.runs for job in jobs)}
-    tables = []
-    for (name, target, task, path), jobs in by_target.items():
-        several = sum(other[0] == name for other in by_target) > 1
-        title = f"{path or name} ({target}, {task})" if several else name
-        compare = next(job for job in jobs if job.runs).config["compare"]
-        metric = metric_for(compare["metric"], task)
-        versions = _by_version(jobs) if path else {"": jobs}
-        for sha256, same in versions.items():
+    """Return a ranking for each data set, and if seeds were swept, another of their means."""
+    by_dataset: dict[DatasetSettings, list[JobOutcome]] = {}
+    for job in outcomes:
+        by_dataset.setdefault(job.dataset, []).append(job)
+    by_dataset = {key: jobs for key, jobs in by_dataset.items() if any(job.runs for job in jobs)}
+    rankings = []
+    for (name, target, task, path), jobs in by_dataset.items():
+        is_ambiguous = sum(other.name == name for other in by_dataset) > 1
+        title = f"{path or name} ({target}, {task})" if is_ambiguous else name
+        first = next(job for job in jobs if job.runs)
+        versions = _group_by_file_hash(jobs) if path else {"": jobs}
+        for sha256, version_jobs in versions.items():
             heading = f"{title}, version {sha256[:8]} of the file" if len(versions) > 1 else title
-            tables += _tables(heading, entries_of(same), metric, compare["margin"])
-    return tables
+            entries = collect_entries(version_jobs)
+            ranking = _rank(heading, entries, first.compare_metric, pooled_over=[])
+            if seed_keys := [key for key in ranking.keys if key in SEED_KEYS]:
+                rankings.append(ranking)  # not compared, since the best of several seeds is luck
+                ranking = _rank(heading, pool_seeds(entries), first.compare_metric, seed_keys)
+            rankings.append(_compare_with_best(ranking, first.compare_margin))
+    return rankings
 
 
-def _by_version(jobs: list[JobOutcome]) -> dict[str, list[JobOutcome]]:
-    """Group jobs by their file's hash, since a sweep stored in format 1 may have read several
-    versions. A job that has no run goes with the first version."""
+def _group_by_file_hash(jobs: list[JobOutcome]) -> dict[str, list[JobOutcome]]:
+    """Group jobs by the version of the file that they read, which can vary in format 1."""
     hashes = [
         next((run.metadata.data_sha256 for run in job.runs + job.baselines), None) for job in jobs
     ]
-    first = next(filter(None, hashes))
+    first = next(filter(None, hashes))  # a job without a run goes with this version
     versions: dict[str, list[JobOutcome]] = {}
     for job, sha256 in zip(jobs, hashes, strict=True):
         versions.setdefault(sha256 or first, []).append(job)
     return versions
 
 
-def _tables(dataset: str, entries: list[Entry], metric: Metric, margin: float) -> list[Ranking]:
-    """The jobs, and then, if they differ in their seeds, the means over those. It is the means
-    that are compared: the best of several seeds is luck."""
-    jobs = _ranked(dataset, entries, metric, [])
-    if not (seeds := [key for key in jobs.keys if key in SEED_KEYS]):
-        return [_compared(jobs, margin)]
-    return [jobs, _compared(_ranked(dataset, pooled(entries), metric, seeds), margin)]
+def _rank(dataset: str, entries: list[Entry], metric: Metric, pooled_over: list[str]) -> Ranking:
+    """Sort the entries by validation score. Ties go to the lower validation loss."""
 
-
-def _ranked(dataset: str, entries: list[Entry], metric: Metric, pooled_over: list[str]) -> Ranking:
-    def standing(row: RankedRow) -> tuple[float, float]:
+    def sort_key(row: RankedRow) -> tuple[float, float]:
         if not row.validation:
             return math.inf, math.inf
-        loss = estimate_of(row.results, "validation_loss")
-        # Rounded, so that it is the loss that breaks a tie, and not the order of a sum.
+        loss = estimate_metric(row.results, "validation_loss")
+        # Rounded, so that round-off in the mean can't break a tie.
         return -metric.sign * float(f"{row.validation.mean:.12g}"), loss.mean if loss else math.inf
 
-    def mean(group: list[Entry], part: str) -> Estimate | None:
-        return estimate_of(group[0].results, f"{part}_{metric.name}")
-
-    rows = [
-        RankedRow(each, mean(each, "validation"), mean(each, "test")) for each in agreeing(entries)
-    ]
-    rows = [replace(row, number=n) for n, row in enumerate(sorted(rows, key=standing), 1)]
+    rows = []
+    for group in group_agreeing(entries):
+        validation = estimate_metric(group[0].results, f"validation_{metric.name}")
+        test = estimate_metric(group[0].results, f"test_{metric.name}")
+        rows.append(RankedRow(group, validation, test))
+    rows = [replace(row, number=n) for n, row in enumerate(sorted(rows, key=sort_key), 1)]
     return Ranking(dataset, metric, varied_keys(entries), rows, pooled_over)
 
 
-def _compared(table: Ranking, margin: float) -> Ranking:
-    scored = [row for row in table.rows if row.test]
-    networks = [row for row in scored if not row.entry.is_baseline]
-    if not networks or len(scored) == 1:
-        return table
-    reference, metric = networks[0], table.metric
-    if reference.test and not metric.higher_is_better:
-        margin *= reference.test.mean
-    # Any network might have come first, so every pair that has one counts.
-    family = math.comb(len(scored), 2) - math.comb(len(scored) - len(networks), 2)
+def _compare_with_best(ranking: Ranking, margin: float) -> Ranking:
+    """Add to each row a paired test of its test score against the best-ranked network's."""
+    tested = [row for row in ranking.rows if row.test]
+    networks = [row for row in tested if not row.entry.is_baseline]
+    if not networks or len(tested) == 1:
+        return ranking
+    reference, score = networks[0], f"test_{ranking.metric.name}"
+    if reference.test and not ranking.metric.higher_is_better:
+        margin *= reference.test.mean  # for a loss or an error, the margin is relative
+    # Any network might have come first, so every pair with a network in it counts.
+    n_tests = math.comb(len(tested), 2) - math.comb(len(tested) - len(networks), 2)
     differences = {
-        row.number: found
-        for row in scored
+        row.number: difference
+        for row in tested
         if row is not reference
-        if (found := difference(row.results, reference.results, f"test_{metric.name}"))
+        if (difference := paired_difference(row.results, reference.results, score))
     }
-    estimates = [each.estimate for each in differences.values()]
-    answered = dict(zip(differences, paired_tests(estimates, margin, family), strict=True))
+    tests = paired_tests(list(differences.values()), margin, n_tests)
+    answers = dict(zip(differences, tests, strict=True))
     rows = [
-        replace(row, difference=differences.get(row.number), answer=answered.get(row.number))
-        for row in table.rows
+        replace(row, difference=differences.get(row.number), answer=answers.get(row.number))
+        for row in ranking.rows
     ]
-    return replace(table, rows=rows, reference=reference, margin=margin, family=family)
+    return replace(ranking, rows=rows, reference=reference, margin=margin, n_tests=n_tests)
