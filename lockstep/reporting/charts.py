@@ -51,9 +51,8 @@ def gap_by_step(comparison: Comparison) -> go.Figure | None:
         return None
     figure = _new_figure(style.gap_title(trials[0]), "step")
     for impl in trials[0].gaps_to_first:
-        figure.add_scatter(
-            **_gap_lines([t.gaps[impl].by_step for t in trials]), **_impl_trace(impl)
-        )
+        gaps = _gap_lines([trial.gaps[impl].by_step for trial in trials])
+        figure.add_scatter(**gaps, **_impl_trace(impl))
     if len(trials) > 1:
         figure.update_traces(line={"width": 1, "dash": "solid"}, opacity=0.7)
     limits = _gap_lines([trial.limits for trial in trials])

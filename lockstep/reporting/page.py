@@ -128,6 +128,5 @@ def _timings_block(jobs: list[JobOutcome]) -> Block:
         for impl, results in by_impl.items()
     ]
     notes = ["Times are summed over the trials, each timed once. Parallel jobs shared the cores."]
-    return Block(
-        "", [charts.time_bars(seconds)], TextTable.from_rows(rows) if rows else None, notes
-    )
+    table = TextTable.from_rows(rows) if rows else None
+    return Block(figures=[charts.time_bars(seconds)], table=table, notes=notes)

@@ -81,7 +81,7 @@ def headline(ranking: Ranking) -> str:
             doubt = ", but that may be chance" if relation in ("is ahead of", "is behind") else ""
             sentences.append(f"{start} {relation} {rows}{doubt}.")
             start = "It"
-    return " ".join(sentences)
+    return "\n".join(sentences)
 
 
 def _relation(row: RankedRow, ranking: Ranking) -> str:

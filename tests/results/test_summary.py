@@ -33,7 +33,7 @@ def test_a_gap_within_five_points_on_churn_is_found(command, public_data):
     assert (column(ranking, "model"), ranking.keys) == (["mlp", "neuron"], ["model"])
     assert column(ranking, "answer") == ["", "#1 is better"]
     assert headline(ranking) == (
-        "model=mlp has the best validation accuracy. In test accuracy, it beats model=neuron."
+        "model=mlp has the best validation accuracy.\nIn test accuracy, it beats model=neuron."
     )
     assert -0.05 <= ranking.rows[1].difference.mean < 0  # no larger a gap is needed
     assert re.search(r"-\d\.\d\d% ± \d\.\d\d% +#1 is better", command.printed)
@@ -43,7 +43,7 @@ def test_a_gap_within_five_points_on_churn_is_found(command, public_data):
 def test_ranks_follow_the_validation_scores_whatever_the_test_scores_are(command):
     command("-m impl=scratch dataset=diabetes optimizer.lr=0.00001,0.01,0.001 train.epochs=2")
     assert (
-        "optimizer.lr=0.01 has the best validation RMSE. "
+        "optimizer.lr=0.01 has the best validation RMSE.\n"
         "One split is too little to tell it from optimizer.lr=0.001 and optimizer.lr=1e-05."
     ) in command.printed
     assert "add split.kind=cv" in command.printed

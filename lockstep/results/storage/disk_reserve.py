@@ -20,9 +20,8 @@ def reserve_disk_space(folder: Path, trials: list[Trial]) -> IO[bytes]:
     per_checkpoint = parameters * (1 + len(trial.spec.optimizer.moments))
     n_values = per_checkpoint * (trial.monitoring.checkpoints + 1)
     n_values += min(trial.plan().total_steps, MAX_STEPS_RESERVED)  # the losses
-    n_values += (
-        5 * (len(data.validation) + len(data.test)) * (sizes[-1] + 2)
-    )  # outputs, partly text
+    held_out_rows = len(data.validation) + len(data.test)
+    n_values += 5 * held_out_rows * (sizes[-1] + 2)  # the outputs, partly as text
     n_values += 5 * (sizes[0] + sum(len(encoder.names) ** 2 for encoder in trial.encoding.encoders))
     file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     file.writelines([CHUNK] * (3 + len(trials) * (1 + 8 * n_values // len(CHUNK))))
