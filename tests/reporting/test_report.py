@@ -71,7 +71,8 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     mine = "+impl.mine._target_=faults.in_scratch.SummedBias"
     command(f"-m impl=scratch {mine} optimizer=sgd,adam train.epochs=1 seeds=2", status=1)
     record = command.ending.record
-    for file in [*record.ended(), record.folder / "command.json"]:  # no data set has such names
+    # No real config has such a value, so it is put into the records.
+    for file in [*record.ended(), record.folder / "command.json"]:
         file.write_text(file.read_text().replace("=sgd", f"={HTML_TEXT}"), encoding="utf-8")
     html, csv = report("--csv")
 

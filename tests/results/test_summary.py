@@ -8,11 +8,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
 from support import logged_runs, trial_for
 
-from lockstep import baselines
 from lockstep.reporting.ranking_text import headline, ranking_table
 from lockstep.results.outcome import merge_outcomes
 from lockstep.results.scores import compute_scores
 from lockstep.results.summary.ranking import rank_jobs
+from lockstep.training import baselines
 from lockstep.training.stopwatch import Stopwatch
 
 pytestmark = pytest.mark.usefixtures("no_drawing")

@@ -78,7 +78,7 @@ def list_commands(results: Path) -> list[CommandRecord]:
 
 def commands_with_outcomes(results: Path) -> list[CommandRecord]:
     """Return the commands in which a job has ended, newest first."""
-    return [command for command in list_commands(results) if command.jobs and command.ended()]
+    return [record for record in list_commands(results) if record.jobs and record.ended()]
 
 
 class JobSelection(NamedTuple):
