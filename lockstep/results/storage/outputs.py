@@ -72,7 +72,7 @@ class OutputFiles:
         """Return whether any run trained on this file, or on one with its name and hash."""
         if any(_is_same_file(file, other) for other in self.training_files):
             return True
-        hashes, name = set(), Path(os.path.realpath(file)).name
+        hashes, name = set(), Path(os.path.realpath(file)).name  # the file may have moved
         for run_file in self.results.glob("runs/*/*/run.json"):
             with suppress(*READ_ERRORS):
                 record = read_record(run_file)
