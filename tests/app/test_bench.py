@@ -1,4 +1,4 @@
-"""What `bench` compares, and its arithmetic. How fast anything is, no test asks."""
+"""What `bench` compares and how it computes its ratios. No test depends on actual speed."""
 
 import json
 from types import SimpleNamespace
@@ -8,8 +8,8 @@ from support import job_for, trial_for
 
 from lockstep.app.bench import sklearn_mlp
 from lockstep.app.bench.benchmark import Benchmark
-from lockstep.app.bench.ratios import figures_of
-from lockstep.app.bench.terminal import print_speed, warn_if_busy
+from lockstep.app.bench.measurements import summarize_case
+from lockstep.app.bench.terminal import print_measurements, warn_if_busy
 from lockstep.app.cli.bench import STANDARD_JOBS
 from lockstep.app.cli.main import main
 from lockstep.verdict.types import Verdict
@@ -20,9 +20,9 @@ MINE = "+impl.mine._target_=faults.in_scratch"
 @pytest.fixture
 def bench(results, capsys):
     def run(line, status=0):
-        found = main(["bench", "--results", str(results), *line.split()])
+        exit_status = main(["bench", "--results", str(results), *line.split()])
         printed = capsys.readouterr()
-        assert found == status, printed
+        assert exit_status == status, printed
         return printed
 
     return run
@@ -30,15 +30,15 @@ def bench(results, capsys):
 
 def test_it_times_one_seed_and_all_and_checks_them(bench, results):
     line = f"impl=scratch {MINE}.RaisesAtARateOf1 seeds=2 train.epochs=3 train.target_loss=9"
-    figures = json.loads(bench(f"{line} --repeats 2 --json").out)
-    assert "numpy" in figures["versions"]
-    assert [(job["trials"], job["steps"]) for job in figures["jobs"]] == [(1, 60), (2, 60)]
-    for job in figures["jobs"]:
+    measurements = json.loads(bench(f"{line} --repeats 2 --json").out)
+    assert "numpy" in measurements["versions"]
+    assert [(job["trials"], job["steps"]) for job in measurements["jobs"]] == [(1, 60), (2, 60)]
+    for job in measurements["jobs"]:
         assert (job["verdict"]["kind"], job["early_stopping_ignored"]) == ("agree", True)
         assert "weights differ by at most 0.0e+00" in job["verdict"]["sentence"]
         scratch, mine = job["implementations"].values()
         assert (scratch["usual"]["name"], len(scratch["speedup"]["rounds"])) == ("MLPClassifier", 2)
-        assert (mine["speedup"], mine["no_usual"]) == (None, "there is no impl.mine.native")
+        assert (mine["speedup"], mine["no_usual"]) == (None, "impl.mine.native is not set")
     assert [path.name for path in results.iterdir()] == ["logs"]
 
 
@@ -46,16 +46,16 @@ def test_a_fast_implementation_that_is_wrong_fails(bench):
     line = f"impl=scratch {MINE}.SummedBias train.epochs=1 model.dropout=0.1 --repeats 1"
     printed = bench(line, status=1).out
     assert "disagree: scratch and mine differ at step 1" in printed
-    assert "scratch has no usual way here: scikit-learn's MLP lacks dropout." in printed
+    assert "scratch has no baseline for this job: scikit-learn's MLP lacks dropout." in printed
 
 
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
-        ("--repeats 0", 2, "--repeats is at least 1"),
-        ("mode=native", 2, "Leave out mode=native"),
-        ("threads=9999", 2, "threads=9999 would share"),
-        ("-m hydra/sweeper=optuna optimizer.lr=interval(0.1,1)", 2, "can't follow a search"),
+        ("--repeats 0", 2, "--repeats must be at least 1"),
+        ("mode=native", 2, "Remove mode=native"),
+        ("threads=9999", 2, "threads=9999 exceeds the available cores"),
+        ("-m hydra/sweeper=optuna optimizer.lr=interval(0.1,1)", 2, "can't run a search"),
         ("train.epoch=3", 2, "Did you mean train.epochs?"),
         ("impl=scratch dataset=diabetes optimizer=sgd optimizer.lr=99", 1, "too few steps"),
         (f"~impl.scratch ~impl.keras ~impl.torch {MINE}.Dies", 1, "exited with status 9"),
@@ -67,22 +67,24 @@ def test_what_cannot_be_timed_is_refused(bench, line, status, message):
 
 def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
     job = job_for("impl=[keras,torch] seeds=10")
-    race = Benchmark(job.config, job.folds, timer=None)
-    for heat in race.heats:
-        heat.verdict, heat.comparing = Verdict("agree", "so."), 0.1
+    benchmark = Benchmark(job.config, job.folds, timer=None)
+    for case in benchmark.cases:
+        case.verdict, case.compare_seconds = Verdict("agree", "so."), 0.1
         for impl, rounds in {"keras": [(1, 1), (3, 1), (1, 4)], "torch": [(0, 4)] * 3}.items():
             others = {"import": 99, "predict": 99, "record": 0.2}
-            heat.seconds[impl] = [{"compile": c, "train": t, **others} for c, t in rounds]
-            race.usual_seconds[impl] = [{"import": 99, "train": t} for t in (20, 12, 30)]
-    one, ten = figures_of(race, [])
+            case.seconds[impl] = [{"compile": c, "train": t, **others} for c, t in rounds]
+            benchmark.baselines[impl].seconds[:] = [
+                {"import": 99, "train": t} for t in (20, 12, 30)
+            ]
+    one, ten = (summarize_case(benchmark, case, []) for case in benchmark.cases)
     keras = one["implementations"]["keras"]
     assert keras["speedup"] == {"median": 6, "low": 3, "high": 10, "rounds": [10, 3, 6]}
     assert keras["over_fastest"]["rounds"] == [1, 1, 1.25]
     assert ten["implementations"]["torch"]["speedup"]["rounds"] == [50, 30, 75]
     assert ten["verdict"]["share_of_training"] == pytest.approx(0.5 / 5)
 
-    figures = {"machine": "", "versions": {}, "repeats": 3, "jobs": [one, ten]}
-    print_speed(figures)
+    measurements = {"machine": "", "versions": {}, "repeats": 3, "jobs": [one, ten]}
+    print_measurements(measurements)
     warn_if_busy({"most_lost_to_other_programs": 0.4})
     out, err = capsys.readouterr()
     for text in (
@@ -97,17 +99,17 @@ def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
     assert "Other programs took 40%" in err
 
 
-def test_the_ways_take_turns_and_the_order_is_reversed_each_round(tmp_path):
+def test_trainers_and_baselines_alternate_and_the_order_is_reversed_each_round(tmp_path):
     taken = []
     timer = SimpleNamespace(
-        tuned=lambda job, impl, folder: taken.append(impl),
-        usual=lambda job, impl, target: taken.append(f"usual {impl}"),
+        time_trainer=lambda job, impl, folder: taken.append(impl),
+        time_baseline=lambda job, impl, target: taken.append(f"baseline {impl}"),
     )
     job = job_for("impl=[scratch,torch]")
-    race = Benchmark(job.config, job.folds, timer)
+    benchmark = Benchmark(job.config, job.folds, timer)
     for number in (1, 2):
-        race.round(number, tmp_path, tick=lambda: None)
-    forwards = ["scratch", "usual scratch", "torch", "usual torch"]
+        benchmark.run_round(number, tmp_path, on_timing=lambda: None)
+    forwards = ["scratch", "baseline scratch", "torch", "baseline torch"]
     assert taken == forwards[::-1] + forwards
 
 

@@ -54,7 +54,7 @@ def older_database(tmp_path_factory):
 
 @pytest.fixture
 def ui(results, monkeypatch):
-    """Run `ui` up to the point where it would serve, and give its status."""
+    """Run `ui` up to the point where it would serve, and return its exit status."""
     monkeypatch.setattr("lockstep.reporting.tracking.server.serve", Mock())
     return lambda: main(["ui", "--results", str(results), "--port", "0"])
 
@@ -74,13 +74,13 @@ def test_an_older_database_that_is_named_is_refused_and_left_alone(
     assert not (results / "runs").exists()
 
 
-def test_the_own_store_is_backed_up_and_then_migrated(command, older_database, results):
+def test_the_folders_database_is_backed_up_and_then_migrated(command, older_database, results):
     write_format(results)
     shutil.copy(older_database, results)
     (results / "mlflow.db.backup1").write_text("an earlier backup")
     command(QUICK)
     backup = results / "mlflow.db.backup2"
-    assert f"The old database is kept as {backup}" in command.printed
+    assert f"Its backup is {backup}" in command.printed
     assert execute(backup, "SELECT * FROM alembic_version") == [(MLFLOW_2_22,)]
     assert execute(backup, "SELECT name FROM experiments") == [("thesis",)]
     assert (results / "mlflow.db.backup1").read_text() == "an earlier backup"
@@ -88,7 +88,7 @@ def test_the_own_store_is_backed_up_and_then_migrated(command, older_database, r
     assert_whole(results, parents=1)
 
 
-def test_an_own_store_that_cannot_be_migrated_is_left_alone(command, empty_store, results):
+def test_a_database_that_cannot_be_migrated_is_left_alone(command, empty_store, results):
     write_format(results)
     file = results / "mlflow.db"
     shutil.copy(empty_store, file)
@@ -115,13 +115,13 @@ def test_an_own_store_that_cannot_be_migrated_is_left_alone(command, empty_store
     ],
 )
 def test_no_part_of_a_password_is_shown(results, monkeypatch, form, escape):
-    """Nothing is connected to. In its place is a library that repeats the address in its error."""
+    """Nothing connects: a stand-in library raises an error that repeats the address."""
 
     def fail(uri):
         raise ValueError(f"Bad address {uri}, also known as {quote(uri)} or {uri.lower()}")
 
-    for name in ("create_sqlalchemy_engine", "MlflowClient"):
-        monkeypatch.setattr(f"lockstep.reporting.tracking.store.{name}", fail)
+    for name in ("database.create_sqlalchemy_engine", "store.MlflowClient"):
+        monkeypatch.setattr(f"lockstep.reporting.tracking.{name}", fail)
     for password in PASSWORDS:
         uri = form.format(password=escape(password), host="127.0.0.1:1")
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
@@ -143,7 +143,7 @@ def test_no_part_of_a_password_is_shown(results, monkeypatch, form, escape):
     ],
 )
 def test_a_password_that_would_be_taken_for_a_host_is_sent_nowhere(results, monkeypatch, uri):
-    monkeypatch.setattr(Store, "_await_an_answer", lambda self: pytest.fail("It would connect."))
+    monkeypatch.setattr(Store, "_check_reachable", lambda self: pytest.fail("It would connect."))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     with pytest.raises(StoreError, match="write @ as %40, / as %2F"):
         Store(results)
@@ -170,18 +170,18 @@ def test_a_password_reaches_no_log_and_no_file(command, ui, results, monkeypatch
     assert not [f for f in results.rglob("*") if f.is_file() and b"Zq7/Wx9" in f.read_bytes()]
 
 
-@pytest.mark.parametrize("is_a_users_own", [False, True])
+@pytest.mark.parametrize("in_results_folder", [False, True])
 def test_each_user_of_a_database_keeps_their_own_artifacts(
-    command, results, tmp_path, empty_store, monkeypatch, is_a_users_own
+    command, results, tmp_path, empty_store, monkeypatch, in_results_folder
 ):
     theirs = tmp_path / "theirs"
-    database = (results if is_a_users_own else tmp_path) / "mlflow.db"
+    database = (results if in_results_folder else tmp_path) / "mlflow.db"
     write_format(results)
     shutil.copy(empty_store, database)
 
     def log(folder, line):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
-        if is_a_users_own and folder == results:
+        if in_results_folder and folder == results:
             monkeypatch.delenv("MLFLOW_TRACKING_URI")
         command(f"{QUICK} {line} results={folder}")
 
@@ -215,6 +215,22 @@ def test_a_deleted_store_is_filled_again_but_a_deleted_run_is_not(command, ui, r
     assert [run.info.status for run in runs] == ["FINISHED"] * 5
     assert all("mlflow.note.content" in run.data.tags for run in runs)
     assert not list(results.glob("runs/*/*/unlogged*"))
+
+
+def test_a_database_error_is_reported_once_without_a_traceback(command, results, capsys):
+    command(QUICK)
+    store = Store(results)
+    execute(results / "mlflow.db", "DROP TABLE experiment_tags")
+    with pytest.raises(StoreError, match="no such table"), store_errors(results):
+        store.client.search_experiments()
+    assert capsys.readouterr().err == ""
+
+
+def test_a_damaged_database_says_how_to_recover(results):
+    write_format(results)
+    (results / "mlflow.db").write_text("not a database" * 100)
+    with pytest.raises(StoreError, match="To recover, move the file away"), store_errors(results):
+        Store(results)
 
 
 def test_a_run_is_found_behind_a_thousand_newer_experiments(command, results):

@@ -1,4 +1,4 @@
-"""Runs with odd names are logged, and one that can't be logged holds up no other."""
+"""Runs with odd names are logged, and one that can't be logged doesn't block the others."""
 
 import os
 import shutil
@@ -78,7 +78,7 @@ def test_a_run_that_cannot_be_logged_is_reported_by_its_own_command(
     assert serve.called
     assert f"warning: 1 run could not be logged (runs/{run.name})" in capsys.readouterr().err
     client, runs = logged_runs(results)
-    assert [each.info.status for each in runs] == ["KILLED", "FINISHED", "FINISHED"]
+    assert [logged.info.status for logged in runs] == ["KILLED", "FINISHED", "FINISHED"]
 
     client.delete_experiment(runs[0].info.experiment_id)
     command(f"{QUICK} seed=2")
@@ -86,21 +86,21 @@ def test_a_run_that_cannot_be_logged_is_reported_by_its_own_command(
 
 
 @pytest.mark.usefixtures("wine_goes_to_s3")
-def test_many_such_runs_take_little_of_a_later_command(command, results, monkeypatch):
+def test_retrying_failed_runs_has_a_time_budget(command, results, monkeypatch):
     command(f"-m {QUICK} dataset=wine seed=0,1", status=1)
     monkeypatch.setattr(publish, "SECONDS_FOR_RETRIES", 0)
-    monkeypatch.setattr(publish, "log_job", tried := Mock(wraps=publish.log_job))
+    monkeypatch.setattr(publish, "log_job", log_job := Mock(wraps=publish.log_job))
     publish.log_pending_runs(results)
-    assert tried.call_count == 1
+    assert log_job.call_count == 1
 
 
-def test_a_comparison_reaches_the_runs_that_can_take_it(command, results):
+def test_a_comparison_is_logged_even_if_one_of_its_runs_cannot_be(command, results):
     [earlier] = command(QUICK).runs
     (earlier.folder / "config.yaml").unlink()
     (results / "mlflow.db").unlink()
     command("impl=torch train.epochs=1")
-    found = [(run.info.status, run.data.tags["verdict"]) for run in logged_runs(results)[1]]
-    assert found == [("KILLED", "not compared"), ("FINISHED", "agree")]
+    states = [(run.info.status, run.data.tags["verdict"]) for run in logged_runs(results)[1]]
+    assert states == [("KILLED", "not compared"), ("FINISHED", "agree")]
 
     assert command(f"-m {QUICK}").skipped  # which writes the config again
     assert [run.data.tags["verdict"] for run in assert_whole(results, parents=2)] == ["agree"] * 2

@@ -83,9 +83,9 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
     with monkeypatch.context() as patch:
         patch.setattr("lockstep.app.pipeline.training.save_trial", stop_and_save)
         command(f"-m {QUICK} seed=0,1", status=1)
-    trial_id = f"The MLflow store http://127.0.0.1:{server.port}"
-    assert command.printed.count(f"warning: {trial_id} has stopped taking runs") == 1
-    assert re.search(f"error: {trial_id} can't be used: .*refused", command.printed)
+    store_name = f"The MLflow store http://127.0.0.1:{server.port}"
+    assert command.printed.count(f"warning: {store_name} has stopped taking runs") == 1
+    assert re.search(f"error: {store_name} can't be used: .*refused", command.printed)
     assert "Verdicts: 2 not compared." in command.printed
 
     with monkeypatch.context() as patch:
@@ -111,11 +111,11 @@ def test_an_unreachable_server_is_reported_before_training(
     command, results, monkeypatch, listens, cause
 ):
     monkeypatch.setattr("lockstep.reporting.tracking.store.SECONDS_TO_ANSWER", 1 if listens else 30)
-    with socket.socket() as mute:
-        mute.bind(("127.0.0.1", 0))
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
         if listens:
-            mute.listen()
-        address = "{}:{}".format(*mute.getsockname())
+            silent.listen()
+        address = "{}:{}".format(*silent.getsockname())
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{address}")
         with pytest.raises(StoreError, match=f"http://{address} can't be used: .*{cause}") as error:
             command(QUICK)
@@ -126,10 +126,10 @@ def test_an_unreachable_server_is_reported_before_training(
 def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
     command, results, tmp_path, monkeypatch
 ):
-    def save(folder, **facts):
+    def save(folder, **options):
         if folder.is_relative_to(results):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        save_trial(folder, **facts)
+        save_trial(folder, **options)
 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with monkeypatch.context() as patch:
@@ -148,11 +148,11 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
 @pytest.mark.parametrize(
     "line", ["dataset=digits model.hidden=[200,100] model.norm=batch", "dataset=line model=neuron"]
 )
-def test_the_room_reserved_holds_the_trial(command, tmp_path, line):
+def test_the_reserved_disk_space_fits_the_trial(command, tmp_path, line):
     line += " train.epochs=31 train.batch_size=null"
     [run] = command(f"impl=scratch {line}").runs
-    with reserve_disk_space(tmp_path, [trial_for(line)]) as room:
-        assert room.tell() > sum(file.stat().st_size for file in run.folder.glob("seed0/*"))
+    with reserve_disk_space(tmp_path, [trial_for(line)]) as reserve:
+        assert reserve.tell() > sum(file.stat().st_size for file in run.folder.glob("seed0/*"))
 
 
 @pytest.mark.long
@@ -184,7 +184,7 @@ def test_a_real_disk_that_fills_during_training(tmp_path):
 
 
 @pytest.mark.parametrize("how", [shutil.move, shutil.copytree])
-def test_a_folder_opens_whole_in_another_place(command, results, tmp_path, how):
+def test_a_moved_or_copied_folder_keeps_its_artifacts(command, results, tmp_path, how):
     command(f"{QUICK} seeds=2")
     other = tmp_path / "größe 50%20_" / "elsewhere"
     other.parent.mkdir()

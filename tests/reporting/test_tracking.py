@@ -1,4 +1,4 @@
-"""What lands in the results folder and in MLflow."""
+"""What is written to the results folder and to MLflow."""
 
 import json
 from dataclasses import asdict
@@ -146,8 +146,8 @@ def test_a_run_folder_gives_back_the_history(command, results, line):
     np.testing.assert_equal(
         asdict(load_history(folder / "seed0")), asdict(train_by_hand(trial_for(line)))
     )
-    facts = json.loads((folder / "run.json").read_text())
-    (folder / "run.json").write_text(json.dumps(facts | {"format": facts["format"] + 1}))
+    record = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(record | {"format": record["format"] + 1}))
     with pytest.raises(BadInput, match="newer Lockstep"):
         load_run(folder)
 

@@ -1,1 +1,1 @@
-"""Timing each implementation beside the usual way. `docs/speed.md` gives the method."""
+"""Timing each implementation against its baseline. `docs/speed.md` describes the method."""

@@ -1,16 +1,15 @@
-"""One config's timings, round after round."""
+"""Timing one config's implementations and their baselines, one round at a time."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from lockstep.app.bench import sklearn_mlp
-from lockstep.app.bench.timer import MLP, Seconds, Timer
+from lockstep.app.bench.timer import MLP_TARGET, Seconds, Timer
 from lockstep.config.schema import Config
 from lockstep.core.text import join_with_and
 from lockstep.data.folds import Folds
@@ -25,92 +24,88 @@ BASELINE_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit":
 
 
 class Baseline(NamedTuple):
-    """How an implementation's users would otherwise train the job."""
+    """The way that a framework's users would train the job without Lockstep."""
 
     name: str
     target: str
+    seconds: list[Seconds]  # by round
 
 
 class Case:
-    """The tuned paths on some trials of the job."""
+    """The implementations' times and verdict, for a job's first trial or for all its trials."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.seconds: dict[str, list[Seconds]] = defaultdict(list)  # by implementation, by round
         self.verdict: Verdict | None = None
-        self.comparing = 0.0  # seconds that the verdict took
+        self.compare_seconds = 0.0
+
+    def folder(self, root: Path, impl: str) -> Path:
+        return root / str(len(self.job.trial_ids)) / impl
+
+    def compare(self, root: Path, logs: Path) -> None:
+        """Compute the verdict from the histories saved under `root`, and time the comparison."""
+        targets, comparisons = self.job.config.targets, []
+        with closing(WorkerPool(logs)) as workers:
+            for trial_id in self.job.trial_ids:
+                trial, started = self.job.trial(trial_id), time.perf_counter()
+                histories = {
+                    impl: load_history(self.folder(root, impl) / trial_id.name) for impl in targets
+                }
+                comparisons.append(compare_trial(trial, histories, targets, workers))
+                self.compare_seconds += time.perf_counter() - started
+        self.verdict = overall_verdict(list(targets), comparisons)
 
 
 class Benchmark:
+    """One config's cases and baselines, with their times so far."""
+
     def __init__(self, config: Config, folds: Folds, timer: Timer) -> None:
-        # Each way would stop early at an epoch of its own.
+        # With early stopping, each implementation and baseline would stop at a different epoch.
         train = config.train.model_copy(update={"patience": None, "target_loss": None})
-        self.stops_early = train != config.train
-        train = train.model_copy(update={"keep": "last"})  # the usual ways keep no best weights
+        self.early_stopping_ignored = train != config.train
+        train = train.model_copy(update={"keep": "last"})  # the baselines keep no best weights
         self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
-        self.heats = [Case(self.job.first_alone())]
+        self.cases = [Case(self.job.first_alone())]
         if len(self.job.trial_ids) > 1:
-            self.heats.append(Case(self.job))
-        self.usual: dict[str, Baseline] = {}
-        self.no_usual: dict[str, str] = {}  # why not
-        self.usual_seconds: dict[str, list[Seconds]] = defaultdict(list)
+            self.cases.append(Case(self.job))
+        self.baselines: dict[str, Baseline] = {}
+        self.why_no_baseline: dict[str, str] = {}
         for impl in config.impl:
-            self._find_usual(impl)
+            self._add_baseline(impl)
+        # A case of None is the baseline, which is timed between the cases that it is compared with.
+        self.timings = [
+            (impl, case)
+            for impl in config.impl
+            for case in (self.cases[0], None, *self.cases[1:])
+            if case or impl in self.baselines
+        ]
 
-    def round(self, number: int, results: Path, tick: Callable[[], None]) -> None:
-        """Time everything once. Every other round goes backwards, so that a machine which is
-        slowing down favours nobody."""
+    def run_round(self, number: int, results: Path, on_timing: Callable[[], None]) -> None:
+        """Take every timing once, and compute the verdicts if this is round 0."""
         with TemporaryDirectory(dir=results, prefix=".bench-") as temporary:
-            for take in self.timings(Path(temporary))[:: -1 if number % 2 else 1]:
-                take()
-                tick()
+            # Odd rounds run in reverse, so that a machine that is slowing down favours no one.
+            for impl, case in reversed(self.timings) if number % 2 else self.timings:
+                if case:
+                    folder = case.folder(Path(temporary), impl)
+                    case.seconds[impl].append(self.timer.time_trainer(case.job, impl, folder))
+                else:
+                    _, target, seconds = self.baselines[impl]
+                    seconds.append(self.timer.time_baseline(self.job, impl, target))
+                on_timing()
             if number == 0:
-                for heat in self.heats:
-                    self._compare(heat, Path(temporary))
+                for case in self.cases:
+                    case.compare(Path(temporary), self.timer.logs)
 
-    def timings(self, folder: Path) -> list[Callable[[], None]]:
-        """Each usual way stands next to what it is compared with."""
-
-        def tuned(heat: Case, impl: str) -> None:
-            heat.seconds[impl].append(self.timer.tuned(heat.job, impl, _place(folder, heat, impl)))
-
-        def usual(impl: str) -> None:
-            seconds = self.timer.usual(self.job, impl, self.usual[impl].target)
-            self.usual_seconds[impl].append(seconds)
-
-        timings: list[Callable[[], None]] = []
-        for impl in self.job.config.impl:
-            timings += [partial(tuned, self.heats[0], impl)]
-            timings += [partial(usual, impl)] if impl in self.usual else []
-            timings += [partial(tuned, heat, impl) for heat in self.heats[1:]]
-        return timings
-
-    def _compare(self, heat: Case, folder: Path) -> None:
-        job, targets, trials = heat.job, self.job.config.targets, []
-        with closing(WorkerPool(self.timer.logs)) as workers:
-            for trial_id in job.trial_ids:
-                trial, started = job.trial(trial_id), time.perf_counter()
-                histories = {
-                    impl: load_history(_place(folder, heat, impl) / trial_id.name)
-                    for impl in targets
-                }
-                trials.append(compare_trial(trial, histories, targets, workers))
-                heat.comparing += time.perf_counter() - started
-        heat.verdict = overall_verdict(list(targets), trials)
-
-    def _find_usual(self, impl: str) -> None:
+    def _add_baseline(self, impl: str) -> None:
         trial, native = self.job.first, self.job.config.impl[impl].native
-        if impl == "scratch" and (lacking := sklearn_mlp.lacking(trial.spec, trial.schedule)):
-            self.no_usual[impl] = f"scikit-learn's MLP lacks {join_with_and(lacking)}"
+        if impl == "scratch" and (missing := sklearn_mlp.unsupported(trial.spec, trial.schedule)):
+            self.why_no_baseline[impl] = f"scikit-learn's MLP lacks {join_with_and(missing)}"
         elif impl == "scratch":
             name = "MLPClassifier" if trial.data.target.classes else "MLPRegressor"
-            self.usual[impl] = Baseline(name, MLP)
+            self.baselines[impl] = Baseline(name, MLP_TARGET, [])
         elif native:
-            self.usual[impl] = Baseline(BASELINE_NAMES.get(native, native), native)
+            self.baselines[impl] = Baseline(BASELINE_NAMES.get(native, native), native, [])
         else:
-            self.no_usual[impl] = f"there is no impl.{impl}.native"
-
-
-def _place(folder: Path, heat: Case, impl: str) -> Path:
-    return folder / str(len(heat.job.trial_ids)) / impl
+            self.why_no_baseline[impl] = f"impl.{impl}.native is not set"

@@ -1,4 +1,4 @@
-"""The machine that is being timed."""
+"""The machine that `bench` runs on: its cores, how busy they are, and its description."""
 
 import os
 import platform
@@ -11,34 +11,31 @@ import psutil
 CAN_PIN = hasattr(psutil.Process, "cpu_affinity")  # macOS can't
 
 
-def cores() -> list[int]:
-    """Those that this process may use."""
+def available_cores() -> list[int]:
     return psutil.Process().cpu_affinity() if CAN_PIN else list(range(os.cpu_count() or 1))
 
 
 def pin(pid: int, threads: int) -> None:
-    """Keep a process that has only just started, and all its threads, to so many cores."""
+    """Restrict a new process, and the threads that it will start, to `threads` cores."""
     if CAN_PIN:
-        with suppress(psutil.NoSuchProcess):  # whoever waits for it reports that
-            psutil.Process(pid).cpu_affinity(cores()[-threads:])
+        with suppress(psutil.NoSuchProcess):  # the code that waits for the process reports this
+            psutil.Process(pid).cpu_affinity(available_cores()[-threads:])
 
 
-def seconds_accounted_for(pid: int, threads: int) -> float:
-    """So far, for each core that it is pinned to: the process's own time, and idle time."""
-    own, pinned = 0.0, cores()[-threads:]
+def own_and_idle_seconds(pid: int, threads: int) -> float:
+    """Return a pinned process's CPU time plus its cores' idle time so far, divided by the cores."""
+    cpu_seconds, pinned = 0.0, available_cores()[-threads:]
     with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
-        own = sum(sum(each.cpu_times()[:2]) for each in (process, *process.children()))
+        parent = psutil.Process(pid)
+        cpu_seconds = sum(sum(process.cpu_times()[:2]) for process in (parent, *parent.children()))
     by_core = enumerate(psutil.cpu_times(percpu=True))
-    idle = [times.idle for core, times in by_core if core in pinned]
-    return (own + sum(idle)) / len(pinned)
+    return (cpu_seconds + sum(times.idle for core, times in by_core if core in pinned)) / len(
+        pinned
+    )
 
 
 def description() -> str:
-    return f"{_processor()}, {len(cores())} cores, {platform.machine()} {platform.system()}"
-
-
-def _processor() -> str:
     info = Path("/proc/cpuinfo")
-    found = info.exists() and re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE)
-    return found[1] if found else platform.processor() or "unknown processor"
+    match = info.exists() and re.search(r"^model name\s*: (.+)", info.read_text(), re.MULTILINE)
+    processor = match[1] if match else platform.processor() or "unknown processor"
+    return f"{processor}, {len(available_cores())} cores, {platform.machine()} {platform.system()}"

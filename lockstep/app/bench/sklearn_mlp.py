@@ -1,4 +1,4 @@
-"""The usual way to train a network in NumPy: scikit-learn's MLP, set to take the same steps."""
+"""The baseline for `scratch`: scikit-learn's MLP, configured to take the same steps."""
 
 import warnings
 
@@ -14,22 +14,22 @@ from lockstep_spec import Schedule, Spec
 ACTIVATIONS = {"linear": "identity", "sigmoid": "logistic", "tanh": "tanh", "relu": "relu"}
 
 
-def lacking(spec: Spec, schedule: Schedule) -> list[str]:
-    """What this job does at each step that the MLP can't."""
+def unsupported(spec: Spec, schedule: Schedule) -> list[str]:
+    """Return the features that the job uses and scikit-learn's MLP doesn't have."""
     network, optimizer = spec.network, spec.optimizer
-    needs = {
+    features = {
         "mixed activations": len(set(network.activations)) > 1,
         **{name: name not in ACTIVATIONS for name in network.activations},
         "normalisation": any(layer.norm != "none" for layer in network.layers),
         "dropout": any(layer.dropout for layer in network.layers),
         network.loss: network.loss in ("mae", "huber"),
         optimizer.name: optimizer.name in ("adamw", "rmsprop"),
-        "clipping": optimizer.clip_norm,
+        "gradient clipping": optimizer.clip_norm,
         "L1": spec.l1,
         "class weights": spec.class_weights,
-        "a schedule for the rate": schedule.rate_varies,
+        "a learning rate schedule": schedule.rate_varies,
     }
-    return [name for name, needed in needs.items() if needed]
+    return [name for name, is_used in features.items() if is_used]
 
 
 def build(spec: Spec, schedule: Schedule, rows: int) -> MLPClassifier | MLPRegressor:
@@ -54,9 +54,9 @@ def build(spec: Spec, schedule: Schedule, rows: int) -> MLPClassifier | MLPRegre
 
 
 def fit(spec: Spec, schedule: Schedule, data: PreparedData, stopwatch: Stopwatch) -> History:
-    """Only its time is of interest."""
+    """Fit the MLP under the stopwatch. Only the time is used, so the history is empty."""
     x, y = data.train.x.astype(spec.precision), data.train.y.astype(spec.precision)
-    answers = class_indices(y) if data.target.classes else y[:, 0]
+    targets = class_indices(y) if data.target.classes else y[:, 0]
     with stopwatch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        build(spec, schedule, len(x)).fit(x, answers)
+        build(spec, schedule, len(x)).fit(x, targets)
     return History(y[:0], y[:0])

@@ -1,49 +1,35 @@
-"""The figures of `bench`, on standard output."""
+"""Printing the measurements of `bench`."""
 
-from collections.abc import Iterator
-
-from lockstep.app.bench.ratios import Figures
+from lockstep.app.bench.measurements import Measurements
 from lockstep.errors import warn
 from lockstep.reporting.terminal import console, print_text_table, print_verdict
 from lockstep.reporting.text_tables import TextTable
 
-BUSY_ABOVE = 0.1
-HEADINGS = ("", "import", "compile", "train", "vs fastest", "usual way", "its time", "speed-up")
+MAX_SHARE_LOST = 0.1
+PHASES = ("import", "compile", "train")
+HEADINGS = ("", *PHASES, "vs fastest", "baseline", "its time", "speed-up")
 
 
-def print_speed(figures: Figures) -> None:
-    print(figures["machine"])
-    print(", ".join(f"{name} {version}" for name, version in figures["versions"].items()))
-    rounds = f"Medians of {figures['repeats']} rounds, with the lowest and highest ratio."
-    print(rounds if figures["repeats"] > 1 else "One round, which shows no spread.")
-    print("Ratios count compiling and training, and not importing.\n")
-    for job in figures["jobs"]:
-        if job["trials"] > 1:
-            print(f"All {job['trials']:,} trials:")
-        else:
-            if job["overrides"]:
-                console().print(" ".join(job["overrides"]), style="bold")
-            print(job["description"])
-            which = "The first trial alone, " if job["trials_in_the_job"] > 1 else ""
-            print(f"{which}{job['steps']:,} steps:")
-        rows = [_row(impl, row, job["trials"]) for impl, row in job["implementations"].items()]
-        print_text_table(TextTable(list(HEADINGS), rows), numbers={*HEADINGS[1:]} - {"usual way"})
-        for note in _notes(job):
-            print(note)
-        if len(rows) > 1:
-            print_verdict(job["verdict"]["kind"], job["verdict"]["sentence"])
-        if job["verdict"]["kind"] == "agree":
-            print(f"That verdict added {job['verdict']['share_of_training']:.0%} to the training.")
+def print_measurements(measurements: Measurements) -> None:
+    print(measurements["machine"])
+    print(", ".join(f"{name} {version}" for name, version in measurements["versions"].items()))
+    if measurements["repeats"] > 1:
+        print(f"Medians of {measurements['repeats']} rounds, with each ratio's range in brackets.")
+    else:
+        print("Measured once. To see how much the ratios vary, raise --repeats.")
+    print("The ratios count compile and train time, but not import time.\n")
+    for case in measurements["jobs"]:
+        _print_case(case)
         print()
 
 
-def warn_if_busy(figures: Figures) -> None:
-    if (share := figures["most_lost_to_other_programs"]) > BUSY_ABOVE:
-        warn(f"Other programs took {share:.0%} of one timing. Stop them, and measure again.")
+def warn_if_busy(measurements: Measurements) -> None:
+    if (share := measurements["most_lost_to_other_programs"]) > MAX_SHARE_LOST:
+        warn(f"Other programs took {share:.0%} of the CPU in one timing. Stop them and run again.")
 
 
-def times(ratio: Figures) -> str:
-    """Such as "6.1x (5.9 to 6.2)"."""
+def format_ratio(ratio: Measurements) -> str:
+    """Format a ratio's median and range, as in "6.10x (5.90 to 6.20)"."""
     median, low, high = (_three_digits(ratio[key]) for key in ("median", "low", "high"))
     return f"{median}x" if low == high else f"{median}x ({low} to {high})"
 
@@ -52,24 +38,36 @@ def _three_digits(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
 
 
-def _row(impl: str, row: Figures, trials: int) -> list[str]:
-    seconds = [f"{row['seconds'][phase]['median']:.2f}s" for phase in HEADINGS[1:4]]
-    beside = ["", "", ""]
-    if usual := row["usual"]:
-        once = f"{usual['seconds']['train']['median']:.2f}s"
-        beside = [
-            usual["name"],
-            f"{trials} x {once}" if trials > 1 else once,
-            times(row["speedup"]),
-        ]
-    return [impl, *seconds, times(row["over_fastest"]), *beside]
+def _print_case(case: Measurements) -> None:
+    impls, verdict = case["implementations"], case["verdict"]
+    if case["trials"] > 1:
+        print(f"All {case['trials']:,} trials:")
+    else:
+        if case["overrides"]:
+            console().print(" ".join(case["overrides"]), style="bold")
+        print(case["description"])
+        prefix = "The first trial alone, " if case["trials_in_the_job"] > 1 else ""
+        print(f"{prefix}{case['steps']:,} steps:")
+    rows = [_table_row(impl, summary, case["trials"]) for impl, summary in impls.items()]
+    print_text_table(TextTable(list(HEADINGS), rows), numbers=set(HEADINGS) - {"", "baseline"})
+    for impl, summary in impls.items():
+        if not summary["usual"]:
+            print(f"{impl} has no baseline for this job: {summary['no_usual']}.")
+    if case["early_stopping_ignored"]:
+        print("Early stopping was turned off, so that every timing has the same number of steps.")
+    if len(impls) > 1:
+        print_verdict(verdict["kind"], verdict["sentence"])
+    else:
+        print("There is no verdict, because that needs a second implementation.")
+    if verdict["kind"] == "agree":
+        print(f"Checking this added {verdict['share_of_training']:.0%} to the training time.")
 
 
-def _notes(job: Figures) -> Iterator[str]:
-    for impl, row in job["implementations"].items():
-        if not row["usual"]:
-            yield f"{impl} has no usual way here: {row['no_usual']}."
-    if len(job["implementations"]) == 1:
-        yield "There is no verdict, which takes a second implementation."
-    if job["early_stopping_ignored"]:
-        yield "Nothing stopped early, so that all took the same steps."
+def _table_row(impl: str, summary: Measurements, trials: int) -> list[str]:
+    seconds = [f"{summary['seconds'][phase]['median']:.2f}s" for phase in PHASES]
+    row, baseline = [impl, *seconds, format_ratio(summary["over_fastest"])], summary["usual"]
+    if not baseline:
+        return [*row, "", "", ""]
+    multiplier = f"{trials} x " if trials > 1 else ""
+    baseline_time = f"{multiplier}{baseline['seconds']['train']['median']:.2f}s"
+    return [*row, baseline["name"], baseline_time, format_ratio(summary["speedup"])]

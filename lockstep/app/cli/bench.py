@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shlex
 import sys
 from pathlib import Path
 
@@ -15,67 +14,74 @@ STANDARD_JOBS = (
     "dataset=synthetic model.hidden=[256,256] train.batch_size=256 train.epochs=20",
 )
 HELP = f"""\
-With no job given, it times these two, which takes some two minutes for each repeat:
+Each implementation is timed against a baseline: scikit-learn's MLP for scratch,
+model.fit for keras and a DataLoader loop for torch.
+
+By default it times these two jobs, which takes about two minutes for each repeat:
   {STANDARD_JOBS[0]}
   {STANDARD_JOBS[1]}
 
 examples:
-  impl=scratch                           those two, in one implementation
-  dataset=digits model.hidden=[64,32]    a job of your own
+  impl=scratch                           the default jobs, in one implementation
+  dataset=digits model.hidden=[64,32]    your own job
 
-exit status: 0 done; 1 implementations disagree, training diverged or one failed; 2 bad input
+exit status: 0 success; 1 implementations disagree, diverged or failed; 2 bad input
 """
 
 
 def main(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     if options.repeats < 1:
-        raise BadInput("--repeats is at least 1.")
+        raise BadInput("--repeats must be at least 1.")
     sys.path.append(str(Path.cwd()))  # for users' own implementations
 
     from lockstep.config.launch import Command
     from lockstep.config.overrides import job_defining_overrides
+    from lockstep.config.schema import Config
 
-    typed = [f"results={options.results}", *options.overrides]
-    lines = [[]] if job_defining_overrides(typed) else [shlex.split(line) for line in STANDARD_JOBS]
-    commands = [Command([*line, *typed], options.multirun, options.config_dir) for line in lines]
+    overrides = [f"results={options.results}", *options.overrides]
+    lines = [""] if job_defining_overrides(overrides) else STANDARD_JOBS
+    commands = [
+        Command([*line.split(), *overrides], options.multirun, options.config_dir) for line in lines
+    ]
+    jobs: list[tuple[list[str], Config]] = []
     for command in commands:
         if any(config.mode == "native" for config in command.configs):
-            raise BadInput("bench times both modes, one beside the other. Leave out mode=native.")
+            raise BadInput("bench already times mode=native as the baseline. Remove mode=native.")
         if command.is_search:
-            raise BadInput("bench can't follow a search. List the values, as in -m key=a,b.")
+            raise BadInput("bench can't run a search. List the values, as in -m key=a,b.")
         command.require_implementations()
         require_writable(command.results)
+        jobs += zip(command.job_overrides, command.configs, strict=True)
 
-    from lockstep.app.bench.rounds import bench
-    from lockstep.app.bench.terminal import print_speed, warn_if_busy
+    from lockstep.app.bench.measurements import measure
+    from lockstep.app.bench.terminal import print_measurements, warn_if_busy
 
-    jobs = [job for each in commands for job in zip(each.job_overrides, each.configs, strict=True)]
-    figures = bench(jobs, options.repeats, commands[0].results)
+    measurements = measure(jobs, options.repeats, commands[0].results)
     if options.json:
-        print(json.dumps(figures, indent=1))
+        print(json.dumps(measurements, indent=1))
     else:
-        print_speed(figures)
-    warn_if_busy(figures)
-    return int(any(job["verdict"]["kind"] == "disagree" for job in figures["jobs"]))
+        print_measurements(measurements)
+    warn_if_busy(measurements)
+    return int(any(case["verdict"]["kind"] == "disagree" for case in measurements["jobs"]))
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"{program()} bench",
-        description="Time each implementation beside its usual way, and beside the others.",
+        description="Measure how fast each implementation trains.",
         epilog=HELP,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="as for training")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
-    parser.add_argument("--json", action="store_true", help="print every figure, as JSON")
+    parser.add_argument("--json", action="store_true", help="print all measurements as JSON")
     parser.add_argument(
         "--results", default="results", metavar="FOLDER", help="for downloads and logs"
     )
-    parser.add_argument("-m", "--multirun", action="store_true", help="time each of key=a,b")
+    parser.add_argument("-m", "--multirun", action="store_true", help="time each value of key=a,b")
     parser.add_argument(
-        "-cd", "--config-dir", type=Path, metavar="FOLDER", help="your own config files"
+        "-cd", "--config-dir", type=Path, metavar="FOLDER", help="a folder of your own config files"
     )
     return parser

@@ -12,10 +12,10 @@ from lockstep.errors import BadInput, warn
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog=f"{program()} ui",
-        description="Serve MLflow to this machine alone, and print where the latest comparison is.",
+        description="Serve MLflow's UI on localhost, and print links to the latest comparison.",
     )
     add_results(parser)
-    parser.add_argument("--port", type=int, help="default: 5000, or any free one if that is taken")
+    parser.add_argument("--port", type=int, help="default: 5000, or any free port if it is taken")
     options = parser.parse_args(arguments)
     results = options.results
     if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "runs").is_dir():
@@ -31,21 +31,21 @@ def main(arguments: list[str]) -> int:
 
     check_format(results)
     with store_errors(results):
-        store = Store(results)  # first, since a new store marks all the runs as unlogged
+        store = Store(results)  # first, because opening a new store marks every run as unlogged
         log_pending_runs(results)
         pages = latest_pages(store) or {"MLflow": "/"}
     for message in logging_failures(file.parent for file in results.glob("runs/*/*/run.json")):
         warn(message)
     if store.is_server:
-        _print(pages, redact_address(store.uri).rstrip("/"))
+        _print_links(pages, redact_address(store.uri).rstrip("/"))
         return 0
     with listen(options.port) as listener, suppress(KeyboardInterrupt):
-        _print(pages, "http://{}:{}".format(*listener.getsockname()))
-        print("Ctrl-C stops the server.", flush=True)
+        _print_links(pages, "http://{}:{}".format(*listener.getsockname()))
+        print("Press Ctrl-C to stop the server.", flush=True)
         serve(store, listener)
     return 0
 
 
-def _print(pages: dict[str, str], server: str) -> None:
-    for title, page in pages.items():
-        print(f"{title}: {server}{page}")
+def _print_links(pages: dict[str, str], server: str) -> None:
+    for title, path in pages.items():
+        print(f"{title}: {server}{path}")

@@ -1,9 +1,8 @@
-"""MLflow: the store, what is logged to it, and its pages. No other package imports it."""
+"""Logging to MLflow, and serving its UI. No other package imports MLflow."""
 
-import logging
 import os
 
-# MLflow reads these as it is imported. With them, it contacts nothing but the store.
+# MLflow reads these on import. They stop it from contacting anything but the store.
 os.environ.update(
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
@@ -12,8 +11,6 @@ os.environ.update(
     MLFLOW_DISABLE_AGENT_HINT="true",
 )
 os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
-# By default a lost server holds up each request for minutes. Here, what it misses is logged later.
+# By default a server that is down blocks each request for minutes. Fail fast and log later instead.
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
 os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-# It prints the traceback of each database error, which it then raises.
-logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)

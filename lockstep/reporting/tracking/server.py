@@ -1,12 +1,10 @@
-"""MLflow's UI, served from this process, on loopback."""
+"""Serving MLflow's UI from this process, to this machine only."""
 
 import logging
 import os
 import socket
 import warnings
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 import uvicorn
 
@@ -16,14 +14,9 @@ from lockstep.reporting.tracking.store import Store
 HOST = "127.0.0.1"
 DEFAULT_PORT = 5000
 
-# On a first visit MLflow opens its chat assistant over the scores, unless the browser holds this.
-ASSISTANT_SEEN = (
-    b"<script>localStorage.setItem('mlflow.assistant.fab.autoOpenedOnFirstLoad_v1','true')</script>"
-)
-
 
 def listen(port: int | None) -> socket.socket:
-    """On the port given, or else on MLflow's usual one if it is free, or else on any."""
+    """Listen on the port. With None, use MLflow's default port if it is free, or else any port."""
     if port is None:
         with suppress(OSError):
             return socket.create_server((HOST, DEFAULT_PORT))
@@ -34,28 +27,16 @@ def listen(port: int | None) -> socket.socket:
 
 
 def serve(store: Store, listener: socket.socket) -> None:
-    """Until interrupted. `mlflow server` would start the same application in more processes."""
-    config = uvicorn.Config(
-        _application(store),
-        log_level="error",
-        timeout_graceful_shutdown=2,
-        lifespan="off",  # the start-up hook only tidies up after the assistant, and calls on Docker
-    )
-    uvicorn.Server(config).run([listener])
-
-
-def _application(store: Store) -> Any:
+    """Serve the application behind `mlflow server` until interrupted, with no extra processes."""
     with warnings.catch_warnings(action="ignore"):  # about MLflow's own use of its libraries
-        from mlflow.server import app, constants
-        from mlflow.server.fastapi_app import create_fastapi_app
+        from mlflow.server import constants
+        from mlflow.server.asgi import app
 
-    # The UI asks for a cloud link to every artifact first, and the refusal is logged as an error.
-    handlers = logging.getLogger("mlflow.server.handlers")
-    handlers.addFilter(lambda record: "Presigned download" not in record.getMessage())
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = store.uri
-    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = store.uri
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = store.artifacts.as_uri()
-    index = Path(str(app.static_folder), "index.html").read_bytes()
-    page = index.replace(b"<head>", b"<head>" + ASSISTANT_SEEN, 1)
-    app.view_functions["serve"] = lambda: page
-    return create_fastapi_app(app)
+    # The UI first asks for a cloud link to each artifact, and MLflow logs the refusal as an error.
+    logger = logging.getLogger("mlflow.server.handlers")
+    logger.addFilter(lambda record: "Presigned download" not in record.getMessage())
+    # Skip the start-up hook, which cleans up after MLflow's chat assistant and calls Docker.
+    config = uvicorn.Config(app, lifespan="off", log_level="error", timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])
