@@ -1,4 +1,4 @@
-"""The time and the peak memory of whole commands. It reads /proc, so it needs Linux."""
+"""Measuring a command's time and peak memory. This reads /proc, so it needs Linux."""
 
 import re
 import subprocess
@@ -13,27 +13,27 @@ import psutil
 
 class Footprint(NamedTuple):
     seconds: float
-    megabytes: dict[str, float]  # the peak of "command", and of each worker by its name
+    megabytes: dict[str, float]  # peak memory of "command", and of each worker by name
 
 
-def footprint(*arguments: str) -> Footprint:
-    """Of Python with these arguments."""
+def measure_footprint(*arguments: str) -> Footprint:
+    """Run Python with these arguments, and return its time and each process's peak memory."""
     started, peaks = time.perf_counter(), {}
     process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error, OSError):
-            peaks["command"] = _peak(process.pid)
+            peaks["command"] = _peak_megabytes(process.pid)
             for child in process.children():
-                if "lockstep.training.workers" in (words := child.cmdline()):
-                    peaks[Path(words[-1]).stem] = _peak(child.pid)
+                if "lockstep.training.workers" in (cmdline := child.cmdline()):
+                    peaks[Path(cmdline[-1]).stem] = _peak_megabytes(child.pid)
         time.sleep(0.02)
     if process.returncode:
-        raise SystemExit(f"{arguments} ended with status {process.returncode}")
+        raise SystemExit(f"{arguments} exited with status {process.returncode}")
     return Footprint(time.perf_counter() - started, peaks)
 
 
-def _peak(pid: int) -> float:
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    if not found:
+def _peak_megabytes(pid: int) -> float:
+    match = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    if not match:
         raise psutil.NoSuchProcess(pid)
-    return int(found[1]) / 1024
+    return int(match[1]) / 1024

@@ -1,6 +1,5 @@
-"""Run the presets as a user would, and keep their results and figures in `results/reference/`."""
+"""Run the presets as a user would, and save their results and figures in `results/reference/`."""
 
-import json
 import re
 import shutil
 import subprocess
@@ -14,12 +13,10 @@ from lockstep.app.bench import machine
 from lockstep.results.run import Run, library_versions
 from lockstep.results.storage.histories import load_history
 from lockstep.results.storage.runs import load_run
-
-ROOT = Path(__file__).resolve().parents[1]
-REFERENCE = ROOT / "results" / "reference"
+from tools import REFERENCE, RUN_PY, write_json
 
 TEN_SEEDS = "seed=range(0,10)"
-PRESETS = {  # the seeds to repeat it over, and the figures to keep
+PRESETS = {  # the overrides that repeat each preset over seeds, and the figures to save
     "ads_neuron": (
         TEN_SEEDS,
         "classes loss_by_step parameters_by_step decision_boundary confusion_matrix",
@@ -40,52 +37,52 @@ def main() -> None:
         work = Path(temporary)
         draft = work / "reference"
         draft.mkdir()
-        presets = {name: measure(name, work, draft) for name in PRESETS}
-        lockstep("", work / "default")
+        presets = {name: measure_preset(name, work, draft) for name in PRESETS}
+        run_command("", work / "default")
         shutil.copy(next(work.glob("default/runs/*/*/comparison.png")), draft / "titanic.png")
 
-        facts = {
-            "machine": machine.description(),
-            "versions": library_versions(),
-            "presets": presets,
-        }
-        (draft / "experiments.json").write_text(json.dumps(facts, indent=1) + "\n")
+        environment = {"machine": machine.description(), "versions": library_versions()}
+        write_json(draft / "experiments.json", environment | {"presets": presets})
         shutil.copytree(draft, REFERENCE, dirs_exist_ok=True)
 
 
-def measure(preset: str, work: Path, draft: Path) -> dict[str, Any]:
+def measure_preset(preset: str, work: Path, draft: Path) -> dict[str, Any]:
+    """Run a preset in `work`, copy its figures to `draft`, and return its results."""
     seeds, figures = PRESETS[preset]
     print(preset, flush=True)
     started = time.perf_counter()
-    printed, runs = lockstep(f"experiment={preset}", work / preset)
-    found: dict[str, Any] = {
+    printed, runs = run_command(f"experiment={preset}", work / preset)
+    measurements: dict[str, Any] = {
         "seconds": round(time.perf_counter() - started),
         "verdicts": re.findall(r"^(?:agree|drift|disagree|diverged): .*", printed, re.MULTILINE),
-        "runs": [summary(run) for run in runs],
+        "runs": [summarize_run(run) for run in runs],
     }
     for figure in figures.split():
-        drawn = [
+        files = [
             *work.glob(f"{preset}/runs/*/*/{figure}.png"),
             *work.glob(f"{preset}/commands/*/*/{figure}.png"),
         ]
-        shutil.copy(drawn[0], draft / f"{preset}.{figure}.png")
+        shutil.copy(files[0], draft / f"{preset}.{figure}.png")
     if seeds:
-        # A faulty implementation beside scratch is still compared, and still disagrees.
+        # impl=scratch keeps a preset's own extra implementation, so that is measured too.
         line = f"-m experiment={preset} impl=scratch figures=false {seeds}"
-        found["seeds"] = [summary(run) for run in lockstep(line, work / f"{preset}_seeds")[1]]
-    return found
+        _, runs = run_command(line, work / f"{preset}_seeds")
+        measurements["seeds"] = [summarize_run(run) for run in runs]
+    return measurements
 
 
-def lockstep(line: str, results: Path) -> tuple[str, list[Run]]:
-    command = [sys.executable, str(ROOT / "run.py"), *line.split(), f"results={results}"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.stderr:
-        raise SystemExit(done.stderr)
+def run_command(line: str, results: Path) -> tuple[str, list[Run]]:
+    """Run `run.py` with these overrides, and return its output and its runs, oldest first."""
+    command = [sys.executable, RUN_PY, *line.split(), f"results={results}"]
+    process = subprocess.run(command, capture_output=True, text=True)
+    if process.stderr:
+        raise SystemExit(process.stderr)
     runs = [load_run(file.parent) for file in results.glob("runs/*/*/run.json")]
-    return done.stdout, sorted(runs, key=lambda run: run.metadata.started)
+    return process.stdout, sorted(runs, key=lambda run: run.metadata.started)
 
 
-def summary(run: Run) -> dict[str, Any]:
+def summarize_run(run: Run) -> dict[str, Any]:
+    """Return the numbers that docs/experiments.md quotes for a run."""
     [result], settings = run.results, run.metadata.settings
     history = load_history(run.folder / result.trial_id.name)
     numbers = {
@@ -97,8 +94,12 @@ def summary(run: Run) -> dict[str, Any]:
         numbers["train_accuracy"] = history.curves["train_accuracy"][-1]
     if all(weight.size == 1 for weight in history.weights.values()):
         numbers |= {name: weight.item() for name, weight in history.weights.items()}
-    who = {"impl": run.impl, "optimizer": settings["optimizer"]["name"], "seed": settings["seed"]}
-    return who | {name: round(value, 8) for name, value in numbers.items()}
+    labels = {
+        "impl": run.impl,
+        "optimizer": settings["optimizer"]["name"],
+        "seed": settings["seed"],
+    }
+    return labels | {name: round(value, 8) for name, value in numbers.items()}
 
 
 if __name__ == "__main__":

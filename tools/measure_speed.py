@@ -1,28 +1,25 @@
-"""Run `bench`, time whole commands and take their memory, for `results/reference/`.
+"""Run `bench`, measure the time and memory of whole commands, and save to `results/reference/`.
 
-It needs Linux, and a machine with nothing else to do.
+This needs Linux and an otherwise idle machine.
 """
 
 import json
 import subprocess
 import sys
 import time
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from lockstep.app.bench.ratios import spread
-from tools.footprint import footprint
+from lockstep.app.bench.measurements import median_and_range
+from tools import REFERENCE, RUN_PY, write_json
+from tools.footprint import measure_footprint
 from tools.speed_chart import speed_chart
-
-ROOT = Path(__file__).resolve().parents[1]
-REFERENCE, RUN = ROOT / "results" / "reference", str(ROOT / "run.py")
 
 REPEATS = 5
 COLUMNS = 12
 TABLE = f"dataset=synthetic dataset.columns={COLUMNS} model=churn"
 IMPORTS = {  # what each process has loaded before it sees any data
-    "command": "lockstep.app.pipeline.command, lockstep.app.pipeline.job, mlflow.store.tracking.sqlalchemy_store",
+    "command": "lockstep.app.pipeline.command, lockstep.app.pipeline.job",
     "scratch": "lockstep.training.workers.service",
     "keras": "lockstep.training.workers.service, keras_impl.trainer",
     "torch": "lockstep.training.workers.service, torch_impl.trainer",
@@ -31,54 +28,56 @@ IMPORTS = {  # what each process has loaded before it sees any data
 
 def main() -> None:
     with TemporaryDirectory() as results:
-        command = [sys.executable, RUN, "bench", "--json", f"--repeats={REPEATS}"]
+        command = [sys.executable, RUN_PY, "bench", "--json", f"--repeats={REPEATS}"]
         bench = json.loads(subprocess.check_output([*command, f"--results={results}"]))
-        commands = {"start": start_up(results), "growth": growth(results)}
-    for name, facts in (("bench", bench), ("commands", commands)):
-        (REFERENCE / f"{name}.json").write_text(json.dumps(facts, indent=1) + "\n")
+        commands = {"start": measure_start_up(results), "growth": measure_growth(results)}
+    write_json(REFERENCE / "bench.json", bench)
+    write_json(REFERENCE / "commands.json", commands)
     speed_chart(bench).savefig(REFERENCE / "speed.png")
 
 
-def start_up(results: str) -> dict[str, Any]:
-    whole = [RUN, "impl=scratch", "dataset=titanic", f"results={results}"]
-    commands = {  # and the status that each ends with
+def measure_start_up(results: str) -> dict[str, Any]:
+    """Time short commands, in seconds and relative to only importing the libraries."""
+    train = [RUN_PY, "impl=scratch", "dataset=titanic", f"results={results}"]
+    commands = {  # the arguments, and the expected exit status
         "imports": (["-c", "import mlflow, sklearn, pandas, hydra"], 0),
-        "whole": (whole, 0),
-        "no_figures": ([*whole, "figures=false"], 0),
-        "help": ([RUN, "--help"], 0),
-        "wrong_value": ([RUN, "optimizer.lr=-1"], 2),
-        "wrong_key": ([RUN, "optimizer.rate=1"], 2),
+        "whole": (train, 0),
+        "no_figures": ([*train, "figures=false"], 0),
+        "help": ([RUN_PY, "--help"], 0),
+        "wrong_value": ([RUN_PY, "optimizer.lr=-1"], 2),
+        "wrong_key": ([RUN_PY, "optimizer.rate=1"], 2),
     }
-    seconds(whole, 0)  # it creates the store
-    rounds = [{name: seconds(*each) for name, each in commands.items()} for _ in range(REPEATS)]
+    time_command(train, 0)  # creates the store
+    rounds = [{name: time_command(*commands[name]) for name in commands} for _ in range(REPEATS)]
     return {
         name: {
-            "seconds": spread(each[name] for each in rounds),
-            "over_imports": spread(each[name] / each["imports"] for each in rounds),
+            "seconds": median_and_range(times[name] for times in rounds),
+            "over_imports": median_and_range(times[name] / times["imports"] for times in rounds),
         }
         for name in commands
     }
 
 
-def seconds(arguments: list[str], status: int) -> float:
+def time_command(arguments: list[str], status: int) -> float:
     started = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-    if done.returncode != status:
-        raise SystemExit(done.stderr)
+    process = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    if process.returncode != status:
+        raise SystemExit(process.stderr)
     return time.perf_counter() - started
 
 
-def growth(results: str) -> dict[str, Any]:
+def measure_growth(results: str) -> dict[str, Any]:
+    """Measure how time and peak memory grow with the number of rows and epochs."""
     imports = {
-        name: footprint("-c", f"import {modules}").megabytes["command"]
+        name: measure_footprint("-c", f"import {modules}").megabytes["command"]
         for name, modules in IMPORTS.items()
     }
     runs = []
     for rows, epochs in ((100_000, 2), (1_000_000, 2), (100_000, 50)):
         line = f"{TABLE} dataset.rows={rows} train.epochs={epochs}"
-        whole, peaks = footprint(RUN, *line.split(), f"results={results}")
+        seconds, peaks = measure_footprint(RUN_PY, *line.split(), f"results={results}")
         size = {"rows": rows, "epochs": epochs, "matrix": rows * COLUMNS * 8 / 2**20}
-        runs.append(size | {"seconds": whole, "peaks": peaks})
+        runs.append(size | {"seconds": seconds, "peaks": peaks})
     return {"table": TABLE, "imports": imports, "runs": runs}
 
 

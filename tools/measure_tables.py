@@ -1,6 +1,5 @@
 """Score the default network and `experiment=strong` on public tables, for `docs/strong.md`."""
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -10,10 +9,10 @@ from typing import Any
 import lockstep
 from lockstep.app.bench import machine
 from lockstep.results.run import library_versions
-from tools.measure import REFERENCE
+from tools import REFERENCE, write_json
 
 PENGUINS_DROP = "dataset.drop=[studyName,Sample Number,Individual ID,Date Egg,Comments]"
-TABLES = {  # the target, and what its published scores leave out
+TABLES = {  # the target column, then overrides that leave out what the published scores do
     "wine_white.csv": ["quality"],
     "auto_mpg.csv": ["mpg", "dataset.drop=name"],
     "telco_churn.csv": ["Churn", "dataset.drop=customerID"],
@@ -27,6 +26,7 @@ SCORES = ["test_accuracy", "test_rmse", "test_r2"]
 
 
 def words_for(file: Path) -> list[str]:
+    """Return the overrides that load one of `TABLES`."""
     target, *others = TABLES[file.name]
     return ["dataset=file", f"dataset.path={file}", f"dataset.target={target}", *others]
 
@@ -36,26 +36,27 @@ def main(folder: Path) -> None:
     jobs |= {Path(name).stem: words_for(folder / name) for name in TABLES}
     tables = {
         name: {
-            "default": measure([*words, "impl=scratch", "split.kind=cv"]),
-            "strong": measure([*words, "experiment=strong"]),
+            "default": measure([*overrides, "impl=scratch", "split.kind=cv"]),
+            "strong": measure([*overrides, "experiment=strong"]),
         }
-        for name, words in jobs.items()
+        for name, overrides in jobs.items()
     }
-    facts = {"machine": machine.description(), "versions": library_versions(), "tables": tables}
-    (REFERENCE / "tables.json").write_text(json.dumps(facts, indent=1) + "\n")
+    environment = {"machine": machine.description(), "versions": library_versions()}
+    write_json(REFERENCE / "tables.json", environment | {"tables": tables})
 
 
-def measure(words: list[str]) -> dict[str, Any]:
+def measure(overrides: list[str]) -> dict[str, Any]:
+    """Train with these overrides, and return the verdict, time, disk use and scores."""
     with TemporaryDirectory() as results:
         started = time.perf_counter()
-        found = lockstep.run(words, results=results, figures=False)
+        result = lockstep.run(overrides, results=results, figures=False)
         seconds = time.perf_counter() - started
         size = sum(file.stat().st_size for file in Path(results).rglob("*"))
     return {
-        "verdict": found.verdict,
+        "verdict": result.verdict,
         "seconds": round(seconds),
         "megabytes": round(size / 1e6),
-        "scores": found.scores.filter(SCORES).round(6).to_dict("index"),
+        "scores": result.scores.filter(SCORES).round(6).to_dict("index"),
     }
 
 

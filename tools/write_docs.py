@@ -1,4 +1,4 @@
-"""Bring the generated parts of the docs up to date: three pages, and links to lines of code."""
+"""Update the generated parts of the docs: three pages, and the links to lines of code."""
 
 import json
 import re
@@ -9,56 +9,58 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lockstep.app.bench.terminal import times
-from tools.speed_chart import work
+from lockstep.app.bench.terminal import format_ratio
+from tools import REFERENCE, ROOT
+from tools.speed_chart import case_title
 
-ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 LINE_LINK = re.compile(r"\[`([^`]+)`\]\(([\w./]+\.py)#L\d*\)")  # [`code`](file.py#L12)
 
 
-def generated_page(name: str, *sources: str) -> str:
-    """From its template, and these files of `results/reference/`."""
-    facts: dict[str, Any] = {}
+def render_page(name: str, *sources: str) -> str:
+    """Render a page's template with the data in these JSON files of `results/reference/`."""
+    data: dict[str, Any] = {}
     for source in sources:
-        facts |= json.loads((ROOT / f"results/reference/{source}.json").read_text(encoding="utf-8"))
+        data |= json.loads((REFERENCE / f"{source}.json").read_text(encoding="utf-8"))
     environment = Environment(
         loader=FileSystemLoader(ROOT / "tools"),
         undefined=StrictUndefined,
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    environment.filters |= {"table": pd.DataFrame, "percent": percent, "spread": spread}
-    environment.filters |= {"times": times, "work": work}
-    environment.globals |= {"error_ratio": error_ratio, "geometric_mean": mean_ratio}
-    return environment.get_template(f"{name}.md.jinja").render(facts)
+    environment.filters |= {"table": pd.DataFrame, "percent": percent, "mean_and_std": mean_and_std}
+    environment.filters |= {"format_ratio": format_ratio, "case_title": case_title}
+    environment.globals |= {"error_ratio": error_ratio, "geometric_mean": mean_error_ratio}
+    return environment.get_template(f"{name}.md.jinja").render(data)
 
 
 def percent(share: float) -> str:
     return f"{share:.1%}"
 
 
-def spread(shares: pd.Series) -> str:
+def mean_and_std(shares: pd.Series) -> str:
     return f"{100 * shares.mean():.1f} ± {100 * shares.std():.1f}%"
 
 
 def error_ratio(table: dict[str, Any]) -> float:
-    """Of the strong network to boosting."""
-    ours, theirs = (table["strong"]["scores"][name] for name in ("scratch", "sklearn_boosting"))
-    if "test_rmse" in ours:
-        return ours["test_rmse"] / theirs["test_rmse"]
-    return (1 - ours["test_accuracy"]) / (1 - theirs["test_accuracy"])
+    """Return the test error of `experiment=strong` divided by that of gradient boosting."""
+    network, boosting = (
+        table["strong"]["scores"][name] for name in ("scratch", "sklearn_boosting")
+    )
+    if "test_rmse" in network:
+        return network["test_rmse"] / boosting["test_rmse"]
+    return (1 - network["test_accuracy"]) / (1 - boosting["test_accuracy"])
 
 
-def mean_ratio(tables: dict[str, Any], names: list[str]) -> float:
+def mean_error_ratio(tables: dict[str, Any], names: list[str]) -> float:
     return geometric_mean(error_ratio(tables[name]) for name in names)
 
 
-def with_current_lines(page: str) -> str:
-    """Point each link at the one line that holds its text."""
+def update_line_links(page: str) -> str:
+    """Point each link to a line of code at the one line that contains the link's text."""
 
-    def link(found: re.Match[str]) -> str:
-        code, file = found.groups()
+    def link(match: re.Match[str]) -> str:
+        code, file = match.groups()
         lines = (DOCS / file).read_text(encoding="utf-8").splitlines()
         numbers = [number for number, line in enumerate(lines, 1) if code in line]
         if len(numbers) != 1:
@@ -69,12 +71,12 @@ def with_current_lines(page: str) -> str:
 
 
 def pages() -> dict[Path, str]:
-    """What each page should hold."""
+    """Return the up-to-date text of every docs page."""
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
-    texts[DOCS / "experiments.md"] = generated_page("experiments", "experiments")
-    texts[DOCS / "speed.md"] = generated_page("speed", "bench", "commands")
-    texts[DOCS / "strong.md"] = generated_page("strong", "tables")
-    return {page: with_current_lines(text) for page, text in texts.items()}
+    texts[DOCS / "experiments.md"] = render_page("experiments", "experiments")
+    texts[DOCS / "speed.md"] = render_page("speed", "bench", "commands")
+    texts[DOCS / "strong.md"] = render_page("strong", "tables")
+    return {page: update_line_links(text) for page, text in texts.items()}
 
 
 if __name__ == "__main__":
