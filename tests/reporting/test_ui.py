@@ -4,8 +4,9 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from mlflow import MlflowClient
 from playwright.sync_api import expect
-from support import measures, start
+from support import logged_runs, measures, start
 
 from lockstep.reporting.style import style_of
 
@@ -27,10 +28,12 @@ def served(command, results):
     assert (server.returncode, err) == (0, "")
 
 
-def test_the_links_show_the_latest_comparison(page, served):
+def test_the_links_show_the_latest_comparison(page, served, results):
     server, links, outcome = served
     hosts = set()
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
+    probes = []  # requests that would make the server contact an assistant's provider
+    page.route("**/assistant/providers/*/*", lambda route: (probes.append(route), route.abort()))
 
     page.goto(links["Scores"])
     # MLflow opens its chat assistant on a browser's first visit, and has no setting to stop that.
@@ -62,6 +65,14 @@ def test_the_links_show_the_latest_comparison(page, served):
     page.goto(links["A later run, not compared"] + "/artifacts/config.yaml")
     expect(page.get_by_text("train:").first).to_be_visible()
 
+    # What a user creates through the server also stays in the results folder.
+    client = MlflowClient(links["Scores"].partition("/#")[0])
+    experiment = client.get_experiment(client.create_experiment("mine"))
+    assert experiment.artifact_location.startswith((results / "artifacts").as_uri())
+    client.create_registered_model("mine")
+    assert logged_runs(results)[0].get_registered_model("mine").name == "mine"
+
     assert hosts - {None} == {"127.0.0.1"}
+    assert not probes
     sockets = psutil.Process(server.pid).net_connections()
     assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
