@@ -1,9 +1,7 @@
 """Having a user's file answer the probes, in a process of its own."""
 
-import os
 import pickle
 import subprocess
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -13,10 +11,10 @@ import numpy as np
 from lockstep.check.network import Tensors
 from lockstep.check.probes import Probe
 from lockstep.check.subjects.subject import Subject
+from lockstep.core.child_process import python_command, python_environment
 from lockstep.errors import BadInput
 
 CALLS_IN_ALL = 20  # times the limit on one, for code that is stuck where Python can't look in
-ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "MPLBACKEND": "Agg", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Observation(NamedTuple):
@@ -38,17 +36,15 @@ class Observation(NamedTuple):
 def observe(file: Path, seconds: float) -> Observation:
     if not file.is_file():
         raise BadInput(f"{file} is not a file. For one to fill in, see check --template.")
-    environment = os.environ | ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with TemporaryDirectory() as folder:
         out, null = Path(folder, "observation"), subprocess.DEVNULL
-        command = [sys.executable, "-P", "-m", "lockstep.check.subjects"]
         try:
             done = subprocess.run(
-                [*command, str(file.resolve()), str(out), str(seconds)],
+                python_command("lockstep.check.subjects", file.resolve(), out, seconds),
                 stdin=null,
                 stdout=null,
                 stderr=null,
-                env=environment,
+                env=python_environment(threads=1) | {"MPLBACKEND": "Agg"},
                 timeout=CALLS_IN_ALL * max(seconds, 1),
             )
         except subprocess.TimeoutExpired as error:
