@@ -1,1 +1,1 @@
-"""The one training loop. It runs inside the workers, and needs only NumPy."""
+"""Jobs, the training loop, and the worker processes that run it. The loop needs only NumPy."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from lockstep.core.arrays import PreparedData
 from lockstep.training.history import History, StackIndex
-from lockstep.training.monitor import MonitorSettings
+from lockstep.training.monitor import Monitor, MonitorSettings
 from lockstep.training.state import TrainingState
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan, Trainer
 from lockstep_spec.stack import StackedPlan, unstack_state
 
-Progress = Callable[[float], None]  # the share that is done
+Progress = Callable[[float], None]  # called with the fraction that is done
 
 
 def train(
@@ -22,59 +22,51 @@ def train(
     data: PreparedData,
     monitoring: MonitorSettings,
     stopwatch: Stopwatch,
-    progress: Progress = lambda share: None,
+    progress: Progress = lambda fraction: None,
 ) -> History:
-    training = TrainingState(trainer, plan, data, monitoring, stopwatch)
-    while not training.finished:
-        training.took(_next_block(trainer, plan, training, stopwatch))
-        if training.is_due:
-            training.look()
-        progress(training.step / plan.total_steps)
-    return training.history()
+    """Train one seed until the plan ends, it stops early or it diverges."""
+    run = TrainingState(trainer, Monitor(plan, data, monitoring, stopwatch))
+    while not run.finished:
+        run.add_losses(_train_block(trainer, plan, run))
+        if run.should_evaluate:
+            run.evaluate()
+        progress(run.step / plan.total_steps)
+    return run.history()
 
 
 def train_stack(
-    stack: Trainer,
-    single: Trainer,
-    plan: StackedPlan,
-    data: PreparedData,
-    monitoring: MonitorSettings,
-    stopwatch: Stopwatch,
-    progress: Progress = lambda share: None,
+    stack: Trainer, single: Trainer, plan: StackedPlan, monitors: list[Monitor], progress: Progress
 ) -> list[History]:
-    """Each seed is measured in the single trainer, just as it would be alone. One that has ended
-    stays in the stack, unheeded, so that no other's arithmetic depends on when it did."""
-    trainings = [TrainingState(single, each, data, monitoring, stopwatch) for each in plan.plans]
+    """Train several seeds at once, and evaluate each in the `single` trainer as if it ran alone."""
+    runs = [TrainingState(single, monitor) for monitor in monitors]
     stack.load(plan.initial_state())
-    while going := {at: training for at, training in enumerate(trainings) if not training.finished}:
-        leader = next(iter(going.values()))  # they are all at one step, and look at the same steps
-        losses = _next_block(stack, plan, leader, stopwatch, seeds=(len(trainings),))
-        for position, training in going.items():
-            training.took(losses[:, position])
-        if due := [position for position, training in going.items() if training.is_due]:
-            with stopwatch("predict"):
+    # A finished seed stays in the stack, so that the others' round-off can't depend on its end.
+    while active := {position: run for position, run in enumerate(runs) if not run.finished}:
+        first = next(iter(active.values()))  # all are at one step, and evaluate at the same steps
+        losses = _train_block(stack, plan, first, stack_shape=(len(runs),))
+        for position, run in active.items():
+            run.add_losses(losses[:, position])
+        if due := [position for position, run in active.items() if run.should_evaluate]:
+            with first.monitor.stopwatch("predict"):
                 state = stack.state()
             for position in due:
-                with stopwatch("predict"):
+                with first.monitor.stopwatch("predict"):
                     single.load(unstack_state(state, position))
-                trainings[position].look()
-        progress(leader.step / plan.total_steps)
+                runs[position].evaluate()
+        progress(first.step / plan.total_steps)
     return [
-        replace(training.history(), stack_index=StackIndex(position, len(trainings)))
-        for position, training in enumerate(trainings)
+        replace(run.history(), stack_index=StackIndex(position, len(runs)))
+        for position, run in enumerate(runs)
     ]
 
 
-def _next_block(
-    trainer: Trainer,
-    plan: Plan,
-    training: TrainingState,
-    stopwatch: Stopwatch,
-    seeds: tuple[int, ...] = (),
+def _train_block(
+    trainer: Trainer, plan: Plan, run: TrainingState, stack_shape: tuple[int, ...] = ()
 ) -> Array:
-    start, stop = training.step, min(training.next_look, training.step + plan.block_steps)
-    with stopwatch("train"):
+    """Take one block of steps, at most up to the next evaluation, and return their losses."""
+    start, stop = run.step, min(run.next_evaluation, run.step + plan.block_steps)
+    with run.monitor.stopwatch("train"):
         losses = np.asarray(trainer.train(plan.steps(start, stop)), np.float64)
-    if losses.shape != (stop - start, *seeds):
-        raise ValueError(f"train() should give one loss a step, not the shape {losses.shape}")
+    if losses.shape != (stop - start, *stack_shape):
+        raise ValueError(f"train() should return one loss per step, not the shape {losses.shape}")
     return losses

@@ -1,4 +1,4 @@
-"""Measuring a model between epochs, and deciding when it has trained enough."""
+"""Evaluating a model between epochs, and deciding when to stop training."""
 
 import math
 from collections.abc import Callable
@@ -8,100 +8,97 @@ import numpy as np
 
 from lockstep.core.arrays import DataSplit, PreparedData
 from lockstep.core.evaluation import accuracy, batched_outputs, mean_loss
-from lockstep.training.history import MAX_CURVE_POINTS
+from lockstep.training.history import MAX_CURVE_POINTS, History
 from lockstep.training.plot_data import input_grid
 from lockstep.training.stopwatch import Stopwatch
-from lockstep_spec import Array, Spec, Tensors
+from lockstep_spec import Array, Plan
 
-DIVERGED_GROWTH = 1e6
+DIVERGENCE_FACTOR = 1e6  # a loss that has grown by this factor has diverged
 
-Outputs = Callable[[Array], Array]
+Predictor = Callable[[Array], Array]  # maps inputs to logits, or to values for regression
 
 
 class MonitorSettings(NamedTuple):
-    """Reasons to stop before the last epoch, and which weights to keep."""
+    """The settings for early stopping, and for which weights to keep."""
 
     patience: int | None = None
     target_loss: float | None = None
     keep_best: bool = False
-    by_error: bool = False  # the best epoch misclassifies the fewest rows, and then has least loss
+    best_by_error: bool = False  # rank epochs by validation error rate, with the loss breaking ties
     checkpoints: int = 32  # at most
 
 
 class Monitor:
+    """Collects one seed's curves, tracks its best epoch, and detects divergence."""
+
     def __init__(
-        self,
-        spec: Spec,
-        epochs: int,
-        data: PreparedData,
-        monitoring: MonitorSettings,
-        stopwatch: Stopwatch,
+        self, plan: Plan, data: PreparedData, settings: MonitorSettings, stopwatch: Stopwatch
     ) -> None:
-        self.spec, self.data, self.monitoring, self.stopwatch = spec, data, monitoring, stopwatch
-        may_stop = monitoring.patience or monitoring.target_loss
-        self.epochs_between_points = 1 if may_stop else math.ceil(epochs / MAX_CURVE_POINTS)
-        self.loss_limit = DIVERGED_GROWTH
+        self.plan, self.data, self.settings, self.stopwatch = plan, data, settings, stopwatch
+        may_stop = settings.patience or settings.target_loss
+        self.eval_every = 1 if may_stop else math.ceil(plan.schedule.epochs / MAX_CURVE_POINTS)
+        self.loss_limit = DIVERGENCE_FACTOR
         self.points: list[dict[str, float]] = []
         self.best: dict[str, float] = {}
-        self._lowest = (math.inf, math.inf)
+        self._best_error_and_loss = (math.inf, math.inf)
 
-    def start_from(self, loss: float) -> None:
-        """Growth is measured from the largest finite loss given here."""
+    def add_initial_loss(self, loss: float) -> None:
+        """Raise `loss_limit` so that divergence is relative to the largest finite initial loss."""
         if math.isfinite(loss):
-            self.loss_limit = max(self.loss_limit, DIVERGED_GROWTH * loss)
+            self.loss_limit = max(self.loss_limit, DIVERGENCE_FACTOR * loss)
 
-    def add_point(self, epoch: int, train_loss: float, outputs: Outputs) -> bool:
-        """Measure the model at the end of an epoch. False if it has diverged."""
-        train = self.measure(outputs, self.data.train)
+    def add_point(self, epoch: int, train_loss: float, model: Predictor) -> bool:
+        """Evaluate the model and add a point to the curves. Return False if it has diverged."""
+        train = self.evaluate(model, self.data.train)
         # Step losses come before their updates, so only this can show that the last one blew up.
         if not train["loss"] <= self.loss_limit:
             return False
-        validation = self.measure(outputs, self.data.validation) if self.data.validation else {}
+        validation = self.evaluate(model, self.data.validation) if self.data.validation else {}
         self.points.append(
             {"epoch": epoch}
             | {f"train_{name}": value for name, value in (train | {"loss": train_loss}).items()}
             | {f"val_{name}": value for name, value in validation.items()}
         )
         loss = validation.get("loss", math.inf)
-        error = 1 - validation.get("accuracy", 1) if self.monitoring.by_error else 0
-        if loss < math.inf and (error, loss) < self._lowest:
-            self._lowest = (error, loss)
+        error = 1 - validation.get("accuracy", 1) if self.settings.best_by_error else 0
+        if loss < math.inf and (error, loss) < self._best_error_and_loss:
+            self._best_error_and_loss = (error, loss)
             self.best |= {"best_epoch": epoch, "best_val_loss": loss}
-        if self.monitoring.target_loss and train_loss <= self.monitoring.target_loss:
+        if self.settings.target_loss and train_loss <= self.settings.target_loss:
             self.best["epochs_to_target"] = epoch
         return True
 
     def should_keep(self, epoch: int) -> bool:
-        """Whether the run would come back to this epoch's weights."""
-        return self.monitoring.keep_best and self.best.get("best_epoch") == epoch
+        """Return whether this epoch's weights are the ones to restore at the end, so far."""
+        return self.settings.keep_best and self.best.get("best_epoch") == epoch
 
     def should_stop(self, epoch: int) -> bool:
         waited = epoch - self.best.get("best_epoch", 0)
-        return "epochs_to_target" in self.best or waited >= (self.monitoring.patience or math.inf)
+        return "epochs_to_target" in self.best or waited >= (self.settings.patience or math.inf)
 
-    def predict(self, outputs: Outputs, x: Array) -> Array:
-        if not len(x):
+    def evaluate(self, model: Predictor, split: DataSplit) -> dict[str, float]:
+        """Return the model's loss on a split, and its accuracy if the target has classes."""
+        outputs = self._predict(model, split.x)
+        with self.stopwatch("predict"):
+            metrics = {"loss": mean_loss(self.plan.spec.network.loss, outputs, split.y)}
+            if self.data.target.classes:
+                metrics["accuracy"] = accuracy(outputs, split.y)
+        return metrics
+
+    def final_outputs(self, model: Predictor | None) -> list[Array]:
+        """Return the validation, test and grid outputs. Without a model they are empty."""
+        inputs = (self.data.validation.x, self.data.test.x, input_grid(self.data))
+        return [self._predict(model, x) for x in inputs]
+
+    def history(self, outputs: list[Array], **fields: Any) -> History:
+        """Return a `History` with the curves, the given `final_outputs` and any other fields."""
+        names = self.points[0] if self.points else ()
+        fields["curves"] = {name: np.array([p[name] for p in self.points]) for name in names}
+        validation, test, grid = outputs
+        return History(validation, test, grid, best=self.best, loss_limit=self.loss_limit, **fields)
+
+    def _predict(self, model: Predictor | None, x: Array) -> Array:
+        if model is None or not len(x):
             return self.data.train.y[:0]
         with self.stopwatch("predict"):
-            return batched_outputs(outputs, x, self.spec)
-
-    def final_outputs(self, outputs: Outputs | None) -> dict[str, Any]:
-        """Those that a `History` keeps. They are empty for a model that diverged."""
-        data = self.data
-        inputs = {"validation": data.validation.x, "test": data.test.x, "grid": input_grid(data)}
-        return {
-            f"{name}_outputs": self.predict(outputs, x) if outputs else data.train.y[:0]
-            for name, x in inputs.items()
-        }
-
-    def measure(self, outputs: Outputs, part: DataSplit) -> dict[str, float]:
-        predicted = self.predict(outputs, part.x)
-        with self.stopwatch("predict"):
-            measures = {"loss": mean_loss(self.spec.network.loss, predicted, part.y)}
-            if self.data.target.classes:
-                measures["accuracy"] = accuracy(predicted, part.y)
-        return measures
-
-    def curves(self) -> Tensors:
-        names = self.points[0] if self.points else ()
-        return {name: np.array([point[name] for point in self.points]) for name in names}
+            return batched_outputs(model, x, self.plan.spec)

@@ -1,82 +1,58 @@
-"""`mode=native`: the framework's own loop trains, and is measured between epochs as any run is."""
+"""`mode=native`: the framework's own loop trains, and Lockstep evaluates it between epochs."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
-from lockstep.core.arrays import PreparedData
 from lockstep.training.history import History
-from lockstep.training.monitor import Monitor, MonitorSettings
-from lockstep.training.stopwatch import Stopwatch
-from lockstep_spec import Plan, Tensors
+from lockstep.training.loop import Progress
+from lockstep.training.monitor import Monitor
+from lockstep_spec import Tensors
 from lockstep_spec.initial import initial_state
 from lockstep_spec.native import Fitted, NativeFit
 from scratch_impl.trainer import ScratchTrainer
 
 
 class NativeTraining:
-    """The framework is given the plan's rows, and draws the rest itself."""
+    """One native run. The framework gets the plan's rows, and draws its own weights and batches."""
 
-    def __init__(
-        self,
-        fit: NativeFit,
-        plan: Plan,
-        data: PreparedData,
-        monitoring: MonitorSettings,
-        stopwatch: Stopwatch,
-    ) -> None:
-        self.fit, self.plan, self.data, self.stopwatch = fit, plan, data, stopwatch
-        self.monitor = Monitor(plan.spec, plan.schedule.epochs, data, monitoring, stopwatch)
+    def __init__(self, monitor: Monitor, progress: Progress) -> None:
+        self.monitor, self.plan, self.progress = monitor, monitor.plan, progress
         self._set_loss_limit()
         self.epoch = 0
         self.diverged = False
         self.weights: Tensors = {}
-        self.outputs = self.monitor.final_outputs(None)
 
-    def run(self, progress: Callable[[float], None] = lambda share: None) -> History:
-        plan, resumed = self.plan, time.perf_counter()
-
-        def after_epoch(loss: float, fitted: Fitted) -> bool:
-            nonlocal resumed
-            self.stopwatch.seconds["train"] += time.perf_counter() - resumed
-            finished = self._after_epoch(float(loss), fitted)
-            progress(self.epoch / plan.schedule.epochs)
-            resumed = time.perf_counter()
-            return finished
-
+    def run(self, fit: NativeFit) -> History:
+        plan, self._resumed_at = self.plan, time.perf_counter()
         x, y = (values.astype(plan.spec.precision, copy=False) for values in (plan.x, plan.y))
-        self.fit(plan.spec, plan.schedule, x, y, after_epoch)
-        if not (self.weights or self.diverged):
+        fit(plan.spec, plan.schedule, x, y, self._after_epoch)
+        if self.diverged:
+            step = self.epoch * plan.steps_per_epoch
+            return self.monitor.history(self.monitor.final_outputs(None), diverged_at=step)
+        if not self.weights:
             raise ValueError("fit() should call after_epoch() after each epoch, until told to stop")
-        return History(
-            **(self.monitor.final_outputs(None) if self.diverged else self.outputs),
-            curves=self.monitor.curves(),
-            weights={} if self.diverged else self.weights,
-            best=self.monitor.best,
-            diverged_at=self.epoch * plan.steps_per_epoch if self.diverged else None,
-            loss_limit=self.monitor.loss_limit,
-        )
+        return self.monitor.history(self.outputs, weights=self.weights)
 
     def _set_loss_limit(self) -> None:
-        """The framework's untrained model is never seen, so a hand-written one stands in for it:
-        with the config's initial weights, and with Glorot's, which are like a framework's own."""
-        stand_in = ScratchTrainer(self.plan.spec)
+        """Estimate the initial loss with scratch, since the framework's first weights are never
+        seen. Use the config's initialisation, and Glorot's, which is like a framework's own."""
+        monitor, trainer = self.monitor, ScratchTrainer(self.plan.spec)
         for init in {self.plan.schedule.init, "glorot"}:
-            stand_in.load(initial_state(self.plan.spec, replace(self.plan.schedule, init=init)))
-            self.monitor.start_from(self.monitor.measure(stand_in.outputs, self.data.train)["loss"])
-            self.monitor.start_from(float(stand_in.train(self.plan.steps(0, 1))[0]))
+            trainer.load(initial_state(self.plan.spec, replace(self.plan.schedule, init=init)))
+            monitor.add_initial_loss(monitor.evaluate(trainer.outputs, monitor.data.train)["loss"])
+            monitor.add_initial_loss(float(trainer.train(self.plan.steps(0, 1))[0]))
 
     def _after_epoch(self, loss: float, fitted: Fitted) -> bool:
-        monitor = self.monitor
+        """Evaluate the model, keep its weights if needed, and return whether to stop."""
+        monitor, epochs = self.monitor, self.plan.schedule.epochs
+        monitor.stopwatch.seconds["train"] += time.perf_counter() - self._resumed_at
         self.epoch += 1
-        last = self.epoch == self.plan.schedule.epochs
-        self.diverged = not abs(loss) <= monitor.loss_limit
-        if not self.diverged and (last or self.epoch % monitor.epochs_between_points == 0):
-            self.diverged = not monitor.add_point(self.epoch, loss, fitted.outputs)
-        if self.diverged:
-            return True
-        finished = last or monitor.should_stop(self.epoch)
-        if monitor.should_keep(self.epoch) or (finished and not self.weights):
-            self.weights = fitted.weights()
-            self.outputs = monitor.final_outputs(fitted.outputs)
-        return finished
+        self.diverged = not abs(float(loss)) <= monitor.loss_limit
+        if not self.diverged and (self.epoch == epochs or self.epoch % monitor.eval_every == 0):
+            self.diverged = not monitor.add_point(self.epoch, float(loss), fitted.outputs)
+        done = self.epoch == epochs or monitor.should_stop(self.epoch)
+        if not self.diverged and (monitor.should_keep(self.epoch) or (done and not self.weights)):
+            self.weights, self.outputs = fitted.weights(), monitor.final_outputs(fitted.outputs)
+        self.progress(self.epoch / epochs)
+        self._resumed_at = time.perf_counter()
+        return self.diverged or done

@@ -1,4 +1,4 @@
-"""What figures can show of a network that is small enough to be seen whole."""
+"""Extra data for the figures of networks with very few inputs or parameters."""
 
 import numpy as np
 
@@ -9,41 +9,39 @@ from lockstep_spec import Array, Plan, Steps, Tensors, Trainer
 GRID_SIDE = 150
 MAX_PARAMETERS = 10
 MAX_STEPS = 1000
-MAX_ROWS_MEASURED = 2_000_000  # over all the steps
+MAX_ROWS_MEASURED = 2_000_000  # summed over all recorded steps
 
 
 def input_grid(data: PreparedData) -> Array:
-    """Even points over the inputs, for a fitted line (one input) or a decision boundary (two).
-    Other data has none."""
+    """Return evenly spaced inputs for plotting a fitted line (regression on one input) or a
+    decision boundary (classification on two). For other data the grid is empty."""
     if len(data.inputs) != (2 if data.target.classes else 1):
         return data.train.x[:0]
-    parts = [part.x for part in (data.train, data.validation, data.test) if part]
-    low = np.min([x.min(axis=0) for x in parts], axis=0)
-    high = np.max([x.max(axis=0) for x in parts], axis=0)
+    inputs = [split.x for split in (data.train, data.validation, data.test) if split]
+    low = np.min([x.min(axis=0) for x in inputs], axis=0)
+    high = np.max([x.max(axis=0) for x in inputs], axis=0)
     margin = np.where(high > low, 0.05 * (high - low), 1)
-    sides = np.linspace(low - margin, high + margin, GRID_SIDE).T
-    return np.column_stack([side.ravel() for side in np.meshgrid(*sides)])
+    axes = np.linspace(low - margin, high + margin, GRID_SIDE).T
+    return np.column_stack([axis.ravel() for axis in np.meshgrid(*axes)])
 
 
-def record_first_steps(trainer: Trainer, plan: Plan, taken: int) -> Tensors:
-    """Each weight, and the "loss" of all training rows, at the start and after each early step.
-
-    The steps are taken again for this, one at a time, so that the run's own timing is untouched.
-    """
+def record_first_steps(trainer: Trainer, plan: Plan, steps_taken: int) -> Tensors:
+    """Return the weights and the full training "loss" at the start and after each early step.
+    The steps are replayed one at a time after the run, so that its timing is not affected."""
     if plan.spec.network.parameters > MAX_PARAMETERS:
         return {}
     initial = plan.initial_state()
 
-    def look() -> Tensors:
+    def snapshot() -> Tensors:
         outputs = batched_outputs(trainer.outputs, plan.x, plan.spec)
         loss = mean_loss(plan.spec.network.loss, outputs, plan.y)
         weights = trainer.state().weights
         return {name: weights[name] for name in initial.weights} | {"loss": np.array(loss)}
 
     trainer.load(initial)
-    looks = [look()]
-    for block in plan.blocks(0, min(taken, MAX_STEPS, MAX_ROWS_MEASURED // len(plan.x))):
+    snapshots = [snapshot()]
+    for block in plan.blocks(0, min(steps_taken, MAX_STEPS, MAX_ROWS_MEASURED // len(plan.x))):
         for batch in block:
             trainer.train(Steps.of(batch))
-            looks.append(look())
-    return {name: np.array([each[name] for each in looks]) for name in looks[0]}
+            snapshots.append(snapshot())
+    return {name: np.array([values[name] for values in snapshots]) for name in snapshots[0]}

@@ -1,15 +1,15 @@
-"""Seconds spent, by phase."""
+"""Timing the phases of a run."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-TIMED_PHASES = ("import", "compile", "train", "predict", "record")
-
 
 class Stopwatch:
+    """Adds the time spent inside `with stopwatch(phase):` to `seconds[phase]`."""
+
     def __init__(self) -> None:
-        self.seconds = dict.fromkeys(TIMED_PHASES, 0.0)
+        self.seconds = dict.fromkeys(("import", "compile", "train", "predict", "record"), 0.0)
 
     @contextmanager
     def __call__(

@@ -1,4 +1,4 @@
-"""A trial: one seed of a job, on one of its splits. It is what a worker trains."""
+"""A trial: one seed of a job on one train/test split. It is what a worker trains."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ from lockstep_spec import Plan, Spec
 
 
 class TrialId(NamedTuple):
-    """Which trial of its job."""
+    """The fold and the seed that identify a trial within its job."""
 
-    fold: int | None  # from 0, and on through the repeats. None without cross-validation
+    fold: int | None  # counted from 0 across all repeats. None without cross-validation
     seed: int
 
     @property
@@ -23,18 +23,16 @@ class TrialId(NamedTuple):
 
     @property
     def average_name(self) -> str:
-        """Of the average over all the seeds on its split."""
+        """Return the folder name for the average over all seeds on this trial's split."""
         return "average" if self.fold is None else f"fold{self.fold}.average"
 
     def __str__(self) -> str:
         return f"seed {self.seed}" if self.fold is None else f"fold {self.fold}, seed {self.seed}"
 
     def own_seed(self, split_seed: int) -> int:
-        """Return the seed of this trial's initial weights, batches and dropout masks.
-
-        Each split draws afresh. Lucky initial weights that all splits shared would look like a
-        better config, and the spread between the splits wouldn't show it.
-        """
+        """Return the seed of this trial's initial weights, batches and dropout masks."""
+        # Each split gets a different one. Lucky initial weights shared by all splits would look
+        # like a better config, and the variance between the splits wouldn't reveal it.
         if self.fold is None and split_seed == 0:
             return self.seed
         entropy = [self.seed, self.fold or 0, split_seed]
@@ -42,7 +40,7 @@ class TrialId(NamedTuple):
 
 
 class Trial:
-    """Making one raises `BadInput` if the config doesn't suit the data."""
+    """A trial's data and settings. It raises `BadInput` if the config doesn't suit the data."""
 
     def __init__(self, config: Config, folds: Folds, trial_id: TrialId) -> None:
         self.config, self.trial_id, self.layout = config, trial_id, folds.examples.layout
@@ -51,11 +49,11 @@ class Trial:
         self.schedule = build_schedule(config, trial_id.own_seed(config.split.seed))
         train = config.train
         self.monitoring = MonitorSettings(
-            train.patience,
-            train.target_loss,
-            train.keep == "best",
-            train.monitor == "error",
-            train.checkpoints,
+            patience=train.patience,
+            target_loss=train.target_loss,
+            keep_best=train.keep == "best",
+            best_by_error=train.monitor == "error",
+            checkpoints=train.checkpoints,
         )
 
     def plan(self, spec: Spec | None = None) -> Plan:

@@ -1,1 +1,1 @@
-"""Did the runs do the same computation? `docs/verdicts.md` gives the method."""
+"""Deciding whether runs did the same computation. `docs/verdicts.md` describes the method."""

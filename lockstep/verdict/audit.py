@@ -1,4 +1,4 @@
-"""Going through each run again, from its own checkpoints, beside a second implementation."""
+"""The audit: replaying each run from its own checkpoints, next to a second implementation."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,185 +8,171 @@ import numpy as np
 
 from lockstep.errors import LockstepError
 from lockstep.training.history import History
-from lockstep.verdict.nudging import nudges
+from lockstep.training.loop import Progress
+from lockstep.verdict import tolerance
 from lockstep.verdict.replay import Segment, replay, retrace
 from lockstep.verdict.step import Step, check_step
-from lockstep.verdict.tolerance import (
-    INTERVAL_NUDGE_FACTOR,
-    RUN,
-    TOLERANCES,
-    Tolerances,
-    gap,
-)
+from lockstep.verdict.tolerance import RUN_TOLERANCE, TOLERANCES, Tolerances, gap, perturb
 from lockstep.verdict.types import STEP_PHASES, Difference, Fault
 from lockstep_spec import Plan, Record, State, Trainer
 
-# Any implementation can check another. These take the least time over a single step.
-QUICKEST = ("scratch", "torch")
+PREFERRED_CHECKERS = ("scratch", "torch")  # any would do, but these are fastest for a single step
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The audit of one trial in one precision. A `name` is that of an implementation."""
+
     trainers: dict[str, Trainer]  # in the plan's precision
     plan: Plan
     loss_limit: float
-    in_float64: dict[str, Trainer]  # the same implementations, if that precision is float32
+    float64_trainers: dict[str, Trainer]  # empty unless the plan's precision is float32
 
     @property
     def tolerances(self) -> Tolerances:
         return TOLERANCES[self.plan.spec.precision]
 
-    def checker_of(self, name: str) -> str:
-        """Name the implementation that checks this one."""
-        return next(n for n in (*QUICKEST, *self.trainers) if n in self.trainers and n != name)
+    def checker_for(self, name: str) -> str:
+        """Return the implementation that checks this one."""
+        candidates = (*PREFERRED_CHECKERS, *self.trainers)
+        return next(other for other in candidates if other in self.trainers and other != name)
 
-    def odd_one_out(self, pair: tuple[str, str], alike: Callable[[str, str], bool]) -> str | None:
-        """The one of two that no other implementation sides with, if some side with the other."""
-        witnesses = [name for name in self.trainers if name not in pair]
-        alone = [name for name in pair if not any(alike(name, witness) for witness in witnesses)]
+    def odd_one_out(self, pair: tuple[str, str], agree: Callable[[str, str], bool]) -> str | None:
+        """Return the one of the pair that no third implementation agrees with, if there is one."""
+        others = [name for name in self.trainers if name not in pair]
+        alone = [name for name in pair if not any(agree(name, other) for other in others)]
         return alone[0] if len(alone) == 1 else None
 
-    def runs(
-        self, histories: dict[str, History], as_recorded: bool, progress: Callable[[float], None]
+    def find_fault(
+        self, histories: dict[str, History], as_recorded: bool, progress: Progress
     ) -> Fault | None:
-        """Return the earliest fault in any run.
-
-        If the runs were recorded in this precision, it is the very records that are checked.
-        Otherwise their checkpoints serve only as places to start from.
-        """
+        """Return the earliest fault in any run. If the runs were recorded in this precision, check
+        the records themselves. Otherwise use their checkpoints only as starting points."""
         intervals = [
             (start, end, name)
-            for name, history in histories.items()
-            for start, end in zip(
-                history.checkpoints, [*history.checkpoints[1:], None], strict=True
-            )
-            if start.step < len(history.losses)  # only a run that diverged ends without a state
+            for name, run in histories.items()
+            for start, end in zip(run.checkpoints, [*run.checkpoints[1:], None], strict=True)
+            if start.step < len(run.losses)  # only a diverged run has steps after its last state
         ]
         faults: list[Fault] = []
-        limit = max(len(history.losses) for history in histories.values())
+        last_step = max(len(history.losses) for history in histories.values())
         intervals.sort(key=lambda interval: interval[0].step)
         for number, (start, end, name) in enumerate(intervals):
-            if start.step >= limit:
+            if start.step >= last_step:
                 break
             progress(number / len(intervals))
             losses = histories[name].losses[start.step : end.step if end else None]
             start, stop = start.astype(self.plan.spec.precision), start.step + len(losses)
-            if not as_recorded or limit < stop:
-                taken = self._replay(name, start, min(stop, limit))
+            if not as_recorded or last_step < stop:
+                segment = self._replay(name, start, min(stop, last_step))
             else:
-                taken = Segment(losses, end or self._replay(name, start, stop).end)
-            if fault := self._check_interval(name, start, taken):
+                segment = Segment(losses, end or self._replay(name, start, stop).end)
+            if fault := self._check_interval(name, start, segment):
                 faults.append(fault)
-                limit = min(limit, fault.step)
-        return min(faults, key=_earliness, default=None)
+                last_step = min(last_step, fault.step)
+        return min(faults, key=_fault_order, default=None)
 
     def _replay(self, name: str, start: State, stop: int) -> Segment:
         return replay(self.trainers[name], self.plan, start, stop)
 
-    def _check_interval(self, name: str, start: State, taken: Segment) -> Fault | None:
-        """An interval at whose end the checker is in the same place needs no closer look.
-
-        In float32 that is a coarse test, so there the interval's first step is checked anyway.
-        """
-        stop = start.step + len(taken.losses)
-        if not taken.matches(self._replay(self.checker_of(name), start, stop), self.tolerances):
-            return self._check_steps(name, start, stop) or self._check_repeats(name, start, taken)
-        is_coarse = self.plan.spec.precision == "float32"
-        return self._check_steps(name, start, start.step + 1) if is_coarse else None
+    def _check_interval(self, name: str, start: State, segment: Segment) -> Fault | None:
+        """Replay an interval in the checker, and check each step if the result differs."""
+        stop = start.step + len(segment.losses)
+        if not segment.matches(self._replay(self.checker_for(name), start, stop), self.tolerances):
+            return self._check_steps(name, start, stop) or self._check_replay(name, start, segment)
+        if self.plan.spec.precision == "float32":  # a coarse match, so check the first step anyway
+            return self._check_steps(name, start, start.step + 1)
+        return None
 
     def _check_steps(self, name: str, start: State, stop: int) -> Fault | None:
-        second = self.checker_of(name)
-        checker, before, losses = self.trainers[second], start, []
+        """Check each traced step against the checker, and then `train()` against the trace."""
+        checker, before, losses = self.checker_for(name), start, []
         for batch, record in retrace(self.trainers[name], self.plan, start, stop):
             step = Step(self.plan.spec, before, batch)
-            if difference := self._check_step(step, record, name, second):
-                if self._exploded(record) and self._exploded(step.taken_by(checker)):
-                    break
-                return self._blame(step, record, difference, (name, second))
+            if difference := self._check_step(step, record, name, checker):
+                records = {name: record, checker: step.trace_with(self.trainers[checker])}
+                if all(map(self._has_diverged, records.values())):
+                    break  # then neither of them can be called right or wrong
+                return self._step_fault(step, difference, records)
             before = record.state
             losses.append(record.loss)
-        if not losses or self._fast_loop_matches(name, start, Segment(np.array(losses), before)):
+        stop = start.step + len(losses)
+        if not losses or Segment(np.array(losses), before).matches(self._replay(name, start, stop)):
             return None
-        return self._fast_loop_fault(name, start, start.step + len(losses))
+        return self._fast_loop_fault(name, start, stop)
 
-    def _check_step(
-        self, step: Step, record: Record, author: str, checker: str
-    ) -> Difference | None:
-        in_float64 = [self.in_float64[name] for name in (author, checker) if self.in_float64]
-        return check_step(step, record, self.trainers[author], self.trainers[checker], in_float64)
+    def _check_step(self, step: Step, record: Record, name: str, checker: str) -> Difference | None:
+        float64 = [self.float64_trainers[impl] for impl in (name, checker) if self.float64_trainers]
+        return check_step(step, record, self.trainers[name], self.trainers[checker], float64)
 
-    def _exploded(self, record: Record) -> bool:
-        """Once both have left the range of numbers, a step can no longer be right or wrong."""
-        weights = record.state.weights.values()
-        return not (
-            abs(record.loss) <= self.loss_limit and all(np.isfinite(w).all() for w in weights)
-        )
+    def _has_diverged(self, record: Record) -> bool:
+        is_finite = all(np.isfinite(weight).all() for weight in record.state.weights.values())
+        return not (is_finite and abs(record.loss) <= self.loss_limit)
 
-    def _blame(
-        self, step: Step, record: Record, difference: Difference, pair: tuple[str, str]
-    ) -> Fault:
-        author, second = pair
-        records = {author: record, second: step.taken_by(self.trainers[second])}
+    def _step_fault(self, step: Step, difference: Difference, records: dict[str, Record]) -> Fault:
+        """Return the fault for two differing records, with the odd one out if there is one."""
+        audited, checker = records
 
-        def alike(name: str, witness: str) -> bool:
-            return not self._check_step(step, records[name], name, witness)
+        def agree(name: str, other: str) -> bool:
+            return not self._check_step(step, records[name], name, other)
 
-        return Fault(step.before.step + 1, difference, pair, self.odd_one_out(pair, alike))
-
-    def _fast_loop_matches(self, name: str, start: State, traced: Segment) -> bool:
-        return traced.matches(self._replay(name, start, start.step + len(traced.losses)))
-
-    def _traced(self, name: str, start: State, stop: int) -> Segment:
-        losses, end = [], start
-        for _, record in retrace(self.trainers[name], self.plan, start, stop):
-            losses.append(record.loss)
-            end = record.state
-        return Segment(np.array(losses), end)
+        pair = (audited, checker)
+        return Fault(step.before.step + 1, difference, pair, self.odd_one_out(pair, agree))
 
     def _fast_loop_fault(self, name: str, start: State, stop: int) -> Fault:
-        """The traced steps are right, but `train` took others. Bisect for the first."""
+        """Bisect for the first step at which `train()` differs from the correct `trace()`."""
 
-        def parted(step: int) -> bool:
-            return not self._fast_loop_matches(name, start, self._traced(name, start, step))
+        def traced(step: int) -> Segment:
+            losses, end = [], start
+            for _, record in retrace(self.trainers[name], self.plan, start, step):
+                losses.append(record.loss)
+                end = record.state
+            return Segment(np.array(losses), end)
 
-        step = bisect_left(range(stop), True, lo=start.step + 1, key=parted)
-        traced, fast = self._traced(name, start, step), self._replay(name, start, step)
+        def differs(step: int) -> bool:
+            return not traced(step).matches(self._replay(name, start, step))
+
+        step = bisect_left(range(stop), True, lo=start.step + 1, key=differs)
+        difference = traced(step).largest_difference(self._replay(name, start, step))
         finding = "Its train() differs from its own trace()"
-        return Fault(step, traced.largest_difference(fast), (name, name), name, finding)
+        return Fault(step, difference, (name, name), name, finding)
 
-    def _check_repeats(self, name: str, start: State, taken: Segment) -> Fault | None:
-        """A faultless replay says nothing about a run unless it is that run again.
+    def _check_replay(self, name: str, start: State, recorded: Segment) -> Fault | None:
+        """Check that a replay reproduces the recorded run, since otherwise it proves nothing.
 
-        If it isn't, the run was wrong, or its last bits were different, as on another machine.
-        A nudge shows how far last bits could have carried it.
+        If it doesn't, either the run was wrong or its round-off was different, as on another
+        machine. Raise `LockstepError` if perturbing the weights shows that it could be round-off.
         """
-        stop = start.step + len(taken.losses)
-        again = self._replay(name, start, stop)
-        same_losses = np.isclose(again.losses, taken.losses, RUN, RUN, equal_nan=True)
-        diverged = not abs(taken.losses[-1]) <= self.loss_limit
-        if same_losses.all() if diverged else taken.matches(again):
-            return None
-        checker = self.checker_of(name)
-        plain, no_rows = self._replay(checker, start, stop), self.plan.steps(0, 1).x[:0]
-        nudged = (state for state, _ in nudges(start, no_rows, self.tolerances.nudge))
-        effect = max(
-            plain.largest_difference(self._replay(checker, state, stop)).gap for state in nudged
+        stop = start.step + len(recorded.losses)
+        replayed = self._replay(name, start, stop)
+        same_losses = np.isclose(
+            replayed.losses, recorded.losses, RUN_TOLERANCE, RUN_TOLERANCE, equal_nan=True
         )
-        difference = taken.largest_difference(again)
-        if not difference.gap > INTERVAL_NUDGE_FACTOR * max(effect, self.tolerances.nudge):
+        diverged = not abs(recorded.losses[-1]) <= self.loss_limit
+        if same_losses.all() if diverged else recorded.matches(replayed):
+            return None
+        checker, size = self.checker_for(name), self.tolerances.perturbation
+        original, no_rows = self._replay(checker, start, stop), self.plan.steps(0, 1).x[:0]
+        effect = max(
+            original.largest_difference(self._replay(checker, state, stop)).gap
+            for state, _ in perturb(start, no_rows, size)
+        )
+        difference = recorded.largest_difference(replayed)
+        if not difference.gap > tolerance.INTERVAL_PERTURBATION_FACTOR * max(effect, size):
             raise LockstepError(
-                f"There is no verdict: {name} doesn't repeat its own run. Either its steps depend "
-                "on more than the state that it loads, or its code, its libraries or the machine "
-                "have changed since."
+                f"There is no verdict: {name} can't reproduce its own run. Either its steps depend "
+                "on something outside the state that it loads, or its code, its libraries or the "
+                "machine have changed since the run. Train it again to find out which."
             )
         step = stop
-        if not same_losses.all():  # they show best when it began
+        if not same_losses.all():  # the losses show best when the difference began
             first = int(same_losses.argmin())
             step = start.step + first + 1
-            difference = Difference("loss", "loss", gap(taken.losses[first], again.losses[first]))
-        finding = "Its steps depend on more than its state: its run differs from its own replay"
+            loss_gap = gap(recorded.losses[first], replayed.losses[first])
+            difference = Difference("loss", "loss", loss_gap)
+        finding = "Its steps depend on something outside its state: a replay differs from its run"
         return Fault(step, difference, (name, name), name, finding)
 
 
-def _earliness(fault: Fault) -> tuple[int, int, bool]:
+def _fault_order(fault: Fault) -> tuple[int, int, bool]:
     return fault.step, STEP_PHASES.index(fault.difference.phase), fault.odd_one_out is None

@@ -1,4 +1,4 @@
-"""What the run folders alone can say. No framework is needed here."""
+"""Comparing runs by their stored results alone, which needs no framework."""
 
 from collections.abc import Iterable
 from itertools import combinations
@@ -11,7 +11,6 @@ from lockstep.verdict.tolerance import (
     moments_match,
     values_match,
     weight_gap,
-    weight_limit,
 )
 from lockstep_spec import State
 
@@ -19,12 +18,24 @@ from lockstep_spec import State
 class WeightGaps(NamedTuple):
     """How far a run's weights were from another's, at each checkpoint that both have."""
 
-    to: str
+    to: str  # the other run's implementation
     by_step: dict[int, float]
 
 
 def all_match(histories: Iterable[History]) -> bool:
-    return all(_match(a, b) for a, b in combinations(histories, 2))
+    """Return whether every pair of runs has the same losses, states, outputs and curves."""
+    return all(
+        losses_match(a.losses, b.losses)
+        and [state.step for state in a.checkpoints] == [state.step for state in b.checkpoints]
+        and all(map(models_match, a.checkpoints, b.checkpoints))
+        and all(map(moments_match, a.checkpoints, b.checkpoints))
+        and models_match(final_model_state(a), final_model_state(b))
+        and values_match(a.validation_outputs, b.validation_outputs)
+        and values_match(a.test_outputs, b.test_outputs)
+        and values_match(a.grid_outputs, b.grid_outputs)
+        and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
+        for a, b in combinations(histories, 2)
+    )
 
 
 def largest_weight_gap(histories: Iterable[History]) -> float:
@@ -33,7 +44,7 @@ def largest_weight_gap(histories: Iterable[History]) -> float:
 
 
 def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
-    """Each run against the first, and the first against the second."""
+    """Return each run's weight gaps to the first run, and the first run's to the second."""
     names = list(histories)
     if len(names) < 2 or not histories[names[0]].checkpoints:
         return {}
@@ -44,37 +55,17 @@ def weight_gaps(histories: dict[str, History]) -> dict[str, WeightGaps]:
     }
 
 
-def weight_limits(history: History) -> dict[int, float]:
-    return {state.step: weight_limit(state.weights) for state in history.checkpoints}
-
-
 def final_model_state(history: History) -> State:
-    """Return the weights that gave a run's outputs, and its model."""
+    """Return the weights and statistics that a run saved, which also gave its outputs."""
     weights = dict(history.weights)
     statistics = {name: weights.pop(name) for name in history.checkpoints[0].statistics}
     return State(0, weights, {}, statistics)
 
 
-def _match(a: History, b: History) -> bool:
-    return (
-        losses_match(a.losses, b.losses)
-        and [state.step for state in a.checkpoints] == [state.step for state in b.checkpoints]
-        and all(
-            models_match(ours, theirs) and moments_match(ours, theirs)
-            for ours, theirs in zip(a.checkpoints, b.checkpoints, strict=True)
-        )
-        and models_match(final_model_state(a), final_model_state(b))
-        and values_match(a.validation_outputs, b.validation_outputs)
-        and values_match(a.test_outputs, b.test_outputs)
-        and values_match(a.grid_outputs, b.grid_outputs)
-        and all(values_match(curve, b.curves[name]) for name, curve in a.curves.items())
-    )
-
-
 def _gaps_by_step(a: History, b: History) -> dict[int, float]:
-    theirs = {state.step: state.weights for state in b.checkpoints}
+    b_weights = {state.step: state.weights for state in b.checkpoints}
     return {
-        state.step: weight_gap(state.weights, theirs[state.step])
+        state.step: weight_gap(state.weights, b_weights[state.step])
         for state in a.checkpoints[1:]
-        if state.step in theirs
+        if state.step in b_weights
     }

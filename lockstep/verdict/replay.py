@@ -1,4 +1,4 @@
-"""Running a stretch of a plan again, from a given state."""
+"""Running some steps of a plan again, from a given state."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,10 +17,12 @@ from lockstep.verdict.tolerance import (
 from lockstep.verdict.types import Difference, tensor_label
 from lockstep_spec import Array, Batch, Plan, Record, State, Trainer
 
-TRACE_VALUES = 2**21  # the size of the records held at once
+MAX_TRACE_VALUES = 2**21  # in the records that are held in memory at once
 
 
 class Segment(NamedTuple):
+    """The losses of some consecutive steps, and the state after them."""
+
     losses: Array
     end: State
 
@@ -32,17 +34,17 @@ class Segment(NamedTuple):
         )
 
     def largest_difference(self, other: "Segment") -> Difference:
-        """Name the loss or the tensor in which the two are furthest apart."""
-        found = [Difference("loss", "loss", gap(self.losses, other.losses))]
-        theirs = other.end.tensors()
+        """Return the difference in the loss or tensor in which the two are furthest apart."""
+        differences = [Difference("loss", "loss", gap(self.losses, other.losses))]
+        other_tensors = other.end.tensors()
         for kind, tensors in self.end.tensors().items():
-            for name, size in gaps(tensors, theirs.get(kind, {})).items():
-                found.append(Difference("update", tensor_label(kind, name), size))
-        return max(found, key=lambda difference: difference.gap)
+            for name, size in gaps(tensors, other_tensors.get(kind, {})).items():
+                differences.append(Difference("update", tensor_label(kind, name), size))
+        return max(differences, key=lambda difference: difference.gap)
 
 
 def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Segment:
-    """At full speed, as in training."""
+    """Take the steps from `start` up to `stop` with `train()`, at full speed."""
     trainer.load(start)
     losses = [trainer.train(block) for block in plan.blocks(start.step, stop)]
     return Segment(np.concatenate(losses, dtype=np.float64), trainer.state())
@@ -51,11 +53,11 @@ def replay(trainer: Trainer, plan: Plan, start: State, stop: int) -> Segment:
 def retrace(
     trainer: Trainer, plan: Plan, start: State, stop: int
 ) -> Iterator[tuple[Batch, Record]]:
-    """With a record of each step. The trainer may be put to other uses between two of them."""
+    """Yield each step's batch and record. The caller may use the trainer between two of them."""
     network = plan.spec.network
     record_values = 4 * network.parameters + 4 * plan.batch_size * sum(network.sizes)
     state = start
-    for block in plan.blocks(start.step, stop, most_steps=max(1, TRACE_VALUES // record_values)):
+    for block in plan.blocks(start.step, stop, max(1, MAX_TRACE_VALUES // record_values)):
         trainer.load(state)
         records = trainer.trace(block)
         yield from zip(block, records, strict=True)

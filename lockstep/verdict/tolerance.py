@@ -1,7 +1,8 @@
-"""How close is the same? Every tolerance of the comparison is here."""
+"""Every tolerance of the verdict, and the functions that apply them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,65 +10,76 @@ import numpy as np
 from lockstep_spec import Array, Optimizer, State, Tensors
 from lockstep_spec.spec import Precision
 
-# For `agree`, over a whole run: of the loss, or of the network's largest weight, and at least of 1.
-RUN = 1e-9
-# A gradient that has converged to nothing leaves moments of pure round-off, which is below this.
+# For `agree`. Relative to the loss or the network's largest weight, or to 1 if that is larger.
+RUN_TOLERANCE = 1e-9
+# A gradient that has converged to zero leaves moments of pure round-off, which stay below this.
 MOMENT_FLOOR = 1e-12
 
 
 class Tolerances(NamedTuple):
-    """How much the audit puts down to round-off, in one precision."""
+    """The largest relative differences that the audit accepts as round-off, in one precision."""
 
-    # Like RUN, for an interval between checkpoints to be spared the audit of each step. It is far
-    # tighter, since a small error can stay under RUN in every interval and still part the runs.
+    # Between two checkpoints, to skip the audit of each step. It is far below RUN_TOLERANCE, since
+    # a small error can stay under that in every interval and still add up over the run.
     interval: float
-    moments: float  # the same, of the largest moment of each kind
-    gradient: float  # in one step: of the loss, or of the largest gradient, and at least of 1
-    update: float  # from the same gradients: of each tensor's largest entry, before or after
-    prediction: float  # from the same weights: of the largest output, and at least of 1
-    nudge: float  # relative, to find out how far round-off can move a result
-    underflow: float  # TensorFlow flushes the smallest numbers to zero, and NumPy doesn't
+    moments: float  # the same for the moments, relative to the largest of each kind
+    gradient: float  # in one step, relative to the loss or the largest gradient, or to 1
+    update: float  # from equal gradients, relative to a tensor's largest entry before or after
+    prediction: float  # from equal weights, relative to the largest output, or to 1
+    perturbation: float  # how far `perturb` moves values, to see what round-off can do
+    underflow: float  # absolute. TensorFlow flushes the smallest numbers to zero, and NumPy doesn't
 
 
 TOLERANCES: dict[Precision, Tolerances] = {
-    "float64": Tolerances(1e-12, RUN, 1e-11, 1e-12, RUN, 1e-12, 1e-290),
+    "float64": Tolerances(1e-12, RUN_TOLERANCE, 1e-11, 1e-12, RUN_TOLERANCE, 1e-12, 1e-290),
     "float32": Tolerances(1e-5, 1e-4, 1e-5, 5e-7, 1e-5, 1e-6, 1e-30),
 }
 FLOAT64 = TOLERANCES["float64"]
-# In float32 each gradient is held to its own size, but to no less than either of these.
-SMALLEST_GRADIENT_SHARE = 0.01  # of the network's largest gradient
-SMALLEST_GRADIENT = 1e-6
-SATURATED = 4  # That holds only in steps in which no layer gives a larger value than this.
+# In float32 a gradient's tolerance is relative to its own size, taken as at least both of these.
+MIN_GRADIENT_FRACTION = 0.01  # of the network's largest gradient
+MIN_GRADIENT_SCALE = 1e-6
+SATURATION_THRESHOLD = 4  # that rule applies only in steps where no layer's output exceeds this
 
-NUDGE_PAIRS = 8
-NUDGE_FACTOR = 4  # a difference is round-off if it is within this many times a nudge's effect
-INTERVAL_NUDGE_FACTOR = 1000  # the same after many steps, where chance plays a larger part
-# A right formula may be noisy where the checker's is exact, as PyTorch's LayerNorm is on one unit.
-# Its own noise excuses it only this far, or a noisy implementation could excuse anything.
-OWN_NOISE = 1e-6
+PERTURBATION_PAIRS = 8
+PERTURBATION_FACTOR = 4  # a difference within this many times a perturbation's effect is round-off
+INTERVAL_PERTURBATION_FACTOR = 1000  # the same after many steps, where the effect varies more
+# A correct formula may be noisy where the checker's is exact, like PyTorch's LayerNorm on one unit.
+# Its own noise widens its tolerance only this far, or a noisy implementation would always pass.
+MAX_OWN_NOISE = 1e-6
 
 
-def rounding_of_constants(optimizer: Optimizer, precision: Precision) -> float:
-    """Return the share of an update that can be lost by rounding the optimizer's constants.
+def perturb(state: State, x: Array, rtol: float, atol: float = 0) -> Iterator[tuple[State, Array]]:
+    """Yield copies of the state and the inputs, with every weight and input moved by
+    `rtol * abs(value) + atol`. The directions are random, and come in opposite pairs."""
+    for pair in range(PERTURBATION_PAIRS):
+        for sign in (1, -1):
+            rng = np.random.default_rng(pair)
+            *weights, moved_x = (
+                values + (sign * rng.choice([-1, 1], values.shape)) * (rtol * abs(values) + atol)
+                for values in (*state.weights.values(), x)
+            )
+            moved = replace(state, weights=dict(zip(state.weights, weights, strict=True)))
+            yield moved.astype(x.dtype.name), moved_x.astype(x.dtype)
 
-    In float32, 1 - 0.999 keeps only four digits. In float64 the loss is too small to matter.
-    """
-    if precision == "float64":
+
+def constant_rounding_error(optimizer: Optimizer, precision: Precision) -> float:
+    """Return the relative error of an update that comes from rounding the optimizer's constants."""
+    if precision == "float64":  # too small to matter. In float32, 1 - 0.999 keeps only four digits
         return 0.0
-    rates = {"adam": optimizer.beta2, "adamw": optimizer.beta2, "rmsprop": optimizer.rho}
-    slowest = max(rates.get(optimizer.name, 0), optimizer.beta1 * ("mean" in optimizer.moments))
-    return 2 * float(np.finfo(precision).eps) / (1 - slowest)
+    decay_rates = {"adam": optimizer.beta2, "adamw": optimizer.beta2, "rmsprop": optimizer.rho}
+    beta1 = optimizer.beta1 if "mean" in optimizer.moments else 0
+    return 2 * float(np.finfo(precision).eps) / (1 - max(decay_rates.get(optimizer.name, 0), beta1))
 
 
-def largest(arrays: Iterable[Array | float]) -> float:
-    """The largest finite magnitude. Infinity must not stretch a tolerance."""
+def max_abs(arrays: Iterable[Array | float]) -> float:
+    """Return the largest finite absolute value. Infinity must not widen a tolerance."""
     return max(
         (float(np.max(np.abs(a), initial=0, where=np.isfinite(a))) for a in arrays), default=0
     )
 
 
 def gap(a: Array | float | None, b: Array | float | None) -> float:
-    """The largest difference, element by element. NaN is infinitely far from everything."""
+    """Return max(|a - b|), or infinity for a NaN, a missing value or different shapes."""
     if a is None or b is None or np.shape(a) != np.shape(b):
         return math.inf
     with np.errstate(invalid="ignore", over="ignore"):
@@ -80,54 +92,49 @@ def gaps(a: Tensors, b: Tensors) -> dict[str, float]:
 
 
 def weight_gap(a: Tensors, b: Tensors) -> float:
+    """Return the largest gap over all tensors, or infinity if their names or shapes differ."""
     if a.keys() != b.keys() or any(a[name].shape != b[name].shape for name in a):
         return math.inf
-    return gap(_joined(a.values()), _joined(b[name] for name in a))
+    return gap(_flatten(a.values()), _flatten(b[name] for name in a))
 
 
-def _joined(tensors: Iterable[Array]) -> Array:
+def _flatten(tensors: Iterable[Array]) -> Array:
     return np.concatenate([[], *tensors], axis=None)
 
 
-def values_match(a: Array, b: Array | None, within: float = RUN) -> bool:
-    return gap(a, b) <= within * max(1, largest([a]))
+def values_match(a: Array, b: Array | None, rtol: float = RUN_TOLERANCE) -> bool:
+    return gap(a, b) <= rtol * max(1, max_abs([a]))
 
 
-def weight_limit(weights: Tensors, within: float = RUN) -> float:
-    return within * max(1, largest([_joined(weights.values())]))
+def weight_limit(weights: Tensors, rtol: float = RUN_TOLERANCE) -> float:
+    """Return the largest `weight_gap` from these weights that still counts as a match."""
+    return rtol * max(1, max_abs([_flatten(weights.values())]))
 
 
-def weights_match(a: Tensors, b: Tensors, within: float = RUN) -> bool:
-    return weight_gap(a, b) <= weight_limit(a, within)
-
-
-def models_match(a: State, b: State, within: float = RUN) -> bool:
-    """A running variance can be huge, so each statistic has a limit of its own."""
-    return weights_match(a.weights, b.weights, within) and all(
-        values_match(ours, b.statistics.get(name), within) for name, ours in a.statistics.items()
+def models_match(a: State, b: State, rtol: float = RUN_TOLERANCE) -> bool:
+    """Compare the weights, and each statistic separately, since a running variance can be huge."""
+    return weight_gap(a.weights, b.weights) <= weight_limit(a.weights, rtol) and all(
+        values_match(tensor, b.statistics.get(name), rtol) for name, tensor in a.statistics.items()
     )
 
 
-def losses_match(a: Array, b: Array, within: float = RUN) -> bool:
+def losses_match(a: Array, b: Array, rtol: float = RUN_TOLERANCE) -> bool:
     if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return False
-    return bool(np.all(np.abs(a - b) <= within * np.maximum(1, np.abs(a))))
+    return bool(np.all(np.abs(a - b) <= rtol * np.maximum(1, np.abs(a))))
 
 
-def moments_match(a: State, b: State, within: float = RUN) -> bool:
-    """Moments are often far below 1, so each kind is held to its own largest entry."""
+def moments_match(a: State, b: State, rtol: float = RUN_TOLERANCE) -> bool:
+    """Compare each kind of moment relative to its largest entry, which is often far below 1."""
     if a.moments.keys() != b.moments.keys():
         return False
-    pairs = ((_like_gradients(a, kind), _like_gradients(b, kind)) for kind in a.moments)
-    return all(
-        weight_gap(ours, theirs) <= within * largest(ours.values()) + MOMENT_FLOOR
-        for ours, theirs in pairs
-    )
+    pairs = ((_in_gradient_units(a, kind), _in_gradient_units(b, kind)) for kind in a.moments)
+    return all(weight_gap(p, q) <= rtol * max_abs(p.values()) + MOMENT_FLOOR for p, q in pairs)
 
 
-def _like_gradients(state: State, kind: str) -> Tensors:
+def _in_gradient_units(state: State, kind: str) -> Tensors:
     """Return a moment in the gradients' units, so that squaring hides no small tensor."""
     tensors = state.moments[kind]
     if kind != "square":
         return tensors
-    return {name: np.sign(each) * np.sqrt(np.abs(each)) for name, each in tensors.items()}
+    return {name: np.sign(square) * np.sqrt(np.abs(square)) for name, square in tensors.items()}

@@ -7,7 +7,7 @@ from lockstep.core.text import join_with_and
 
 VerdictKind = Literal["agree", "drift", "disagree", "diverged", "not compared"]
 Phase = Literal["forward", "loss", "gradient", "update"]
-STEP_PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of computing
+STEP_PHASES: tuple[Phase, ...] = get_args(Phase)  # in the order of computation
 
 
 class Difference(NamedTuple):
@@ -24,22 +24,24 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Fault:
+    """The first error that the audit found. Its string is the sentence of a `disagree`."""
+
     step: int  # counted from 1
     difference: Difference
-    between: tuple[str, str]
+    between: tuple[str, str]  # the same name twice if an implementation contradicts itself
     odd_one_out: str | None
-    finding: str = "It differs"  # what is wrong with the odd one out
+    finding: str = "It differs"  # the start of the sentence about the odd one out
 
     def __str__(self) -> str:
         phase, tensor, gap = self.difference
-        place = f"at step {self.step:,}, in the {phase} phase"
-        place += f", at {tensor}" if phase != "loss" else ""
+        where = f"at step {self.step:,}, in the {phase} phase"
+        where += f", at {tensor}" if phase != "loss" else ""
         size = f"by {gap:.1e}" if gap < float("inf") else "with a missing or non-finite value"
         if self.odd_one_out:
-            return f"{self.odd_one_out} is the odd one out. {self.finding} {place}, {size}."
+            return f"{self.odd_one_out} is the odd one out. {self.finding} {where}, {size}."
         return (
-            f"{join_with_and(list(self.between))} differ {place}, {size}. "
-            "Naming the odd one out takes a third implementation that sides with one of them."
+            f"{join_with_and(list(self.between))} differ {where}, {size}. "
+            "Finding the odd one out needs a third implementation that agrees with one of them."
         )
 
 

@@ -1,4 +1,4 @@
-"""The trainers side by side, on every word of the vocabulary and on inputs at its edges."""
+"""The trainers side by side, on every layer, loss and optimizer, and on edge cases."""
 
 from dataclasses import dataclass, field, replace
 
@@ -8,14 +8,14 @@ from numpy.testing import assert_allclose, assert_equal
 from support import TARGETS
 
 from lockstep.training.history import StackIndex
-from lockstep.training.workers.remote import RemoteTrainer
+from lockstep.training.workers.worker import RemoteTrainer
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
 from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.trainer import ScratchTrainer
 
 # Constants that float32 can't hold, and an eps large enough to show where it is added.
 ADAM = Optimizer("adam", beta1=0.7, beta2=0.99, eps=0.1)
-EVERY = tuple(ACTIVATIONS)
+ALL_ACTIVATIONS = tuple(ACTIVATIONS)
 
 
 @dataclass
@@ -27,12 +27,12 @@ class Case:
     objective: dict = field(default_factory=dict)
     classes: tuple = (0, 1, 2, 1) * 3  # of each row
     batch_size: int = 4
-    inputs: float = 1  # a factor on them
+    input_scale: float = 1
     init: str = "glorot"
 
     def start(self):
-        """The spec, six steps at a falling rate, and the state to take them from."""
-        x = np.random.default_rng(0).normal(size=(len(self.classes), 3)) * self.inputs
+        """Return the spec, six steps at a falling learning rate, and the initial state."""
+        x = np.random.default_rng(0).normal(size=(len(self.classes), 3)) * self.input_scale
         y = np.eye(3)[list(self.classes)][:, : 3 if self.loss == "crossentropy" else 1]
         sizes = (3, *(3 for _ in self.activations), y.shape[1])
         network = Network(sizes, self.activations, self.loss, **self.layers)
@@ -43,11 +43,13 @@ class Case:
 
 
 CASES = {
-    "every activation": Case(EVERY),
+    "every activation": Case(ALL_ACTIVATIONS),
     "momentum": Case(optimizer=Optimizer("momentum", momentum=0.7)),
     "Nesterov, MAE": Case(loss="mae", optimizer=Optimizer("nesterov", momentum=0.7)),
     "a momentum of 0": Case(optimizer=Optimizer("nesterov", momentum=0.0)),
-    "RMSprop, Huber": Case(("linear",), "huber", Optimizer("rmsprop", rho=0.7, eps=0.1), inputs=3),
+    "RMSprop, Huber": Case(
+        ("linear",), "huber", Optimizer("rmsprop", rho=0.7, eps=0.1), input_scale=3
+    ),
     "AdamW, LayerNorm": Case(
         optimizer=replace(ADAM, name="adamw", weight_decay=0.3), layers={"norm": "layer"}
     ),
@@ -72,12 +74,14 @@ CASES = {
         objective={"class_weights": (0.7, 1.3, 9)},
         classes=(0, 0, 0, 0, 1, 0, 1, 1, 2, 2, 2, 1),
     ),
-    "ReLU at exactly 0": Case(("relu",), inputs=0),
-    "the others at exactly 0": Case(("leaky_relu", "elu", "silu", "gelu", "softplus"), inputs=0),
+    "ReLU at exactly 0": Case(("relu",), input_scale=0),
+    "the others at exactly 0": Case(
+        ("leaky_relu", "elu", "silu", "gelu", "softplus"), input_scale=0
+    ),
     "MAE and L1 at exactly 0": Case(loss="mae", objective={"l1": 0.1}, init="zeros"),
     "logits of exactly 0": Case(loss="binary_crossentropy", init="zeros"),
-    "logits in the thousands": Case(("linear",), "binary_crossentropy", ADAM, inputs=2000),
-    "several logits in the thousands": Case(("linear",), "crossentropy", ADAM, inputs=2000),
+    "logits in the thousands": Case(("linear",), "binary_crossentropy", ADAM, input_scale=2000),
+    "several logits in the thousands": Case(("linear",), "crossentropy", ADAM, input_scale=2000),
 }
 
 
@@ -87,36 +91,36 @@ def trainers(workers, spec, stack_index=None):
     return [ScratchTrainer(spec), *remote]
 
 
-def numbers(record):
+def record_values(record):
     groups = {"output": record.outputs, "gradient": record.gradients, **record.state.tensors()}
-    found = {(kind, name): tensor for kind in groups for name, tensor in groups[kind].items()}
-    return found | {"loss": record.loss, "step": record.state.step}
+    values = {(kind, name): tensor for kind in groups for name, tensor in groups[kind].items()}
+    return values | {"loss": record.loss, "step": record.state.step}
 
 
-def assert_alike(workers, spec, steps, state, stack_index=None):
-    """Return scratch's records."""
+def assert_same_results(workers, spec, steps, state, stack_index=None):
+    """Assert that all trainers trace and predict the same, and return scratch's records."""
     traces, predictions = [], []
     for trainer in trainers(workers, spec, stack_index):
         trainer.load(state)
         traces.append(trainer.trace(steps))
         predictions.append(trainer.outputs(steps.x))
-    for ours, *others in zip(*traces, strict=True):
-        for theirs in others:
-            assert list(ours.outputs) == list(theirs.outputs)
-            for key, expected in numbers(ours).items():
-                assert_allclose(numbers(theirs)[key], expected, 1e-12, 1e-12, False, str(key))
+    for reference, *others in zip(*traces, strict=True):
+        for other in others:
+            assert list(reference.outputs) == list(other.outputs)
+            for key, expected in record_values(reference).items():
+                assert_allclose(record_values(other)[key], expected, 1e-12, 1e-12, False, str(key))
     assert_allclose(predictions[1:], [predictions[0]] * 2, 1e-12, 1e-12, False)
     return traces[0]
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_number_of_every_step_is_the_same(workers, case):
-    assert_alike(workers, *CASES[case].start())
+    assert_same_results(workers, *CASES[case].start())
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_and_the_same_in_a_stack(workers, case):
-    assert_alike(workers, *CASES[case].start(), stack_index=StackIndex(1, 3))
+def test_every_number_of_every_step_is_the_same_in_a_stack(workers, case):
+    assert_same_results(workers, *CASES[case].start(), stack_index=StackIndex(1, 3))
 
 
 @pytest.mark.parametrize("activation", ["elu", "silu", "gelu", "softplus"])
@@ -125,7 +129,7 @@ def test_smooth_activations_far_from_0(workers, activation):
     state.weights["dense0.weight"][...] = np.eye(3)
     state.weights["dense1.weight"][...] = 1e-3
     z = np.outer([5, 20.1, 25, 35, 45, 1000] * 4, [1, -1, 0.5])
-    records = assert_alike(workers, spec, replace(steps, x=z, rates=0 * steps.rates), state)
+    records = assert_same_results(workers, spec, replace(steps, x=z, rates=0 * steps.rates), state)
     assert_equal(records[0].outputs["dense0"], z[:4])
 
 
@@ -135,7 +139,7 @@ def test_logits_of_plus_and_minus_1000(workers, loss):
     state.weights["dense0.weight"][...] = 0
     state.weights["dense0.weight"][0, 0] = 1000
     x = np.ones((24, 3)) * np.array([1, -1] * 12)[:, None]
-    first = assert_alike(workers, spec, replace(steps, x=x), state)[0]
+    first = assert_same_results(workers, spec, replace(steps, x=x), state)[0]
     assert first.outputs["dense0"][:, 0].tolist() == [1000, -1000] * 2
     assert first.loss == pytest.approx(500, abs=1)  # two of the four rows are wrong by 1000
 
@@ -153,10 +157,14 @@ def test_train_and_trace_give_the_same_bits(workers, case):
 
 
 def test_float32_stays_float32(workers):
-    spec, steps, state = Case(EVERY, "huber", ADAM, {"norm": "batch"}, {"l1": 0.1}).start()
+    spec, steps, state = Case(
+        ALL_ACTIVATIONS, "huber", ADAM, {"norm": "batch"}, {"l1": 0.1}
+    ).start()
     spec = replace(spec, precision="float32", optimizer=replace(ADAM, clip_norm=0.1))
     steps = replace(steps, x=steps.x.astype("float32"), y=steps.y.astype("float32"))
     for trainer in trainers(workers, spec):
         trainer.load(state.astype("float32"))
-        found = numbers(trainer.trace(steps)[-1]).values()
-        assert {each.dtype.name for each in found if isinstance(each, np.ndarray)} == {"float32"}
+        values = record_values(trainer.trace(steps)[-1]).values()
+        assert {value.dtype.name for value in values if isinstance(value, np.ndarray)} == {
+            "float32"
+        }

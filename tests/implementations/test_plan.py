@@ -26,15 +26,15 @@ def test_without_shuffling_rows_come_in_order():
 
 
 @pytest.mark.parametrize("rows", [10, 13])
-def test_any_stretch_can_be_made_again_in_any_order(rows):
-    def listed(*blocks):
+def test_any_range_of_steps_can_be_generated_again_in_any_order(rows):
+    def as_lists(*blocks):
         return [(b.x.tolist(), b.rate, b.masks[0].tolist()) for block in blocks for b in block]
 
     plan = plan_for(rows, norm="batch", dropout=0.5, decay="cosine", warmup_epochs=1)
-    whole = listed(plan.steps(0, 15))
+    all_steps = as_lists(plan.steps(0, 15))
     for start in reversed(range(15)):
         for stop in range(start + 1, 16):
-            assert listed(*plan.blocks(start, stop, most_steps=4)) == whole[start:stop]
+            assert as_lists(*plan.blocks(start, stop, most_steps=4)) == all_steps[start:stop]
 
 
 @pytest.mark.parametrize(("norm", "sizes"), [("batch", [4, 5]), ("layer", [4, 4, 1])])
@@ -44,7 +44,7 @@ def test_with_batch_norm_a_last_row_joins_the_batch_before(norm, sizes):
     assert (np.sort(steps.x.reshape(2, 9)) == np.arange(9)).all()
 
 
-def test_masks_drop_their_share_and_keep_the_mean():
+def test_masks_drop_the_right_fraction_and_keep_the_mean():
     [masks] = plan_for(rows=1000, batch_size=None, dropout=0.2).steps(0, 2).masks
     assert set(masks.ravel()) == {0, 1.25}
     assert masks.mean() == pytest.approx(1, abs=0.02)
@@ -84,7 +84,7 @@ def test_initial_weights_have_their_distribution(init, mean, variance):
     assert not weights["dense0.bias"].any()
 
 
-def test_biases_can_be_drawn_too_and_move_no_weight():
+def test_random_biases_do_not_change_the_weights():
     plain, drawn = (plan_for(bias_init=b).initial_state().weights for b in ("zeros", "uniform"))
     assert ((drawn["dense0.bias"] > 0) & (drawn["dense0.bias"] < 1)).all()
     assert_array_equal(plain["dense0.weight"], drawn["dense0.weight"])

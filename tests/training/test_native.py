@@ -1,4 +1,4 @@
-"""`mode=native`: each framework's own loop, measured by the harness."""
+"""`mode=native`: each framework's own loop, evaluated by Lockstep."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from support import logged_runs, train_by_hand, trial_for
 
 from lockstep.results.conventions import native_conventions
+from lockstep.training.monitor import Monitor
 from lockstep.training.native import NativeTraining
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import State
@@ -13,15 +14,16 @@ from scratch_impl import native
 from scratch_impl.trainer import ScratchTrainer
 
 
-def natively(line):
+def train_natively(line):
     trial = trial_for(f"mode=native {line}")
-    return NativeTraining(native.fit, trial.plan(), trial.data, trial.monitoring, Stopwatch()).run()
+    monitor = Monitor(trial.plan(), trial.data, trial.monitoring, Stopwatch())
+    return NativeTraining(monitor, progress=lambda fraction: None).run(native.fit)
 
 
-def test_the_three_frameworks(command, results, workers):
+def test_native_mode_in_all_three_frameworks(command, results, workers):
     """One test, since the workers of this mode take seconds to start."""
     layers = "model.norm=batch model.dropout=0.1 model.activation=leaky_relu"
-    rest = "optimizer=adamw optimizer.lr=0.01 train.epochs=12 train.batch_size=41"  # a last row
+    rest = "optimizer=adamw optimizer.lr=0.01 train.epochs=12 train.batch_size=41"  # 1 row is left
     line = f"mode=native dataset=wine {layers} {rest} train.class_weight=balanced figures=true"
     assert command(line).verdict.kind == "not compared"
     for topic in ("leaky ReLU's slope", "weight decay", "running variance"):
@@ -58,14 +60,14 @@ def test_the_three_frameworks(command, results, workers):
     "line", ["train.patience=3 optimizer.lr=0.01 model.norm=batch", "train.target_loss=0.45"]
 )
 def test_curves_and_stopping_are_those_of_a_matched_run(line):
-    ours, matched = natively(line), train_by_hand(trial_for(line))
-    assert len(ours.curves["epoch"]) < 50
+    native_run, matched = train_natively(line), train_by_hand(trial_for(line))
+    assert len(native_run.curves["epoch"]) < 50
     np.testing.assert_equal(
-        (ours.best, ours.weights, ours.test_outputs),
+        (native_run.best, native_run.weights, native_run.test_outputs),
         (matched.best, matched.weights, matched.test_outputs),
     )
     for name, curve in matched.curves.items():
-        assert_allclose(ours.curves[name], curve, rtol=1e-14)
+        assert_allclose(native_run.curves[name], curve, rtol=1e-14)
 
 
 @pytest.mark.parametrize("line", ["optimizer.lr=0.05", "optimizer.lr=5 train.epochs=1"])
@@ -75,7 +77,7 @@ def test_divergence(command, line):
 
 
 def test_a_large_first_loss_is_not_divergence():
-    assert not natively("train.l2=1e7 train.epochs=2").diverged_at
+    assert not train_natively("train.l2=1e7 train.epochs=2").diverged_at
 
 
 @pytest.mark.parametrize(
@@ -93,5 +95,8 @@ def test_a_large_first_loss_is_not_divergence():
     ],
 )
 def test_only_the_conventions_that_matter_are_listed(line, topics):
-    listed = [each.topic for each in native_conventions(trial_for(f"train.shuffle=false {line}"))]
+    listed = [
+        convention.topic
+        for convention in native_conventions(trial_for(f"train.shuffle=false {line}"))
+    ]
     assert listed == ["initial weights", "initial biases", *topics]

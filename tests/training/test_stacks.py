@@ -1,4 +1,4 @@
-"""Seeds that are trained at once. Each must be what it is alone, and be judged where it ran."""
+"""Seeds that are trained at once. Each must match its run alone, and be audited in its stack."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ LINES = [
 ]
 
 
-def stack_and_alone(workers, impl, line):
+def train_stacked_and_alone(workers, impl, line):
     job = job_for(f"{line} seed=5 seeds=3")
     trials = list(map(job.trial, job.trial_ids))
     together, _ = workers.get(impl, TARGETS[impl]).fit(trials)
@@ -31,39 +31,41 @@ def stack_and_alone(workers, impl, line):
 
 
 @pytest.mark.parametrize("line", [*LINES, f"{CHAOTIC} precision=float32 train.epochs=10"])
-def test_by_hand_a_seed_has_the_same_bits_as_alone(workers, line):
-    for ours, alone in zip(*stack_and_alone(workers, "scratch", line), strict=True):
-        for part in ("losses", "weights", "curves", "best", "test_outputs", "first_steps"):
-            np.testing.assert_equal(getattr(ours, part), getattr(alone, part), part)
-        np.testing.assert_equal(*([vars(s) for s in h.checkpoints] for h in (ours, alone)))
+def test_in_scratch_a_stacked_seed_is_bitwise_equal_to_its_run_alone(workers, line):
+    for stacked, alone in zip(*train_stacked_and_alone(workers, "scratch", line), strict=True):
+        for name in ("losses", "weights", "curves", "best", "test_outputs", "first_steps"):
+            np.testing.assert_equal(getattr(stacked, name), getattr(alone, name), name)
+        np.testing.assert_equal(*([vars(s) for s in h.checkpoints] for h in (stacked, alone)))
 
 
 @pytest.mark.parametrize("line", LINES)
 def test_in_pytorch_a_seed_agrees_with_its_run_alone(workers, line):
-    for ours, alone in zip(*stack_and_alone(workers, "torch", line), strict=True):
-        assert all_match([ours, alone])
-        assert ours.best == pytest.approx(alone.best, rel=1e-9)
+    for stacked, alone in zip(*train_stacked_and_alone(workers, "torch", line), strict=True):
+        assert all_match([stacked, alone])
+        assert stacked.best == pytest.approx(alone.best, rel=1e-9)
 
 
-def test_those_seeds_do_stop_apart_and_are_clipped(workers):
-    clipped, _ = stack_and_alone(workers, "scratch", STOPS_EARLY)
-    free, _ = stack_and_alone(workers, "scratch", f"{STOPS_EARLY} train.clip_norm=null")
+def test_the_early_stopping_case_stops_at_different_epochs_and_clips(workers):
+    clipped, _ = train_stacked_and_alone(workers, "scratch", STOPS_EARLY)
+    unclipped, _ = train_stacked_and_alone(
+        workers, "scratch", f"{STOPS_EARLY} train.clip_norm=null"
+    )
     assert len({len(history.losses) for history in clipped}) > 1
-    assert not any(np.allclose(a.losses[:20], b.losses[:20]) for a, b in zip(clipped, free))  # noqa: B905
+    assert not any(np.allclose(a.losses[:20], b.losses[:20]) for a, b in zip(clipped, unclipped))  # noqa: B905
 
 
 @pytest.mark.parametrize("impl", ["scratch", "torch"])
-def test_a_seed_that_diverges_takes_no_other_with_it(workers, impl):
+def test_a_diverging_seed_does_not_affect_the_others(workers, impl):
     line = "dataset=diabetes model.hidden=[3] model.init=normal optimizer=sgd optimizer.lr=0.2"
-    together, alone = stack_and_alone(workers, impl, f"{line} train.epochs=3")
+    together, alone = train_stacked_and_alone(workers, impl, f"{line} train.epochs=3")
     assert {bool(history.diverged_at) for history in alone} == {True, False}
-    for ours, theirs in zip(together, alone, strict=True):
-        assert ours.diverged_at == theirs.diverged_at
-        assert ours.diverged_at or all_match([ours, theirs])
+    for stacked, single in zip(together, alone, strict=True):
+        assert stacked.diverged_at == single.diverged_at
+        assert stacked.diverged_at or all_match([stacked, single])
 
 
 def test_round_off_in_a_stack_is_drift(workers):
-    """It takes each implementation to repeat its run, which PyTorch does only in the same seat."""
+    """Each run must be reproduced, which PyTorch does only at the same position in the stack."""
     line = f"{CHAOTIC} impl=[scratch,torch] precision=float32 train.epochs=3 seeds=3"
     assert verdict_of(line, workers).kind == "drift"
 
@@ -77,7 +79,7 @@ def test_a_mistake_that_only_a_stack_makes_is_found(command, no_drawing, fault):
     assert (verdict.kind, verdict.fault.step) == ("disagree", 1)
 
 
-def test_a_subclass_is_not_given_a_stack_that_it_did_not_ask_for(command, no_drawing):
+def test_a_subclass_does_not_inherit_stacking(command, no_drawing):
     mine = "+impl.mine._target_=faults.in_scratch.RaisesAtARateOf1"
     runs = command(f"impl=scratch {mine} seeds=2 train.epochs=1").runs
     assert [load_history(run.folder / "seed1").stack_index for run in runs] == [(1, 2), None]
@@ -86,10 +88,10 @@ def test_a_subclass_is_not_given_a_stack_that_it_did_not_ask_for(command, no_dra
 def test_a_stack_that_was_half_saved_is_resumed_to_the_same_bits(
     command, results, no_drawing, monkeypatch
 ):
-    def save(folder, **facts):
+    def save(folder, **fields):
         if folder.name == "seed1":
             raise KeyboardInterrupt
-        save_trial(folder, **facts)
+        save_trial(folder, **fields)
 
     line = f"-m impl=torch {CHAOTIC} train.epochs=3 seeds=3"
     with monkeypatch.context() as patch:
@@ -112,7 +114,7 @@ def test_a_stack_that_was_half_saved_is_resumed_to_the_same_bits(
         ("seeds=5 train.batch_size=null", [1, 2, 2]),
     ],
 )
-def test_stacks_are_even_and_only_as_large_as_pays(line, sizes):
+def test_stacks_have_similar_and_limited_sizes(line, sizes):
     job = job_for(f"{line} split.kind=cv")
     stacks = job.stacks(fold=1)
     assert [len(stack) for stack in stacks] == sizes
@@ -128,4 +130,4 @@ def test_a_stack_holds_few_rows_at_a_time():
     seeds = max_stack_size(plan)
     assert 1 < seeds <= ORDER_VALUES / len(x)
     block = next(StackedPlan(plan, list(range(seeds))).blocks(0, plan.total_steps))
-    assert sum(each.size for each in (block.x, block.y, *block.masks)) <= BLOCK_VALUES
+    assert sum(array.size for array in (block.x, block.y, *block.masks)) <= BLOCK_VALUES

@@ -165,8 +165,8 @@ def test_balanced_classes_count_the_same_in_all():
         ("split.kind=cv split.test=0.3", ["split.test"]),
     ],
 )
-def test_a_setting_without_effect_is_pointed_out(line, idle):
-    assert [note.split()[0] for note in job_notes(job_for(line), [])] == idle
+def test_a_setting_without_effect_is_pointed_out(line, unused):
+    assert [note.split()[0] for note in job_notes(job_for(line), [])] == unused
 
 
 def test_a_huge_penalty_is_not_divergence():
@@ -174,10 +174,10 @@ def test_a_huge_penalty_is_not_divergence():
 
 
 def test_training_stops_at_the_first_epoch_that_reaches_the_target():
-    whole, stopped = (train_by_hand(trial_for(line)) for line in ("", "train.target_loss=0.45"))
-    first = np.argmax(whole.curves["train_loss"] <= 0.45) + 1
+    full, stopped = (train_by_hand(trial_for(line)) for line in ("", "train.target_loss=0.45"))
+    first = np.argmax(full.curves["train_loss"] <= 0.45) + 1
     assert 1 < stopped.best["epochs_to_target"] == first == len(stopped.curves["epoch"])
-    assert_array_equal(stopped.losses, whole.losses[: 20 * first])
+    assert_array_equal(stopped.losses, full.losses[: 20 * first])
 
 
 def test_early_stopping_restores_batch_norms_statistics_too():

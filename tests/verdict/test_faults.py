@@ -1,4 +1,4 @@
-"""The verdict can fail: planted mistakes are found, each at its step, phase and layer."""
+"""The verdict can fail: injected mistakes are found, each at its step, phase and layer."""
 
 import re
 
@@ -43,13 +43,13 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
 ]
 
 
-def plant(impl, fault):
+def inject(impl, fault):
     return f"impl.{impl}._target_=faults.in_{impl}.{fault}"
 
 
 @pytest.mark.parametrize(("impl", "name", "line", "step", "phase", "layer"), CASES)
-def test_a_planted_fault_is_found(command, results, impl, name, line, step, phase, layer):
-    verdict = command(f"{line} {plant(impl, name)}", status=1).verdict
+def test_an_injected_fault_is_found(command, results, impl, name, line, step, phase, layer):
+    verdict = command(f"{line} {inject(impl, name)}", status=1).verdict
     assert verdict.kind == "disagree"
     fault = verdict.fault
     assert (fault.odd_one_out, fault.step, fault.difference.phase) == (impl, step, phase)
@@ -64,8 +64,8 @@ def test_a_subclass_may_keep_gradients_from_one_call_to_the_next():
     assert all_match([train_by_hand(trial), train_by_hand(trial, InTwoHalves)])
 
 
-def test_two_implementations_disagree_without_blame_until_a_third_settles_it(command):
-    two = command(f"{SHORT} impl=[scratch,torch] {plant('scratch', 'SummedBias')}", status=1)
+def test_naming_the_odd_one_out_needs_a_third_implementation(command):
+    two = command(f"{SHORT} impl=[scratch,torch] {inject('scratch', 'SummedBias')}", status=1)
     assert (two.verdict.kind, two.verdict.fault.odd_one_out) == ("disagree", None)
     assert command(f"{SHORT} impl=keras", status=1).verdict.fault.odd_one_out == "scratch"
 
@@ -92,18 +92,18 @@ SUBTLE = [
 
 @pytest.mark.parametrize(("name", "line", "step", "phase"), SUBTLE)
 def test_a_mistake_that_round_off_could_hide_is_found(workers, name, line, step, phase):
-    verdict = verdict_of(f"{line} impl=[scratch,torch] {plant('scratch', name)}", workers)
+    verdict = verdict_of(f"{line} impl=[scratch,torch] {inject('scratch', name)}", workers)
     assert verdict.kind == "disagree"
     assert (verdict.fault.step, verdict.fault.difference.phase) == (step, phase)
     assert verdict.fault.odd_one_out in ("scratch", None)
 
 
-def test_a_run_that_its_replay_misses_by_last_bits_gets_no_verdict(command, results):
+def test_a_run_that_differs_from_its_replay_by_round_off_gets_no_verdict(command, results):
     """Another machine would do that too, so it is neither a proven bug nor proven round-off."""
     line = f"{CHAOTIC} train.epochs=20 impl=[scratch,torch]"
-    outcome = command(f"{line} {plant('scratch', 'SlightlyOffOnlyOnce')}", status=1)
+    outcome = command(f"{line} {inject('scratch', 'SlightlyOffOnlyOnce')}", status=1)
     assert outcome.verdict is None
-    message = "scratch doesn't repeat its own run"
+    message = "scratch can't reproduce its own run"
     assert message in command.printed
     assert [message in run.data.tags["error"] for run in logged_runs(results)[1]] == [True, True]
 

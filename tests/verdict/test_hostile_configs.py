@@ -13,8 +13,8 @@ from scratch_impl.activations import ACTIVATIONS
 
 
 def hostile_config(seed):
-    draw = random.Random(seed)
-    pick = draw.choice
+    rng = random.Random(seed)
+    pick = rng.choice
     hidden = [pick([1, 2, 5, 16, 40]) for _ in range(pick([0, 1, 2, 2, 3, 5]))]
     dataset = pick(["titanic", "wine", "diabetes", "breast_cancer"])
     optimizer, batch_size = pick([*MOMENTS, "adam"]), pick([1, 2, 7, 32, 123, "null"])
@@ -26,7 +26,7 @@ def hostile_config(seed):
         "model.dropout": pick([0, 0, 0.3, 0.9]),
         "model.init": pick(["glorot", *get_args(Init)]),
         "optimizer": optimizer,
-        "optimizer.lr": 10 ** draw.uniform(-4, 1),
+        "optimizer.lr": 10 ** rng.uniform(-4, 1),
         "train.batch_size": batch_size,
         "train.epochs": {1: 1, 2: 1, 7: 4, 32: 15}.get(batch_size, 60),
         "train.patience": pick(["null", "null", 3]),

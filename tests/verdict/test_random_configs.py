@@ -1,4 +1,4 @@
-"""Networks and settings from the whole vocabulary, within the ranges that people use."""
+"""Random networks and settings from all the options, within the ranges that people use."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ from scratch_impl.activations import ACTIVATIONS
 RATES = {"sgd": [0.003, 0.01, 0.03, 0.1], "momentum": [0.001, 0.003, 0.01, 0.03]}
 RATES["nesterov"] = RATES["momentum"]
 ADAPTIVE_RATES = [0.0001, 0.0003, 0.001, 0.003, 0.01]
-WORDS = {
+OPTION_VALUES = {
     *ACTIVATIONS,
     *MOMENTS,
     *get_args(Norm),
@@ -74,8 +74,8 @@ def configs(draw):
     return as_line(config)
 
 
-def drawn(count):
-    """Different configs. Each takes seconds to train, so a failure is shown and not shrunk."""
+def random_configs(count):
+    """Return distinct configs. Each takes seconds to train, so a failure is not shrunk."""
     lines = []
 
     @seed(0)
@@ -95,7 +95,7 @@ def drawn(count):
     return list(dict.fromkeys(lines[9::10]))[:count]
 
 
-def verdicts_without_alarm(lines, workers):
+def assert_no_false_alarm(lines, workers):
     verdicts = {line: verdict_of(line, workers) for line in lines}
     for line, verdict in verdicts.items():
         if verdict.kind != "agree":
@@ -106,13 +106,13 @@ def verdicts_without_alarm(lines, workers):
     return kinds
 
 
-def test_a_handful(workers):
-    assert verdicts_without_alarm(drawn(5), workers)["agree"] >= 4
+def test_five_random_configs(workers):
+    assert assert_no_false_alarm(random_configs(5), workers)["agree"] >= 4
 
 
 @pytest.mark.long
-def test_three_hundred(workers):
-    lines = drawn(300)
+def test_three_hundred_random_configs(workers):
+    lines = random_configs(300)
     assert len(lines) == 300
-    assert {word for line in lines for word in re.split(r"\W+", line)} >= WORDS
-    assert verdicts_without_alarm(lines, workers)["agree"] >= 0.95 * 300
+    assert {word for line in lines for word in re.split(r"\W+", line)} >= OPTION_VALUES
+    assert assert_no_false_alarm(lines, workers)["agree"] >= 0.95 * 300

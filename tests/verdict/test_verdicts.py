@@ -1,4 +1,4 @@
-"""Correct implementations raise no alarm."""
+"""Correct implementations never get `disagree`."""
 
 from itertools import combinations
 
@@ -27,7 +27,7 @@ def test_they_agree(command, dataset, optimizer):
         "model.hidden=[8,8,8] model.activation=[tanh,linear,sigmoid] train.batch_size=5000",
     ],
 )
-def test_they_agree_on_other_shapes_of_training(command, line):
+def test_they_agree_with_unusual_training_settings(command, line):
     assert command(line).verdict.kind == "agree"
 
 
@@ -84,14 +84,15 @@ def test_divergence_is_reported_with_its_step(command, results, rate, step):
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_what_is_not_finite_matches_nothing(value):
+def test_nan_and_infinity_match_nothing(value):
     values = np.array([1.0, value])
     assert not tolerance.losses_match(values, values)
-    assert not tolerance.weights_match({"w": values}, {"w": values})
-    assert not tolerance.weights_match({"w": values}, {"w": np.ones(2)})
+    state = State(0, {"w": values}, {})
+    assert not tolerance.models_match(state, state)
+    assert not tolerance.models_match(state, State(0, {"w": np.ones(2)}, {}))
 
 
-def test_a_large_running_variance_stretches_no_other_limit():
+def test_a_large_running_variance_widens_no_other_tolerance():
     def state(weight, mean):
         statistics = {"norm0.running_mean": np.array([mean]), "norm0.running_var": np.array([1e9])}
         return State(0, {"dense0.weight": np.array([weight])}, {}, statistics)
@@ -102,7 +103,7 @@ def test_a_large_running_variance_stretches_no_other_limit():
 
 
 class RoundsUp(ScratchTrainer):
-    """As right as its parent, but its first layer's sums come out a last bit higher."""
+    """A correct trainer whose first layer's outputs are higher in the last bit."""
 
     def __init__(self, spec):
         super().__init__(spec)
@@ -115,8 +116,8 @@ def test_either_side_of_a_kink_is_right():
     weights = {"dense0.weight": np.array([[1.0], [-1.0]]), "dense1.weight": np.ones((1, 1))}
     weights |= {"dense0.bias": np.zeros(1), "dense1.bias": np.zeros(1)}
     step = Step(spec, State(0, weights, {}), Batch(np.ones((1, 2)), np.ones((1, 1)), 0.1))
-    author, second = ScratchTrainer(spec), RoundsUp(spec)
-    record = step.taken_by(author)
-    jump = tolerance.weight_gap(record.gradients, step.taken_by(second).gradients)
+    audited, checker = ScratchTrainer(spec), RoundsUp(spec)
+    record = step.trace_with(audited)
+    jump = tolerance.weight_gap(record.gradients, step.trace_with(checker).gradients)
     assert jump == pytest.approx(2)
-    assert check_step(step, record, author, second) is None
+    assert check_step(step, record, audited, checker) is None

@@ -1,1 +1,1 @@
-"""A process for each implementation."""
+"""Worker processes: each implementation runs in its own."""

@@ -14,30 +14,30 @@ from lockstep.training.workers.service import WorkerService
 
 def serve(log: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C comes here too
-    requests, replies = _take_over_streams(log)
+    requests, replies = _redirect_streams(log)
 
     def reply(kind: str, value: Any) -> None:
         replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
         replies.flush()
 
-    host = WorkerService(progress=lambda share: reply("progress", share))
+    service = WorkerService(progress=lambda share: reply("progress", share))
     queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
-    Thread(target=_listen, args=(requests, queue), daemon=True).start()
+    Thread(target=_read_requests, args=(requests, queue), daemon=True).start()
 
     def answer(method: str, arguments: tuple[Any, ...]) -> None:
         try:
-            reply("result", getattr(host, method)(*arguments))
+            reply("result", getattr(service, method)(*arguments))
         except Exception as error:
             traceback.print_exc()
             reply("error", f"{type(error).__name__}: {error}")
 
     while True:
-        answer(*queue.get())  # nothing holds a request's data while the next one arrives
+        answer(*queue.get())  # a function call, so each request's data is freed before the next
 
 
-def _take_over_streams(log: str) -> tuple[BinaryIO, BinaryIO]:
-    """Keep standard input and output for the parent. What an implementation prints goes to the
-    terminal, and what it writes to standard error, such as start-up noise, goes to the log."""
+def _redirect_streams(log: str) -> tuple[BinaryIO, BinaryIO]:
+    """Return the original stdin and stdout, which are reserved for talking to the parent. From now
+    on, print() goes to the terminal and stderr, such as start-up warnings, goes to the log."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -45,8 +45,8 @@ def _take_over_streams(log: str) -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def _listen(requests: BinaryIO, queue: SimpleQueue[Any]) -> None:
-    """Runs beside the work, so that a worker whose parent is gone exits even in mid-training."""
+def _read_requests(requests: BinaryIO, queue: SimpleQueue[Any]) -> None:
+    """Queue the requests. Exit when the parent is gone, even in the middle of training."""
     try:
         while True:
             queue.put(pickle.load(requests))

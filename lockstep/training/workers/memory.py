@@ -1,7 +1,7 @@
-"""A worker's peak memory during one job.
+"""Measuring a worker's peak memory during one job.
 
-The system's own figure covers the life of a process, and a warm worker does many jobs. So the
-parent samples it, which also keeps the measuring out of the worker's timings.
+The operating system's peak covers the whole life of a process, and a worker runs many jobs. So the
+parent samples the memory, which also keeps the cost of measuring out of the worker's timings.
 """
 
 from contextlib import suppress
@@ -18,7 +18,7 @@ class PeakMemory:
         self.megabytes = 0.0
         self._pid = pid
         self._done = Event()
-        self._sampler = Thread(target=self._watch, daemon=True)
+        self._sampler = Thread(target=self._sample, daemon=True)
 
     def __enter__(self) -> Self:
         self._sampler.start()
@@ -28,13 +28,13 @@ class PeakMemory:
         self._done.set()
         self._sampler.join()
 
-    def _watch(self) -> None:
+    def _sample(self) -> None:
         with suppress(psutil.Error):  # the worker died, which its caller reports
             process = psutil.Process(self._pid)
             # A virtual environment's python.exe is a launcher, with the interpreter as its child.
-            family = [process, *process.children()]
+            processes = [process, *process.children()]
             done = False
             while not done:
                 done = self._done.wait(SECONDS_BETWEEN_SAMPLES)
-                resident = sum(member.memory_info().rss for member in family)
+                resident = sum(p.memory_info().rss for p in processes)
                 self.megabytes = max(self.megabytes, resident / 2**20)

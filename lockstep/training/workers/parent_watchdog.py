@@ -1,4 +1,4 @@
-"""What each of joblib's processes does as it starts."""
+"""The initializer of joblib's processes."""
 
 import os
 import time
@@ -9,15 +9,15 @@ import psutil
 
 
 def exit_with_parent(pid: int) -> None:
-    """Leave the terminal to the command, and end when it does. If it were killed, joblib would
-    leave this process and its workers waiting for minutes."""
+    """Make this process exit when its parent does, and leave the progress bar to the parent.
+    If the parent is killed, joblib itself leaves this process and its workers for minutes."""
     os.environ["TTY_INTERACTIVE"] = "0"  # Rich then draws no progress bar
-    Thread(target=_follow, args=(pid,), daemon=True).start()
+    Thread(target=_wait_then_exit, args=(pid,), daemon=True).start()
 
 
-def _follow(pid: int) -> None:
+def _wait_then_exit(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
-        command = psutil.Process(pid)
-        while command.status() != psutil.STATUS_ZOMBIE:
+        parent = psutil.Process(pid)
+        while parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.1)
     os._exit(1)

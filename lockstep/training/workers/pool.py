@@ -1,4 +1,4 @@
-"""The workers of one command, started on demand and kept warm through a sweep."""
+"""The workers of one command, started on demand and reused throughout a sweep."""
 
 from functools import cache
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Any
 from lockstep.config.schema import Config
 from lockstep.training.workers.worker import Worker
 
-# TensorFlow never frees what XLA has compiled: some 10 MB for each network, until its process has
-# used up Linux's memory mappings, and aborts. So a worker is replaced long before that.
+# TensorFlow never frees what XLA has compiled: about 10 MB a network, until the process runs out
+# of Linux's memory mappings and aborts. So a worker is replaced after this many compilations.
 MAX_SHAPES = 10
 
 
@@ -18,10 +18,11 @@ class WorkerPool:
         self.running: dict[str, Worker] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A launcher sends a copy with each job. Every process that gets them keeps one pool."""
+        """Unpickle as the receiving process's one pool. A launcher pickles it with every job."""
         return _this_process_pool, (self.logs,)
 
     def get(self, name: str, target: str, threads: int) -> Worker:
+        """Return the running worker of this name if it can be reused, or else start a new one."""
         worker = self.running.get(name)
         if worker:
             usable = worker.alive and worker.shapes < MAX_SHAPES
@@ -33,11 +34,11 @@ class WorkerPool:
         return self.running[name]
 
     def start_for(self, configs: list[Config]) -> None:
-        """Each implementation's worker, as the first job that names it will need it."""
+        """Start each implementation's worker, with the settings of the first job that uses it."""
         for config in configs:
-            for name in config.targets:
+            for name, target in config.targets.items():
                 if name not in self.running:
-                    self.get(name, config.targets[name], config.threads)
+                    self.get(name, target, config.threads)
 
     def wait_until_ready(self) -> None:
         for worker in self.running.values():
