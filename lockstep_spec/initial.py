@@ -1,4 +1,4 @@
-"""The state that a run starts from."""
+"""Drawing the initial weights."""
 
 import numpy as np
 
@@ -8,14 +8,15 @@ from lockstep_spec.trainer import Array, State
 
 
 def initial_state(spec: Spec, schedule: Schedule) -> State:
+    """Return the state at step 0: random weights, zero moments and fresh running statistics."""
     weights, statistics = {}, {}
     for layer in spec.network.layers:
         n, outputs = layer.number, layer.outputs
         shape = (layer.inputs, outputs)
-        weights[f"dense{n}.weight"] = _draw(schedule.init, shape, schedule.bits("weights", n))
+        weights[f"dense{n}.weight"] = _sample(schedule.init, shape, schedule.bits("weights", n))
         if layer.has_bias:
             bits = schedule.bits("biases", n)
-            weights[f"dense{n}.bias"] = _draw(schedule.bias_init, (outputs,), bits)
+            weights[f"dense{n}.bias"] = _sample(schedule.bias_init, (outputs,), bits)
         if layer.norm != "none":
             weights[f"norm{n}.weight"] = np.ones(outputs)
             weights[f"norm{n}.bias"] = np.zeros(outputs)
@@ -29,18 +30,18 @@ def initial_state(spec: Spec, schedule: Schedule) -> State:
     return State(0, weights, moments, statistics).astype(spec.precision)
 
 
-def _draw(init: Init, shape: tuple[int, ...], bits: np.random.PCG64) -> Array:
-    random = np.random.Generator(bits)
+def _sample(init: Init, shape: tuple[int, ...], bits: np.random.PCG64) -> Array:
+    rng = np.random.Generator(bits)
     match init:
         case "glorot":
             limit = np.sqrt(6 / sum(shape))
-            return random.uniform(-limit, limit, shape)
+            return rng.uniform(-limit, limit, shape)
         case "he":
-            return random.normal(0, np.sqrt(2 / shape[0]), shape)
+            return rng.normal(0, np.sqrt(2 / shape[0]), shape)
         case "normal":
-            return random.normal(0, 1, shape)
+            return rng.normal(0, 1, shape)
         case "uniform":
-            return random.uniform(0, 1, shape)
+            return rng.uniform(0, 1, shape)
         case "zeros":
             return np.zeros(shape)
     raise ValueError(f"There is no initialisation {init}.")

@@ -1,4 +1,4 @@
-"""How to train: a `Schedule` fixes the start and the steps."""
+"""How to train: a `Schedule` sets the initial weights, the batches and the learning rates."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,23 +11,23 @@ Init = Literal["glorot", "he", "normal", "uniform", "zeros"]
 BiasInit = Literal["zeros", "normal", "uniform"]
 Decay = Literal["constant", "step", "cosine"]
 
-# Each use of randomness has its own stream, so that adding one never moves another.
+# Each use of randomness has its own stream, so that adding one never changes another.
 STREAMS = ("weights", "order", "biases", "dropout")
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """All that the plan is drawn from."""
+    """The settings from which a `Plan` generates a run."""
 
     epochs: int
     batch_size: int | None  # None: all rows
-    rate: float
+    rate: float  # the learning rate, before warm-up and decay
     shuffle: bool = True
     seed: int = 0
     init: Init = "glorot"
     bias_init: BiasInit = "zeros"
     decay: Decay = "constant"
-    step_epochs: int = 10  # a decay by steps multiplies the rate by step_factor this often
+    step_epochs: int = 10  # decay="step" multiplies the rate by step_factor this often
     step_factor: float = 0.5
     warmup_epochs: int = 0
 
@@ -36,11 +36,11 @@ class Schedule:
         return self.decay != "constant" or self.warmup_epochs > 0
 
     def batch_rows(self, rows: int) -> int:
-        """How many of so many rows a full batch takes."""
+        """Return the size of a full batch, for a data set with this many rows."""
         return min(self.batch_size or rows, rows)
 
     def rates(self, start: int, stop: int, steps_per_epoch: int) -> Array:
-        """The learning rate of these steps, which count from 0."""
+        """Return the learning rates of these steps, which count from 0."""
         step = np.arange(start, stop)
         warmup = self.warmup_epochs * steps_per_epoch
         match self.decay:
@@ -54,6 +54,6 @@ class Schedule:
         return self.rate * factor * np.minimum(1, (step + 1) / max(1, warmup))
 
     def bits(self, stream: str, number: int) -> np.random.PCG64:
-        """The random bits for one use, and for one layer or epoch."""
+        """Return the bit generator for one of the `STREAMS`, and for one layer or epoch."""
         key = (STREAMS.index(stream), number)
         return np.random.PCG64(np.random.SeedSequence(self.seed, spawn_key=key))

@@ -1,4 +1,4 @@
-"""What to train: a `Spec` fixes the arithmetic of a step."""
+"""What to train: a `Spec` defines the computation of a step."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("binary_crossentropy", "crossentropy")
 
-# Moments are compared too, so they follow one convention: that of scratch_impl/optimizers.py.
+# Each optimizer's state. It is compared too, so all follow scratch_impl/optimizers.py's convention.
 MOMENTS: dict[OptimizerName, tuple[str, ...]] = {
     "sgd": (),
     "momentum": ("velocity",),
@@ -25,7 +25,7 @@ MOMENTS: dict[OptimizerName, tuple[str, ...]] = {
 
 
 class LayerSpec(NamedTuple):
-    """One dense layer and what follows it, in this order. Nothing follows the output layer."""
+    """A dense layer, then its norm, activation and dropout. The output layer has none of these."""
 
     number: int
     inputs: int
@@ -36,19 +36,19 @@ class LayerSpec(NamedTuple):
 
     @property
     def has_bias(self) -> bool:
-        """BatchNorm would subtract a bias again, and leave it a gradient of pure round-off."""
+        """Return False before BatchNorm, which cancels a bias and makes its gradient round-off."""
         return self.norm != "batch"
 
 
 @dataclass(frozen=True)
 class Network:
-    """A dense network. It ends in logits, or in values for regression."""
+    """A dense network. It outputs logits, or in values for regression."""
 
     sizes: tuple[int, ...]  # the inputs, each hidden layer, the outputs
-    activations: tuple[str, ...]  # one for each hidden layer, from the implementations' tables
+    activations: tuple[str, ...]  # one for each hidden layer, a key of each ACTIVATIONS table
     loss: Loss
     norm: Norm = "none"
-    dropout: float = 0.0  # the share of each hidden layer's outputs that a step drops
+    dropout: float = 0.0  # the fraction of each hidden layer's outputs that a step drops
 
     @property
     def layers(self) -> list[LayerSpec]:
@@ -61,7 +61,7 @@ class Network:
 
     @property
     def weight_shapes(self) -> Shapes:
-        """By the names that a `State` gives them, in the order of the layers."""
+        """Return each weight's shape by its name in a `State`, in the order of the layers."""
         shapes: Shapes = {}
         for layer in self.layers:
             shapes[f"dense{layer.number}.weight"] = (layer.inputs, layer.outputs)
@@ -74,6 +74,7 @@ class Network:
 
     @property
     def statistic_shapes(self) -> Shapes:
+        """Return the shapes of BatchNorm's running statistics, by name."""
         return {
             f"norm{layer.number}.{statistic}": (layer.outputs,)
             for layer in self.layers
@@ -83,6 +84,7 @@ class Network:
 
     @property
     def parameters(self) -> int:
+        """Return the number of trainable parameters."""
         return sum(map(math.prod, self.weight_shapes.values()))
 
     @property
@@ -92,7 +94,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Optimizer:
-    """An update rule, by PyTorch's formulas. The learning rate arrives with each step."""
+    """An optimizer, with PyTorch's formulas. The learning rate is passed with each step."""
 
     name: OptimizerName
     momentum: float = 0.9  # momentum and nesterov
@@ -100,17 +102,17 @@ class Optimizer:
     beta2: float = 0.999
     rho: float = 0.99  # rmsprop
     eps: float = 1e-8
-    weight_decay: float = 0.01  # adamw alone
-    clip_norm: float | None = None  # of all the gradients together, ahead of any rule
+    weight_decay: float = 0.01  # adamw only
+    clip_norm: float | None = None  # the limit on the global gradient norm, before the update
 
     def __post_init__(self) -> None:
-        # A momentum of 0 is plain descent, for which neither framework keeps a velocity.
+        # A momentum of 0 is plain SGD, for which neither framework keeps a velocity.
         if self.name in ("momentum", "nesterov") and self.momentum == 0:
             object.__setattr__(self, "name", "sgd")
 
     @property
     def moments(self) -> tuple[str, ...]:
-        """The names of the running values that the rule keeps for each weight."""
+        """Return the names of the state tensors that the optimizer keeps for each weight."""
         return MOMENTS[self.name]
 
     def is_default(self, setting: str) -> bool:
@@ -119,7 +121,7 @@ class Optimizer:
 
 @dataclass(frozen=True)
 class Spec:
-    """All that a trainer is built from, so one trainer serves any seed, rate or batch size.
+    """Everything that a trainer is built from. One trainer serves any seed, rate or batch size.
 
     A step's loss is the mean over its rows of class weight * loss, plus the penalty
     l1 * sum(|w|) + l2 * sum(w^2) over the dense layers' weight matrices.

@@ -1,9 +1,10 @@
-"""Several seeds at once: the same network many times over, along a leading axis.
+"""Stacks: training several seeds at once, as copies of one network along a leading axis.
 
-A small network's step is mostly the overhead of calls, which a stack pays once for all its seeds.
-A trainer's class offers this with `stacks = True`, and is then also built as
-`Class(spec, stack=(seeds,))`. In such a trainer each tensor of a state or a record, and a batch's
-x, y and masks, have that axis in front, and each step has a loss for each seed. It never predicts.
+A small network's step is mostly call overhead, which a stack pays once for all its seeds.
+A trainer class supports this by setting `stacks = True`, and is then also built as
+`Class(spec, stack=(seeds,))`. In such a trainer, every tensor of a state or a record and a batch's
+x, y and masks have the leading axis, and each step has one loss per seed. It is never asked to
+predict.
 """
 
 from dataclasses import replace
@@ -14,38 +15,40 @@ from lockstep_spec.plan import Plan
 from lockstep_spec.trainer import Array, State
 
 MAX_SEEDS = 32
-STEP_VALUES = 2**17  # weights and layer outputs. Past what a cache holds, stacking gains nothing
-ORDER_VALUES = 2**22  # each seed has its own order of all the rows
+STEP_VALUES = 2**17  # weights and layer outputs. Beyond the CPU's cache, stacking gains nothing
+ORDER_VALUES = 2**22  # row indices, since each seed has its own order of all the rows
 
 
 def can_stack(trainer_class: object) -> bool:
-    """A subclass doesn't inherit the offer, since its own methods may take axis 0 for the rows."""
+    """Return whether the class itself sets `stacks = True`."""
+    # It is not inherited, since a subclass's own methods may assume that axis 0 is the rows.
     return bool(getattr(trainer_class, "__dict__", {}).get("stacks"))
 
 
 def max_stack_size(plan: Plan) -> int:
-    """How many a stack should hold."""
+    """Return the largest number of seeds that are worth training at once."""
     network = plan.spec.network
     step_values = network.parameters + plan.batch_size * sum(network.sizes)
     return max(1, min(MAX_SEEDS, STEP_VALUES // step_values, ORDER_VALUES // len(plan.x)))
 
 
 def stack_states(states: list[State]) -> State:
-    """The step is the first state's."""
-    each = [state.tensors() for state in states]
+    """Stack states along a new leading axis. The result has the first state's step."""
+    by_seed = [state.tensors() for state in states]
     tensors = {
-        kind: {name: np.stack([one[kind][name] for one in each]) for name in names}
-        for kind, names in each[0].items()
+        kind: {name: np.stack([seed[kind][name] for seed in by_seed]) for name in names}
+        for kind, names in by_seed[0].items()
     }
     return State.of(states[0].step, tensors)
 
 
 def unstack_state(state: State, position: int) -> State:
+    """Return a copy of one seed's state from a stacked state."""
     return state.map(lambda tensor: tensor[position].copy())
 
 
 class StackedPlan(Plan):
-    """A plan, with each of these seeds in place of its own."""
+    """The plans of several seeds, stacked along a leading axis."""
 
     def __init__(self, plan: Plan, seeds: list[int]) -> None:
         super().__init__(plan.spec, plan.schedule, plan.x, plan.y)

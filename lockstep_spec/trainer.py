@@ -15,25 +15,26 @@ Tensors = dict[str, Array]
 
 @dataclass(frozen=True)
 class State:
-    """Everything that one step hands to the next."""
+    """Everything that carries over from one step to the next."""
 
     step: int  # how many steps have been taken
     weights: Tensors
-    moments: dict[str, Tensors]  # by the names in `Optimizer.moments`
+    moments: dict[str, Tensors]  # the optimizer's state, by the names in `Optimizer.moments`
     statistics: Tensors = field(default_factory=dict)  # "norm0.running_mean", "norm0.running_var"
 
     def tensors(self) -> dict[str, Tensors]:
-        """The weights, the statistics and each moment, by kind."""
+        """Return the weights, the statistics and each moment, by kind."""
         return {"weights": self.weights, "statistics": self.statistics, **self.moments}
 
     @classmethod
     def of(cls, step: int, tensors: dict[str, Tensors]) -> "State":
-        """From the form that `tensors` gives."""
+        """Build a state from a dictionary like the one that `tensors` returns."""
         moments = dict(tensors)
         weights, statistics = moments.pop("weights"), moments.pop("statistics", {})
         return cls(step, weights, moments, statistics)
 
     def map(self, change: Callable[[Array], Array]) -> "State":
+        """Return a state with the function applied to every tensor."""
         changed = {
             kind: {name: change(tensor) for name, tensor in tensors.items()}
             for kind, tensors in self.tensors().items()
@@ -45,19 +46,19 @@ class State:
 
 
 class Batch(NamedTuple):
-    """What one step is given."""
+    """The data and the learning rate of one step."""
 
     x: Array  # (rows, inputs)
     y: Array  # (rows, outputs), one-hot where there are more than two classes
     rate: float
     # With dropout, a factor for each hidden layer, (rows, width): 0, or 1 / (1 - dropout).
     masks: tuple[Array, ...] = ()
-    batch_size: int = 0  # the run's, for a trainer that would rather fill a short batch up
+    batch_size: int = 0  # the run's full batch size, for a trainer that pads short batches
 
 
 @dataclass(frozen=True)
 class Steps:
-    """Consecutive batches, laid end to end. Iterating gives each `Batch`."""
+    """Consecutive batches, concatenated along the rows. Iterating gives each `Batch`."""
 
     x: Array  # (all rows, inputs)
     y: Array  # (all rows, outputs)
@@ -68,6 +69,7 @@ class Steps:
 
     @classmethod
     def of(cls, *batches: Batch) -> "Steps":
+        """Concatenate batches."""
         x, y, rates, masks, batch_sizes = zip(*batches, strict=True)
         sizes = np.array([len(rows) for rows in x])
         by_layer = tuple(np.concatenate(layer) for layer in zip(*masks, strict=True))
@@ -99,23 +101,23 @@ class Trainer(Protocol):
     """A network and its optimizer, built from a `Spec`.
 
     A trainer never changes the arrays that it is given, or those that it has returned. It may
-    offer to train several seeds at once: see `stack.py`.
+    support training several seeds at once: see `stack.py`.
     """
 
     def load(self, state: State) -> None:
         """Continue from this state, whatever came before, without compiling again."""
 
     def state(self) -> State:
-        """A copy of the current state."""
+        """Return a copy of the current state."""
 
     def train(self, steps: Steps) -> Array:
         """Take the steps at full speed. Return each one's loss, from before its update."""
 
     def trace(self, steps: Steps) -> list[Record]:
-        """Take the steps with the very arithmetic of `train`, and keep a record of each."""
+        """Take the steps with exactly the arithmetic of `train`, and return a record of each."""
 
     def update(self, gradients: Tensors, rate: float) -> None:
-        """Take one step of the optimizer alone, clipping included."""
+        """Apply one optimizer update with these gradients, including clipping."""
 
     def outputs(self, x: Array) -> Array:
-        """Predict: logits, or values for regression. No dropout, and no change of state."""
+        """Return logits, or values for regression, without dropout or any change of state."""
