@@ -155,7 +155,7 @@ def test_balanced_classes_count_the_same_in_all():
 
 
 @pytest.mark.parametrize(
-    ("line", "idle"),
+    ("line", "unused"),
     [
         ("model.dropout=0.5 train.schedule=step train.step_epochs=2", []),
         ("model=neuron model.dropout=0.5", ["model.dropout"]),
