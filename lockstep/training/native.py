@@ -23,6 +23,7 @@ class NativeTraining:
         self.weights: Tensors = {}
 
     def run(self, fit: NativeFit) -> History:
+        """Train with an implementation's native `fit` function, and return the results."""
         plan, self._resumed_at = self.plan, time.perf_counter()
         x, y = (values.astype(plan.spec.precision, copy=False) for values in (plan.x, plan.y))
         fit(plan.spec, plan.schedule, x, y, self._after_epoch)

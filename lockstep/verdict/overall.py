@@ -69,5 +69,6 @@ def overall_verdict(names: list[str], trials: list[TrialComparison]) -> Verdict:
 
 
 def count_verdicts(kinds: Iterable[str]) -> dict[str, int]:
+    """Return how often each verdict occurs, with the worst first."""
     counts = Counter(kinds)
     return {kind: counts[kind] for kind in WORST_FIRST if kind in counts}

@@ -63,6 +63,7 @@ def final_model_state(history: History) -> State:
 
 
 def _gaps_by_step(a: History, b: History) -> dict[int, float]:
+    """Return the weight gap at each checkpoint after step 0 that both runs have."""
     b_weights = {state.step: state.weights for state in b.checkpoints}
     return {
         state.step: weight_gap(state.weights, b_weights[state.step])

@@ -87,6 +87,7 @@ def _record_gaps(step: Step, a: Record, b: Record) -> dict[Quantity, float]:
 
 
 def _layer_order(name: str) -> tuple[int, bool]:
+    """Return a sort key for a weight's name: dense0, norm0, dense1 and so on."""
     return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 

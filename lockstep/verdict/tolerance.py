@@ -119,6 +119,7 @@ def models_match(a: State, b: State, rtol: float = RUN_TOLERANCE) -> bool:
 
 
 def losses_match(a: Array, b: Array, rtol: float = RUN_TOLERANCE) -> bool:
+    """Return whether all losses are finite and each matches, relative to itself or to 1."""
     if a.shape != b.shape or not (np.isfinite(a).all() and np.isfinite(b).all()):
         return False
     return bool(np.all(np.abs(a - b) <= rtol * np.maximum(1, np.abs(a))))

@@ -89,6 +89,7 @@ def _verdict(
 
 
 def _native_verdict(trial: Trial, histories: dict[str, History]) -> Verdict:
+    """Return `diverged` if any native run did, or else `not compared`."""
     steps_per_epoch = trial.plan().steps_per_epoch
     diverged = [
         f"{name} in epoch {history.diverged_at // steps_per_epoch:,}"

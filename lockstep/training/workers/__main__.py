@@ -13,6 +13,7 @@ from lockstep.training.workers.service import WorkerService
 
 
 def serve(log: str) -> None:
+    """Answer each (method, arguments) request with any progress, then a result or an error."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C comes here too
     requests, replies = _redirect_streams(log)
 
@@ -20,7 +21,7 @@ def serve(log: str) -> None:
         replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
         replies.flush()
 
-    service = WorkerService(progress=lambda share: reply("progress", share))
+    service = WorkerService(progress=lambda fraction: reply("progress", fraction))
     queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
     Thread(target=_read_requests, args=(requests, queue), daemon=True).start()
 

@@ -14,6 +14,8 @@ SECONDS_BETWEEN_SAMPLES = 0.02
 
 
 class PeakMemory:
+    """A context manager that records a process's peak resident memory in `megabytes`."""
+
     def __init__(self, pid: int) -> None:
         self.megabytes = 0.0
         self._pid = pid

@@ -13,6 +13,8 @@ MAX_SHAPES = 10
 
 
 class WorkerPool:
+    """One `Worker` for each name, with its log in the folder `logs`."""
+
     def __init__(self, logs: Path) -> None:
         self.logs = logs
         self.running: dict[str, Worker] = {}

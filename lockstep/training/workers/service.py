@@ -22,6 +22,8 @@ FitResult = tuple[list[History], dict[str, float]]  # a history per seed, and to
 
 
 class WorkerService:
+    """The worker's side of a `Worker`. It holds one implementation and its compiled trainers."""
+
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.stopwatch = Stopwatch()
@@ -64,6 +66,7 @@ class WorkerService:
     def fit_natively(
         self, spec: Spec, schedule: Schedule, data: PreparedData, monitoring: MonitorSettings
     ) -> FitResult:
+        """Train one seed with the framework's own loop, for `mode=native`."""
         stopwatch = self._library_stopwatch()
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         monitor = Monitor(plan, data, monitoring, stopwatch)

@@ -101,6 +101,7 @@ class Worker:
             self._requests.flush()
 
     def _receive(self, progress: Progress | None = None) -> Any:
+        """Wait for a call's result, and pass on any progress that arrives before it."""
         while True:
             try:
                 kind, value = pickle.load(self._replies)
