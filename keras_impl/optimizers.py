@@ -7,8 +7,18 @@ from keras import ops
 
 from lockstep_spec import Optimizer
 
-# The attribute in which an optimizer keeps each of Lockstep's moments.
-STATE_KEYS = {"velocity": "momentums", "mean": "_momentums", "square": "_velocities"}
+# Keras' name for each of Lockstep's moments.
+MOMENT_NAMES = {"velocity": "momentum", "mean": "momentum", "square": "velocity"}
+
+
+def moment_variable(
+    optimizer: keras.Optimizer, moment: str, weight: keras.Variable | tf.Variable
+) -> keras.Variable:
+    """Return the variable in which a built optimizer keeps this moment of this weight."""
+    suffix = f"_{MOMENT_NAMES[moment]}"
+    variables = [variable for variable in optimizer.variables if variable.name.endswith(suffix)]
+    # Private, but `update_step` has no public way to tell which weight it was given.
+    return variables[optimizer._get_variable_index(weight)]
 
 
 class Momentum(keras.optimizers.SGD):
@@ -16,7 +26,7 @@ class Momentum(keras.optimizers.SGD):
     whenever the rate changes, and another velocity always."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-        velocity = self.momentums[self._get_variable_index(variable)]
+        velocity = moment_variable(self, "velocity", variable)
         self.assign(velocity, ops.cast(self.momentum, variable.dtype) * velocity + gradient)
         direction = velocity
         if self.nesterov:
@@ -28,7 +38,7 @@ class RMSprop(keras.optimizers.RMSprop):
     """Adds eps to the root of the mean square. Keras adds it under the root."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-        square = self._velocities[self._get_variable_index(variable)]
+        square = moment_variable(self, "square", variable)
         rho, eps = (ops.cast(value, variable.dtype) for value in (self.rho, self.epsilon))
         self.assign(square, rho * square + (1 - rho) * ops.square(gradient))
         direction = gradient / (ops.sqrt(square) + eps)

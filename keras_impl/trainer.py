@@ -15,7 +15,7 @@ from keras_impl.blocks import Block, blocks
 from keras_impl.layers import Dropout
 from keras_impl.losses import build_loss
 from keras_impl.network import build_network, named_weights, use_precision
-from keras_impl.optimizers import STATE_KEYS, build_optimizer, clipped
+from keras_impl.optimizers import build_optimizer, clipped, moment_variable
 from lockstep_spec import Array, Record, Spec, State, Steps, Tensors
 
 TensorsInGraph = dict[str, tf.Tensor]
@@ -37,9 +37,10 @@ class KerasTrainer:
         self.optimizer = build_optimizer(spec.optimizer)
         self.optimizer.build(list(self.weights.values()))
         self.moments = {
-            moment: dict(
-                zip(self.weights, getattr(self.optimizer, STATE_KEYS[moment]), strict=True)
-            )
+            moment: {
+                name: moment_variable(self.optimizer, moment, weight)
+                for name, weight in self.weights.items()
+            }
             for moment in spec.optimizer.moments
         }
         self.variables = {"weights": self.weights, "statistics": self.statistics, **self.moments}

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 import torch
-import torch._dynamo  # or the first optimizer would, and that would be timed as training
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -15,6 +14,10 @@ from torch_impl.losses import build_loss, penalty
 from torch_impl.network import as_arrays, predict, statistics
 
 STOCK_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
+
+# The first optimizer that a process creates imports PyTorch's compiler, which takes seconds.
+# Create one now, so that the import isn't timed as training.
+torch.optim.SGD([torch.zeros(1)])
 
 
 def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
