@@ -1,6 +1,6 @@
-"""Keras' activations, by Lockstep's names.
+"""Keras' activation functions, keyed by the names in Lockstep's config.
 
-Leaky ReLU and GELU are written out, because Keras' own round their constants through float32.
+Leaky ReLU and GELU are written out, because Keras' versions round their constants to float32.
 """
 
 import math

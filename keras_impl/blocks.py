@@ -1,4 +1,4 @@
-"""Steps, laid out so that XLA has only one shape to compile for."""
+"""Pack training steps into blocks of a fixed shape, so that XLA compiles the loop only once."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -9,53 +9,58 @@ import tensorflow as tf
 
 from lockstep_spec import Array, Spec, Steps
 
-# A block's length depends on its batches' shape alone, within these limits.
-BLOCK_VALUES = 2**17
-BLOCK_STEPS = 256
+# A block holds as many steps as these limits allow, so its shape depends only on the batch shape.
+MAX_BLOCK_VALUES = 2**17
+MAX_BLOCK_STEPS = 256
 
 
 class Block(NamedTuple):
-    """Batches end to end, and then zeros. The loop is told how many steps there are."""
+    """Consecutive batches, concatenated and padded with zeros to a fixed number of steps."""
 
     x: tf.Tensor  # (steps * rows, inputs)
     y: tf.Tensor  # (steps * rows, outputs)
     masks: list[tf.Tensor]  # each (steps * rows, width)
-    edges: tf.Tensor  # (steps + 1,) the row at which each batch starts
+    offsets: tf.Tensor  # (steps + 1,) the row at which each batch starts
     rates: tf.Tensor  # (steps,)
 
     @property
-    def rows(self) -> int:
+    def batch_size(self) -> int:
+        """Return the number of rows in a batch, padding included."""
         return self.x.shape[0] // self.rates.shape[0]
 
     def batch(self, i: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """A step's rows, filled up with its last one, and the weight that each has in the mean
-        loss. The fillers have none."""
-        size, places = self.edges[i + 1] - self.edges[i], tf.range(self.rows)
-        weights = tf.cast(places < size, self.x.dtype) * (self.rows / tf.cast(size, self.x.dtype))
-        return self.edges[i] + tf.minimum(places, size - 1), weights
+        """Return the row indices of step `i`, and each row's weight in the mean loss.
+
+        A short batch is padded by repeating its last row. The padding has a weight of 0.
+        """
+        size, positions = self.offsets[i + 1] - self.offsets[i], tf.range(self.batch_size)
+        dtype = self.x.dtype
+        weights = tf.cast(positions < size, dtype) * (self.batch_size / tf.cast(size, dtype))
+        return self.offsets[i] + tf.minimum(positions, size - 1), weights
 
 
-def blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
-    """Each with the number of steps that it holds."""
-    # An epoch's short batch is filled up, unless BatchNorm would count the fillers in its mean.
-    shapes = np.maximum(steps.sizes, 1 if spec.network.has_batch_norm else steps.batch_size)
-    row_values = sum(values.shape[1] for values in (steps.x, *steps.masks))
-    edges, end = np.append(0, steps.sizes.cumsum()), 0
-    for rows, run in groupby(shapes.tolist()):
-        length = max(1, min(BLOCK_STEPS, BLOCK_VALUES // (rows * row_values)))
-        first, end = end, end + len(list(run))
+def split_into_blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
+    """Yield each block, with the number of steps that it holds before its padding."""
+    # An epoch's short last batch is padded, unless BatchNorm would count the padding in its mean.
+    padded_sizes = np.maximum(steps.sizes, 1 if spec.network.has_batch_norm else steps.batch_size)
+    values_per_row = sum(values.shape[1] for values in (steps.x, *steps.masks))
+    offsets, end = np.append(0, steps.sizes.cumsum()), 0
+    for rows, group in groupby(padded_sizes.tolist()):
+        length = max(1, min(MAX_BLOCK_STEPS, MAX_BLOCK_VALUES // (rows * values_per_row)))
+        first, end = end, end + len(list(group))
         for start in range(first, end, length):
             stop = min(start + length, end)
             x, y, *masks = (
-                _padded(values[edges[start] : edges[stop]], length * rows, spec.precision)
+                _pad(values[offsets[start] : offsets[stop]], length * rows, spec.precision)
                 for values in (steps.x, steps.y, *steps.masks)
             )
-            own_edges = _padded(edges[start : stop + 1] - edges[start], length + 1, "int32")
-            rates = _padded(steps.rates[start:stop], length, spec.precision)
-            yield Block(x, y, masks, own_edges, rates), stop - start
+            block_offsets = _pad(offsets[start : stop + 1] - offsets[start], length + 1, "int32")
+            rates = _pad(steps.rates[start:stop], length, spec.precision)
+            yield Block(x, y, masks, block_offsets, rates), stop - start
 
 
-def _padded(values: Array, length: int, dtype: str) -> tf.Tensor:
+def _pad(values: Array, length: int, dtype: str) -> tf.Tensor:
+    """Return the values as a tensor, with zeros appended along axis 0 up to this length."""
     padded = np.empty((length, *values.shape[1:]), dtype)
     padded[: len(values)], padded[len(values) :] = values, 0
     return tf.constant(padded)

@@ -1,4 +1,4 @@
-"""A trained network as a `.keras` file of stock layers, which loads without Lockstep."""
+"""Export a trained network as a `.keras` file of built-in layers, which loads without Lockstep."""
 
 import keras
 from keras import layers
@@ -7,11 +7,14 @@ from keras_impl.network import named_weights, use_precision
 from lockstep_spec import Spec, Tensors
 
 NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
-ENDINGS = {"binary_crossentropy": "sigmoid", "crossentropy": "softmax"}
+OUTPUT_ACTIVATIONS = {"binary_crossentropy": "sigmoid", "crossentropy": "softmax"}
 
 
 def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) -> list[str]:
-    """It ends in probabilities, or in values. Gives a line for each layer."""
+    """Save the network to a file, and return the names of its layers.
+
+    The saved model outputs probabilities for classification, and values for regression.
+    """
     use_precision(spec.precision)
     model = keras.Sequential([keras.Input(spec.network.sizes[:1])])
     for number, _, units, norm, activation, _ in spec.network.layers:
@@ -21,7 +24,7 @@ def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) 
             model.add(NORMS[norm](epsilon=norm_eps, name=f"norm{number}"))
         if activation == "leaky_relu":
             model.add(layers.LeakyReLU(leak, name=f"{activation}{number}"))
-        elif name := activation or ENDINGS.get(spec.network.loss):
+        elif name := activation or OUTPUT_ACTIVATIONS.get(spec.network.loss):
             model.add(layers.Activation(name, name=f"{name}{number}"))
     for name, variable in named_weights(model).items():
         variable.assign(weights[name])

@@ -1,4 +1,4 @@
-"""Keras' losses, by Lockstep's names. The cross-entropies start from logits."""
+"""Keras' losses, keyed by the names in Lockstep's config. The cross-entropies take logits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,7 @@ LOSSES: dict[str, Callable[[], keras.Loss]] = {
 
 
 def build_loss(spec: Spec) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]:
-    """A function of the targets, the outputs and the sample weights, which class weights scale."""
+    """Return the loss function, `loss(targets, outputs, sample_weight)`, with any class weights."""
     loss = LOSSES[spec.network.loss]()
     if spec.class_weights is None:
         return loss
@@ -34,7 +34,7 @@ def build_loss(spec: Spec) -> Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Ten
 
 
 class Penalty(keras.Regularizer):
-    """`keras.regularizers.L1L2`, which would round its factors through float32."""
+    """An L1 and L2 penalty like `keras.regularizers.L1L2`, which rounds its factors to float32."""
 
     def __init__(self, l1: float, l2: float) -> None:
         self.l1, self.l2 = l1, l2

@@ -1,4 +1,4 @@
-"""`mode=native`: stock layers, a stock optimizer and `model.fit`, with Keras' own defaults."""
+"""`mode=native`: train with built-in layers and optimizers, `model.fit` and Keras' defaults."""
 
 import math
 from functools import partial
@@ -14,9 +14,10 @@ from lockstep_spec import Array, Schedule, Spec
 from lockstep_spec.native import AfterEpoch, Fitted
 
 NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
-STOCK_ACTIVATIONS = ACTIVATIONS | {"leaky_relu": "leaky_relu", "gelu": "gelu"}
-# Keras' names for the optimizer's settings. One that is at Lockstep's default is left to Keras.
-ARGUMENTS = {
+BUILTIN_ACTIVATIONS = ACTIVATIONS | {"leaky_relu": "leaky_relu", "gelu": "gelu"}
+# Keras' names for the optimizer's settings. A setting left at Lockstep's default isn't passed, so
+# Keras uses its own default.
+OPTIMIZER_ARGUMENTS = {
     "beta1": "beta_1",
     "beta2": "beta_2",
     "rho": "rho",
@@ -25,40 +26,43 @@ ARGUMENTS = {
 }
 
 
-class Rates(optimizers.schedules.LearningRateSchedule):
-    def __init__(self, by_step: Array) -> None:
-        self.by_step = tf.constant(by_step, keras.config.floatx())
+class PrecomputedSchedule(optimizers.schedules.LearningRateSchedule):
+    """A learning rate schedule that looks up each step's rate in an array."""
+
+    def __init__(self, rates: Array) -> None:
+        self.rates = tf.constant(rates, keras.config.floatx())
 
     def __call__(self, step: tf.Tensor) -> tf.Tensor:
-        return self.by_step[tf.minimum(step, len(self.by_step) - 1)]
+        return self.rates[tf.minimum(step, len(self.rates) - 1)]
 
 
 def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
+    """Train a new model with `model.fit`, and stop early if `after_epoch` returns True."""
     use_precision(spec.precision)
     keras.utils.set_random_seed(schedule.seed)
 
     penalty = keras.regularizers.L1L2(spec.l1, spec.l2) if spec.l1 or spec.l2 else None
-    stack = [keras.Input(x.shape[1:])]
+    model_layers = [keras.Input(x.shape[1:])]
     for number, _, units, norm, activation, dropout in spec.network.layers:
-        stack.append(layers.Dense(units, kernel_regularizer=penalty, name=f"dense{number}"))
+        model_layers.append(layers.Dense(units, kernel_regularizer=penalty, name=f"dense{number}"))
         if norm != "none":
-            stack.append(NORMS[norm](name=f"norm{number}"))
+            model_layers.append(NORMS[norm](name=f"norm{number}"))
         if activation:
-            stack.append(layers.Activation(STOCK_ACTIVATIONS[activation]))
+            model_layers.append(layers.Activation(BUILTIN_ACTIVATIONS[activation]))
         if dropout:
-            stack.append(layers.Dropout(dropout))
-    model = keras.Sequential(stack)
+            model_layers.append(layers.Dropout(dropout))
+    model = keras.Sequential(model_layers)
 
     batch_size = schedule.batch_rows(len(x))
-    rate: float | Rates = schedule.rate
+    rate: float | PrecomputedSchedule = schedule.rate
     if schedule.rate_varies:
         steps = math.ceil(len(x) / batch_size)
-        rate = Rates(schedule.rates(0, schedule.epochs * steps, steps))
+        rate = PrecomputedSchedule(schedule.rates(0, schedule.epochs * steps, steps))
 
     settings = spec.optimizer
     changed = {
         argument: getattr(settings, name)
-        for name, argument in ARGUMENTS.items()
+        for name, argument in OPTIMIZER_ARGUMENTS.items()
         if not settings.is_default(name)
     }
     optimizer = {
@@ -76,7 +80,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         weights=lambda: {name: weight.numpy() for name, weight in named_weights(model).items()},
     )
 
-    def report(epoch: int, logs: dict[str, float]) -> None:
+    def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
         model.stop_training = after_epoch(logs["loss"], fitted)
 
     model.fit(
@@ -86,6 +90,6 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         epochs=schedule.epochs,
         shuffle=schedule.shuffle,
         class_weight=dict(enumerate(spec.class_weights)) if spec.class_weights else None,
-        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=report)],
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=on_epoch_end)],
         verbose=0,
     )

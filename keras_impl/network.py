@@ -1,4 +1,4 @@
-"""The `keras.Sequential` model, and the names of its weights."""
+"""Build the `keras.Sequential` model, and give its weights Lockstep's names."""
 
 import keras
 
@@ -7,7 +7,7 @@ from keras_impl.layers import NORMS, Dropout
 from keras_impl.losses import Penalty
 from lockstep_spec import Spec
 
-NAMES = {
+WEIGHT_NAMES = {
     "kernel": "weight",
     "bias": "bias",
     "gamma": "weight",
@@ -18,12 +18,16 @@ NAMES = {
 
 
 def use_precision(dtype: str) -> None:
-    """Layers follow the dtype policy; losses, optimizers and constants follow `floatx`."""
+    """Set the dtype that Keras computes in, for the whole process.
+
+    Layers follow the dtype policy, while losses, optimizers and constants follow `floatx`.
+    """
     keras.config.set_floatx(dtype)
     keras.config.set_dtype_policy(dtype)
 
 
 def build_network(spec: Spec) -> keras.Sequential:
+    """Return the model that the spec describes. Its last layer has no activation."""
     penalty = Penalty(spec.l1, spec.l2) if spec.l1 or spec.l2 else None
     layers = [keras.Input(spec.network.sizes[:1])]
     for layer in spec.network.layers:
@@ -40,9 +44,9 @@ def build_network(spec: Spec) -> keras.Sequential:
 
 
 def named_weights(model: keras.Sequential) -> dict[str, keras.Variable]:
-    """The trainable weights, and BatchNorm's statistics."""
+    """Return the trainable weights and BatchNorm's running statistics, by Lockstep's names."""
     return {
-        f"{layer.name}.{NAMES[variable.name]}": variable
+        f"{layer.name}.{WEIGHT_NAMES[variable.name]}": variable
         for layer in model.layers
         for variable in layer.weights
     }

@@ -22,8 +22,11 @@ def moment_variable(
 
 
 class Momentum(keras.optimizers.SGD):
-    """Keeps the learning rate outside the velocity. Keras folds it in, which gives other steps
-    whenever the rate changes, and another velocity always."""
+    """SGD with momentum that keeps the learning rate out of the velocity.
+
+    Keras multiplies the rate in, so its velocity always differs from PyTorch's, and its steps
+    differ once the rate changes.
+    """
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
         velocity = moment_variable(self, "velocity", variable)
@@ -35,7 +38,7 @@ class Momentum(keras.optimizers.SGD):
 
 
 class RMSprop(keras.optimizers.RMSprop):
-    """Adds eps to the root of the mean square. Keras adds it under the root."""
+    """RMSprop that adds eps after taking the square root. Keras adds it under the root."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
         square = moment_variable(self, "square", variable)
@@ -46,8 +49,10 @@ class RMSprop(keras.optimizers.RMSprop):
 
 
 class Adam(keras.optimizers.Adam):
-    """Adds eps after the bias correction of the second moment. Keras adds it before, so its own
-    update is given eps * sqrt(1 - beta2^t), which comes to the same."""
+    """Adam that adds eps after the bias correction of the second moment.
+
+    Keras adds it before. Giving Keras' update eps * sqrt(1 - beta2^t) has the same effect.
+    """
 
     @property
     def epsilon(self) -> tf.Tensor:
@@ -61,6 +66,7 @@ class Adam(keras.optimizers.Adam):
 
 
 def build_optimizer(settings: Optimizer) -> keras.Optimizer:
+    """Return the optimizer for these settings. The trainer sets its rate at each step."""
     # TensorFlow rounds a Python float through float32 when it casts it. A NumPy float is safe.
     exact = np.float64
     match settings.name:
@@ -76,7 +82,10 @@ def build_optimizer(settings: Optimizer) -> keras.Optimizer:
             return Adam(beta_1=beta1, beta_2=beta2, epsilon=exact(settings.eps), weight_decay=decay)
 
 
-def clipped(gradients: list[tf.Tensor], limit: float) -> list[tf.Tensor]:
-    """Keras' `global_clipnorm`, with the 1e-6 that PyTorch adds to the norm."""
+def clip_by_norm(gradients: list[tf.Tensor], limit: float) -> list[tf.Tensor]:
+    """Return the gradients, scaled so that their global norm is at most `limit`.
+
+    This is Keras' `global_clipnorm`, with the 1e-6 that PyTorch adds to the norm.
+    """
     factor = ops.minimum(limit / (tf.linalg.global_norm(gradients) + 1e-6), 1.0)
     return [factor * gradient for gradient in gradients]

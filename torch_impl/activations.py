@@ -1,4 +1,4 @@
-"""PyTorch's activations, by Lockstep's names."""
+"""PyTorch's activation layers, keyed by the names in Lockstep's config."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +14,6 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": nn.ELU,
     "silu": nn.SiLU,
     "gelu": nn.GELU,
-    # Above its threshold it gives z itself. At the usual 20 that is out by 2e-9.
+    # Softplus returns z itself above its threshold. At the default of 20, the error is 2e-9.
     "softplus": partial(nn.Softplus, threshold=40),
 }

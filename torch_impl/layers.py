@@ -5,7 +5,7 @@ from torch import nn
 
 
 class Dropout(nn.Module):
-    """Multiplies by the step's mask, where `nn.Dropout` would draw one."""
+    """Dropout that multiplies by a given mask, where `nn.Dropout` would draw a random one."""
 
     mask: torch.Tensor
 

@@ -1,4 +1,4 @@
-"""PyTorch's losses, by Lockstep's names. The cross-entropies start from logits."""
+"""PyTorch's losses, keyed by the names in Lockstep's config. The cross-entropies take logits."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +10,7 @@ from torch.nn import functional
 from lockstep_spec import Spec
 from torch_impl import stacked
 
-Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # of the outputs and the targets
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # loss(outputs, targets)
 
 LOSSES: dict[str, type[nn.Module]] = {
     "binary_crossentropy": nn.BCEWithLogitsLoss,
@@ -22,7 +22,11 @@ LOSSES: dict[str, type[nn.Module]] = {
 
 
 def build_loss(spec: Spec, reduction: str = "mean") -> Loss:
-    """Given one-hot targets, and not class numbers, PyTorch divides a weighted loss by the rows."""
+    """Return the loss function, with any class weights.
+
+    With one-hot targets, PyTorch divides a weighted loss by the number of rows. With class
+    indices, it divides by the sum of the rows' weights.
+    """
     if spec.class_weights is None:
         return LOSSES[spec.network.loss](reduction=reduction)
     weights = torch.tensor(spec.class_weights, dtype=getattr(torch, spec.precision))
@@ -33,15 +37,18 @@ def build_loss(spec: Spec, reduction: str = "mean") -> Loss:
 
 
 def build_stacked_loss(spec: Spec) -> Loss:
-    """Each seed's mean loss."""
-    of_rows = build_loss(spec, reduction="none")
-    if spec.network.loss == "crossentropy":  # which takes axis 1 for the classes
-        return lambda z, y: of_rows(z.mT, y.mT).mean(dim=1)
-    return lambda z, y: of_rows(z, y).mean(dim=(1, 2))
+    """Return a loss function for a stack of seeds, which gives each seed's mean loss."""
+    unreduced = build_loss(spec, reduction="none")
+    if spec.network.loss == "crossentropy":  # CrossEntropyLoss expects the classes on axis 1
+        return lambda z, y: unreduced(z.mT, y.mT).mean(dim=1)
+    return lambda z, y: unreduced(z, y).mean(dim=(1, 2))
 
 
 def penalty(network: nn.Sequential, l1: float, l2: float) -> torch.Tensor:
-    """In the loss, where an optimizer's `weight_decay` would leave it out and take biases too."""
-    matrices = [each.weight for each in network if isinstance(each, nn.Linear | stacked.Linear)]
-    added = [(l1 * w.abs() + l2 * w.square()).sum(dim=(-2, -1)) for w in matrices]
-    return torch.stack(added).sum(dim=0)
+    """Return the L1 and L2 penalty on the dense layers' weights, to be added to the loss.
+
+    An optimizer's `weight_decay` would also shrink the biases, and wouldn't show in the loss.
+    """
+    matrices = [layer.weight for layer in network if isinstance(layer, nn.Linear | stacked.Linear)]
+    terms = [(l1 * w.abs() + l2 * w.square()).sum(dim=(-2, -1)) for w in matrices]
+    return torch.stack(terms).sum(dim=0)

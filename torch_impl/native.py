@@ -1,4 +1,4 @@
-"""`mode=native`: stock layers, a stock optimizer and a `DataLoader`, with PyTorch's defaults."""
+"""`mode=native`: train with built-in layers and optimizers, a `DataLoader` and their defaults."""
 
 from collections.abc import Iterable
 
@@ -11,9 +11,9 @@ from lockstep_spec.native import AfterEpoch, Fitted
 from torch_impl.activations import ACTIVATIONS
 from torch_impl.layers import NORMS
 from torch_impl.losses import build_loss, penalty
-from torch_impl.network import as_arrays, predict, statistics
+from torch_impl.network import as_arrays, predict, running_statistics
 
-STOCK_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
+BUILTIN_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
 
 # The first optimizer that a process creates imports PyTorch's compiler, which takes seconds.
 # Create one now, so that the import isn't timed as training.
@@ -21,6 +21,7 @@ torch.optim.SGD([torch.zeros(1)])
 
 
 def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
+    """Train a new model in a standard loop, and stop early if `after_epoch` returns True."""
     torch.manual_seed(schedule.seed)
 
     model = nn.Sequential()
@@ -29,24 +30,25 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         if norm != "none":
             model.add_module(f"norm{number}", NORMS[norm](outputs))
         if activation:
-            model.append(STOCK_ACTIVATIONS[activation]())
+            model.append(BUILTIN_ACTIVATIONS[activation]())
         if dropout:
             model.append(nn.Dropout(dropout))
     model.to(getattr(torch, spec.precision))
 
     targets = torch.tensor(y)
     if spec.network.loss == "crossentropy":
-        targets = targets.argmax(dim=1)  # class numbers
+        targets = targets.argmax(dim=1)  # class indices
     batch_size = schedule.batch_rows(len(x))
-    lone_row = spec.network.has_batch_norm and len(x) % batch_size == 1  # BatchNorm refuses it
+    # BatchNorm raises an error on a batch of one row.
+    drop_last = spec.network.has_batch_norm and len(x) % batch_size == 1
     loader = DataLoader(
-        TensorDataset(torch.tensor(x), targets), batch_size, schedule.shuffle, drop_last=lone_row
+        TensorDataset(torch.tensor(x), targets), batch_size, schedule.shuffle, drop_last=drop_last
     )
     criterion = build_loss(spec)
     optimizer = build_optimizer(spec.optimizer, model.parameters())
 
     def weights() -> Tensors:
-        tensors = dict(model.named_parameters()) | statistics(model)
+        tensors = dict(model.named_parameters()) | running_statistics(model)
         return {name: array.copy() for name, array in as_arrays(tensors).items()}
 
     for epoch in range(schedule.epochs):
@@ -68,6 +70,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
 
 
 def build_optimizer(settings: Optimizer, weights: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
+    """Return the `torch.optim` optimizer for these settings. `fit` sets its rate at each step."""
     betas, eps = (settings.beta1, settings.beta2), settings.eps
     match settings.name:
         case "sgd":

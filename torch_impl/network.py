@@ -1,4 +1,4 @@
-"""The `torch.nn.Sequential` model, and the layout of its weights."""
+"""Build the `torch.nn.Sequential` model, and view its weights in Lockstep's layout."""
 
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatch
@@ -13,6 +13,7 @@ from torch_impl.layers import NORMS, Dropout
 
 
 def build_network(network: Network, dtype: torch.dtype, stack: tuple[int, ...]) -> nn.Sequential:
+    """Return the model. `stack` is `(seeds,)` to train several seeds at once, or else `()`."""
     linear: Callable[..., nn.Module] = stacked.Linear if stack else nn.Linear
     norms: Mapping[str, Callable[..., nn.Module]] = stacked.NORMS if stack else NORMS
     model = nn.Sequential()
@@ -29,6 +30,7 @@ def build_network(network: Network, dtype: torch.dtype, stack: tuple[int, ...]) 
 
 
 def predict(model: nn.Module, x: Array) -> Array:
+    """Return the model's outputs in evaluation mode, and switch back to training mode."""
     model.eval()
     with torch.no_grad():
         outputs = model(torch.tensor(x)).numpy()
@@ -36,17 +38,17 @@ def predict(model: nn.Module, x: Array) -> Array:
     return outputs
 
 
-def statistics(model: nn.Module) -> dict[str, torch.Tensor]:
-    """BatchNorm's running means and variances."""
+def running_statistics(model: nn.Module) -> dict[str, torch.Tensor]:
+    """Return BatchNorm's running means and variances, by name."""
     return {name: buffer for name, buffer in model.named_buffers() if ".running_" in name}
 
 
 def as_arrays(tensors: Mapping[str, torch.Tensor]) -> Tensors:
-    """The same memory, in Lockstep's layout."""
-    return {name: _laid_out(name, tensor.detach().numpy()) for name, tensor in tensors.items()}
+    """Return NumPy arrays in Lockstep's layout that share their memory with the tensors."""
+    return {name: _to_layout(name, tensor.detach().numpy()) for name, tensor in tensors.items()}
 
 
-def _laid_out(name: str, array: Array) -> Array:
+def _to_layout(name: str, array: Array) -> Array:
     if fnmatch(name, "dense*.weight"):
         return array.T if array.ndim == 2 else array  # `nn.Linear` has (outputs, inputs)
     return array[:, 0] if array.ndim == 3 else array  # a stack has (seeds, 1, width)

@@ -1,7 +1,7 @@
 """PyTorch's update rules, unchanged: their formulas are Lockstep's reference.
 
-These are the functions that the `step` of each `torch.optim` class ends in. On a small network the
-classes' own bookkeeping takes twice as long as the update, so only `native.py` goes through them.
+This module calls the undocumented functions behind each `torch.optim` class's `step`. On a small
+network, the classes' bookkeeping takes twice as long as the update, so only `native.py` uses them.
 """
 
 from typing import Any
@@ -14,38 +14,40 @@ from torch.optim.sgd import sgd
 from lockstep_spec import Optimizer
 
 
-class Descent:
-    """An optimizer for one tensor."""
+class FunctionalOptimizer:
+    """An optimizer for a single tensor, built on PyTorch's functional update rules."""
 
     def __init__(self, settings: Optimizer, weight: torch.Tensor) -> None:
         self.settings, self.weight = settings, weight
         self.moments = {moment: torch.zeros_like(weight) for moment in settings.moments}
-        self.steps = torch.zeros((), dtype=torch.float32)  # the rules count them here
+        self.step_count = torch.zeros((), dtype=torch.float32)  # the update rules increment it
 
     def step(self, gradient: torch.Tensor, rate: float) -> None:
+        """Clip the gradient if the settings say so, and update the weight in place."""
         settings, moments = self.settings, self.moments
         if settings.clip_norm:
-            gradient = clipped(gradient, settings.clip_norm)
-        weights, gradients, steps = [self.weight], [gradient], [self.steps]
-        given: dict[str, Any] = {"lr": rate, "weight_decay": 0, "maximize": False}
+            gradient = clip_by_norm(gradient, settings.clip_norm)
+        weights, gradients, steps = [self.weight], [gradient], [self.step_count]
+        options: dict[str, Any] = {"lr": rate, "weight_decay": 0, "maximize": False}
         match settings.name:
             case "sgd" | "momentum" | "nesterov":
-                given["momentum"] = settings.momentum if moments else 0
-                given["nesterov"] = settings.name == "nesterov"
-                sgd(weights, gradients, [moments.get("velocity")], **given, dampening=0)
+                options["momentum"] = settings.momentum if moments else 0
+                options["nesterov"] = settings.name == "nesterov"
+                sgd(weights, gradients, [moments.get("velocity")], **options, dampening=0)
             case "rmsprop":
-                given |= {"alpha": settings.rho, "eps": settings.eps, "momentum": 0}
+                options |= {"alpha": settings.rho, "eps": settings.eps, "momentum": 0}
                 squares = [moments["square"]]
-                rmsprop(weights, gradients, squares, [], [], steps, **given, centered=False)
+                rmsprop(weights, gradients, squares, [], [], steps, **options, centered=False)
             case "adam" | "adamw":
-                given |= {"beta1": settings.beta1, "beta2": settings.beta2, "eps": settings.eps}
+                options |= {"beta1": settings.beta1, "beta2": settings.beta2, "eps": settings.eps}
                 if settings.name == "adamw":
-                    given |= {"weight_decay": settings.weight_decay, "decoupled_weight_decay": True}
+                    options["weight_decay"] = settings.weight_decay
+                    options["decoupled_weight_decay"] = True
                 means, squares = [moments["mean"]], [moments["square"]]
-                given |= {"amsgrad": False, "fused": True}  # fused: the same update, in one call
-                adam(weights, gradients, means, squares, [], steps, **given)
+                options |= {"amsgrad": False, "fused": True}  # the same update, in one kernel
+                adam(weights, gradients, means, squares, [], steps, **options)
 
 
-def clipped(gradient: torch.Tensor, limit: float) -> torch.Tensor:
-    """What `clip_grad_norm_` does, for each seed of a stack on its own."""
+def clip_by_norm(gradient: torch.Tensor, limit: float) -> torch.Tensor:
+    """Return the gradient, clipped as by `clip_grad_norm_`, separately for each seed of a stack."""
     return gradient * (limit / (gradient.norm(dim=-1, keepdim=True) + 1e-6)).clamp(max=1)

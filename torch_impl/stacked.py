@@ -1,6 +1,6 @@
-"""The layers with weights, for a stack of seeds. Each takes (seeds, rows, width).
+"""Layers with separate weights for each seed of a stack. Their inputs are (seeds, rows, width).
 
-`torch.vmap` over the stock layers would need no code, but takes twice as long.
+`torch.vmap` over the built-in layers would need no extra code, but takes twice as long.
 """
 
 import torch
@@ -29,7 +29,7 @@ class LayerNorm(nn.Module):
 
 
 class BatchNorm(LayerNorm):
-    """Each column is normalised on its own, so the seeds can stand side by side as more columns."""
+    """Batch normalization that treats the seeds as extra columns, each normalized separately."""
 
     def __init__(self, seeds: int, width: int) -> None:
         super().__init__(seeds, width)
@@ -40,8 +40,8 @@ class BatchNorm(LayerNorm):
         seeds, rows, width = z.shape
         columns = z.transpose(0, 1).reshape(rows, seeds * width)
         mean, variance = self.running_mean.view(-1), self.running_var.view(-1)
-        u = functional.batch_norm(columns, mean, variance, training=True)
-        return u.view(rows, seeds, width).transpose(0, 1) * self.weight + self.bias
+        normalized = functional.batch_norm(columns, mean, variance, training=True)
+        return normalized.view(rows, seeds, width).transpose(0, 1) * self.weight + self.bias
 
 
 NORMS = {"batch": BatchNorm, "layer": LayerNorm}

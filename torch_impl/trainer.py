@@ -12,13 +12,13 @@ from torch import nn
 from lockstep_spec import Array, Batch, Record, Spec, State, Steps, Tensors
 from torch_impl.layers import Dropout
 from torch_impl.losses import build_loss, build_stacked_loss, penalty
-from torch_impl.network import as_arrays, build_network, predict, statistics
-from torch_impl.optimizers import Descent
-from torch_impl.vector import Vector
+from torch_impl.network import as_arrays, build_network, predict, running_statistics
+from torch_impl.optimizers import FunctionalOptimizer
+from torch_impl.vector import FlatParameters
 
 
 class TorchTrainer:
-    """`lockstep_spec.Trainer`, in PyTorch."""
+    """The PyTorch implementation of `lockstep_spec.Trainer`."""
 
     stacks = True
 
@@ -29,13 +29,14 @@ class TorchTrainer:
         self.dropouts = [layer for layer in self.network if isinstance(layer, Dropout)]
         self.loss = build_stacked_loss(spec) if stack else build_loss(spec)
         self.weights = dict(self.network.named_parameters())
-        self.vector = Vector(self.weights, stack)
-        self.optimizer = Descent(spec.optimizer, self.vector.whole)
-        self.t = 0
+        self.flat = FlatParameters(self.weights, stack)
+        self.optimizer = FunctionalOptimizer(spec.optimizer, self.flat.vector)
+        self.t = 0  # the number of steps taken
 
-        tensors = {name: self.vector.parts(each) for name, each in self.optimizer.moments.items()}
-        tensors |= {"weights": dict(self.weights), "statistics": statistics(self.network)}
-        self.arrays = {kind: as_arrays(each) for kind, each in tensors.items()}
+        moments = self.optimizer.moments
+        tensors = {name: self.flat.unflatten(vector) for name, vector in moments.items()}
+        tensors |= {"weights": dict(self.weights), "statistics": running_statistics(self.network)}
+        self.arrays = {kind: as_arrays(group) for kind, group in tensors.items()}
 
     def zero_grad(self) -> None:
         for weight in self.weights.values():
@@ -47,20 +48,21 @@ class TorchTrainer:
         loss = self.loss(self.network(x), y)
         if self.spec.l1 or self.spec.l2:
             loss = loss + penalty(self.network, self.spec.l1, self.spec.l2)
-        # In a stack, a seed's weights reach only its own loss, so the sum gives each its gradient.
+        # In a stack, a seed's weights affect only its own loss, so the losses can be summed.
         (loss.sum() if loss.ndim else loss).backward()
         return loss
 
     def descend(self, rate: float) -> None:
-        # The fused update checks no length, so a weight that autograd never reached gets zeros.
+        """Take one optimizer step with the gradients in each weight's `grad`."""
+        # A weight without a gradient gets zeros: the fused update doesn't check that sizes match.
         gradients = [
             torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights.values()
         ]
-        self.optimizer.step(self.vector.joined(gradients), rate)
+        self.optimizer.step(self.flat.flatten(gradients), rate)
         self.t += 1
 
-    def feed(self, batch: Batch) -> Any:
-        """All of a step but its update. It gives the loss, or a stack's list of them."""
+    def forward_backward(self, batch: Batch) -> Any:
+        """Compute a batch's gradients, and return its loss (in a stack, a list of losses)."""
         for dropout, mask in zip(self.dropouts, batch.masks, strict=True):
             dropout.mask = _copy(mask)
         return self.backward(_copy(batch.x), _copy(batch.y)).tolist()
@@ -68,15 +70,15 @@ class TorchTrainer:
     def train(self, steps: Steps) -> Array:
         losses = []
         for batch in steps:
-            losses.append(self.feed(batch))
+            losses.append(self.forward_backward(batch))
             self.descend(batch.rate)
         return np.array(losses)
 
     def trace(self, steps: Steps) -> list[Record]:
         records = []
-        with self._watch_layers() as outputs:
+        with self._record_outputs() as outputs:
             for batch in steps:
-                loss, gradients = self.feed(batch), deepcopy(self._gradients())
+                loss, gradients = self.forward_backward(batch), deepcopy(self._gradients())
                 self.descend(batch.rate)
                 records.append(Record(dict(outputs), loss, gradients, self.state()))
         return records
@@ -96,30 +98,33 @@ class TorchTrainer:
 
     def load(self, state: State) -> None:
         self.t = state.step
-        self.optimizer.steps.fill_(state.step)
-        given = state.tensors()
+        self.optimizer.step_count.fill_(state.step)
+        tensors = state.tensors()
         for kind, arrays in self.arrays.items():
             for name, array in arrays.items():
-                array[...] = given[kind][name]
+                array[...] = tensors[kind][name]
 
     def _gradients(self) -> Tensors:
         return as_arrays({name: w.grad for name, w in self.weights.items() if w.grad is not None})
 
     @contextmanager
-    def _watch_layers(self) -> Iterator[Tensors]:
-        """A dictionary that holds each layer's latest output."""
+    def _record_outputs(self) -> Iterator[Tensors]:
+        """Yield a dictionary that forward hooks fill with each layer's latest output."""
         outputs: Tensors = {}
         names = {layer: name for name, layer in self.network.named_children()}
 
-        def keep(layer: nn.Module, inputs: object, output: torch.Tensor) -> None:
+        def record(layer: nn.Module, inputs: object, output: torch.Tensor) -> None:
             outputs[names[layer]] = output.detach().numpy().copy()
 
         with ExitStack() as hooks:
             for layer in names:
-                hooks.enter_context(layer.register_forward_hook(keep))
+                hooks.enter_context(layer.register_forward_hook(record))
             yield outputs
 
 
 def _copy(array: Array) -> torch.Tensor:
-    """Not a view: the last bit of a product can depend on where its rows lie in memory."""
+    """Return a copy of the array as a tensor.
+
+    A view wouldn't do: the last bit of a matrix product can depend on memory alignment.
+    """
     return torch.from_numpy(array).clone()

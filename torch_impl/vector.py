@@ -1,26 +1,27 @@
-"""All of a network's parameters as one tensor.
+"""Keep all of a network's parameters in one flat tensor.
 
-An optimizer's time goes on calls for each tensor, not on arithmetic. So it is given this one alone.
+On a small network, an optimizer spends its time on per-tensor overhead, so one tensor is faster.
 """
 
 import torch
 from torch import nn
 
 
-class Vector:
-    """The parameters become views of `whole`. In a stack, that has a row for each seed."""
+class FlatParameters:
+    """Parameters that are views of one tensor, `vector`. In a stack, it has a row for each seed."""
 
     def __init__(self, parameters: dict[str, nn.Parameter], stack: tuple[int, ...]) -> None:
         self.parameters, self.first_axis = parameters, len(stack)
-        self.whole = self.joined([parameter.detach() for parameter in parameters.values()])
-        for name, view in self.parts(self.whole).items():
+        self.vector = self.flatten([parameter.detach() for parameter in parameters.values()])
+        for name, view in self.unflatten(self.vector).items():
             parameters[name].data = view
 
-    def joined(self, parts: list[torch.Tensor]) -> torch.Tensor:
+    def flatten(self, parts: list[torch.Tensor]) -> torch.Tensor:
+        """Concatenate one tensor for each parameter into a flat tensor."""
         return torch.cat([part.flatten(self.first_axis) for part in parts], dim=-1)
 
-    def parts(self, vector: torch.Tensor) -> dict[str, torch.Tensor]:
-        """Views of a tensor that is laid out as `whole` is, by the parameters' names."""
+    def unflatten(self, vector: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Split a flat tensor into views with the parameters' names and shapes."""
         shapes = {name: parameter.shape for name, parameter in self.parameters.items()}
         pieces = vector.split([shape[self.first_axis :].numel() for shape in shapes.values()], -1)
         return {name: piece.view(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
