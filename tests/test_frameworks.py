@@ -1,4 +1,4 @@
-"""docs/frameworks.md against the installed Keras and PyTorch.
+"""Check docs/frameworks.md against the installed Keras and PyTorch.
 
 Each framework's probes run in a process of their own, because TensorFlow and PyTorch must not share
 one. The probe of the row "Leaky ReLU" is the function `probe_leaky_relu`.
@@ -40,6 +40,19 @@ def probes_in(script):
     return [name for name in names if name.startswith("probe_")]
 
 
+def run_script(script, argument, tmp_path):
+    environment = os.environ | {
+        "KERAS_BACKEND": "tensorflow",
+        "KERAS_HOME": str(tmp_path),  # a user's keras.json would change the defaults
+        "CUDA_VISIBLE_DEVICES": "-1",
+        "PYTHONPATH": str(TESTS.parent),
+        "PYTHONOPTIMIZE": "",  # keeps the probes' asserts
+    }
+    command = [sys.executable, script, argument]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("framework", SCRIPTS)
 def test_each_row_has_a_probe_and_each_probe_a_row(framework):
     rows = [probe_of(item) for item in items_with_a_cell(framework)]
@@ -50,15 +63,7 @@ def test_each_row_has_a_probe_and_each_probe_a_row(framework):
 @pytest.mark.parametrize("framework", SCRIPTS)
 def test_the_framework_does_what_the_page_says(framework, tmp_path):
     report = tmp_path / "report.json"
-    environment = os.environ | {
-        "KERAS_BACKEND": "tensorflow",
-        "KERAS_HOME": str(tmp_path),  # a user's keras.json would change the defaults
-        "CUDA_VISIBLE_DEVICES": "-1",
-        "PYTHONOPTIMIZE": "",  # keeps the probes' asserts
-    }
-    command = [sys.executable, SCRIPTS[framework], report]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    run_script(SCRIPTS[framework], report, tmp_path)
 
     errors = json.loads(report.read_text())
     assert list(errors) == probes_in(SCRIPTS[framework])
@@ -68,3 +73,10 @@ def test_the_framework_does_what_the_page_says(framework, tmp_path):
         details = "\n".join(f"{item}:\n{error}" for item, error in failed.items())
         summary = f"{framework} differs from {PAGE.name} in: {', '.join(failed)}"
         pytest.fail(f"{summary}\n\n{details}", pytrace=False)
+
+
+@pytest.mark.parametrize(
+    "check", ["keras_moments", "xla_flags", "torch_update_rules", "torch_lazy_import"]
+)
+def test_the_internals_that_lockstep_relies_on(check, tmp_path):
+    run_script(TESTS / "frameworks/internals.py", check, tmp_path)
