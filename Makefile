@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+OLDEST := .venv-oldest
+OLDEST_TESTS := $(patsubst %,tests/test_%.py,install parity frameworks predict export serving check_command check_ports)
 
-.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants lint check reference bench tables docs
+.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-oldest constraints lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -35,6 +37,9 @@ test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, an
 test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/test_check.py
 
+test-oldest: $(OLDEST)/.installed  ## The main job, parity, predict, export and check, on pyproject.toml's lower bounds.
+	$(OLDEST)/bin/python -m pytest -n 2 $(OLDEST_TESTS)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -57,8 +62,26 @@ tables: $(READY)  ## Score the networks on public tables again, for docs/strong.
 docs: $(READY)  ## Write the pages that come from results/reference/, and renumber links to code.
 	$(BIN)/python -m tools.write_docs
 
-$(READY): pyproject.toml
+constraints:  ## Write .venv's versions to constraints.txt. UPGRADE="pandas plotly" upgrades those first.
+	$(BIN)/python -m pip install --upgrade --editable ".[dev]" $(UPGRADE)
+	$(BIN)/python -m pip list --format=freeze --exclude nn-lockstep --exclude pip > .venv/versions.txt
+	echo '# The exact versions that `make` and CI install. `make constraints` writes this file.' > constraints.txt
+	sed 's/+.*//' .venv/versions.txt >> constraints.txt
+
+$(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lockstep needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable ".[dev]"
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# Prints "numpy==2.1.3" for "numpy>=2.1.3", for each dependency and extra that has a lower bound.
+PIN_LOWER_BOUNDS := import re, tomllib; \
+	project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	requirements = sum(project["optional-dependencies"].values(), project["dependencies"]); \
+	print(*map("==".join, re.findall(r"([\w-]+)>=([\d.]+)", " ".join(requirements))), sep="\n")
+
+$(OLDEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -c '$(PIN_LOWER_BOUNDS)' > $(OLDEST)/constraints.txt
+	$(OLDEST)/bin/python -m pip install --constraint $(OLDEST)/constraints.txt --editable ".[dev]"
 	touch $@

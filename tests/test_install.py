@@ -5,9 +5,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
+from importlib.metadata import distribution
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from support import ROOT
 
 
@@ -30,6 +34,15 @@ def wheel(tmp_path):
 def new_environment(folder, *options):
     run(sys.executable, "-m", "venv", *options, folder)
     return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+def install_without_dependencies(wheel, folder):
+    """Install the wheel in an empty environment, and return its scripts and site-packages."""
+    scripts = new_environment(folder, "--without-pip")
+    install = ("install", "--no-deps", "--no-index", wheel)
+    run(sys.executable, "-m", "pip", "--python", scripts / "python", *install)
+    [site] = folder.glob("[lL]ib/**/site-packages")
+    return scripts, site
 
 
 def assert_it_runs(scripts, folder):
@@ -57,19 +70,64 @@ def test_the_wheel_runs_from_any_folder(wheel, tmp_path):
     }
     assert names <= set(zipfile.ZipFile(wheel).namelist())
 
-    scripts = new_environment(tmp_path / "env", "--without-pip")
-    install = ("install", "--no-deps", "--no-index", wheel)
-    run(sys.executable, "-m", "pip", "--python", scripts / "python", *install)
+    scripts, site = install_without_dependencies(wheel, tmp_path / "env")
     # Borrow this environment's libraries. Its own .pth files, and so the checkout, stay unseen.
-    [site] = (tmp_path / "env").glob("[lL]ib/**/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     assert_it_runs(scripts, tmp_path / "elsewhere")
+
+
+AUTOGRADER = """
+from importlib.metadata import distributions
+from lockstep.testing import assert_matches
+from scratch_impl import Model
+
+assert {package.name for package in distributions()} == {"nn-lockstep", "numpy"}
+
+losses = Model([1, 1]).fit([0, 1, 2], [1, 3, 5], epochs=20)
+assert losses[-1] < losses[0]
+
+assert_matches("correct.py")
+try:
+    assert_matches("buggy.py")
+except AssertionError as error:
+    print(error)
+"""
+
+
+def test_an_autograder_needs_only_numpy(wheel, tmp_path):
+    """This is `pip install --no-deps . numpy`, with NumPy copied instead of downloaded."""
+    scripts, site = install_without_dependencies(wheel, tmp_path / "env")
+    numpy = distribution("numpy")
+    for folder in {file.parts[0] for file in numpy.files} - {".."}:
+        shutil.copytree(numpy.locate_file(folder), site / folder)
+    homework = shutil.copytree(ROOT / "examples", tmp_path / "homework")
+    done = run(scripts / "python", "-I", "-c", AUTOGRADER, cwd=homework)
+    assert "Use the derivative of sigmoid" in done.stdout
+    assert done.stderr == ""
+
+
+def test_each_dependency_has_a_range_that_holds_its_pinned_version():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    lines = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
+    pins = [line.split("==") for line in lines if not line.startswith("#")]
+    pinned = {canonicalize_name(name): version for name, version in pins}
+    assert not [version for version in pinned.values() if "+" in version], "not on every platform"
+
+    groups = {"required": project["dependencies"], **project["optional-dependencies"]}
+    for group, requirements in groups.items():
+        for requirement in map(Requirement, requirements):
+            if requirement.name != project["name"]:
+                assert pinned[canonicalize_name(requirement.name)] in requirement.specifier
+            if group != "dev":  # `make test-oldest` installs the version after ">="
+                operators = {clause.operator for clause in requirement.specifier}
+                assert operators - {"<", "!="} == {">="}, requirement
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_a_full_install_runs_from_any_folder(origin, wheel, tmp_path):
     scripts = new_environment(tmp_path / "env")
-    run(scripts / "pip", "install", wheel if origin == "wheel" else f"git+{ROOT.as_uri()}")
+    source = wheel if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    run(scripts / "pip", "install", "--constraint", ROOT / "constraints.txt", source)
     assert_it_runs(scripts, tmp_path / "elsewhere")
     shutil.rmtree(tmp_path / "env")
