@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
-OLDEST_TESTS := $(patsubst %,tests/test_%.py,install parity frameworks predict export serving check_command check_ports)
+OLDEST_TESTS := $(patsubst %,tests/test_%.py,install parity native predict export serving check_command check_ports)
 
 .PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-oldest constraints lint check reference bench tables docs
 
@@ -38,7 +38,7 @@ test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of 
 	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/test_check.py
 
 test-oldest: $(OLDEST)/.installed  ## The main job, parity, predict, export and check, on pyproject.toml's lower bounds.
-	$(OLDEST)/bin/python -m pytest -n 2 $(OLDEST_TESTS)
+	$(OLDEST)/bin/python -m pytest $(OLDEST_TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
