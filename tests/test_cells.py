@@ -151,3 +151,9 @@ def test_spellings_are_one_label_unless_their_case_is_a_code():
     assert list(map(usual_spellings(counts).get, counts)) == [
         *("Male", "Male", "Male", "1", "1", "AA", "Aa", "AA")
     ]
+
+
+def test_dates_far_from_today():
+    days = [datetime(year, 12, 31, tzinfo=UTC) for year in (1, 1600, 2020, 9999)]
+    found = values_of(read_dates, [day.date().isoformat() for day in days])
+    assert found == [day.timestamp() for day in days]

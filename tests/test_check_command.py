@@ -57,6 +57,10 @@ MISBEHAVING = {
     f"{RETURN}del NETWORK\n": "neither NETWORK",
     f"{RETURN}NETWORK['optimizer']['name'] = 'adagrad'\n": r'NETWORK\["optimizer"\]\["name"\]: ',
     f"{RETURN}NETWORK['activation'] = 'rleu'\n": "Did you mean relu",
+    f"{RETURN}NETWORK['size'] = 3\n": "Did you mean sizes",
+    f"{RETURN}NETWORK['sizes'] = [3, 2.5]\n": r"positive integers, but got \[3, 2.5\]",
+    f"{RETURN}NETWORK['optimizer'] = 'sgd'\n": "should be a dict",
+    f"{RETURN}del NETWORK['loss']\n": r'NETWORK\["loss"\] is missing',
 }
 
 

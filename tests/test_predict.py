@@ -106,7 +106,7 @@ def test_every_row_stays_whatever_it_holds(trained, predict):
     odd = TABLE[:6].astype(object)
     odd.loc[1, "Plan"], odd.loc[2], odd.loc[3, "Age"] = "Gold", None, "old"
     found = predict(odd)
-    assert found["customer id"].equals(odd["customer id"].astype("str"))
+    assert found["customer id"].fillna("").tolist() == odd["customer id"].fillna("").tolist()
     assert np.isfinite(found.probability_Yes).all()
     assert 'rarely or never is in 1 row, such as "Gold"' in predict.printed
     assert 'In Age, 1 cell is no number: "old" in line 5' in predict.printed

@@ -77,7 +77,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     expect(page.locator(".tally")).to_contain_text("disagree In 2 of 2 jobs")
     expect(page.get_by_text("mine differ at step 1").first).to_be_in_viewport()
     expect(page.get_by_text("On titanic, the first network is #1")).to_be_in_viewport()
-    assert page.locator("img, a").count() == 0
+    assert page.locator("img, a:not(.modebar-btn)").count() == 0
     assert page.get_by_role("cell", name=NASTY).count() == 2
     assert NASTY in page.locator("pre").inner_text()
     assert any(NASTY[:40] in text for text in page.locator(".legendtext").all_text_contents())

@@ -133,7 +133,7 @@ def served(model):
 
 def test_a_served_model_gives_what_predict_gives(model, assert_as_predict):
     records = TYPED.to_json(orient="records", date_format="iso")
-    texts = TYPED.astype(str).fillna("")
+    texts = TYPED.astype(str).where(TYPED.notna(), "")
     json_bodies = [
         f'{{"dataframe_records": {records}}}',
         f'{{"dataframe_split": {TYPED.to_json(orient="split", date_format="iso")}}}',
@@ -152,7 +152,7 @@ def test_a_served_model_gives_what_predict_gives(model, assert_as_predict):
 
 
 def test_a_loaded_model_gives_a_row_for_each_row(model, assert_as_predict):
-    loaded, texts = pyfunc.load_model(str(model)), TYPED.astype(str).fillna("")
+    loaded, texts = pyfunc.load_model(str(model)), TYPED.astype(str).where(TYPED.notna(), "")
     for table in (TYPED, TYPED.assign(Price=[95, 0, 1234]), TYPED.head(1)):
         assert_as_predict(loaded.predict(table), table)
     for table in (texts, texts.head(1)):

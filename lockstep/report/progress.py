@@ -1,5 +1,6 @@
 """A progress bar on standard error."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
@@ -12,6 +13,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share that is done. Shows nothing outside a terminal."""
     console = Console(stderr=True)
+    # Rich 13 ignores TTY_INTERACTIVE, and even a disabled bar prints an empty line there.
+    if not console.is_interactive or os.environ.get("TTY_INTERACTIVE") == "0":
+        yield lambda share: None
+        return
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     bar = Progress(
         *columns,
@@ -19,7 +24,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
         console=console,
         transient=True,
         refresh_per_second=5,
-        disable=not console.is_interactive,
     )
     task = bar.add_task(label, total=None)
     with bar:

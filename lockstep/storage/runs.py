@@ -83,7 +83,8 @@ def mean_curves(run: Run) -> pd.DataFrame:
     if not curves or any(each.empty for each in curves):
         return pd.DataFrame()
     by_epoch = pd.concat(curves).groupby("epoch")
-    return by_epoch.mean(skipna=False)[by_epoch.size() == len(curves)]
+    means = by_epoch.mean().where(by_epoch.count() == len(curves))  # NaN if any trial's is
+    return means[by_epoch.size() == len(curves)]
 
 
 def _config_of(attempt: Attempt) -> bytes:

@@ -5,10 +5,9 @@ from contextlib import suppress
 from copy import deepcopy
 from itertools import pairwise
 from types import ModuleType
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lockstep.diagnosis.evidence import OUTPUT
 from lockstep.diagnosis.findings import Finding, of_variation
@@ -17,6 +16,7 @@ from lockstep.diagnosis.network import Tensors
 from lockstep.diagnosis.probes import Probe, probes_for
 from lockstep.diagnosis.recipe import Change, Layer, Recipe
 from lockstep.diagnosis.reference import predicted
+from lockstep.diagnosis.subjects.declaration import read_network
 from lockstep.diagnosis.subjects.places import defined_at, place_of
 from lockstep.diagnosis.subjects.subject import Subject
 from lockstep.errors import BadInput, suggestion
@@ -24,99 +24,61 @@ from lockstep.limits import require_a_network_of
 from lockstep_spec import Array
 from scratch_impl.activations import ACTIVATIONS
 
-Count = Annotated[int, Field(gt=0)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: Literal["sgd", "momentum", "nesterov", "rmsprop", "adam", "adamw"]
-    lr: Annotated[float, Field(gt=0)] | None = None
-    momentum: Fraction | None = None
-    beta1: Fraction | None = None
-    beta2: Fraction | None = None
-    rho: Fraction | None = None
-    eps: Annotated[float, Field(gt=0)] | None = None
-    weight_decay: Annotated[float, Field(ge=0)] | None = None
-
-
-class Network(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    sizes: list[Count] = Field(min_length=2)
-    activation: str | list[str] = "linear"
-    loss: Literal["crossentropy", "binary_crossentropy", "mse", "mae", "huber"]
-    optimizer: Settings
-    output: str | None = None
-    bias: bool = True
-    rows: Count | None = None
-
 
 def plain_subject(module: ModuleType) -> Subject:
-    try:
-        network = Network.model_validate(module.NETWORK)
-    except ValidationError as error:
-        raise BadInput(_explained(error)) from None
+    network = read_network(module.NETWORK)
     if not callable(getattr(module, "train", None)):
         raise BadInput("It has NETWORK, but no function train(weights, batches).")
     recipe = _recipe(network)
-    subject = Subject("plain", recipe, recipe, rows=network.rows)
+    subject = Subject("plain", recipe, recipe, rows=network.get("rows"))
     calls = _Calls(module, recipe, subject.notes)
     for name in ("predict", "gradients", "train"):
         if callable(getattr(module, name, None)):
             subject.functions[name] = getattr(calls, name)
-    if "predict" in subject.functions and (found := _random_predictions(calls, network.rows)):
+    if "predict" in subject.functions and (
+        found := _random_predictions(calls, network.get("rows"))
+    ):
         subject.findings.append(found)
         del subject.functions["predict"]
     return subject
 
 
-def _explained(error: ValidationError) -> str:
-    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    path = [part for part in problem["loc"] if isinstance(part, str)]
-    key = "NETWORK" + "".join(f'["{part}"]' for part in path)
-    if problem["type"] == "extra_forbidden":
-        known = (Settings if path[1:] else Network).model_fields
-        return f"{key} is not known. {suggestion(path[-1], list(known))}"
-    if problem["type"] == "model_type":
-        return f"{key} should be a dict. See check --template numpy."
-    return f"{key}: {problem['msg'].lower()}."
-
-
-def _recipe(network: Network) -> Recipe:
-    sizes, settings, hidden = network.sizes, network.optimizer, network.activation
+def _recipe(network: dict[str, Any]) -> Recipe:
+    sizes, settings = network["sizes"], network["optimizer"]
+    hidden, has_bias = network.get("activation", "linear"), bool(network.get("bias", True))
     require_a_network_of(sizes)
-    if sizes[2:] and "activation" not in network.model_fields_set:
+    if sizes[2:] and "activation" not in network:
         raise BadInput('NETWORK has hidden layers, but no "activation".')
     hidden = [hidden] * (len(sizes) - 2) if isinstance(hidden, str) else hidden
     if len(hidden) != len(sizes) - 2:
         raise BadInput(f'NETWORK["activation"] should list {len(sizes) - 2}: one a hidden layer.')
-    natural = NATURAL_OUTPUTS.get(network.loss, "linear")
-    output = natural if network.output in (None, "linear") else network.output
+    natural = NATURAL_OUTPUTS.get(network["loss"], "linear")
+    output = natural if network.get("output") in (None, "linear") else network["output"]
     for name in [*hidden, output]:
         if name not in (known := [*ACTIVATIONS, "softmax"]):
             raise BadInput(f"NETWORK names the activation {name}. {suggestion(str(name), known)}")
-    if network.loss == "crossentropy" and sizes[-1] == 1:
+    if network["loss"] == "crossentropy" and sizes[-1] == 1:
         raise BadInput('With one output, the loss is "binary_crossentropy".')
 
-    name = "momentum" if settings.name == "sgd" and settings.momentum else settings.name
-    decay = settings.weight_decay if settings.weight_decay is not None else 0.01 * (name == "adamw")
+    name = settings["name"]
+    if name == "sgd" and settings.get("momentum"):
+        name = "momentum"
+    decay = settings.get("weight_decay", 0.01 * (name == "adamw"))
     shrinking: dict[str, Any] = dict.fromkeys(
         ("decay", "decay_bias") if name == "adamw" else ("l2", "l2_bias"), decay
     )
     layers = tuple(
-        Layer(*shape, str(activation), has_bias=network.bias, **shrinking)
+        Layer(*shape, str(activation), has_bias=has_bias, **shrinking)
         for shape, activation in zip(pairwise(sizes), [*hidden, output], strict=True)
     )
     return Recipe(
         layers,
-        network.loss,
+        network["loss"],
         optimizer="adam" if name == "adamw" else name,
-        lr=settings.lr or (0.01 if name == "rmsprop" else 0.001),
+        lr=settings.get("lr", 0.01 if name == "rmsprop" else 0.001),
         penalises_last=bool(decay) and name != "adamw",
-        gives="logits" if network.output == "linear" != natural else "values",
-        **settings.model_dump(exclude={"name", "lr", "weight_decay"}, exclude_none=True),
+        gives="logits" if network.get("output") == "linear" != natural else "values",
+        **{key: settings[key] for key in settings.keys() - {"name", "lr", "weight_decay"}},
     )
 
 
