@@ -7,16 +7,29 @@ from keras import ops
 
 from lockstep_spec import Optimizer
 
-# The attribute in which an optimizer keeps each of Lockstep's moments.
-STATE_KEYS = {"velocity": "momentums", "mean": "_momentums", "square": "_velocities"}
+# Keras' name for each of Lockstep's moments.
+MOMENT_NAMES = {"velocity": "momentum", "mean": "momentum", "square": "velocity"}
+
+
+def moment_variable(
+    optimizer: keras.Optimizer, moment: str, weight: keras.Variable | tf.Variable
+) -> keras.Variable:
+    """Return the variable in which a built optimizer keeps this moment of this weight."""
+    suffix = f"_{MOMENT_NAMES[moment]}"
+    variables = [variable for variable in optimizer.variables if variable.name.endswith(suffix)]
+    # Private, but `update_step` has no public way to tell which weight it was given.
+    return variables[optimizer._get_variable_index(weight)]
 
 
 class Momentum(keras.optimizers.SGD):
-    """Keeps the learning rate outside the velocity. Keras folds it in, which gives other steps
-    whenever the rate changes, and another velocity always."""
+    """SGD with momentum that keeps the learning rate out of the velocity.
+
+    Keras multiplies the rate in, so its velocity always differs from PyTorch's, and its steps
+    differ once the rate changes.
+    """
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-        velocity = self.momentums[self._get_variable_index(variable)]
+        velocity = moment_variable(self, "velocity", variable)
         self.assign(velocity, ops.cast(self.momentum, variable.dtype) * velocity + gradient)
         direction = velocity
         if self.nesterov:
@@ -25,10 +38,10 @@ class Momentum(keras.optimizers.SGD):
 
 
 class RMSprop(keras.optimizers.RMSprop):
-    """Adds eps to the root of the mean square. Keras adds it under the root."""
+    """RMSprop that adds eps after taking the square root. Keras adds it under the root."""
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
-        square = self._velocities[self._get_variable_index(variable)]
+        square = moment_variable(self, "square", variable)
         rho, eps = (ops.cast(value, variable.dtype) for value in (self.rho, self.epsilon))
         self.assign(square, rho * square + (1 - rho) * ops.square(gradient))
         direction = gradient / (ops.sqrt(square) + eps)
@@ -36,8 +49,10 @@ class RMSprop(keras.optimizers.RMSprop):
 
 
 class Adam(keras.optimizers.Adam):
-    """Adds eps after the bias correction of the second moment. Keras adds it before, so its own
-    update is given eps * sqrt(1 - beta2^t), which comes to the same."""
+    """Adam that adds eps after the bias correction of the second moment.
+
+    Keras adds it before. Giving Keras' update eps * sqrt(1 - beta2^t) has the same effect.
+    """
 
     @property
     def epsilon(self) -> tf.Tensor:
@@ -51,6 +66,7 @@ class Adam(keras.optimizers.Adam):
 
 
 def build_optimizer(settings: Optimizer) -> keras.Optimizer:
+    """Return the optimizer for these settings. The trainer sets its rate at each step."""
     # TensorFlow rounds a Python float through float32 when it casts it. A NumPy float is safe.
     exact = np.float64
     match settings.name:
@@ -66,7 +82,10 @@ def build_optimizer(settings: Optimizer) -> keras.Optimizer:
             return Adam(beta_1=beta1, beta_2=beta2, epsilon=exact(settings.eps), weight_decay=decay)
 
 
-def clipped(gradients: list[tf.Tensor], limit: float) -> list[tf.Tensor]:
-    """Keras' `global_clipnorm`, with the 1e-6 that PyTorch adds to the norm."""
+def clip_by_norm(gradients: list[tf.Tensor], limit: float) -> list[tf.Tensor]:
+    """Return the gradients, scaled so that their global norm is at most `limit`.
+
+    This is Keras' `global_clipnorm`, with the 1e-6 that PyTorch adds to the norm.
+    """
     factor = ops.minimum(limit / (tf.linalg.global_norm(gradients) + 1e-6), 1.0)
     return [factor * gradient for gradient in gradients]

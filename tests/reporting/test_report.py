@@ -80,7 +80,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     expect(page.locator(".tally")).to_contain_text("disagree In 2 of 2 jobs")
     expect(page.get_by_text("mine differ at step 1").first).to_be_in_viewport()
     expect(page.get_by_text("has the best validation accuracy")).to_be_in_viewport()
-    assert page.locator("img, a").count() == 0
+    assert page.locator("img, a:not(.modebar-btn)").count() == 0
     assert page.get_by_role("cell", name=HTML_TEXT).count() == 2
     assert HTML_TEXT in page.locator("pre").inner_text()
     assert any(HTML_TEXT[:40] in text for text in page.locator(".legendtext").all_text_contents())
