@@ -45,6 +45,14 @@ def test_no_stray_cell_is_stored(run, results):
     assert "In Age, 2 cells are no numbers" in next(results.rglob("report.html")).read_text("utf-8")
 
 
+def test_the_value_of_an_ambiguous_cell_is_not_stored(command, tmp_path):
+    table = customers()[["Age", "Churn"]].assign(Salary="50,000")
+    table.loc[0, "Salary"] = "87,654"
+    outcome = command(line_for(saved(tmp_path, table.to_csv(index=False)), "impl=scratch"))
+    assert '"87,654" in line 2 was read as "87654"' in command.printed
+    assert [line for line in outcome.decisions if "87654" in line or "87,654" in line] == []
+
+
 def test_predicting_allows_as_many_stray_words_as_training_had(run):
     model, rows = load_model(run), customers()[:9]
     with pytest.warns(UserWarning, match="Missing in every row"):

@@ -115,8 +115,8 @@ def _parse_numbers(
     _check_time_format(cells, values)
     note = ""
     if ambiguous.any() and not notation.decimal:
-        value = cells.by_row(values)[cells.by_row(ambiguous)][0]
-        note = f"In {cells.name}, {cells.quote_first(ambiguous)} was read as {value:g}."
+        value = quote_text(f"{cells.by_row(values)[cells.by_row(ambiguous)][0]:g}")
+        note = f"In {cells.name}, {cells.quote_first(ambiguous)} was read as {value}."
         note += f" To set the decimal mark, use {option}."
     return ParsedColumn("number", values, cells.has_value & np.isnan(values), unit, mark, note)
 
