@@ -1,19 +1,19 @@
-# Your own table: CSV, TSV, Parquet, JSON Lines or Excel. What is null or auto is inferred, and printed.
-name: null  # of its MLflow experiment. null: the file's
+# Your own table: CSV, TSV, Parquet, JSON Lines or Excel. Null and auto values are inferred.
+name: null  # the name of its MLflow experiment. null: the file's name
 source: file
 path: ""
 target: ""
 task: auto  # or classification, regression
-positive: null  # one of two classes. null: the one that says yes, or else the rarer
+positive: null  # the positive one of two classes. null: the one that means yes, or else the rarer
 drop: []
-keep: []  # columns that would be left out as identifiers
+keep: []  # columns to use even though they look like identifiers
 categorical: []
 numeric: []
-missing: []  # markers, such as -200, beyond the usual ones
+missing: []  # extra markers of a missing value, such as -200
 sheet: null
 encoding: null
 separator: null  # or comma, semicolon, tab, pipe, space
-skip: []  # lines to pass over, from 1
+skip: []  # line numbers to skip, counting from 1
 header: null  # or true, false
 decimal: null  # or point, comma
 dates: null  # or day_first, month_first, year_first

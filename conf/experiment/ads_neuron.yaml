@@ -1,5 +1,5 @@
 # @package _global_
-# One sigmoid neuron tells from age and salary who buys.
+# One sigmoid neuron predicts from age and salary who buys.
 defaults:
   - override /dataset: social_ads
   - override /model: neuron

@@ -1,5 +1,5 @@
 # @package _global_
-# A 12-6-6-1 ReLU network tells which of a bank's customers leave.
+# A 12-6-6-1 ReLU network predicts which of a bank's customers leave.
 defaults:
   - override /dataset: churn
   - override /model: churn

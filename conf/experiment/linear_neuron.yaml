@@ -1,5 +1,5 @@
 # @package _global_
-# One linear neuron finds y = x + 1, a row at a time.
+# One linear neuron learns y = x + 1, one row at a time.
 defaults:
   - override /dataset: line
   - override /model: neuron

@@ -1,5 +1,5 @@
 # @package _global_
-# Plain descent, momentum and Adam race to one training loss. Their rates are in optimizer/.
+# SGD, momentum and Adam train until they reach one loss. Their learning rates are in optimizer/.
 defaults:
   - override /dataset: pima
 
@@ -20,7 +20,7 @@ train:
   target_loss: 0.5134
 split:
   undersample: true
-  # 375 rows train. Of the tutorial's 161 test rows, 80 give the validation curve and 81 the scores.
+  # 375 training rows. The tutorial's 161 test rows become 80 validation rows and 81 test rows.
   test: 0.15
   validation: 0.149
 preprocess:

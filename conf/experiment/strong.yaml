@@ -14,7 +14,7 @@ train:
   batch_size: 128
   patience: 16
   monitor: error
-  checkpoints: 4  # 32 of each of its 75 networks would take gigabytes
+  checkpoints: 4  # 32 checkpoints of each of the 75 networks would take gigabytes
 split:
   kind: cv
 preprocess:

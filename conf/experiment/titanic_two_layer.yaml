@@ -1,5 +1,5 @@
 # @package _global_
-# A 6-4-1 sigmoid network on Titanic, by plain descent on all rows at once.
+# A 6-4-1 sigmoid network on Titanic, trained by full-batch gradient descent.
 defaults:
   - override /dataset: titanic
   - override /optimizer: sgd

@@ -1,5 +1,5 @@
 # @package _global_
-# titanic_two_layer, and a fourth implementation that makes its tutorial's mistake. This one fails.
+# titanic_two_layer with a fourth implementation that has the tutorial's bug, so they disagree.
 defaults:
   - titanic_two_layer
   - _self_
@@ -8,10 +8,10 @@ impl:
   tutorial:
     _target_: lockstep.examples.wrong_gradient.TutorialTrainer
 
-# Small positive inputs, like the tutorial's, hide the mistake. With standardised ones it shows.
+# Small positive inputs, like the tutorial's, hide the bug. With standardised inputs it shows.
 preprocess:
   scale: minmax
-# The same distance in a tenth of the steps.
+# Ten times the learning rate, for a tenth of the steps.
 optimizer:
   lr: 0.1
 train:

@@ -1,3 +1,4 @@
 torch:
   _target_: torch_impl.trainer.TorchTrainer
   native: torch_impl.native.fit
+  skip_if_missing: false

@@ -1,1 +1,1 @@
-"""From Hydra overrides to validated, typed settings."""
+"""Turning Hydra overrides into a validated, typed `Config`."""

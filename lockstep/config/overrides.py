@@ -1,6 +1,12 @@
-"""Reading `key=value` as it was typed."""
+"""Reading `key=value` overrides as they were typed, without importing Hydra or pydantic."""
 
-from lockstep.config.schema import BASELINE_KEYS, NON_JOB_KEYS
+import os
+from pathlib import Path
+
+DEFAULT_RESULTS = "results"
+# These keys say who trains and what happens to the results. Every other key defines the job.
+NON_JOB_KEYS = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
+BASELINE_KEYS = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 
 def override_key(override: str) -> str:
@@ -11,17 +17,34 @@ def overrides_by_key(overrides: list[str]) -> dict[str, str]:
     return {override_key(override): override.partition("=")[2] for override in overrides}
 
 
+def results_override(overrides: list[str]) -> str | None:
+    """Return the last value given to `results`, without its quotes, or None if there is none."""
+    folder = overrides_by_key(overrides).get("results")
+    return folder and unquote(folder)
+
+
 def job_defining_overrides(overrides: list[str]) -> list[str]:
-    """Those that tell a job from others, a class named under `impl.` among them."""
+    """Return the overrides that distinguish a job, including those under `impl.`."""
     return [
-        each
-        for each in overrides
-        if _section(each) not in NON_JOB_KEYS or override_key(each).startswith("impl.")
+        override
+        for override in overrides
+        if _section(override) not in NON_JOB_KEYS or override_key(override).startswith("impl.")
     ]
 
 
 def baseline_overrides(overrides: list[str]) -> list[str]:
-    return [each for each in overrides if _section(each) in (*BASELINE_KEYS, "experiment")]
+    """Return the overrides that affect scikit-learn's baselines."""
+    sections = (*BASELINE_KEYS, "experiment")
+    return [override for override in overrides if _section(override) in sections]
+
+
+def absolute_path(text: str) -> Path:
+    """Expand ~ and make the path absolute. `Path.expanduser` would fail on a file named ~a.csv."""
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+
+
+def unquote(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] in "'\"" and text[-1] == text[0] else text
 
 
 def _section(override: str) -> str:

@@ -1,66 +1,61 @@
-"""Paths, column names and labels as people type them, put in the quotes that Hydra needs."""
+"""Quoting paths, column names and labels for Hydra, so that users can type them as they are."""
 
 import re
 from collections.abc import Iterable
 from typing import Any
 
-from hydra.core.override_parser.types import Quote, QuotedString
+from lockstep.config.overrides import override_key, unquote
 
-from lockstep.config.overrides import override_key
-
-TEXTS = ("dataset.path", "dataset.target", "dataset.positive", "dataset.sheet", "split.group")
-LISTS = tuple(f"dataset.{key}" for key in ("drop", "keep", "categorical", "numeric", "missing"))
+TEXT_KEYS = ("dataset.path", "dataset.target", "dataset.positive", "dataset.sheet", "split.group")
+LIST_KEYS = tuple(f"dataset.{k}" for k in ("drop", "keep", "categorical", "numeric", "missing"))
 PLAIN = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 QUOTED = r"""(?:"[^"]*"|'[^']*')(?=\s*(?:,|$))"""
 BRACKETED = r"\((?:[^()]|\([^()]*\))*\)|\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
-ITEM = re.compile(rf"\s*({QUOTED}|(?:{BRACKETED}|[^,])+)")  # up to a comma outside those
+ITEM = re.compile(rf"\s*({QUOTED}|(?:{BRACKETED}|[^,])+)")  # up to a comma outside of those
 
 
 def quote_override(override: str, sweep: bool) -> str:
-    """In a sweep, commas part the values. Otherwise they part only the items of a list."""
+    """Return the override with its free text quoted. In a sweep, commas separate the values."""
     key, equals, value = override.partition("=")
-    if not equals or override_key(override) not in TEXTS + LISTS or value.startswith("choice("):
+    if not equals or override_key(key) not in TEXT_KEYS + LIST_KEYS or value.startswith("choice("):
         return override
-    write = _text if override_key(override) in TEXTS else _list
-    return f"{key}={','.join(map(write, _items(value) if sweep and value else [value]))}"
+    quote = _quote_text if override_key(key) in TEXT_KEYS else _quote_list
+    return f"{key}={','.join(map(quote, _split_items(value) if sweep and value else [value]))}"
 
 
 def make_override(key: str, value: Any) -> str:
-    """From a value in Python. Text is quoted where a comma in it could make a sweep of it."""
+    """Return `key=value` for a Python value. Text is quoted, so that a comma starts no sweep."""
 
-    def written(item: Any) -> str:
+    def format_value(item: Any) -> str:
         if isinstance(item, Iterable) and not isinstance(item, str):
-            return f"[{','.join(map(written, item))}]"
+            return f"[{','.join(map(format_value, item))}]"
         if item is None:
             return "null"
         text = str(item)
-        if key not in TEXTS + LISTS or PLAIN.fullmatch(text):
+        if key not in TEXT_KEYS + LIST_KEYS or PLAIN.fullmatch(text):
             return text
         return f'"{text}"' if "'" in text else f"'{text}'"
 
-    return f"{key}={written(value)}"
+    return f"{key}={format_value(value)}"
 
 
 def quote_for_hydra(text: str) -> str:
-    """Hydra takes it for neither a number nor an interpolation."""
+    """Return the text in a form that Hydra reads as neither a number nor an interpolation."""
     if PLAIN.fullmatch(text):
         return text
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    return QuotedString(escaped, Quote.single).with_quotes()
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    text = re.sub(r"(\\+)(?='|\Z)", r"\1\1", text)  # backslashes are escapes only before a quote
+    return "'" + text.replace("'", r"\'") + "'"
 
 
-def unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] in "'\"" and text[-1] == text[0] else text
+def _quote_text(value: str) -> str:
+    return value if value == "null" else quote_for_hydra(unquote(value))
 
 
-def _text(value: str) -> str:
-    return value if value == "null" else quote_for_hydra(unquoted(value))
-
-
-def _list(value: str) -> str:
+def _quote_list(value: str) -> str:
     inside = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-    return f"[{','.join(quote_for_hydra(unquoted(item)) for item in _items(inside))}]"
+    return f"[{','.join(quote_for_hydra(unquote(item)) for item in _split_items(inside))}]"
 
 
-def _items(text: str) -> list[str]:
+def _split_items(text: str) -> list[str]:
     return [item.strip() for item in ITEM.findall(text)]

@@ -1,36 +1,43 @@
-"""From a config and its data to what the implementations are given."""
+"""Building the `Spec` and the `Schedule` that implementations train from, given the data."""
 
 import math
 
 import numpy as np
 
-from lockstep.config.schema import DEFAULT_EPOCHS, Config
+from lockstep.config.schema import Config
 from lockstep.core.arrays import PreparedData, Target, sort_classes
 from lockstep.core.evaluation import class_indices
 from lockstep.core.limits import check_network_size
+from lockstep.data.folds import Folds
 from lockstep.errors import BadInput
 from lockstep_spec import Network, Optimizer, Schedule, Spec
 from lockstep_spec.spec import Loss
 
-MIN_STEPS, DEFAULT_BATCH_SIZE = 1000, 32
+DEFAULT_EPOCHS, MIN_STEPS, DEFAULT_BATCH_SIZE = 50, 1000, 32
 
 
-def default_epochs(training_rows: int) -> int:
-    """Return the usual number, or more if that would stop a small table's network half trained."""
-    steps_per_epoch = math.ceil(training_rows / DEFAULT_BATCH_SIZE)
-    return max(DEFAULT_EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch))
+def complete_config(config: Config, folds: Folds) -> Config:
+    """Return the config with the settings that depend on the data: the task and the epochs."""
+    epochs = DEFAULT_EPOCHS
+    if config.dataset.source == "file":  # a small table's network would stop half trained
+        steps_per_epoch = math.ceil(len(folds.rows[0].train) / DEFAULT_BATCH_SIZE)
+        epochs = max(epochs, math.ceil(MIN_STEPS / steps_per_epoch))
+    dataset = config.dataset.model_copy(update={"task": folds.examples.task})
+    train = config.train.model_copy(update={"epochs": config.train.epochs or epochs})
+    return Config.model_validate(dict(config, dataset=dataset, train=train))
 
 
 def build_spec(config: Config, data: PreparedData) -> Spec:
+    """Return the network and the optimizer, or raise `BadInput` if they don't suit the data."""
     model, train = config.model, config.train
     sizes = (len(data.inputs), *model.hidden, data.train.y.shape[1])
     check_network_size(sizes, build_schedule(config, config.seed).batch_rows(len(data.train)))
-    loss = _loss(model.loss, data.target)
+    loss = _choose_loss(model.loss, data.target)
     network = Network(sizes, tuple(model.activations), loss, model.norm, model.dropout)
     if network.has_batch_norm and 1 in (train.batch_size, len(data.train)):
         raise BadInput(
             "model.norm=batch needs batches of at least 2 rows, since one row has no variance. "
-            "model.norm=layer takes any."
+            "Raise train.batch_size, or use model.norm=layer."
         )
     optimizer = Optimizer(**config.optimizer.model_dump(exclude={"lr"}), clip_norm=train.clip_norm)
     class_weights = _class_weights(train.class_weight, data)
@@ -54,7 +61,8 @@ def build_schedule(config: Config, seed: int) -> Schedule:
     )
 
 
-def _loss(name: str, target: Target) -> Loss:
+def _choose_loss(name: str, target: Target) -> Loss:
+    """Return the named loss, or for "auto" the first one that suits the target."""
     suitable: tuple[Loss, ...] = ("mse", "mae", "huber")
     if target.classes:
         suitable = ("binary_crossentropy",) if len(target.classes) == 2 else ("crossentropy",)
@@ -71,19 +79,20 @@ def _loss(name: str, target: Target) -> Loss:
 def _class_weights(
     setting: list[float] | str | None, data: PreparedData
 ) -> tuple[float, ...] | None:
+    """Return the loss weight of each class, in the order of `data.target.classes`."""
     name, classes = data.target.name, data.target.classes
     if setting is None:
         return None
     if classes is None:
         raise BadInput(f"train.class_weight needs classes, but the target {name} is a number.")
     if isinstance(setting, list):
-        in_order = sort_classes(classes)  # whichever of them is the positive one
+        sorted_classes = sort_classes(classes)  # the list's order, whichever class is positive
         if len(setting) != len(classes):
             raise BadInput(
-                f"train.class_weight lists {len(setting)}, but {name} has {len(classes)} classes. "
-                f"Give a weight for each of {', '.join(map(str, in_order))}, in that order."
+                f"train.class_weight has length {len(setting)}, but {name} has {len(classes)} "
+                f"classes. Give weights for {', '.join(map(str, sorted_classes))}, in that order."
             )
-        return tuple(setting[in_order.index(each)] for each in classes)
-    # Each class of the training rows counts the same in all, and the mean row counts 1.
+        return tuple(setting[sorted_classes.index(label)] for label in classes)
+    # Balanced: every class in the training rows gets the same total, and the mean weight is 1.
     counts = np.bincount(class_indices(data.train.y), minlength=len(classes))
     return tuple((counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)).tolist())

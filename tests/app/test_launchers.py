@@ -10,8 +10,6 @@ import yaml
 from slurm import cluster
 from support import assert_whole, shell, start, wait_for, weights_in
 
-from lockstep.config.launch import Command
-from lockstep.errors import BadInput
 from lockstep.results.outcome import merge_outcomes
 from lockstep.results.storage.commands import commands_with_outcomes
 from lockstep.results.summary.ranking import rank_jobs
@@ -75,43 +73,35 @@ def test_slurm_and_joblib_give_the_basic_launchers_weights_and_verdicts(tmp_path
 
 
 @pytest.mark.parametrize(("dataset", "best"), [("titanic", max), ("diabetes", min)])
-def test_a_search_goes_by_the_validation_score_and_resumes(command, dataset, best):
+def test_a_search_optimises_the_validation_score_and_resumes(command, dataset, best):
     line = f"{SEARCH} dataset={dataset} optimizer.lr=tag(log,interval(0.0001,0.1))"
     command(f"{line} hydra.sweeper.n_trials=2")
     command(f"{line} hydra.sweeper.n_trials=3")
     assert [job.skipped for job in command.ending.outcomes] == [True, True, False]
-    [table] = rank_jobs(command.ending.outcomes)
-    found = command.ending.record.folder / "hydra/0/optimization_results.yaml"
-    found = yaml.safe_load(found.read_text())
-    assert found["best_value"] == best(row.validation.mean for row in table.rows)
+    [ranking] = rank_jobs(command.ending.outcomes)
+    summary = command.ending.record.folder / "hydra/0/optimization_results.yaml"
+    summary = yaml.safe_load(summary.read_text())
+    assert summary["best_value"] == best(row.validation.mean for row in ranking.rows)
     assert (
-        str(found["best_params"]["optimizer.lr"]) == table.rows[0].entry.overrides["optimizer.lr"]
+        str(summary["best_params"]["optimizer.lr"])
+        == ranking.rows[0].entry.overrides["optimizer.lr"]
     )
 
 
-def test_a_search_is_not_swayed_by_the_runs_of_earlier_commands(command):
+def test_a_search_ignores_the_runs_of_earlier_commands(command):
     command("impl=scratch train.epochs=1 +impl.old._target_=faults.in_scratch.SummedBias", status=1)
     outcome = command(f"{SEARCH} hydra.sweeper.n_trials=1", status=1)
-    found = command.ending.record.folder / "hydra/0/optimization_results.yaml"
+    summary = command.ending.record.folder / "hydra/0/optimization_results.yaml"
     scores = outcome.own_runs[0].results[0].scores
-    assert yaml.safe_load(found.read_text())["best_value"] == scores["validation_accuracy"]
+    assert yaml.safe_load(summary.read_text())["best_value"] == scores["validation_accuracy"]
 
 
-def test_a_search_goes_on_past_a_config_that_is_not_valid(command):
+def test_a_search_continues_after_an_invalid_config(command):
     grid = "hydra/sweeper/sampler=grid split.test=0.2,0.6 split.validation=0.1,0.5"
     command(f"{SEARCH} {grid} hydra.sweeper.n_jobs=1", status=2)
     assert "Verdicts: 1 failed, 3 not compared." in command.printed
     assert "leave no rows to train on" in command.printed
     assert "have not ended" not in command.printed
-
-
-def test_a_missing_plugin_names_its_extra(monkeypatch):
-    from hydra.core.config_store import ConfigStore
-
-    Command([])  # Hydra finds its plugins on first use
-    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
-    with pytest.raises(BadInput, match=r'pip install "\.\[joblib\]"'):
-        Command(["hydra/launcher=joblib"], sweep=True)
 
 
 @pytest.mark.long

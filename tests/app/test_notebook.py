@@ -1,6 +1,7 @@
 """`lockstep.run`."""
 
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from sample_tables import customers, saved, words_for
 from support import assert_predicts, scores_by_hand
 
 import lockstep
+from lockstep.config import launch
 from lockstep.errors import BadInput
 from lockstep.results.storage.records import write_format
 
@@ -31,26 +33,26 @@ def test_a_dataframe_gives_what_its_file_does(run, tmp_path, capsys):
     )
     frame["Age"] = frame.Age.astype(object).fillna("?")
     before = frame.copy()
-    found = run("train.epochs=4", {"dataset.drop": ["customer id"]}, data=frame, target="Churn")
+    result = run("train.epochs=4", {"dataset.drop": ["customer id"]}, data=frame, target="Churn")
     assert frame.equals(before)
-    assert (found.verdict, list(found.scores.index)) == ("agree", ["scratch", "keras", "torch"])
+    assert (result.verdict, list(result.scores.index)) == ("agree", ["scratch", "keras", "torch"])
     expected = scores_by_hand(words_for(saved(tmp_path, TABLE), "train.epochs=4"))
-    assert found.scores.test_loss.tolist() == pytest.approx([expected["test_loss"]] * 3)
-    assert found.curves.loc["torch"].train_loss.index.tolist() == [1, 2, 3, 4]
+    assert result.scores.test_loss.tolist() == pytest.approx([expected["test_loss"]] * 3)
+    assert result.curves.loc["torch"].train_loss.index.tolist() == [1, 2, 3, 4]
     assert "The target Churn has 2 classes" in capsys.readouterr().out
-    predictions = found.predict(frame)
+    predictions = result.predict(frame)
     assert predictions.index.equals(frame.index)
-    assert_predicts(predictions, found.jobs[0].runs[0].folder / "seed0")
+    assert_predicts(predictions, result.jobs[0].runs[0].folder / "seed0")
 
 
 def test_a_sweep_on_columns_without_names(run, capsys):
     frame = pd.DataFrame({0: TABLE.Churn == "Yes", 1: TABLE["Balance (€)"]})
     words = ["-m", "optimizer.lr=0.1,1e-06", "train.epochs=2"]
-    found = run(frame, words, target=0, impl="scratch", quiet=True)
+    result = run(frame, words, target=0, impl="scratch", quiet=True)
     assert not capsys.readouterr().out
-    assert found.scores.index.names == ["job", "impl"]
-    assert found.predict(frame).prediction.dtype == bool
-    assert_predicts(found.predict(frame), found.jobs[0].runs[0].folder / "seed0")
+    assert result.scores.index.names == ["job", "impl"]
+    assert result.predict(frame).prediction.dtype == bool
+    assert_predicts(result.predict(frame), result.jobs[0].runs[0].folder / "seed0")
 
 
 def test_any_dtype_is_taken_and_a_categorical_stays_one(run):
@@ -63,11 +65,11 @@ def test_any_dtype_is_taken_and_a_categorical_stays_one(run):
             "Churn": TABLE.Churn,
         }
     ).set_axis(pd.Index(TABLE["Balance (€)"]))
-    found = run(frame, "train.epochs=1", target="Churn", impl="scratch")
-    kinds = {column.name: column.kind for column in found.model.layout.columns}
+    result = run(frame, "train.epochs=1", target="Churn", impl="scratch")
+    kinds = {column.name: column.kind for column in result.model.layout.columns}
     numbers = dict.fromkeys(["Balance (€)", "sparse"], "number")
     assert kinds == numbers | dict.fromkeys(["band", "zip", "lists"], "category")
-    assert_predicts(found.predict(frame), found.jobs[0].runs[0].folder / "seed0")
+    assert_predicts(result.predict(frame), result.jobs[0].runs[0].folder / "seed0")
 
 
 def test_bad_input_is_raised_and_a_divergence_is_returned(run):
@@ -75,5 +77,16 @@ def test_bad_input_is_raised_and_a_divergence_is_returned(run):
         run(TABLE, target="Chrun")
     with pytest.raises(BadInput, match="duplicate headers"):
         run(TABLE[["Age", "Age", "Churn"]], target="Churn")
-    found = run("optimizer.lr=1e9", dataset="diabetes", optimizer="sgd", impl="scratch")
-    assert repr(found).splitlines()[-1].startswith("diverged: ")
+    result = run("optimizer.lr=1e9", dataset="diabetes", optimizer="sgd", impl="scratch")
+    assert repr(result).splitlines()[-1].startswith("diverged: ")
+
+
+def test_a_dataframe_is_composed_once_and_not_saved_if_the_config_is_refused(
+    run, results, monkeypatch
+):
+    monkeypatch.setattr(launch, "Command", composed := Mock(wraps=launch.Command))
+    with pytest.raises(BadInput, match="seed=-1"):
+        run(TABLE, target="Churn", seed=-1)
+    assert not (results / "data").exists()
+    run(TABLE, "train.epochs=1", target="Churn", impl="scratch")
+    assert composed.call_count == 2

@@ -9,21 +9,23 @@ import pytest
 
 from lockstep.app.cli.main import main
 
-MINE = "the user's own"
+USER_TEXT = "the user's own"
 PREDICT = "predict latest new.csv --out"
 
 
 @pytest.fixture(autouse=True)
 def project(released, tmp_path, monkeypatch):
-    monkeypatch.setattr("lockstep.reporting.page.render_report", lambda subject, tables: "A page.")
+    monkeypatch.setattr(
+        "lockstep.reporting.page.render_report", lambda selection, rankings: "A page."
+    )
     for file in tmp_path.glob("results/commands/*/jobs/*.json"):  # so that there are means
-        facts = json.loads(file.read_text())
-        file.write_text(json.dumps(facts | {"overrides": [f"seed={int(file.stem)}"]}))
+        record = json.loads(file.read_text())
+        file.write_text(json.dumps(record | {"overrides": [f"seed={int(file.stem)}"]}))
 
 
 @pytest.fixture
 def refused(capsys):
-    """Gives the message of a command that must end with status 2, and change no file."""
+    """Return a function that asserts status 2 and no changed file, and returns the message."""
 
     def files():
         return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
@@ -55,10 +57,10 @@ def succeeds(line):
 )
 def test_a_file_is_replaced_only_while_it_is_locksteps_own(line, name, refused):
     file = Path(name)
-    file.write_text(MINE)
+    file.write_text(USER_TEXT)
     assert f"{name} exists, and Lockstep has no record of writing it" in refused(line)
     succeeds(f"{line} --force")
-    assert file.read_bytes() != MINE.encode()
+    assert file.read_bytes() != USER_TEXT.encode()
     succeeds(line)
     file.write_bytes(file.read_bytes() + b"\n")
     assert "has changed since Lockstep wrote it" in refused(line)
@@ -114,11 +116,11 @@ def test_force_never_replaces_a_training_file_or_a_folder(command, refused, tmp_
 def test_a_file_that_is_saved_while_predict_runs_is_kept(monkeypatch):
     def write(draft, *_):
         draft.write_text("Predictions.")
-        Path("a.csv").write_text(MINE)
+        Path("a.csv").write_text(USER_TEXT)
 
     monkeypatch.setattr("lockstep.app.pipeline.predicting.write_predictions", write)
     assert main(f"{PREDICT} a.csv".split()) == 2
-    assert Path("a.csv").read_text() == MINE
+    assert Path("a.csv").read_text() == USER_TEXT
 
 
 def test_the_default_report_is_always_replaced():
@@ -134,7 +136,7 @@ def test_the_default_report_is_always_replaced():
     ("out", "link"),
     [("a", "a"), ("a.pt", "a.pt"), ("a.pt", "a.pt.json"), ("a.pt --inputs new.csv", "a.pt.npy")],
 )
-def test_export_keeps_a_link_that_leads_nowhere(out, link, refused):
+def test_export_keeps_a_broken_link(out, link, refused):
     Path(link).symlink_to("nowhere")
     assert f"{link} exists" in refused(f"export latest --out {out}")
 

@@ -32,7 +32,7 @@ def test_a_job_that_would_read_another_version_fails(command, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("content", [customers(seed=1), "half,a\nfile", None])
-def test_a_launchers_process_goes_by_the_version_at_the_start(content, tmp_path):
+def test_a_launchers_process_requires_the_version_at_the_start(content, tmp_path):
     path = saved(tmp_path, customers())
     config = config_for(words_for(path))
     sent = pickle.dumps(JobFactory(tmp_path, PinnedFiles([config])))

@@ -49,6 +49,9 @@ def test_it_reproduces_each_implementations_test_predictions(
     for run, logged in zip(outcome.runs, logged_runs(results)[1], strict=True):
         assert_predicts(predict(TABLE, what=logged.info.run_id), run.folder / "seed0")
         assert run.name in predict.printed
+    predict(TABLE)
+    first_line = "Using the latest run (scratch, größe_1). It agrees with keras and torch.\n"
+    assert predict.printed.startswith(first_line)
 
 
 def test_a_built_in_data_set_and_keras_own_layers(command, predict):
@@ -75,7 +78,7 @@ def test_seeds_and_folds_are_averaged(command, predict, results, tmp_path):
     assert "the average of 3 networks" in predict.printed
 
 
-def test_best_goes_by_validation_in_the_latest_sweep(command, predict, tmp_path):
+def test_best_has_the_best_validation_score_of_the_latest_sweep(command, predict, tmp_path):
     line = line_for(saved(tmp_path, TABLE), *QUICK, target="Balance (€)")
     command(f"-m {line} optimizer.lr=1e-5,0.02,1e-4,1e9", status=1)
     finished = [outcome.runs[0] for outcome in command.ending.outcomes[:3]]
@@ -85,7 +88,7 @@ def test_best_goes_by_validation_in_the_latest_sweep(command, predict, tmp_path)
     assert "its training diverged" in predict.printed
     latest = command(f"{line} seed=1").runs[0]
     assert_predicts(predict(TABLE, what="best"), best.folder / "seed0")
-    assert "with validation RMSE" in predict.printed
+    assert "Its validation RMSE is" in predict.printed
     assert_predicts(predict(TABLE), latest.folder / "seed1")
 
 
@@ -102,7 +105,7 @@ def test_any_file_with_the_columns_gets_the_same_predictions(trained, predict):
         assert_allclose(found.probability_Yes, expected[7], atol=1e-12)
 
 
-def test_every_row_stays_whatever_it_holds(trained, predict):
+def test_every_row_is_kept_whatever_it_holds(trained, predict):
     odd = TABLE[:6].astype(object)
     odd.loc[1, "Plan"], odd.loc[2], odd.loc[3, "Age"] = "Gold", None, "old"
     found = predict(odd)
@@ -112,7 +115,7 @@ def test_every_row_stays_whatever_it_holds(trained, predict):
     assert 'In Age, 1 cell is no number: "old" in line 5' in predict.printed
 
 
-def test_a_cell_that_the_file_gives_another_meaning_is_pointed_out(trained, predict):
+def test_an_ambiguous_number_is_pointed_out(trained, predict):
     predict(TABLE[:2].assign(Age=["1,234", "2,5"]))
     assert 'In Age, took "1,234" in line 2 for 1.234 (--decimal point or' in predict.printed
 

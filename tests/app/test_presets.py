@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from support import ROOT, job_for, logged_runs, measures, scores_by_hand, train_by_hand, trial_for
 
-from lockstep.config.launch import Command
-
 EVERY_RUN = {"comparison", "loss_by_step", "missing_values"}
 
 
@@ -52,29 +50,8 @@ def test_pima_optimizers(command, results, public_data):
 def test_a_sweeps_figure_goes_to_all_its_runs(command, results, public_data):
     command("experiment=pima_optimizers impl=scratch figures=true train.epochs=50")
     assert "The training loss never reached 0.5134" in command.printed
-    assert f"The jobs side by side: {command.ending.figures[0]}" in command.printed
+    assert f"Learning curves of the sweep: {command.ending.figures[0]}" in command.printed
     assert ["sweep" in found for found in figures(results)] == [True] * 3
-
-
-@pytest.mark.parametrize(
-    ("line", "sweep", "expected"),
-    [
-        ("experiment=pima_optimizers optimizer=adam", False, [("adam", 0.1)]),
-        (
-            "experiment=pima_optimizers optimizer=sgd,rmsprop",
-            False,
-            [("sgd", 0.3), ("rmsprop", 1e-3)],
-        ),
-        (
-            "experiment=ads_neuron,pima_optimizers optimizer.lr=1",
-            True,
-            [("sgd", 1), ("sgd", 1), ("momentum", 1), ("adam", 1)],
-        ),
-    ],
-)
-def test_a_preset_that_is_a_sweep_takes_overrides(line, sweep, expected):
-    configs = Command(line.split(), sweep).configs
-    assert [(each.optimizer.name, each.optimizer.lr) for each in configs] == expected
 
 
 @pytest.mark.parametrize(
@@ -85,7 +62,9 @@ def test_a_preset_that_is_a_sweep_takes_overrides(line, sweep, expected):
         ("pima_optimizers", (8, 5, 1), (375, 80, 81), 40),
     ],
 )
-def test_the_protocols(public_data, preset, sizes, rows, test_positives):
+def test_the_presets_have_the_tutorials_sizes_and_splits(
+    public_data, preset, sizes, rows, test_positives
+):
     trial = trial_for(f"experiment={preset}")
     assert trial.spec.network.sizes == sizes
     assert (len(trial.data.train), len(trial.data.validation), len(trial.data.test)) == rows

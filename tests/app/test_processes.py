@@ -77,15 +77,15 @@ def test_no_implementation_imports_another(package, libraries):
 def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
     command, results, target, message
 ):
-    planted = f"impl.scratch._target_=faults.in_scratch.{target}"
-    outcome = command(f"train.epochs=1 model.norm=batch {planted}", status=1)
+    faulty = f"impl.scratch._target_=faults.in_scratch.{target}"
+    outcome = command(f"train.epochs=1 model.norm=batch {faulty}", status=1)
     assert "error: scratch failed" in command.printed
     assert message in command.printed
     assert (outcome.verdict.kind, impls(outcome)) == ("agree", ["keras", "torch"])
     assert [run.info.status for run in logged_runs(results)[1]] == ["FAILED", *["FINISHED"] * 2]
 
 
-def test_a_worker_stays_warm_over_seeds_but_not_over_networks_without_end(tmp_path):
+def test_a_worker_is_reused_across_seeds_but_replaced_after_many_networks(tmp_path):
     def process_for(line):
         worker = workers.get("scratch", TARGETS["scratch"], 1)
         worker.fit([trial_for(f"train.epochs=1 {line}")])
@@ -132,7 +132,9 @@ def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, st
 
 
 @posix_only
-def test_an_interruption_while_logging_waits_until_the_run_is_whole(command, results, monkeypatch):
+def test_an_interruption_while_logging_waits_until_the_run_is_complete(
+    command, results, monkeypatch
+):
     from mlflow import MlflowClient
 
     log_batch = MlflowClient.log_batch

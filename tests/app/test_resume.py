@@ -1,4 +1,4 @@
-"""Sweeps that are run again, cut short, or run at the same time."""
+"""Sweeps that are run again, interrupted, or run at the same time."""
 
 import os
 import random
@@ -30,7 +30,8 @@ def test_a_sweep_skips_its_finished_jobs_and_a_single_command_does_not(command, 
     assert "Skipped" not in command.printed
     command(f"{SWEEP} seed=0,1,2")
     assert trained(command) == [False, False, True]
-    assert "Skipped 2 of 3 jobs as finished. rerun=true trains them again." in command.printed
+    message = "Skipped 2 of 3 jobs that had already finished. To retrain them, add rerun=true."
+    assert message in command.printed
     assert "means over seed" in command.printed
     assert len(logged_runs(results)[1]) == 3
     assert command("impl=scratch train.epochs=1 seed=0").trained
@@ -62,7 +63,7 @@ def test_a_job_is_trained_again_when_its_code_has_changed(command, tmp_path, mon
     assert command(line).trained == ["scratch", "mine"]
 
 
-def test_a_job_goes_on_from_its_last_finished_trial(command, results, workers, monkeypatch):
+def test_a_job_resumes_from_its_last_finished_trial(command, results, workers, monkeypatch):
     worker, seeds = workers.get("scratch", "scratch_impl.trainer.ScratchTrainer"), []
 
     def fit(trials, progress, real=worker.fit):
@@ -81,24 +82,24 @@ def test_a_job_goes_on_from_its_last_finished_trial(command, results, workers, m
     assert_whole(results, parents=1, children=3, epochs=1)
 
 
-def with_a_bit_flipped(file):
-    """Neither the size nor the time of the last change shows it."""
+def flip_a_bit(file):
+    """Corrupt the file without changing its size or its modification time."""
     content, before = bytearray(file.read_bytes()), file.stat()
     content[len(content) // 2] ^= 1
     file.write_bytes(content)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def cut_short(file):
+def truncate(file):
     file.write_bytes(file.read_bytes()[:100])
 
 
 DAMAGE = {
-    "seed1/weights.npz": cut_short,
-    "seed1/trial.json": cut_short,
-    "seed1/trajectory.npz": with_a_bit_flipped,
+    "seed1/weights.npz": truncate,
+    "seed1/trial.json": truncate,
+    "seed1/trajectory.npz": flip_a_bit,
     "seed1/model.json": Path.unlink,
-    "average/predictions.csv": cut_short,
+    "average/predictions.csv": truncate,
 }
 
 
@@ -125,7 +126,7 @@ def test_a_large_file_is_read_only_if_it_was_touched(tmp_path, monkeypatch):
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 0)
     os.utime(file, (0, 0))
     assert (checksums.is_intact(tmp_path), read.call_count) == (True, 1)
-    with_a_bit_flipped(file)
+    flip_a_bit(file)
     assert not checksums.is_intact(tmp_path)
 
 
@@ -136,12 +137,12 @@ class Killed(BaseException):
 @pytest.mark.parametrize("calls", [1, 4, 6, 10, 13, 18])
 def test_logging_that_was_killed_is_completed_and_not_doubled(command, results, monkeypatch, calls):
     """From some call on, nothing more reaches the store, as after SIGKILL."""
-    made = []
+    calls_made = []
 
-    def mortal(method):
+    def killable(method):
         def call(*arguments, **options):
-            made.append(method)
-            if len(made) > calls:
+            calls_made.append(method)
+            if len(calls_made) > calls:
                 raise Killed
             return method(*arguments, **options)
 
@@ -149,7 +150,7 @@ def test_logging_that_was_killed_is_completed_and_not_doubled(command, results, 
 
     with monkeypatch.context() as patch:
         for name in ("create_run", "log_batch", "log_artifact", "set_terminated", "set_tag"):
-            patch.setattr(MlflowClient, name, mortal(getattr(MlflowClient, name)))
+            patch.setattr(MlflowClient, name, killable(getattr(MlflowClient, name)))
         with pytest.raises(Killed):
             command(f"{SWEEP} seeds=2")
     assert "RUNNING" in [run.info.status for run in logged_runs(results)[1]]
@@ -172,8 +173,8 @@ def test_logging_that_was_killed_is_completed_and_not_doubled(command, results, 
 def test_commands_started_together_share_a_new_store(results, lines):
     arguments = ("train.epochs=2", "figures=false", f"results={results}")
     processes = [start(*line.split(), *arguments) for line in lines]
-    endings = [(process.communicate(timeout=400)[1], process.returncode) for process in processes]
-    assert endings == [("", 0)] * len(lines)
+    exits = [(process.communicate(timeout=400)[1], process.returncode) for process in processes]
+    assert exits == [("", 0)] * len(lines)
     runs = assert_whole(results, parents=len(lines), epochs=2)
     verdict = "agree" if len(set(lines)) > 1 else "not compared"
     assert {run.data.tags["verdict"] for run in runs} == {verdict}
@@ -185,9 +186,9 @@ def test_commands_started_together_share_a_new_store(results, lines):
     [("", 0), ("impl=scratch,torch seeds=2 hydra/launcher=joblib hydra.launcher.n_jobs=2", 2)],
     ids=["basic", "joblib"],
 )
-def test_a_sweep_killed_twenty_times_ends_as_one_left_alone(tmp_path, extra, children):
+def test_a_sweep_killed_twenty_times_matches_an_uninterrupted_one(tmp_path, extra, children):
     sweep = f"-m optimizer=sgd,adam,rmsprop seed=range(0,20,2) train.epochs=10 {extra}".split()
-    killed, alone, dice = tmp_path / "killed", tmp_path / "alone", random.Random(0)
+    killed, alone, rng = tmp_path / "killed", tmp_path / "alone", random.Random(0)
     assert shell(*sweep, f"results={alone}", timeout=1000).returncode == 0
 
     def wait_for_more(pattern, more):
@@ -198,20 +199,24 @@ def test_a_sweep_killed_twenty_times_ends_as_one_left_alone(tmp_path, extra, chi
     for number in range(20):
         process = start(*sweep, f"results={killed}", start_new_session=True)
         if number % 5 == 0:  # in the start-up, or among the jobs that are skipped
-            time.sleep(dice.uniform(1, 15))
+            time.sleep(rng.uniform(1, 15))
         else:
-            wait_for_more("runs/*/*/run.json", dice.randint(1, 3))
-        family = psutil.Process(process.pid).children(recursive=True)
+            wait_for_more("runs/*/*/run.json", rng.randint(1, 3))
+        children_of_sweep = psutil.Process(process.pid).children(recursive=True)
         if number % 5 in (1, 2):  # in the logging of a run
             wait_for_more("artifacts/*/*", 1)
         elif number % 5:
-            time.sleep(dice.uniform(0, 2))
+            time.sleep(rng.uniform(0, 2))
         assert process.poll() is None, "the sweep ended before its last kill"
         name = ("SIGKILL", "SIGTERM", "SIGINT")[number % 3]
         (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
         _, err = process.communicate(timeout=60)
         assert process.returncode == (-9 if name == "SIGKILL" else 130), err
-        assert not [each for each in psutil.wait_procs(family, 20)[1] if each.status() != "zombie"]
+        assert not [
+            each
+            for each in psutil.wait_procs(children_of_sweep, 20)[1]
+            if each.status() != "zombie"
+        ]
         if (killed / "runs").exists():
             statuses = Counter(run.info.status for run in logged_runs(killed)[1])
             left_running += bool(statuses["RUNNING"])

@@ -1,4 +1,4 @@
-"""After a training command that did not finish, no older model stands in for its own."""
+"""After a training command that did not finish, `predict` must not fall back to an older model."""
 
 import re
 import shutil
@@ -15,6 +15,7 @@ from support import ROOT, start, wait_for
 import lockstep
 from lockstep.app.cli.main import main
 from lockstep.app.pipeline.task import HydraTask
+from lockstep.app.program import program
 from lockstep.errors import BadInput
 from lockstep.results.storage.commands import list_commands
 
@@ -31,23 +32,23 @@ def project(released, results, monkeypatch, empty_store):
 
 @pytest.fixture
 def cli(capsys):
-    """Gives what a command printed."""
+    """Return a function that runs a command line and returns what it printed."""
 
     def run(line, status=0):
         capsys.readouterr()
         try:
-            found = main(line.split())
-        except SystemExit as ending:
-            found = ending.code
+            actual_status = main(line.split())
+        except SystemExit as error:
+            actual_status = error.code
         printed = "".join(capsys.readouterr())
-        assert found == status, printed
+        assert actual_status == status, printed
         return printed
 
     return run
 
 
 @pytest.fixture
-def assert_no_stand_in(cli):
+def assert_no_fallback(cli):
     """The message must name the command, and an older run that gives the older predictions."""
 
     def check(words, results="results", which=("latest", "best")):
@@ -83,14 +84,14 @@ def interrupt_job(number, monkeypatch):
         f"{TABLE} dataset.target=Status2",
     ],
 )
-def test_a_command_that_was_refused(line, cli, assert_no_stand_in):
+def test_a_command_that_was_refused(line, cli, assert_no_fallback):
     cli(f"{line} results=new/results", status=2)
     assert not Path("new").exists()
     cli(line, status=2)
-    assert_no_stand_in(line)
+    assert_no_fallback(line)
 
 
-def test_a_store_that_cant_be_reached(cli, assert_no_stand_in, monkeypatch):
+def test_a_store_that_cant_be_reached(cli, assert_no_fallback, monkeypatch):
     with socket.socket() as closed, monkeypatch.context() as patch:
         closed.bind(("127.0.0.1", 0))  # it is ours, and never listens
         patch.setenv("MLFLOW_TRACKING_URI", "http://{}:{}".format(*closed.getsockname()))
@@ -98,7 +99,7 @@ def test_a_store_that_cant_be_reached(cli, assert_no_stand_in, monkeypatch):
         cli(f"{TABLE} results=new", status=1)
         cli(TABLE, status=1)
     assert not Path("new").exists()
-    assert_no_stand_in(TABLE)
+    assert_no_fallback(TABLE)
 
 
 def test_the_reason_for_a_refusal_is_not_stored(cli):
@@ -113,65 +114,65 @@ def test_the_reason_for_a_refusal_is_not_stored(cli):
 @pytest.mark.parametrize(
     "keys", [{"seed": -1}, {"target": "Status2"}, {"data": pd.DataFrame([[1, 2]], columns=[0, 0])}]
 )
-def test_a_call_from_python_that_was_refused(keys, assert_no_stand_in):
+def test_a_call_from_python_that_was_refused(keys, assert_no_fallback):
     keys = {"data": pd.read_csv("train.csv"), "target": "status", "impl": "scratch"} | keys
     for results in ("new/results", "results"):
         with pytest.raises(BadInput):
             lockstep.run(results=results, **keys)
     assert not Path("new").exists()
-    assert_no_stand_in("impl=scratch")
+    assert_no_fallback("impl=scratch")
 
 
 @pytest.mark.parametrize("wrong", ["train.epoch=3", "optimizer=none", "dataset.target=Nothing"])
-def test_a_results_folder_that_a_preset_names(wrong, cli, assert_no_stand_in):
+def test_a_results_folder_that_a_preset_names(wrong, cli, assert_no_fallback):
     shutil.copytree("results", "other")
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/mine.yaml").write_text("# @package _global_\nresults: other\n")
     cli(f"{wrong} impl=scratch experiment=mine -cd conf", status=2)
-    assert_no_stand_in(wrong, "other", ["latest"])
+    assert_no_fallback(wrong, "other", ["latest"])
     cli("predict latest new.csv --out out.csv")
 
 
-def test_a_command_that_is_killed_as_it_starts(assert_no_stand_in, results):
+def test_a_command_that_is_killed_as_it_starts(assert_no_fallback, results):
     with start("-m", "seed=range(0,500)") as process:
         wait_for(lambda: len(list(results.glob("commands/*/command.json"))) == 2, 60, pause=0.01)
         process.kill()
-    assert_no_stand_in("seed=range(0,500)")
+    assert_no_fallback("seed=range(0,500)")
 
 
-def test_a_command_whose_record_was_never_written_whole(cli, results):
+def test_a_command_whose_record_is_incomplete(cli, results):
     cli("seed=-1", status=2)
     (list_commands(results)[0].folder / "command.json").unlink()
     assert "its record is unreadable" in cli("predict latest new.csv --out out.csv", status=2)
 
 
-def test_a_sweep_that_was_cut_short(cli, assert_no_stand_in, monkeypatch, results):
+def test_a_sweep_that_was_interrupted(cli, assert_no_fallback, monkeypatch, results):
     line = f"-m {TABLE} figures=false seed=5,6"
     with monkeypatch.context() as patch:
         interrupt_job(0, patch)
         cli(line, status=130)
-    assert_no_stand_in("seed=5,6")
+    assert_no_fallback("seed=5,6")
     assert "optimizer.lr=0.05,0.0001" in cli("report")
 
     with monkeypatch.context() as patch:
         interrupt_job(1, patch)
         cli(line, status=130)
-    assert_no_stand_in("seed=5,6", which=["latest"])
+    assert_no_fallback("seed=5,6", which=["latest"])
     printed = cli("predict best new.csv --out out.csv")
-    assert re.search(r"unfinished: 1 of 2 jobs ended.* seed=5 ", printed)
+    assert re.search(r"only 1 of 2 jobs ended.*\nTrained with: .* seed=5\n", printed)
 
     cli(line)
-    assert " seed=6 " in cli("predict latest new.csv --out out.csv")
+    assert " seed=6\n" in cli("predict latest new.csv --out out.csv")
 
 
 @pytest.mark.parametrize("sweep", ["-m seed=0,1", "experiment=pima_optimizers"])
 def test_best_never_goes_back_past_a_sweep_that_was_refused(
-    sweep, cli, command, assert_no_stand_in
+    sweep, cli, command, assert_no_fallback
 ):
     cli(f"{sweep} train.epoch=1", status=2)
     command(TABLE)
     cli("predict latest new.csv --out out.csv")
-    assert_no_stand_in(sweep, which=["best"])
+    assert_no_fallback(sweep, which=["best"])
 
 
 def test_other_commands_leave_the_latest_model_alone(cli):
@@ -198,4 +199,4 @@ def test_a_wrong_config_is_recorded_without_the_large_libraries(results, monkeyp
         "assert not {'pandas', 'sklearn', 'mlflow'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-    assert list_commands(results)[0].line == "lockstep train.epoch=3"
+    assert list_commands(results)[0].line == program("train.epoch=3")

@@ -1,41 +1,56 @@
-"""Arguments that several commands take."""
+"""The parser and the arguments that several commands share."""
 
-import argparse
-import os
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from lockstep.app.program import program
+from lockstep.config.overrides import absolute_path
+from lockstep.errors import BadInput
+from lockstep.results.storage.records import check_format
 
 
-def path(text: str) -> Path:
-    """Unlike `Path.expanduser`, this lets a name such as ~old.csv stand."""
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+def command_parser(name: str, description: str, epilog: str = "", **options: Any) -> ArgumentParser:
+    """Return a parser for the named command. Its help keeps the line breaks of both texts."""
+    options |= {"description": description, "formatter_class": RawDescriptionHelpFormatter}
+    return ArgumentParser(f"{program()} {name}".strip(), epilog=epilog, **options)
 
 
-def ending_in(*suffixes: str) -> Callable[[str], Path]:
-    """So that a slip overwrites no other kind of file."""
+def path_ending_in(*suffixes: str) -> Callable[[str], Path]:
+    """Return an argument type that refuses other suffixes, so a typo overwrites no other file."""
 
-    def checked(text: str) -> Path:
+    def parse(text: str) -> Path:
         if not text.lower().endswith(suffixes):
-            raise argparse.ArgumentTypeError(f"{text} should end in {' or '.join(suffixes)}")
-        return path(text)
+            raise ArgumentTypeError(f"{text} should end in {' or '.join(suffixes)}")
+        return absolute_path(text)
 
-    return checked
-
-
-def add_results(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--results", type=path, default="results", metavar="FOLDER")
+    return parse
 
 
-def add_run(parser: argparse.ArgumentParser) -> None:
+def add_results(parser: ArgumentParser) -> None:
+    text = "the results folder (default: results)"
     parser.add_argument(
-        "run",
-        metavar="RUN",
-        help="latest; best (of the latest sweep, by validation); an MLflow run's id; a job's key; "
-        "or the folder of a run or a command",
+        "--results", type=absolute_path, default="results", metavar="FOLDER", help=text
     )
+
+
+def add_run(parser: ArgumentParser) -> None:
+    text = (
+        "the run to use: latest, best (the best validation score of the latest sweep), "
+        "an MLflow run ID, a job key, or the folder name of a run or a command"
+    )
+    parser.add_argument("run", metavar="RUN", help=text)
     add_results(parser)
 
 
-def add_force(parser: argparse.ArgumentParser) -> None:
-    replace = "replace a file that Lockstep did not write, but never the input or a training file"
-    parser.add_argument("--force", action="store_true", help=replace)
+def add_force(parser: ArgumentParser) -> None:
+    text = "overwrite a file that Lockstep did not write (never the input or a training file)"
+    parser.add_argument("--force", action="store_true", help=text)
+
+
+def require_runs(results: Path) -> None:
+    """Raise `BadInput` unless this is a readable results folder in which something was run."""
+    if not any((results / name).is_dir() for name in ("commands", "runs")):
+        raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
+    check_format(results)

@@ -1,4 +1,4 @@
-"""The entry point: picks the command, and turns failures into a message and an exit status."""
+"""The entry point: it picks the command, and turns failures into a message and an exit status."""
 
 import io
 import sys
@@ -15,10 +15,11 @@ COMMANDS = {
     "report": report.main,
     "ui": ui.main,
 }
-INTERRUPTED = 130
+INTERRUPTED_STATUS = 130
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit its encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -27,15 +28,13 @@ def main(arguments: list[str] | None = None) -> int:
             if arguments and arguments[0] in COMMANDS:
                 return COMMANDS[arguments[0]](arguments[1:])
             return train.main(arguments)
-    except LockstepError as error:
+    except (LockstepError, OSError) as error:  # the latter for a full disk, for example
         print(f"error: {error}", file=sys.stderr)
-        return error.status
-    except OSError as error:  # such as a full disk
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+        return error.status if isinstance(error, LockstepError) else 1
     except KeyboardInterrupt:
-        print(
-            "Interrupted. Finished runs are kept, and a sweep goes on if run again.",
-            file=sys.stderr,
-        )
-        return INTERRUPTED
+        print("Interrupted. Finished runs are kept. A sweep resumes if run again.", file=sys.stderr)
+        return INTERRUPTED_STATUS
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,1 +1,1 @@
-"""From a job's config to its outcome. `job.py` is the place to start reading."""
+"""Taking each job from its config to its outcome. Start reading at `job.py`."""

@@ -18,109 +18,104 @@ from lockstep.results.storage.records import write_format
 from lockstep.results.storage.starts import CommandStart
 from lockstep.training.workers.pool import WorkerPool
 
-Importing = Callable[[], AbstractContextManager[None]]
+ImportContext = Callable[[], AbstractContextManager[None]]
 
 
 class CommandResult(NamedTuple):
     record: CommandRecord
     outcomes: list[JobOutcome]  # one for each job that has ended
-    figures: list[Path]
-    errors: list[LockstepError]  # of the whole command
-
-
-class Ready(NamedTuple):
-    metric: Metric  # of the first job, whose task may have been inferred
-    decisions: list[tuple[str, ...]]  # about each of the user's tables
+    figures: list[Path]  # those that compare the jobs of a sweep
+    errors: list[LockstepError]  # those that belong to no single job
 
 
 def run_jobs(
     command: Command,
     start: CommandStart,
     workers: WorkerPool,
-    importing: Importing = nullcontext,
-    warm_up: Callable[[], None] = lambda: None,
+    import_context: ImportContext = nullcontext,
+    start_workers: Callable[[], None] = lambda: None,
 ) -> CommandResult:
-    """Run the jobs. The largest libraries are imported within `importing`, and `warm_up` is called
-    as soon as the results folder exists."""
+    """Check the data and the MLflow store, then run and log every job of the command.
+
+    `start_workers` is called as soon as the results folder exists.
+    """
     results, record = command.results, CommandRecord(**vars(start))
-    tables = JobFactory(results / "data", PinnedFiles(command.configs))
+    factory = JobFactory(results / "data", PinnedFiles(command.configs))
     with progress_bar("Starting"):
-        metric, decisions = _read_tables(command, tables)
+        metric, decisions = _check_jobs(command, factory)
         # A store elsewhere may refuse the command, which should then leave no new folder behind.
-        has_own_store = not os.environ.get("MLFLOW_TRACKING_URI")
-        if not has_own_store:
-            _open_store(command, importing)
+        store_is_elsewhere = os.environ.get("MLFLOW_TRACKING_URI")
+        if store_is_elsewhere:
+            _open_store(command, import_context)
         write_format(results)
         record.save()
-        warm_up()
-        if has_own_store:
-            _open_store(command, importing)
+        start_workers()
+        if not store_is_elsewhere:
+            _open_store(command, import_context)
     for lines in decisions:
         print(*lines, "", sep="\n", flush=True)
-    task = HydraTask(record, command.is_sweep, metric, tables, workers)
 
-    from lockstep.app.pipeline.sweep_figures import draw_sweep_figures
+    from lockstep.app.pipeline.comparing import draw_sweep_figures
     from lockstep.reporting.tracking.publish import log_figure, log_pending_runs
 
     errors: list[LockstepError] = []
     try:
-        with _collected(errors, results):
-            _launch(command, task)
+        with _collect_errors(errors, results):
+            _launch(command, HydraTask(record, command.is_sweep, metric, factory, workers))
             record = record.completed()
     except KeyboardInterrupt:
-        with suppress(LockstepError):  # a launcher kills its processes, even as they log
+        with suppress(LockstepError):  # a launcher kills its processes even while they log
             log_pending_runs(results)
         raise
     outcomes, figures = record.outcomes(), []
-    with _collected(errors, results):
+    with _collect_errors(errors, results):
         log_pending_runs(results)
-        for figure, jobs in draw_sweep_figures(record, merge_outcomes(outcomes)).items():
+        for figure, runs in draw_sweep_figures(record.folder, merge_outcomes(outcomes)):
             figures.append(figure)
-            log_figure(results, [run for job in jobs for run in job.runs], figure)
+            log_figure(results, runs, figure)
     return CommandResult(record, outcomes, figures, errors)
 
 
-def _read_tables(command: Command, tables: JobFactory) -> Ready:
-    """A missing file, or a config that doesn't suit its data, must show before any training."""
+def _check_jobs(command: Command, factory: JobFactory) -> tuple[Metric, list[tuple[str, ...]]]:
+    """Build every job, so that a missing file or an unsuitable config fails before any training.
+
+    Return the first job's metric, and the lines that say what was inferred about each table.
+    """
     metrics, decisions = {}, []
-    for config in sorted(command.configs, key=tables.key):
-        job = tables.job(config)
-        metrics[tables.key(config)] = job.config.metric
+    for config in sorted(command.configs, key=factory.key):
+        job = factory.job(config)
+        metrics[factory.key(config)] = job.config.metric
         decisions.append(tuple(job.folds.decisions))
-    return Ready(metrics[tables.key(command.configs[0])], [*dict.fromkeys(filter(None, decisions))])
+    return metrics[factory.key(command.configs[0])], list(dict.fromkeys(filter(None, decisions)))
 
 
-def _open_store(command: Command, importing: Importing) -> None:
-    """A store that can't be reached must show before any training."""
-    with importing():
+def _open_store(command: Command, import_context: ImportContext) -> None:
+    """Open the MLflow store, so that an unreachable one fails before any training."""
+    with import_context():
         import lockstep.app.pipeline.job  # noqa: F401  (MLflow and matplotlib)
         from lockstep.reporting.tracking.store import Store, store_errors
 
-        with store_errors(command.results):  # opening one imports as much again
+        with store_errors(command.results):  # opening it imports as much again
             Store(command.results).experiment(command.configs[0].dataset.name)
 
 
 def _launch(command: Command, task: HydraTask) -> None:
-    record, here = task.command, command.launcher == "basic"
-    label = f"Running {record.jobs:,} jobs with {command.launcher}"
+    """Run the jobs on Hydra's launcher, with one progress bar if they run in other processes."""
+    record, launcher = task.command, command.launcher
+    label = f"Running {record.jobs:,} jobs with {launcher}"
+    progress = polling_progress_bar(label, lambda: len(record.ended()) / record.jobs)
     try:
-        with (
-            nullcontext()
-            if here
-            else polling_progress_bar(label, lambda: len(record.ended()) / record.jobs)
-        ):
+        with nullcontext() if launcher == "basic" else progress:
             command.launch(task, record.folder / "hydra", task.metric)
     except OSError:
         raise
-    except Exception as error:  # the jobs keep their own errors, so this is the launcher's
-        raise LockstepError(
-            f"The {command.launcher} launcher failed: {root_cause(error)}."
-        ) from None
+    except Exception as error:  # the jobs record their own errors, so this is the launcher's
+        raise LockstepError(f"The {launcher} launcher failed: {root_cause(error)}.") from None
 
 
 @contextmanager
-def _collected(errors: list[LockstepError], results: Path) -> Iterator[None]:
-    """What has been trained is still to be shown."""
+def _collect_errors(errors: list[LockstepError], results: Path) -> Iterator[None]:
+    """Append an error to the list instead of raising it, so that finished runs are still shown."""
     try:
         yield
     except LockstepError as error:

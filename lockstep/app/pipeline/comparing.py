@@ -1,20 +1,24 @@
-"""From the finished runs of a job to their verdict and their figures."""
+"""Comparing the finished runs of a job, and the jobs of a sweep, and drawing their figures."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from lockstep.app.pipeline.training import JobRunner
-from lockstep.config.schema import Config
+from lockstep.config.frameworks import explain_missing_framework
 from lockstep.core.progress import progress_bar
 from lockstep.core.source_hash import source_sha256
 from lockstep.data.importance import permutation_importance
+from lockstep.errors import warn
 from lockstep.reporting.figures.comparison import comparison_figure
 from lockstep.reporting.figures.gallery import draw_gallery
 from lockstep.reporting.figures.importance import importance_figure
+from lockstep.reporting.figures.sweep import MAX_JOBS, sweep_figure
+from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import BUILT_IN_IMPLS, Run
 from lockstep.results.storage.comparisons import find_comparison, save_comparison
 from lockstep.results.storage.histories import load_history
 from lockstep.results.storage.models import load_model, member_folders
-from lockstep.results.storage.runs import list_impls, list_runs
+from lockstep.results.storage.runs import list_impls, list_runs, mean_curves
 from lockstep.results.storage.unlogged import mark_unlogged
 from lockstep.training.history import History
 from lockstep.training.trial import TrialId
@@ -22,67 +26,80 @@ from lockstep.verdict.overall import Comparison, TrialComparison
 from lockstep.verdict.trial import compare_trial
 
 
-def with_earlier_runs(own: list[Run]) -> list[Run]:
-    """Those of these that finished, and each other implementation's newest finished run of the
-    job, unless its code has changed since or is gone."""
-    folder, runs = own[0].folder.parent, {run.impl: run for run in own}
-    for impl in set(list_impls(folder)) - runs.keys():
+def runs_to_compare(own_runs: list[Run]) -> list[Run]:
+    """Return those of these runs that finished, and the job's newest from other implementations.
+
+    An earlier run counts only if its code is unchanged and can still run, to replay its steps.
+    """
+    folder, runs = own_runs[0].folder.parent, {run.impl: run for run in own_runs}
+    for impl in sorted(set(list_impls(folder)) - runs.keys()):
         run = next((run for run in list_runs(folder, impl) if run.finished), None)
         if run and run.metadata.source_sha256 == source_sha256(run.metadata.target):
-            runs[impl] = run
+            if reason := explain_missing_framework(run.metadata.target):
+                warn(f"An earlier {impl} run is left out of the comparison: {reason}")
+            else:
+                runs[impl] = run
     order = [*BUILT_IN_IMPLS, *sorted(runs)]
     return sorted((run for run in runs.values() if run.finished), key=lambda r: order.index(r.impl))
 
 
-def comparison_of(runs: list[Run], runner: JobRunner) -> Comparison:
-    job, gallery = runner.job, runner.job.config.figures
-    found = find_comparison(runs)
-    if found and _has_all_that_is_asked(found, job.config):
-        mark_unlogged(found.folder)
-        return found
-    growth = _importance(runs, runner) if job.config.importance else None
+def compare_runs(runs: list[Run], runner: JobRunner) -> Comparison:
+    """Compare every trial of the runs and draw the figures, unless that is already stored."""
+    job, config = runner.job, runner.job.config
+    if stored := find_comparison(runs):
+        lacks_figures = config.figures and not stored.gallery
+        if not (lacks_figures or (config.importance and stored.importance is None)):
+            mark_unlogged(stored.folder)
+            return stored
+    importance = _column_importance(runs, runner) if config.importance else None
+
+    def load_histories(trial_id: TrialId) -> dict[str, History]:
+        return {run.impl: load_history(run.folder / trial_id.name) for run in runs}
 
     def draw(folder: Path, shown: TrialComparison) -> None:
-        histories, title = _histories(runs, shown.trial_id), job.config.dataset.name
-        title += f", {shown.trial_id}" if len(job.trial_ids) > 1 else ""
+        histories, dataset = load_histories(shown.trial_id), config.dataset.name
+        title = f"{dataset}, {shown.trial_id}" if len(job.trial_ids) > 1 else dataset
         comparison_figure(title, histories, shown).savefig(folder / "comparison.png")
-        if growth:
-            importance_figure(job.config.dataset.name, growth).savefig(folder / "importance.png")
-        if gallery:
+        if importance:
+            importance_figure(dataset, importance).savefig(folder / "importance.png")
+        if config.figures:
             draw_gallery(folder, job.trial(shown.trial_id), histories)
 
     targets = {run.impl: run.metadata.target for run in runs}
     trials: list[TrialComparison] = []
     with progress_bar(f"Comparing{runner.position}") as progress:
 
-        def within_trial(share: float) -> None:
+        def trial_progress(share: float) -> None:
             progress((len(trials) + share) / len(job.trial_ids))
 
         for trial_id in job.trial_ids:
-            histories = _histories(runs, trial_id)
-            trials.append(
-                compare_trial(job.trial(trial_id), histories, targets, runner.workers, within_trial)
-            )
+            trial, histories = job.trial(trial_id), load_histories(trial_id)
+            trials.append(compare_trial(trial, histories, targets, runner.workers, trial_progress))
     with progress_bar(f"Drawing{runner.position}"):
-        return save_comparison(runs, trials, gallery, growth, draw)
+        return save_comparison(runs, trials, config.figures, importance, draw)
 
 
-def _has_all_that_is_asked(found: Comparison, config: Config) -> bool:
-    lacks_figures = config.figures and not found.gallery
-    return not (lacks_figures or (config.importance and found.importance is None))
+def draw_sweep_figures(folder: Path, jobs: list[JobOutcome]) -> Iterator[tuple[Path, list[Run]]]:
+    """Draw a figure for each data set with few enough jobs, and yield its path and its runs."""
+    by_dataset: dict[str, dict[str | None, list[Run]]] = {}
+    for job in jobs:
+        if job.runs and job.config["figures"]:
+            by_dataset.setdefault(job.config["dataset"]["name"], {})[job.job] = job.runs
+    for dataset, runs_by_job in by_dataset.items():
+        if 1 < len(runs_by_job) <= MAX_JOBS:
+            file = folder / dataset / "sweep.png"
+            file.parent.mkdir(exist_ok=True)
+            first_runs = [runs[0] for runs in runs_by_job.values()]
+            sweep_figure(dataset, first_runs, list(map(mean_curves, first_runs))).savefig(file)
+            yield file, [run for runs in runs_by_job.values() for run in runs]
 
 
-def _importance(runs: list[Run], runner: JobRunner) -> dict[str, float]:
-    """Of the first run that has a model."""
+def _column_importance(runs: list[Run], runner: JobRunner) -> dict[str, float]:
+    """Return each column's permutation importance for the first run that has a model."""
     job, run = runner.job, next(filter(member_folders, runs), None)
     if run is None or not (job.first.data.test or job.first.data.validation):
         return {}
-    splits = job.splits.values()
     with progress_bar(f"Shuffling columns{runner.position}"):
         return permutation_importance(
-            (job.trial(each[0]).data, load_model(run, each).members) for each in splits
+            (job.trial(ids[0]).data, load_model(run, ids).members) for ids in job.splits.values()
         )
-
-
-def _histories(runs: list[Run], trial_id: TrialId) -> dict[str, History]:
-    return {run.impl: load_history(run.folder / trial_id.name) for run in runs}

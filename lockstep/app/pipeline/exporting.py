@@ -1,4 +1,4 @@
-"""A model as files for Keras, PyTorch or MLflow."""
+"""Saving a model as files for Keras, PyTorch or MLflow."""
 
 import json
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lockstep.app.pipeline.predicting import read_for
-from lockstep.app.pipeline.select_run import SelectedRun
+from lockstep.app.pipeline.predicting import read_features
+from lockstep.app.pipeline.selection import SelectedRun
 from lockstep.errors import BadInput, warn
 from lockstep.models.member import EnsembleMember
 from lockstep.models.model import Model
@@ -19,53 +19,56 @@ from lockstep.tables.files.read import ReadOptions
 from lockstep.training.workers.pool import WorkerPool
 from lockstep_spec import Tensors
 
-SUFFIXES = {".keras": "keras", ".pt": "torch", ".pth": "torch"}
 
-
-def export_pyfunc(choice: SelectedRun, out: Path) -> Path:
+def export_pyfunc(selected: SelectedRun, out: Path) -> Path:
+    """Save the run as an MLflow model in a new folder, and return that folder."""
     from lockstep.reporting.tracking.pyfunc import save_pyfunc
 
     _require_new([out])
     with atomic_write(out) as draft:
-        save_pyfunc(draft, member_folders(choice.run, choice.trial_ids))
+        save_pyfunc(draft, member_folders(selected.run, selected.trial_ids))
     return out
 
 
-def export_networks(model: Model, out: Path, table: Path | None, logs: Path) -> list[Path]:
-    """The framework runs in a worker, as it does for training."""
-    framework, suffix = SUFFIXES[out.suffix.lower()], out.suffix.lower()
-    stems = [f"{out.stem}.{m.name}" if model.members[1:] else out.stem for m in model.members]
-    kinds = [suffix, f"{suffix}.json", *[f"{suffix}.npy"] * bool(table)]
-    files = [[out.with_name(stem + kind) for kind in kinds] for stem in stems]
-    _require_new([file for each in files for file in each])
+def export_networks(
+    model: Model, framework: str, out: Path, table: Path | None, logs: Path
+) -> list[Path]:
+    """Save each network with its description and the table's inputs, and return the files."""
+    suffix, several = out.suffix.lower(), len(model.members) > 1
+    names = [
+        f"{out.stem}.{m.name}{suffix}" if several else out.stem + suffix for m in model.members
+    ]
+    endings = ["", ".json", ".npy"] if table else ["", ".json"]
+    files = [out.with_name(name + ending) for name in names for ending in endings]
+    _require_new(files)
     if table:
-        _, features, notes = read_for(model, table, ReadOptions())
+        _, features, notes = read_features(model, table, ReadOptions())
         for note in notes:
             warn(note)
 
-    with closing(WorkerPool(logs)) as workers:
+    with closing(WorkerPool(logs)) as workers:  # the framework runs in a worker, as in training
         worker = workers.get(framework, f"{framework}_impl.export.save", threads=1)
-        for member, (network, description, *inputs) in zip(model.members, files, strict=True):
+        for member, name in zip(model.members, names, strict=True):
             metadata = member.metadata
-            with atomic_write(network) as draft:
-                arguments = (str(draft), metadata.spec, _in_own_units(member))
+            with atomic_write(out.with_name(name)) as draft:
+                arguments = (str(draft), metadata.spec, _unscaled_weights(member))
                 layers = worker.call("call", *arguments, *asdict(metadata.constants).values())
-            facts = {
+            description = {
                 "layers": layers,
                 "inputs": metadata.encoding.names,
                 "target": metadata.target.name,
                 "classes": metadata.target.classes,
                 "encoding": asdict(metadata.encoding),
             }
-            description.write_text(json.dumps(facts, indent=1), encoding="utf-8")
-            for file in inputs:
+            out.with_name(f"{name}.json").write_text(json.dumps(description, indent=1), "utf-8")
+            if table:
                 x = metadata.encoding.inputs(features, slice(None))
-                np.save(file, x.astype(metadata.spec.precision))
-    return [file for each in files for file in each]
+                np.save(out.with_name(f"{name}.npy"), x.astype(metadata.spec.precision))
+    return files
 
 
-def _in_own_units(member: EnsembleMember) -> Tensors:
-    """The target's scale goes into the last layer."""
+def _unscaled_weights(member: EnsembleMember) -> Tensors:
+    """Return the weights with the target's scale and offset folded into the last layer."""
     target, weights = member.metadata.target, member.weights
     last = f"dense{member.metadata.spec.network.layers[-1].number}"
     return weights | {
@@ -75,6 +78,6 @@ def _in_own_units(member: EnsembleMember) -> Tensors:
 
 
 def _require_new(files: list[Path]) -> None:
-    """A link counts even if it leads nowhere."""
+    """Raise `BadInput` if any of the files exists, even as a broken link."""
     if existing := next(filter(os.path.lexists, files), None):
-        raise BadInput(f"{existing} exists. Delete it, or name another with --out.")
+        raise BadInput(f"{existing} exists. Delete it, or choose another --out.")

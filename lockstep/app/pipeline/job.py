@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lockstep.app.pipeline.comparing import comparison_of, with_earlier_runs
+from lockstep.app.pipeline.comparing import compare_runs, runs_to_compare
 from lockstep.app.pipeline.training import BASELINE_TARGET, JobRunner
 from lockstep.core.progress import progress_bar
 from lockstep.errors import LockstepError, warn
@@ -20,66 +20,68 @@ from lockstep.training.job import Job
 
 
 def run_job(runner: JobRunner) -> JobOutcome:
+    """Train each implementation and baseline, compare the implementations, and log every run."""
     job, config = runner.job, runner.job.config
-    networks, baselines = [(runner, *each) for each in config.targets.items()], []
+    tasks = [(runner, impl, target) for impl, target in config.targets.items()]
     if config.baselines:
-        plain = replace(runner, job=Job(config.for_baselines(), job.folds))
-        baselines = [(plain, impl, BASELINE_TARGET) for impl in BASELINE_MODELS]
-    for each, impl, target in [*networks, *baselines]:
-        earlier = each.earlier(each.metadata(impl, target))
-        if not (earlier and earlier.finished):
-            each.worker(impl, target)  # they import side by side
+        baseline_runner = replace(runner, job=Job(config.for_baselines(), job.folds))
+        tasks += [(baseline_runner, impl, BASELINE_TARGET) for impl in BASELINE_MODELS]
+    for task_runner, impl, target in tasks:
+        reusable = task_runner.find_reusable_run(task_runner.metadata(impl, target))
+        if not (reusable and reusable.finished):
+            task_runner.worker(impl, target)  # start them all now, so that they import in parallel
 
-    trained = []
-
-    def run(runner: JobRunner, impl: str, target: str) -> Run:
-        run, took_training = runner.run(impl, target)
-        if took_training:
+    runs, trained = [], []
+    for task_runner, impl, target in tasks:
+        run, was_trained = task_runner.run(impl, target)
+        runs.append(run)
+        if was_trained:
             trained.append(impl)
-        _log(run.folder.parent, runner)
-        return run
-
-    own = [run(*each) for each in networks]
-    yardsticks = [run(*each) for each in baselines]
+        _log_runs(run.folder.parent, runner)
+    networks, baselines = runs[: len(config.impl)], runs[len(config.impl) :]
     outcome = JobOutcome(
         overrides=runner.overrides,
         config=config.model_dump(by_alias=True),
-        asked=list(config.targets),
+        asked=list(config.impl),
         job=job.key(),
         description=job.description,
         decisions=job.folds.stored_decisions,
-        baselines=[run for run in yardsticks if run.finished],
+        baselines=[run for run in baselines if run.finished],
         trained=trained,
         conventions=native_conventions(job.first) if config.mode == "native" else [],
-        problems=[JobError(run.error, 1) for run in own + yardsticks if run.error],
+        problems=[JobError(run.error, 1) for run in runs if run.error],
     )
-    if any(run.finished for run in own):
-        outcome = _compared(outcome, own, runner)
-        _log(own[0].folder.parent, runner)
+    if any(run.finished for run in networks):
+        outcome = _add_comparison(outcome, networks, runner)
+        _log_runs(networks[0].folder.parent, runner)
     return outcome
 
 
-def _compared(outcome: JobOutcome, own: list[Run], runner: JobRunner) -> JobOutcome:
-    folder = own[0].folder.parent
+def _add_comparison(outcome: JobOutcome, own_runs: list[Run], runner: JobRunner) -> JobOutcome:
+    """Return the outcome with its runs and their comparison, or with the reason why that failed."""
+    folder = own_runs[0].folder.parent
     with job_lock(folder):
-        runs = with_earlier_runs(own)
-        outcome = replace(outcome, runs=runs)
+        runs = runs_to_compare(own_runs)
         try:
-            comparison = comparison_of(runs, runner)
-            return replace(outcome, comparison=comparison, notes=job_notes(runner.job, runs))
+            comparison, notes = compare_runs(runs, runner), job_notes(runner.job, runs)
+            return replace(outcome, runs=runs, comparison=comparison, notes=notes)
         except LockstepError as error:
             with suppress(StoreError):
-                log_error(runner.command.results, own, str(error))
-            earlier = [run.impl for run in runs if run.impl not in outcome.asked]
-            hints = [f"{i} ran earlier. Train it again, or delete {folder / i}.*" for i in earlier]
+                log_error(runner.command.results, own_runs, str(error))
+            hints = [
+                f"The {run.impl} run is from an earlier command. "
+                f"Train it again, or delete {folder / run.impl}.*"
+                for run in runs
+                if run.impl not in outcome.asked
+            ]
             problem = JobError("\n".join([str(error), *hints]), error.status)
-            return replace(outcome, problems=[*outcome.problems, problem])
+            return replace(outcome, runs=runs, problems=[*outcome.problems, problem])
 
 
-def _log(job_folder: Path, runner: JobRunner) -> None:
-    """Training goes on without the store. The command tries again when its jobs have ended."""
+def _log_runs(job_folder: Path, runner: JobRunner) -> None:
+    """Log a job's new runs to MLflow. A failure only warns, as the command retries at its end."""
     try:
         with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
             log_job(runner.command.results, job_folder)
     except StoreError as error:
-        warn(f"{error.place} has stopped taking runs. They are kept, and training goes on.")
+        warn(f"{error.place} has stopped taking runs. Training continues, and the runs are kept.")

@@ -11,41 +11,38 @@ from lockstep.results.storage.checksums import file_sha256
 
 
 class PinnedFiles:
-    """The hash that each file had when the command started. It travels with each job."""
+    """The hash that each file had when the command started. It is sent along with each job."""
 
     def __init__(self, configs: Iterable[Config] = ()) -> None:
-        paths = {each.dataset.path for each in configs if isinstance(each.dataset, FileDataset)}
-        self._hashes = {path: _version(path) for path in paths}
+        paths = {c.dataset.path for c in configs if isinstance(c.dataset, FileDataset)}
+        self._hashes = {path: _hash_file(path) for path in paths}
 
     @contextmanager
     def unchanged(self, config: Config) -> Iterator[None]:
-        """Raise `BadInput` unless the config's file is the pinned version once it has been read.
-
-        This also takes the place of any error about the other version's content.
-        """
+        """Raise `BadInput` if the config's file has changed by the time the block has read it."""
         if not isinstance(config.dataset, FileDataset):
             yield
             return
         path = config.dataset.path
         if path not in self._hashes:
-            self._hashes[path] = _version(path)
+            self._hashes[path] = _hash_file(path)
         try:
             yield
         except Exception:
-            self._check(path)
+            self._check(path)  # a change explains any error about the content, so it comes first
             raise
         self._check(path)
 
     def _check(self, path: str) -> None:
-        if _version(path) != self._hashes[path]:
+        if _hash_file(path) != self._hashes[path]:
             raise BadInput(
-                f"{path} has changed since the command started, and all its jobs must train on "
-                "the same version. Run the command again, and leave the file as it is meanwhile."
+                f"{path} has changed since the command started, but all jobs must train on the "
+                "same version. Run the command again, and don't edit the file until it ends."
             ) from None
 
 
-def _version(path: str) -> str | None:
-    """Return None for a file that reading will refuse anyway, with a message of its own."""
+def _hash_file(path: str) -> str | None:
+    """Return the SHA-256, or None for a missing or oversized file, which reading will refuse."""
     with suppress(OSError, ValueError):
         if Path(path).stat().st_size <= MAX_BYTES:
             return file_sha256(Path(path))

@@ -1,4 +1,4 @@
-"""From a user's file and a model to a file of predictions."""
+"""Reading a user's file for a model, and writing it back with the predictions."""
 
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from lockstep.tables.files.read import ReadOptions, TableFile, read_file
 from lockstep.tables.files.write import BYTE_ORDER_MARK, to_csv_text, to_parquet_bytes
 
 
-def read_for(
+def read_features(
     model: Model, path: Path, options: ReadOptions
 ) -> tuple[TableFile, pd.DataFrame, list[str]]:
-    """The file, its features, and what the user should know about them."""
+    """Return the file, its features as the model takes them, and notes for the user."""
     names = [column.name for column in model.layout.columns]
     expected = ExpectedColumns(names, bool(model.layout.numbered), model.layout.code_page)
     file = read_file(path, options, expected, "--{} ")
@@ -28,47 +28,48 @@ def read_for(
     return file, features, [*file.notes, *notes]
 
 
-def code_page_for(out: Path, model: Model, file: TableFile) -> str | None:
-    """Return the code page in which the user's text keeps its bytes, or None for UTF-8.
+def choose_code_page(out: Path, model: Model, file: TableFile) -> str | None:
+    """Return the output encoding that keeps the bytes of the user's text, or None for UTF-8.
 
     Text that was read in the wrong code page comes out right if it is written in the same one.
     """
     if out.suffix.lower() == ".parquet":
         return None
-    trained, own = model.layout.code_page, file.code_page
+    training_page, file_page = model.layout.code_page, file.code_page
     labels = [label for label in map(str, model.target.classes or []) if not label.isascii()]
-    if trained and labels and not (own and own.name == trained.name):
+    if training_page and labels and not (file_page and file_page.name == training_page.name):
         characters = _characters_in(file.frame)
         if all(map(str.isascii, characters)):
-            return trained.name
+            return training_page.name
         # If the file has a label's letters too, then the guess was right about them.
         doubtful = [x for x in labels if not all(c.isascii() or c in characters for c in x)]
-        if trained.is_guessed and doubtful:
+        if training_page.is_guessed and doubtful:
             raise BadInput(
-                f"The class {quote_text(doubtful[0])} may be misspelt, since training guessed the "
-                f"encoding {trained.name}, and {file.title} has another one. Train again with "
-                "dataset.encoding=NAME, or save this file as the training file was saved."
+                f"The class {quote_text(doubtful[0])} may be misspelt: training guessed the "
+                f"encoding {training_page.name}, but {file.title} has another one. Train again "
+                "with dataset.encoding=NAME, or save this file in the training file's encoding."
             )
-    if own is None:
+    if file_page is None:
         return None
-    foreign = [x for x in labels if x.encode(own.name, "replace").decode(own.name) != x]
-    if foreign and own.is_guessed:
+    name = file_page.name
+    unwritable = [label for label in labels if label.encode(name, "replace").decode(name) != label]
+    if unwritable and file_page.is_guessed:
         raise BadInput(
-            f"The class {quote_text(foreign[0])} can't be written in {own.name}, which is only a "
+            f"The class {quote_text(unwritable[0])} can't be written in {name}, which is only a "
             f"guess at the encoding of {file.title}. Give --encoding NAME."
         )
-    return None if foreign else own.name
+    return None if unwritable else name
 
 
 def write_predictions(
     out: Path, table: pd.DataFrame, predictions: pd.DataFrame, code_page: str | None
 ) -> None:
-    """Beside the table's own columns. Any that has the name of a new one gets a suffix."""
+    """Write the table with the predictions added. A column whose name clashes gets `_input`."""
     for name in predictions.columns.intersection(table.columns):
-        free = f"{name}_input"
-        while free in table:
-            free += "_input"
-        table = table.rename(columns={name: free})
+        new_name = f"{name}_input"
+        while new_name in table:
+            new_name += "_input"
+        table = table.rename(columns={name: new_name})
     frame = pd.concat([table.reset_index(drop=True), predictions], axis=1)
     if (suffix := out.suffix.lower()) == ".parquet":
         out.write_bytes(to_parquet_bytes(frame))
@@ -81,6 +82,7 @@ def write_predictions(
 
 
 def _characters_in(table: pd.DataFrame) -> set[str]:
+    """Return every character in the column names and in the cells that are not numbers."""
     characters = set("".join(table.columns))
     for _, column in table.select_dtypes(exclude="number").items():
         characters.update(*map(str, column.unique()))

@@ -1,6 +1,5 @@
-"""What a command says when its jobs have ended."""
+"""Printing a command's results, follow-up commands and errors once its jobs have ended."""
 
-import shlex
 import sys
 
 from lockstep.app.pipeline.command import CommandResult
@@ -19,68 +18,61 @@ from lockstep.results.storage.unlogged import logging_failures
 from lockstep.results.summary.ranking import rank_jobs
 
 MAX_JOBS_NAMED = 5
-LOGGED_LATER = "The finished runs are kept, and the next command or `ui` on that store logs them."
-TRIED_AGAIN = (
-    "The results folder has the training, and later commands and `ui` try to log it again."
-)
+WILL_RETRY = "Finished runs are kept. The next training command or `ui` tries to log them again."
 
 
-def print_results(ending: CommandResult) -> int:
-    """Return the exit status."""
-    jobs = merge_outcomes(ending.outcomes)
+def print_results(result: CommandResult) -> int:
+    """Print the results and any errors, and return the exit status."""
+    jobs, record = merge_outcomes(result.outcomes), result.record
     print_jobs(jobs)
     if should_rank(jobs):
-        for table in rank_jobs(jobs):
-            print_ranking(table)
-            if len(jobs) == 1 and (answer := baseline_summary(table)):
-                print(answer, end="\n\n")
+        for ranking in rank_jobs(jobs):
+            print_ranking(ranking)
+            if len(jobs) == 1 and (summary := baseline_summary(ranking)):
+                print(summary, end="\n\n")
     if len(jobs) > 1:
         print_verdict_counts(jobs)
-    if skipped := sum(_was_done_before(outcome, ending) for outcome in ending.outcomes):
-        total = ending.record.jobs
-        print(f"Skipped {skipped:,} of {total:,} jobs as finished. rerun=true trains them again.")
-    for figure in ending.figures:
-        print(f"The jobs side by side: {relative_path(figure)}")
+    # A search also skips a job that it proposes twice. That one is not counted.
+    if skipped := sum(
+        job.skipped and all(run.metadata.command != record.name for run in job.own_runs)
+        for job in result.outcomes
+    ):
+        counts = f"{skipped:,} of {record.jobs:,} jobs"
+        print(f"Skipped {counts} that had already finished. To retrain them, add rerun=true.")
+    for figure in result.figures:
+        print(f"Learning curves of the sweep: {relative_path(figure)}")
     if any(job.runs for job in jobs):
-        folder = str(relative_path(ending.record.results))
-        option = "" if folder == "results" else f" --results {shlex.quote(folder)}"
+        folder = str(relative_path(record.results))
+        option = [] if folder == "results" else ["--results", folder]
         if any(member_folders(run) for job in jobs for run in job.runs):
-            run = "best" if len(jobs) > 1 else "latest"
-            print(f"Predict with it: {program()} predict {run} FILE --out OUT.csv{option}")
-        print(f"See it in MLflow: {program()} ui{option}")
-        print(f"Or on one page: {program()} report{option}")
+            predict = ["predict", "best" if len(jobs) > 1 else "latest", "FILE", "--out", "OUT.csv"]
+            print(f"To predict on a new file: {program(*predict, *option)}")
+        print(f"To browse the runs in MLflow: {program('ui', *option)}")
+        print(f"To write an HTML report: {program('report', *option)}")
     sys.stdout.flush()
 
     unlogged = logging_failures(run.folder for job in jobs for run in job.own_runs + job.baselines)
-    for message in [*_errors(ending, jobs), *(f"{each}\n{TRIED_AGAIN}" for each in unlogged)]:
+    for message in _error_messages(result, jobs) + [f"{text}\n{WILL_RETRY}" for text in unlogged]:
         print(f"error: {message}", file=sys.stderr)
-    statuses = [*(each.status for each in ending.errors), *(job.status for job in jobs)]
-    return max([int(bool(unlogged)), *statuses])
+    statuses = [error.status for error in result.errors] + [job.status for job in jobs]
+    return max([1 if unlogged else 0, *statuses])
 
 
-def _was_done_before(outcome: JobOutcome, ending: CommandResult) -> bool:
-    """A search may also skip a job because it has proposed it twice."""
-    commands = {run.metadata.command for run in outcome.own_runs}
-    return outcome.skipped and ending.record.name not in commands
-
-
-def _errors(ending: CommandResult, jobs: list[JobOutcome]) -> list[str]:
-    """Each once, with the jobs that had it."""
-    where: dict[str, list[str]] = {}
+def _error_messages(result: CommandResult, jobs: list[JobOutcome]) -> list[str]:
+    """Return each distinct error once, naming the jobs of a sweep in which it occurred."""
+    jobs_by_error: dict[str, list[str]] = {}
     for job in jobs:
         for problem in job.problems:
-            where.setdefault(problem.message, []).append(" ".join(job.overrides))
+            jobs_by_error.setdefault(problem.message, []).append(" ".join(job.overrides))
     messages = []
-    for message, names in where.items():
+    for message, names in jobs_by_error.items():
         if len(jobs) > 1:
             more = len(names) - MAX_JOBS_NAMED
-            message += f"\nIn {'; '.join(names[:MAX_JOBS_NAMED])}"
+            message += f"\nIn the jobs with: {'; '.join(names[:MAX_JOBS_NAMED])}"
             message += f"; and {more:,} more" if more > 0 else ""
         messages.append(message)
-    for error in ending.errors:
-        messages.append(f"{error}\n{LOGGED_LATER}" if isinstance(error, StoreError) else str(error))
-    if (missing := ending.record.jobs - len(ending.outcomes)) and ending.record.jobs > 1:
-        messages.append(
-            f"{missing:,} of the jobs have not ended. The same command goes on with them."
-        )
+    for error in result.errors:
+        messages.append(f"{error}\n{WILL_RETRY}" if isinstance(error, StoreError) else str(error))
+    if (left := result.record.jobs - len(result.outcomes)) and result.record.jobs > 1:
+        messages.append(f"{left:,} of the jobs have not ended. To resume, run the command again.")
     return list(dict.fromkeys(messages))

@@ -4,8 +4,6 @@ Without that record, `predict latest` would take the model of the command before
 imports no large library, so the record comes first, and a wrong config is still refused quickly.
 """
 
-import os
-import shlex
 import shutil
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockstep.app.program import program
-from lockstep.config.results_folder import DEFAULT_RESULTS, results_override
+from lockstep.config.overrides import DEFAULT_RESULTS, absolute_path, results_override
 from lockstep.errors import BadInput
 from lockstep.results.storage.folder import (
     is_results_folder,
@@ -28,20 +26,19 @@ if TYPE_CHECKING:
 
 
 class CommandStarter:
-    """Making one records the command, if its results folder exists already.
+    """Records a command at once if its results folder exists, and then validates it.
 
-    A folder that doesn't exist has no older model to be mistaken for this command's, and is
-    created only when the command is ready to train.
+    A new folder has no older model to mistake for this command's, so it is not created yet.
     """
 
     def __init__(self, overrides: list[str], sweep: bool, config_dir: Path | None = None) -> None:
         self.sweep, self.config_dir = sweep, config_dir
-        folder = new_command_folder(_absolute(results_override(overrides) or DEFAULT_RESULTS))
-        self.record = CommandStart(folder, self._line(overrides), asks_for_sweep=sweep)
+        folder = new_command_folder(absolute_path(results_override(overrides) or DEFAULT_RESULTS))
+        self.record = CommandStart(folder, self._command_line(overrides), asks_for_sweep=sweep)
         self._save()
 
     def checked(self, overrides: list[str]) -> "Command":
-        """Return the command's jobs, or raise `BadInput`."""
+        """Compose and validate the command's jobs and update its record, or raise `BadInput`."""
         from lockstep.config.launch import Command, infer_results_folder
 
         try:
@@ -49,9 +46,9 @@ class CommandStarter:
         except BaseException:
             results, has_sweep_preset = infer_results_folder(overrides, self.config_dir)
             self.record = replace(self.record, asks_for_sweep=self.sweep or has_sweep_preset)
-            self._move_to(_absolute(results))
+            self._move_to(absolute_path(results))
             raise
-        self.record = replace(self.record, line=self._line(overrides), jobs=command.jobs)
+        self.record = replace(self.record, line=self._command_line(overrides), jobs=command.jobs)
         self._move_to(command.results)
         command.require_implementations()
         require_writable(command.results)
@@ -59,26 +56,19 @@ class CommandStarter:
         return command
 
     def _move_to(self, results: Path) -> None:
-        """A config file may name another results folder than the command line suggested."""
-        earlier = self.record.folder
-        self.record = replace(self.record, folder=results / "commands" / earlier.name)
+        """Move the record, since a config file may name another folder than the command line."""
+        old_folder, folder = self.record.folder, results / "commands" / self.record.name
+        self.record = replace(self.record, folder=folder)
         self._save()
-        if earlier != self.record.folder and earlier.resolve() != self.record.folder.resolve():
-            shutil.rmtree(earlier, ignore_errors=True)
+        if old_folder != folder and old_folder.resolve() != folder.resolve():
+            shutil.rmtree(old_folder, ignore_errors=True)
 
     def _save(self) -> None:
-        """The record is in the folder's own format, which only training raises. Whatever is wrong
-        with the folder is reported later, by `checked`."""
+        """Save the record in the folder's existing format. `checked` reports a bad folder."""
         with suppress(OSError, ValueError, BadInput):
             if is_results_folder(self.record.results):
                 self.record.save(read_format(self.record.results))
 
-    def _line(self, overrides: list[str]) -> str:
-        words = ["-m", *overrides] if self.sweep else list(overrides)
-        if self.config_dir:
-            words += ["--config-dir", str(self.config_dir)]
-        return f"{program()} {shlex.join(words)}".strip()
-
-
-def _absolute(folder: str) -> Path:
-    return Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111
+    def _command_line(self, overrides: list[str]) -> str:
+        config_dir = ["--config-dir", str(self.config_dir)] if self.config_dir else []
+        return program(*(["-m"] if self.sweep else []), *overrides, *config_dir)

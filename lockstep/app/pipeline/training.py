@@ -1,10 +1,9 @@
-"""Getting one implementation's run of a job: by training, or by finding it done."""
+"""Training one implementation on a job, or reusing a run that already did."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from filelock import FileLock
 
@@ -36,14 +35,17 @@ BASELINE_TARGET = "lockstep.training.baselines.fit"
 
 @dataclass
 class JobRunner:
+    """Trains the runs of one job and saves them in the results folder."""
+
     job: Job
     overrides: list[str]
     command: CommandRecord
-    resume: bool  # whether the work of earlier commands counts
+    resume: bool  # whether runs of earlier commands are reused
     workers: WorkerPool
-    position: str  # in a sweep, for the progress bar
+    position: str  # such as " (2 of 6)", for the progress bars of a sweep
 
     def metadata(self, impl: str, target: str) -> RunMetadata:
+        """Return the metadata of a run that starts now."""
         config, folds = self.job.config, self.job.folds
         settings, overrides = config.settings(), self.overrides
         if target == BASELINE_TARGET:
@@ -63,14 +65,11 @@ class JobRunner:
             started=time.time(),
         )
 
-    def folder(self, metadata: RunMetadata) -> Path:
-        return self.command.results / "runs" / metadata.job
-
-    def earlier(self, metadata: RunMetadata) -> Run | None:
-        """The run that would do instead: a finished one, or else one that was cut short."""
+    def find_reusable_run(self, metadata: RunMetadata) -> Run | None:
+        """Return an equivalent run that has finished, or else an interrupted one to resume."""
         usable = [
             run
-            for run in list_runs(self.folder(metadata), metadata.impl)
+            for run in list_runs(self.command.results / "runs" / metadata.job, metadata.impl)
             if run.metadata.is_like(metadata) and not run.error
             if self.resume or run.metadata.command == metadata.command
         ]
@@ -81,46 +80,48 @@ class JobRunner:
         return self.workers.get(name, target, self.job.config.threads)
 
     def run(self, impl: str, target: str) -> tuple[Run, bool]:
-        """The run, finished or failed, and whether it took any training."""
-        folder = self.folder(self.metadata(impl, target))
-        lock = FileLock(folder / f".{impl}.lock")  # two sweeps that meet at a job train it once
+        """Return the finished or failed run, and whether anything had to be trained."""
+        folder = self.command.results / "runs" / self.metadata(impl, target).job
+        lock = FileLock(folder / f".{impl}.lock")  # so two sweeps that share a job train it once
         with progress_bar(f"Training {impl}{self.position}") as progress, lock:
             metadata = self.metadata(impl, target)
-            run = self.earlier(metadata) or begin_run(folder, metadata)
+            run = self.find_reusable_run(metadata) or begin_run(folder, metadata)
             if damaged := delete_damaged_trials(run):
-                warn(
-                    f"Redoing {join_truncated(damaged)} of {run.folder}: files are damaged or missing."
-                )
+                trials = f"{join_truncated(damaged)} of {run.folder}"
+                warn(f"Redoing {trials}, because files are damaged or missing.")
                 run = load_run(run.folder)
-            mark_unlogged(run.folder)  # an earlier run may have gone to another store
+            mark_unlogged(run.folder)  # an earlier run may have been logged to another store
             if run.finished:
                 return run, False
             try:
-                self._finish(run, progress)
+                self._train_missing(run, progress)
             except WorkerFailed as error:
                 fail_run(run, str(error))
         return load_run(run.folder), True
 
-    def _finish(self, run: Run, progress: Callable[[float], None]) -> None:
+    def _train_missing(self, run: Run, progress: Callable[[float], None]) -> None:
+        """Train the trials that the run lacks, and average the seeds of each split."""
         done, trial_ids = {result.trial_id for result in run.results}, self.job.trial_ids
 
-        def within(new: set[TrialId], share: float) -> None:
+        def report(new: set[TrialId], share: float) -> None:
             progress((len(done) + share * len(new)) / len(trial_ids))
 
         for fold, seeds in self.job.splits.items():
             if not done.issuperset(seeds):
                 for group in self.worker(run.impl, run.metadata.target).groups(self.job, fold):
                     if new := set(group) - done:
-                        self._train(run, [*map(self.job.trial, group)], new, partial(within, new))
+                        self._train(
+                            run, list(map(self.job.trial, group)), new, partial(report, new)
+                        )
                         done |= new
-            if seeds[1:] and not (average := run.folder / seeds[0].average_name).exists():
+            if len(seeds) > 1 and not (average := run.folder / seeds[0].average_name).exists():
                 trials = [run.folder / trial_id.name for trial_id in seeds]
                 save_average(average, self.job.trial(seeds[0]), trials)
 
     def _train(
         self, run: Run, trials: list[Trial], new: set[TrialId], progress: Callable[[float], None]
     ) -> None:
-        """Train them at once, and save the new ones. Each is given an equal share of the time."""
+        """Train the trials together and save the new ones, each with an equal share of the time."""
         worker = self.worker(run.impl, run.metadata.target)
         self.workers.wait_until_ready()  # so that no import competes with the timed training
         with reserve_disk_space(run.folder, trials), PeakMemory(worker.process.pid) as memory:

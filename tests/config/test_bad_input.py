@@ -22,7 +22,7 @@ CASES = {
     "model.loss=huber": "the target Survived has 2 classes",
     "-m dataset=diabetes model.loss=mae,crossentropy": "Choose from: auto, mse, mae, huber.",
     "model.norm=batch train.batch_size=1": "needs batches of at least 2 rows",
-    "train.class_weight=[1,2,3]": "Give a weight for each of 0, 1, in that order.",
+    "train.class_weight=[1,2,3]": "Give weights for 0, 1, in that order.",
     "train.class_weight=even": "give balanced, or a list",
     "dataset=diabetes train.class_weight=balanced": "the target target is a number",
     "dataset=diabetes split.undersample=true": "this target is a number",
@@ -67,7 +67,7 @@ CASES = {
     "-m hydra/sweeper=optuna optimizer.lr=interval(0,1)": "it should be greater than 0",
     "-m hydra/sweeper=optuna split.validation=0": "split.validation is 0",
     "-m hydra/sweeper=optuna dataset=wine,titanic": "needs one data set",
-    "-m hydra/sweeper=optuna hydra.sweeper.storage=sqlite:///a.db": "doesn't work beside MLflow",
+    "-m hydra/sweeper=optuna hydra.sweeper.storage=sqlite:///a.db": "doesn't work with MLflow",
     "-m compare.metric=auc,f1": "A sweep has one compare.metric",
     "dataset=file": "needs dataset.path=FILE and dataset.target=COLUMN",
     "dataset.path=a.csv": "It is for your own table: add dataset=file.",
@@ -79,6 +79,9 @@ CASES = {
     "predict latest a.csv --out b.csv": "holds no runs",
     "export latest --out a.onnx": "Give NAME.keras",
     "report": "holds no runs",
+    "seed=range(0,2)": "Add -m to sweep over them",
+    "-m hydra.verbose=true,false": "Can't sweep over Hydra's own settings",
+    "-m train.epoch=1,2": "Did you mean train.epochs?",
     "-cd nowhere": "is not a folder",
     "ui": "holds no runs",
 }
@@ -102,9 +105,3 @@ def test_an_unwritable_results_folder(tmp_path):
     assert done.returncode == 2
     [message] = done.stderr.splitlines()
     assert f"Can't write to the results folder {tmp_path}/file/results" in message
-
-
-@pytest.mark.parametrize("line", ["--cfg seed=7", "seed=7 --cfg job"])
-def test_cfg_shows_the_config(line, capsys):
-    assert main(line.split()) == 0
-    assert "\nseed: 7\n" in capsys.readouterr().out

@@ -1,0 +1,22 @@
+"""Finding out which frameworks are installed, without importing them."""
+
+from importlib.util import find_spec
+
+from lockstep.core.shell import install_command
+from lockstep.core.text import join_with_and
+
+REQUIRED_LIBRARIES = {"keras_impl": ("keras", "tensorflow"), "torch_impl": ("torch",)}
+
+
+def explain_missing_framework(target: str) -> str | None:
+    """Return which libraries a dotted name needs but lacks, and how to install them, or None."""
+    libraries = REQUIRED_LIBRARIES.get(target.partition(".")[0], ())
+    # A bare folder of that name, such as one that uninstalling left behind, has no origin.
+    missing = [name for name in libraries if not getattr(find_spec(name), "origin", None)]
+    if not missing:
+        return None
+    verb, pronoun = ("are", "them") if len(missing) > 1 else ("is", "it")
+    return (
+        f"{join_with_and(missing)} {verb} not installed. "
+        f"To install {pronoun}, run: {install_command(*missing)}"
+    )

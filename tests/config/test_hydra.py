@@ -1,0 +1,79 @@
+"""The parts of Hydra that are not in its public API, and what Lockstep does in place of others."""
+
+import ast
+import sys
+
+import pytest
+from hydra.core.config_store import ConfigStore
+from support import ROOT, config_for
+
+from lockstep.config import sweeps
+from lockstep.config.launch import Command
+from lockstep.core.metrics import METRICS
+from lockstep.errors import BadInput
+
+NOT_PUBLIC = {
+    "hydra._internal": set(),
+    "hydra.core.global_hydra": {"launch.py"},
+    "hydra.core.override_parser": {"sweeps.py"},
+}
+
+
+@pytest.mark.parametrize("prefix", NOT_PUBLIC)
+def test_each_private_part_is_imported_in_one_place(prefix):
+    importers = {
+        file.name
+        for file in (ROOT / "lockstep").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(prefix)
+    }
+    assert importers == NOT_PUBLIC[prefix]
+
+
+@pytest.mark.parametrize(
+    ("line", "sweep", "jobs"),
+    [
+        ("seed=3", False, 1),
+        ("seed=range(0,2) model.hidden=[4],[4,4] optimizer.lr=1e-2 ~impl.keras", True, 4),
+        ("experiment=pima_optimizers,linear_neuron seed=1", True, 4),
+    ],
+)
+def test_hydra_launches_exactly_the_jobs_that_were_validated(line, sweep, jobs, tmp_path):
+    command, requests = Command(line.split(), sweep), []
+    command.launch(lambda request: requests.append(request) or 0.0, tmp_path, METRICS["accuracy"])
+    assert [request.number for request in requests] == list(range(jobs))
+    assert [request.overrides for request in requests] == command.job_overrides
+    assert [r.values["model"]["hidden"] for r in requests] == [
+        config.model.hidden for config in command.configs
+    ]
+
+
+def test_the_parser_gives_choices_ranges_and_intervals():
+    overrides = ["a=1", "b=x,'y z'", "c=range(0,5)", "d=tag(log,interval(0.1,1))"]
+    assert sweeps.swept_overrides(overrides) == overrides[1:]
+    assert [" ".join(job) for job in sweeps.sample_search(overrides)] == [
+        "a=1 b=x c=0 d=0.1",
+        "a=1 b='y z' c=0 d=0.1",
+        "a=1 b=x c=4 d=0.1",
+        "a=1 b=x c=0 d=1.0",
+    ]
+
+
+def test_hydras_error_texts_are_recognised():
+    with pytest.raises(BadInput, match=r"no key train\.epoch\. Did you mean train\.epochs"):
+        config_for("train.epoch=3")
+    with pytest.raises(BadInput, match=r"^Interpolation key 'nothing' not found$"):
+        config_for("seed=${nothing}")
+
+
+@pytest.mark.parametrize("text", ["a\\", "a\\\\", "a\\'b", "it's", "'", "a\\b", "\\${x}\\", "1e3"])
+def test_hydra_reads_quoted_text_back_unchanged(text):
+    assert config_for([f"dataset.target={text}"]).dataset.target == text
+
+
+def test_a_missing_plugin_gives_its_install_command(monkeypatch):
+    Command([])  # Hydra finds its plugins on first use
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "joblib.yaml")
+    with pytest.raises(BadInput, match=r"pip install .*hydra-joblib-launcher$") as error:
+        Command(["hydra/launcher=joblib"], sweep=True)
+    assert sys.executable in str(error.value)
