@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import nullcontext
+from importlib.util import find_spec
 
 import pytest
 from support import ROOT, impls, shell
@@ -19,18 +20,31 @@ from lockstep.errors import BadInput, warn
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
 TWIN = "+impl.twin._target_=scratch_impl.trainer.ScratchTrainer"
+HIDE_FRAMEWORKS = """
+import sys
+from importlib.machinery import PathFinder
+
+class Finder(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *arguments):
+        return None if name in ("keras", "torch") else super().find_spec(name, *arguments)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+"""
 
 
 @pytest.fixture
 def uninstall(monkeypatch, tmp_path):
-    """Return a function that hides libraries from this process."""
+    """Return a function that makes libraries look missing in this process."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     warn.cache_clear()
 
     def hide(*libraries):
-        for library in libraries:
-            monkeypatch.setitem(sys.modules, library, None)
+        monkeypatch.setattr(
+            "lockstep.config.frameworks.find_spec",
+            lambda name: None if name in libraries else find_spec(name),
+        )
 
     return hide
 
@@ -161,8 +175,7 @@ def test_bench_times_the_others(uninstall, capsys):
 
 
 def test_a_launchers_processes_skip_it_too(tmp_path):
-    hide = "import sys; sys.modules.update(keras=None, torch=None)"
-    (tmp_path / "sitecustomize.py").write_text(hide)
+    (tmp_path / "sitecustomize.py").write_text(HIDE_FRAMEWORKS)
     line = f"-m seed=0,1 train.epochs=1 figures=false {TWIN} hydra/launcher=joblib"
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     done = shell(*line.split(), "hydra.launcher.n_jobs=2", cwd=tmp_path, env=environment)

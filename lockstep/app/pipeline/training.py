@@ -76,6 +76,7 @@ class JobRunner:
         return max(usable, key=lambda run: run.finished, default=None)
 
     def worker(self, impl: str, target: str) -> Worker:
+        """Return the worker process, starting it if necessary. The baselines share one."""
         name = "sklearn" if target == BASELINE_TARGET else impl
         return self.workers.get(name, target, self.job.config.threads)
 
@@ -110,13 +111,12 @@ class JobRunner:
             if not done.issuperset(seeds):
                 for group in self.worker(run.impl, run.metadata.target).groups(self.job, fold):
                     if new := set(group) - done:
-                        self._train(
-                            run, list(map(self.job.trial, group)), new, partial(report, new)
-                        )
+                        trials = [self.job.trial(trial_id) for trial_id in group]
+                        self._train(run, trials, new, partial(report, new))
                         done |= new
             if len(seeds) > 1 and not (average := run.folder / seeds[0].average_name).exists():
-                trials = [run.folder / trial_id.name for trial_id in seeds]
-                save_average(average, self.job.trial(seeds[0]), trials)
+                folders = [run.folder / trial_id.name for trial_id in seeds]
+                save_average(average, self.job.trial(seeds[0]), folders)
 
     def _train(
         self, run: Run, trials: list[Trial], new: set[TrialId], progress: Callable[[float], None]
