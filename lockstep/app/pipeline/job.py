@@ -84,4 +84,4 @@ def _log_runs(job_folder: Path, runner: JobRunner) -> None:
         with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
             log_job(runner.command.results, job_folder)
     except StoreError as error:
-        warn(f"{error.place} has stopped taking runs. Training continues, and the runs are kept.")
+        warn(f"{error.place} has stopped taking runs. They are kept, and training continues.")
