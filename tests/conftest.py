@@ -89,7 +89,7 @@ def command(workers, results, empty_store, capsys):
         words = ["figures=false", *words] if "figures=true" not in words else words
         words = [f"results={results}", *words]
         start = CommandStarter(words, "-m" in line.split(), config_dir)
-        parsed = start.checked(words)
+        parsed = start.compose(words)
         if not parsed.results.exists() and "MLFLOW_TRACKING_URI" not in os.environ:
             write_format(parsed.results)
             shutil.copy(empty_store, parsed.results)

@@ -18,7 +18,7 @@ from lockstep.tables.examples import built_in_examples
 from lockstep.training.job import Job
 from lockstep.training.loop import train
 from lockstep.training.stopwatch import Stopwatch
-from lockstep.training.workers.pool import MAX_SHAPES, WorkerPool
+from lockstep.training.workers.pool import MAX_COMPILATIONS, WorkerPool
 from lockstep.training.workers.worker import Worker
 from lockstep.verdict.trial import compare_trial
 from scratch_impl.trainer import ScratchTrainer
@@ -37,7 +37,7 @@ class WarmWorkers(WorkerPool):
 
     def get(self, name, target, threads=1):
         key = (name, target)
-        if key in self.running and self.running[key].shapes >= 6 * MAX_SHAPES:
+        if key in self.running and self.running[key].compilations >= 6 * MAX_COMPILATIONS:
             self.running.pop(key).close()
         if key not in self.running or not self.running[key].alive:
             self.running[key] = Worker(name, target, threads, self.logs / f"{name}.log")
@@ -64,7 +64,7 @@ def job_for(line="", table=None):
 
 
 def trial_for(line="", table=None):
-    return job_for(line, table).first
+    return job_for(line, table).first_trial
 
 
 def train_by_hand(trial, build=ScratchTrainer):
@@ -88,7 +88,7 @@ def verdict_of(line, workers):
     job, histories = job_for(line), {}
     for name, target in job.config.targets.items():
         worker = workers.get(name, target)
-        trials = list(map(job.trial, worker.groups(job, job.trial_ids[-1].fold)[-1]))
+        trials = list(map(job.trial, worker.trial_groups(job, job.trial_ids[-1].fold)[-1]))
         histories[name] = worker.fit(trials)[0][-1]
     return compare_trial(trials[-1], histories, job.config.targets, workers).verdict
 
@@ -119,7 +119,7 @@ def impls(outcome):
 
 def measures(outcome):
     """Of each implementation's first trial."""
-    return {run.impl: run.results[0].measures for run in outcome.runs}
+    return {run.impl: run.results[0].metrics for run in outcome.runs}
 
 
 def logged_runs(results):

@@ -87,7 +87,7 @@ def summarize_run(run: Run) -> dict[str, Any]:
     history = load_history(run.folder / result.trial_id.name)
     numbers = {
         name: value
-        for name, value in result.measures.items()
+        for name, value in result.metrics.items()
         if name in ("test_accuracy", "test_tp", "test_fn", "test_fp", "test_tn", "epochs_to_target")
     }
     if "train_accuracy" in history.curves:

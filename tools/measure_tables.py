@@ -25,7 +25,7 @@ BUILT_IN = ("titanic", "churn", "pima", "social_ads", "breast_cancer", "digits",
 SCORES = ["test_accuracy", "test_rmse", "test_r2"]
 
 
-def words_for(file: Path) -> list[str]:
+def table_overrides(file: Path) -> list[str]:
     """Return the overrides that load one of `TABLES`."""
     target, *others = TABLES[file.name]
     return ["dataset=file", f"dataset.path={file}", f"dataset.target={target}", *others]
@@ -33,7 +33,7 @@ def words_for(file: Path) -> list[str]:
 
 def main(folder: Path) -> None:
     jobs = {name: [f"dataset={name}"] for name in BUILT_IN}
-    jobs |= {Path(name).stem: words_for(folder / name) for name in TABLES}
+    jobs |= {Path(name).stem: table_overrides(folder / name) for name in TABLES}
     tables = {
         name: {
             "default": measure([*overrides, "impl=scratch", "split.kind=cv"]),

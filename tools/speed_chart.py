@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.app.bench.measurements import Measurements
-from lockstep.reporting.figures.canvas import legend, new_figure
+from lockstep.reporting.figures.canvas import add_legend, new_figure
 from lockstep.reporting.style import PALETTE
 
 BAR_HEIGHT = 0.36
@@ -15,7 +15,7 @@ def speed_chart(measurements: Measurements) -> Figure:
     figure, panels = new_figure("Seconds to compile and train, on one core", len(cases), height=3.4)
     for axes, case in zip(panels, cases, strict=True):
         _plot_case(axes, case)
-    legend(figure)
+    add_legend(figure)
     return figure
 
 

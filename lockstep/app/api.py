@@ -94,7 +94,7 @@ def run(
             command = _compose_with_frame(starter, data, defaults, words, cleanup)
         else:
             path = [] if data is None else [make_override("dataset.path", data)]
-            command = starter.checked([*defaults, *path, *words])
+            command = starter.compose([*defaults, *path, *words])
         with closing(WorkerPool(command.results / "logs")) as workers:
             result = run_jobs(command, starter.record, workers)
         print_results(result)
@@ -129,7 +129,7 @@ def _compose_with_frame(
     folder = absolute_path(infer_results_folder(words, None)[0]) / "data"
     path = folder / hashlib.sha256(content).hexdigest()[:16] / "dataframe.parquet"
     categorical = make_override("dataset.categorical", frame.select_dtypes("category").columns)
-    command = starter.checked([*defaults, categorical, make_override("dataset.path", path), *words])
+    command = starter.compose([*defaults, categorical, make_override("dataset.path", path), *words])
     new_paths = [new for new in (path, *path.parents) if not new.exists()]
     cleanup.callback(_remove_if_refused, new_paths, command.results)
     with atomic_write(path) as draft:

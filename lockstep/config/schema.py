@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from lockstep.config.overrides import BASELINE_KEYS, NON_JOB_KEYS, absolute_path
 from lockstep.core.limits import MAX_LAYERS, check_network_size
-from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, metric_for
+from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, resolve_metric
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
 from lockstep_spec.schedule import BiasInit, Decay, Init
@@ -299,7 +299,7 @@ class Config(Section):
     @property
     def metric(self) -> Metric:
         """Return the metric that ranks runs. The task must no longer be "auto"."""
-        return metric_for(self.compare.metric, self.dataset.task)
+        return resolve_metric(self.compare.metric, self.dataset.task)
 
     @property
     def targets(self) -> dict[str, str]:

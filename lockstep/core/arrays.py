@@ -29,7 +29,7 @@ class Target:
     offset: float = 0.0  # for regression: value = output * scale + offset
     scale: float = 1.0
 
-    def in_own_units(self, outputs: Array) -> Array:
+    def inverse_transform(self, outputs: Array) -> Array:
         return outputs[:, 0] * self.scale + self.offset
 
 
@@ -52,5 +52,5 @@ class PreparedData:
     missing: dict[str, float]  # the share of the table's rows without a value, by column
     split_sha256: str
 
-    def in_own_units(self, x: Array) -> Array:
+    def inverse_transform(self, x: Array) -> Array:
         return x * self.input_scales + self.input_offsets

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Metric(NamedTuple):
     name: str  # stored with the prefix test_ or validation_
     title: str
-    form: str  # as `format` takes it
+    format_spec: str
     higher_is_better: bool
 
     @property
@@ -33,6 +33,6 @@ METRICS_BY_TASK = {
 }
 
 
-def metric_for(setting: str, task: str) -> Metric:
+def resolve_metric(setting: str, task: str) -> Metric:
     """Return the metric that `compare.metric` names, or for "auto" the task's default."""
     return METRICS[METRICS_BY_TASK[task][0] if setting == "auto" else setting]

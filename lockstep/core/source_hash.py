@@ -19,6 +19,7 @@ NOT_HASHED = (
     "app/pipeline/exporting.py",
     "app/pipeline/predicting.py",
     "app/pipeline/printing.py",
+    "app/pipeline/selection.py",
     "check",
     "conf",  # only an installed Lockstep has it, and the config is hashed anyway
     "reporting",

@@ -24,23 +24,27 @@ class Folds:
         group_copies = split.copies == "together" or (split.copies == "auto" and is_user_file)
         if group_copies and examples.groups is None:  # the user's own groups take precedence
             self._copy_ids, messages = find_copies(examples, split)
-        self.rows = self._split(split, lenient=is_user_file)
+        self.indices = self._split(split, lenient=is_user_file)
         if not is_user_file:  # only a user's own table is commented on
             messages = []
         elif split.kind != "ordered":
             messages += time_order_warnings(examples)
         self.decisions = examples.decisions + messages
         self.stored_decisions = examples.stored_decisions + messages
-        hashes = "".join(indices.sha256 for indices in self.rows)
-        self.sha256 = hashes if len(self.rows) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
+        hashes = "".join(indices.sha256 for indices in self.indices)
+        self.sha256 = (
+            hashes if len(self.indices) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
+        )
         self._cache: dict[tuple[int, PreprocessConfig], tuple[PreparedData, Encoding]] = {}
 
-    def prepared(self, fold: int, config: Config) -> tuple[PreparedData, Encoding]:
+    def prepare(self, fold: int, config: Config) -> tuple[PreparedData, Encoding]:
         """Return a fold's arrays and encoding. To save memory, only the latest fold is cached."""
         if (key := (fold, config.preprocess)) not in self._cache:
             self._cache.clear()
-            distinct_train = drop_copies(self.rows[fold].train, self._copy_ids)
-            self._cache[key] = prepare_split(self.examples, self.rows[fold], distinct_train, config)
+            distinct_train = drop_copies(self.indices[fold].train, self._copy_ids)
+            self._cache[key] = prepare_split(
+                self.examples, self.indices[fold], distinct_train, config
+            )
         return self._cache[key]
 
     def _split(self, split: SplitConfig, lenient: bool) -> list[SplitIndices]:

@@ -37,7 +37,7 @@ def prepare_split(
         target = replace(target, offset=float(offset), scale=float(scale))
     train, validation, test = (
         DataSplit(
-            rows, encoding.inputs(features, rows), _encode_y(target, actual[rows]), actual[rows]
+            rows, encoding.transform(features, rows), _encode_y(target, actual[rows]), actual[rows]
         )
         for rows in indices
     )

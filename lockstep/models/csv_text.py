@@ -6,7 +6,7 @@ from lockstep.errors import BadInput
 from lockstep.models.model import Model
 from lockstep.tables.columns.column import Notation
 from lockstep.tables.files.body import is_empty, parse_rows, with_column_names
-from lockstep.tables.files.delimited import Delimited
+from lockstep.tables.files.delimited import DelimitedReader
 from lockstep.tables.files.header import ExpectedColumns
 from lockstep.tables.files.text import DecodedText
 
@@ -15,9 +15,11 @@ TITLE = "the CSV"
 
 def predict_csv(model: Model, content: bytes) -> pd.DataFrame:
     """Return a row of predictions for each row of the table."""
-    notation = Notation(option="the predict command --{} ")
+    notation = Notation(option="the predict command with --{} ")
     layout = model.layout
-    text = Delimited(DecodedText(content, TITLE, None, layout.code_page, notation), TITLE, None)
+    text = DelimitedReader(
+        DecodedText(content, TITLE, None, layout.code_page, notation), TITLE, None
+    )
     expected = ExpectedColumns([column.name for column in layout.columns], bool(layout.numbered))
     body = parse_rows(text.rows(), TITLE, None, expected)
     frame = with_training_names(model, with_column_names(body, TITLE), body.header is not None)

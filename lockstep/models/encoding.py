@@ -88,7 +88,7 @@ class Encoding:
         return [name for encoder in self.encoders for name in encoder.names]
 
     @property
-    def pieces(self) -> list[int]:
+    def piece_indices(self) -> list[int]:
         """Return the indices of the inputs that belong to a piecewise-linear encoding."""
         return [
             span.start + piece
@@ -104,7 +104,7 @@ class Encoding:
             start, end = end, end + len(encoder.names)
             yield encoder, slice(start, end)
 
-    def inputs(self, features: pd.DataFrame, rows: Array | slice) -> Array:
+    def transform(self, features: pd.DataFrame, rows: Array | slice) -> Array:
         """Return these rows of the features, encoded and scaled, as (rows, inputs)."""
         x = np.empty((len(features.index[rows]), len(self.offsets)))
         for encoder, span in self.input_slices():

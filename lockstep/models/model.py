@@ -48,12 +48,14 @@ class Model:
 
     def predict_cells(self, frame: pd.DataFrame, notation: Notation) -> pd.DataFrame:
         """Predict from a table that needs no `normalize_frame`, such as one read from a file."""
-        features, notes = self.read(frame, notation)
+        features, notes = self.parse_features(frame, notation)
         for note in notes:
             warnings.warn(note, stacklevel=3)
-        return self.predictions(features).set_axis(frame.index)
+        return self.predict_features(features).set_axis(frame.index)
 
-    def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
+    def parse_features(
+        self, frame: pd.DataFrame, notation: Notation
+    ) -> tuple[pd.DataFrame, list[str]]:
         """Return the features in a table's cells, and notes on unexpected values for the user."""
         features, notes = self.layout.read(frame, notation)
         for encoder in self.members[0].metadata.encoding.encoders:
@@ -67,7 +69,7 @@ class Model:
                     )
         return features, notes
 
-    def predictions(self, features: pd.DataFrame) -> pd.DataFrame:
+    def predict_features(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return the mean of the members' predictions for these features."""
         total = np.zeros((len(features), len(self.target.classes) if self.target.classes else 1))
         # The seeds of one fold have the same encoding, so their inputs are computed once.
@@ -75,7 +77,7 @@ class Model:
             members, batch_size = list(group), MAX_BATCH_VALUES // len(encoding.scales) + 1
             for start in range(0, len(features), batch_size):
                 rows = slice(start, start + batch_size)
-                x = encoding.inputs(features, rows)
+                x = encoding.transform(features, rows)
                 for member in members:
                     with np.errstate(all="ignore"):
                         outputs = member.outputs(x)

@@ -11,7 +11,7 @@ from lockstep_spec import Array
 def outputs_to_predictions(target: Target, outputs: Array) -> Array:
     """Return probabilities as (rows, classes), or values in the target's units as (rows, 1)."""
     if target.classes is None:
-        return target.in_own_units(outputs)[:, None]
+        return target.inverse_transform(outputs)[:, None]
     return np.exp(log_probabilities(outputs))
 
 

@@ -114,7 +114,7 @@ def score_intervals(ranking: Ranking) -> go.Figure | None:
         means = [row.validation and row.validation.mean for row in rows]
         marker = {"color": style.RED, "size": 8, "symbol": "diamond-open"}
         figure.add_scatter(x=means, y=names, mode="markers", marker=marker, name="validation")
-    figure.update_xaxes(tickformat="~%" if "%" in ranking.metric.form else None)
+    figure.update_xaxes(tickformat="~%" if "%" in ranking.metric.format_spec else None)
     return figure.update_yaxes(type="category", range=[len(rows) - 0.5, -0.5], dtick=1)
 
 
@@ -171,7 +171,7 @@ def _integer_tick(last: float) -> int | None:
 
 
 def _impl_trace(impl: str) -> dict[str, Any]:
-    color, width, dashes = style.style_of(impl)
+    color, width, dashes = style.impl_style(impl)
     return {"name": _escape(impl), "line": {"color": color, "width": width, "dash": DASHES[dashes]}}
 
 

@@ -20,7 +20,7 @@ def ranking_table(ranking: Ranking) -> TextTable:
             "impl": _impl_names(row),
             "verdict": row.entry.verdict,
             "trials": str(len(row.results)) if ranking.pooled_over else "",
-            "validation": format(row.validation.mean, metric.form) if row.validation else "",
+            "validation": format(row.validation.mean, metric.format_spec) if row.validation else "",
             "test": format_estimate(row.test, metric),
             "difference": format_estimate(row.difference, metric, "+"),
             "answer": answer_text(row, ranking),
@@ -111,7 +111,7 @@ def ranking_notes(ranking: Ranking) -> Iterator[str]:
     if ranking.reference and not with_interval:
         yield "To tell the rows apart, add split.kind=cv for cross-validation, or seeds=10."
     elif ranking.reference:
-        margin = format(ranking.margin, ranking.metric.form)
+        margin = format(ranking.margin, ranking.metric.format_spec)
         yield (
             f'"better" means a significant difference, "equivalent" one that is within {margin} '
             'with 95% confidence, and "can\'t tell" neither.'

@@ -37,7 +37,7 @@ STYLES = {
 }
 
 
-def style_of(impl: str) -> Style:
+def impl_style(impl: str) -> Style:
     return STYLES.get(impl, Style(GREEN, 1.8, "dashdot"))
 
 

@@ -32,10 +32,10 @@ def print_jobs(jobs: list[JobOutcome]) -> None:
 
 
 def print_ranking(ranking: Ranking) -> None:
-    console().print(ranking.title, style="bold")
+    make_console().print(ranking.title, style="bold")
     print_text_table(ranking_text.ranking_table(ranking))
     if ranking.reference:
-        console().print(ranking_text.headline(ranking), style="bold")
+        make_console().print(ranking_text.headline(ranking), style="bold")
     if notes := list(ranking_text.ranking_notes(ranking)):
         print(*notes, "", sep="\n")
 
@@ -51,8 +51,8 @@ def relative_path(path: Path) -> Path:
 
 def _print_job(job: JobOutcome, baselines: list[Run]) -> None:
     if job.overrides:
-        console().print(" ".join(job.overrides), style="bold")
-    console().print(job.description)
+        make_console().print(" ".join(job.overrides), style="bold")
+    make_console().print(job.description)
     print_text_table(text_tables.scores_table(job, baselines, with_times=True))
     times = "Times are totals" if len(job.runs[0].results) > 1 else "Times are"
     print(text_tables.scores_note(job))
@@ -64,16 +64,16 @@ def _print_job(job: JobOutcome, baselines: list[Run]) -> None:
     if job.comparison and job.comparison.importance:
         print_text_table(text_tables.importance_table(job.comparison.importance, MAX_COLUMNS))
     if reused := [run.impl for run in job.runs if run.impl not in job.trained]:
-        console().print(f"Reused from an earlier command: {join_with_and(reused)}.")
+        make_console().print(f"Reused from an earlier command: {join_with_and(reused)}.")
     if comparison := job.comparison:
         print_verdict(comparison.verdict.kind, comparison.verdict.sentence)
         trials = comparison.trials
         which = f" for {worst_trial(trials).trial_id}" if len(trials) > 1 else ""
-        console().print(f"Figures{which}: {relative_path(comparison.folder)}")
+        make_console().print(f"Figures{which}: {relative_path(comparison.folder)}")
 
 
 def print_verdict(kind: str, sentence: str) -> None:
-    console().print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
+    make_console().print(Text.assemble((kind, f"bold {COLORS.get(kind, '')}"), f": {sentence}"))
 
 
 def print_text_table(table: TextTable, numbers: Collection[str] = NUMERIC_HEADINGS) -> None:
@@ -83,9 +83,9 @@ def print_text_table(table: TextTable, numbers: Collection[str] = NUMERIC_HEADIN
         grid.add_column(Text(heading), justify="right" if heading in numbers else "left")
     for row in table.rows:
         grid.add_row(*row)
-    console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
+    make_console(width=10_000).print(grid)  # so that a narrow terminal cuts off no digit
 
 
-def console(width: int | None = None) -> Console:
+def make_console(width: int | None = None) -> Console:
     # Soft wrapping leaves lines whole, so that paths can be copied and output can be searched.
     return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)

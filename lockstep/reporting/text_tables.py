@@ -34,13 +34,13 @@ def format_estimate(estimate: Estimate | None, metric: Metric, sign: str = "") -
     """Return the mean, followed by ± half its confidence interval if it has one."""
     if estimate is None:
         return ""
-    mean = format(estimate.mean, sign + metric.form)
+    mean = format(estimate.mean, sign + metric.format_spec)
     if not estimate.has_interval:
         return mean
     half_width = estimate.ci_half_width
-    if metric.form.endswith("g"):
+    if metric.format_spec.endswith("g"):
         half_width = float(f"{half_width:.2g}")
-    return f"{mean} ± {half_width:{metric.form}}"
+    return f"{mean} ± {half_width:{metric.format_spec}}"
 
 
 def total_seconds(results: list[TrialResult]) -> dict[str, float]:
@@ -58,14 +58,14 @@ def scores_table(job: JobOutcome, baselines: list[Run], with_times: bool) -> Tex
     for run in job.runs + baselines:
         row = {"": run.impl}
         for key, metric in SHOWN_METRICS.items():
-            row[metric.title] = format_estimate(estimate_metric(run.scored, key), metric)
+            row[metric.title] = format_estimate(estimate_metric(run.scored_results, key), metric)
         seconds = total_seconds(run.results) if with_times else {}
         for phase in ("import", "compile", "train"):
             row[phase] = f"{seconds[phase]:.2f}s" if phase in seconds else ""
         rows.append(row)
     naive = [result.naive_scores for result in job.runs[0].results]
     naive_row = {
-        metric.title: format(fmean(scores[key] for scores in naive), metric.form)
+        metric.title: format(fmean(scores[key] for scores in naive), metric.format_spec)
         for key, metric in SHOWN_METRICS.items()
         if all(key in scores for scores in naive)
     }
@@ -98,7 +98,3 @@ def conventions_table(job: JobOutcome) -> TextTable:
 def importance_table(importance: dict[str, float], max_rows: int) -> TextTable:
     rows = [[column, f"{increase:+z.1%}"] for column, increase in importance.items()]
     return TextTable(["column", "error when shuffled"], rows[:max_rows])
-
-
-def baseline_summary(ranking: object) -> str:
-    return ""

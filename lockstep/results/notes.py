@@ -23,11 +23,11 @@ CONFUSION_CELLS = {
 
 def job_notes(job: Job, runs: list[Run]) -> list[str]:
     """Return each note once. A note that holds for only some implementations names them."""
-    notes = list(_ignored_settings(job.first))
+    notes = list(_ignored_settings(job.first_trial))
     for describe in (_confusion_note, _weights_note, _target_loss_note, _never_predicted_note):
         impls_by_note: dict[str, list[str]] = {}
         for run in runs:
-            if note := describe(job.first, run):
+            if note := describe(job.first_trial, run):
                 impls_by_note.setdefault(note, []).append(run.impl)
         for note, impls in impls_by_note.items():
             names = "" if len(impls) == len(runs) else f" ({join_with_and(impls)})"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from lockstep.core.metrics import Metric, metric_for
+from lockstep.core.metrics import Metric, resolve_metric
 from lockstep.results.conventions import Convention
 from lockstep.results.run import Run
 from lockstep.verdict.overall import Comparison
@@ -56,7 +56,7 @@ class JobOutcome:
 
     @property
     def compare_metric(self) -> Metric:
-        return metric_for(self.config["compare"]["metric"], self.dataset.task)
+        return resolve_metric(self.config["compare"]["metric"], self.dataset.task)
 
     @property
     def compare_margin(self) -> float:
@@ -73,7 +73,7 @@ class JobOutcome:
         return "failed" if self.problems and kind != "disagree" else kind
 
     @property
-    def own_runs(self) -> list[Run]:
+    def requested_runs(self) -> list[Run]:
         return [run for run in self.runs if run.impl in self.asked]
 
     @property

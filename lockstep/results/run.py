@@ -46,7 +46,7 @@ class RunMetadata:
         names = list(dict.fromkeys(trial_id.average_name for trial_id in self.trial_ids))
         return names if len(names) < len(self.trial_ids) else []
 
-    def is_like(self, other: "RunMetadata") -> bool:
+    def same_job_and_code(self, other: "RunMetadata") -> bool:
         keys = ("job", "impl", "target", "source_sha256", "versions")
         return all(getattr(self, name) == getattr(other, name) for name in keys)
 
@@ -69,10 +69,10 @@ class TrialResult:
     @property
     def pairing_key(self) -> tuple[str, int]:
         """Return the split and the seed. Trials that share both can be paired in a test."""
-        return self.split_sha256, self.trial_id.own_seed(self.split_seed)
+        return self.split_sha256, self.trial_id.rng_seed(self.split_seed)
 
     @property
-    def measures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         return self.scores | self.best | self.cost
 
 
@@ -105,7 +105,7 @@ class Run:
         return bool(self.averages and self.metadata.settings.get("ensemble"))
 
     @property
-    def scored(self) -> list[TrialResult]:
+    def scored_results(self) -> list[TrialResult]:
         """Return the results that the run is ranked on: the ensembles' or the trials'."""
         return self.averages if self.is_ensemble else self.results
 

@@ -65,7 +65,7 @@ def compute_scores(
         return {}
     scores = {"loss": mean_loss(loss, outputs, rows.y)}
     if data.target.classes is None:
-        scores |= _regression_scores(rows.actual, data.target.in_own_units(outputs))
+        scores |= _regression_scores(rows.actual, data.target.inverse_transform(outputs))
     else:
         scores |= _class_scores(rows.y, outputs, len(data.target.classes))
         if part == "test" and outputs.shape[1] == 1:

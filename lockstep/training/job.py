@@ -10,6 +10,7 @@ from typing import Any
 from lockstep.config.schema import Config
 from lockstep.core.source_hash import OWN_PACKAGES, source_sha256
 from lockstep.data.folds import Folds
+from lockstep.training.specs import complete_config
 from lockstep.training.trial import Trial, TrialId
 from lockstep_spec.stack import max_stack_size
 
@@ -18,25 +19,25 @@ class Job:
     """The trials of one config. It raises `BadInput` if the config doesn't suit the data."""
 
     def __init__(self, config: Config, folds: Folds) -> None:
-        self.config, self.folds = config, folds
-        fold_numbers = range(len(folds.rows)) if config.split.kind == "cv" else [None]
+        self.config, self.folds = complete_config(config, folds), folds
+        fold_numbers = range(len(folds.indices)) if config.split.kind == "cv" else [None]
         seeds = range(config.seed, config.seed + config.seeds)
         self.trial_ids = [TrialId(fold, seed) for fold in fold_numbers for seed in seeds]
-        self.description = self._describe(self.first)
+        self.description = self._describe(self.first_trial)
 
     @property
-    def first(self) -> Trial:
+    def first_trial(self) -> Trial:
         return self.trial(self.trial_ids[0])
 
     @property
-    def splits(self) -> dict[int | None, list[TrialId]]:
+    def trials_by_fold(self) -> dict[int | None, list[TrialId]]:
         by_fold = groupby(self.trial_ids, lambda trial_id: trial_id.fold)
         return {fold: list(trial_ids) for fold, trial_ids in by_fold}
 
     def trial(self, trial_id: TrialId) -> Trial:
         return Trial(self.config, self.folds, trial_id)
 
-    def first_alone(self) -> "Job":
+    def with_first_trial_only(self) -> "Job":
         job = copy(self)
         job.trial_ids = self.trial_ids[:1]
         return job
@@ -44,7 +45,7 @@ class Job:
     def stacks(self, fold: int | None) -> list[list[TrialId]]:
         """Split a fold's trials into stacks of similar size, each to be trained at once."""
         # The stacks depend only on the job, so a resumed job gets the same ones.
-        trial_ids = self.splits[fold]
+        trial_ids = self.trials_by_fold[fold]
         plan = self.trial(trial_ids[0]).plan()
         count = math.ceil(len(trial_ids) / max_stack_size(plan))
         edges = [len(trial_ids) * number // count for number in range(count + 1)]

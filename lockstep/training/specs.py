@@ -20,7 +20,7 @@ def complete_config(config: Config, folds: Folds) -> Config:
     """Return the config with the settings that depend on the data: the task and the epochs."""
     epochs = DEFAULT_EPOCHS
     if config.dataset.source == "file":  # a small table's network would stop half trained
-        steps_per_epoch = math.ceil(len(folds.rows[0].train) / DEFAULT_BATCH_SIZE)
+        steps_per_epoch = math.ceil(len(folds.indices[0].train) / DEFAULT_BATCH_SIZE)
         epochs = max(epochs, math.ceil(MIN_STEPS / steps_per_epoch))
     dataset = config.dataset.model_copy(update={"task": folds.examples.task})
     train = config.train.model_copy(update={"epochs": config.train.epochs or epochs})
@@ -46,8 +46,9 @@ def build_spec(config: Config, data: PreparedData) -> Spec:
 
 def build_schedule(config: Config, seed: int) -> Schedule:
     train = config.train
+    assert train.epochs, "complete_config sets it"
     return Schedule(
-        epochs=train.epochs or DEFAULT_EPOCHS,
+        epochs=train.epochs,
         batch_size=train.batch_size,
         rate=config.optimizer.lr,
         shuffle=train.shuffle,

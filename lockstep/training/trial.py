@@ -29,7 +29,7 @@ class TrialId(NamedTuple):
     def __str__(self) -> str:
         return f"seed {self.seed}" if self.fold is None else f"fold {self.fold}, seed {self.seed}"
 
-    def own_seed(self, split_seed: int) -> int:
+    def rng_seed(self, split_seed: int) -> int:
         """Return the seed of this trial's initial weights, batches and dropout masks."""
         # Each split gets a different one. Lucky initial weights shared by all splits would look
         # like a better config, and the variance between the splits wouldn't reveal it.
@@ -44,9 +44,9 @@ class Trial:
 
     def __init__(self, config: Config, folds: Folds, trial_id: TrialId) -> None:
         self.config, self.trial_id, self.layout = config, trial_id, folds.examples.layout
-        self.data, self.encoding = folds.prepared(trial_id.fold or 0, config)
+        self.data, self.encoding = folds.prepare(trial_id.fold or 0, config)
         self.spec = build_spec(config, self.data)
-        self.schedule = build_schedule(config, trial_id.own_seed(config.split.seed))
+        self.schedule = build_schedule(config, trial_id.rng_seed(config.split.seed))
         train = config.train
         self.monitoring = MonitorSettings(
             patience=train.patience,

@@ -92,7 +92,7 @@ def test_a_search_ignores_the_runs_of_earlier_commands(command):
     command("impl=scratch train.epochs=1 +impl.old._target_=faults.in_scratch.SummedBias", status=1)
     outcome = command(f"{SEARCH} hydra.sweeper.n_trials=1", status=1)
     summary = command.ending.record.folder / "hydra/0/optimization_results.yaml"
-    scores = outcome.own_runs[0].results[0].scores
+    scores = outcome.requested_runs[0].results[0].scores
     assert yaml.safe_load(summary.read_text())["best_value"] == scores["validation_accuracy"]
 
 

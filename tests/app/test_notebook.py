@@ -75,7 +75,7 @@ def test_any_dtype_is_taken_and_a_categorical_stays_one(run):
 def test_bad_input_is_raised_and_a_divergence_is_returned(run):
     with pytest.raises(BadInput, match="Did you mean Churn"):
         run(TABLE, target="Chrun")
-    with pytest.raises(BadInput, match="duplicate headers"):
+    with pytest.raises(BadInput, match="several columns named Age"):
         run(TABLE[["Age", "Age", "Churn"]], target="Churn")
     result = run("optimizer.lr=1e9", dataset="diabetes", optimizer="sgd", impl="scratch")
     assert repr(result).splitlines()[-1].startswith("diverged: ")

@@ -111,13 +111,17 @@ def test_every_row_is_kept_whatever_it_holds(trained, predict):
     found = predict(odd)
     assert found["customer id"].fillna("").tolist() == odd["customer id"].fillna("").tolist()
     assert np.isfinite(found.probability_Yes).all()
-    assert 'rarely or never is in 1 row, such as "Gold"' in predict.printed
-    assert 'In Age, 1 cell is no number: "old" in line 5' in predict.printed
+    assert (
+        '1 row with a category that was rare or absent in training, such as "Gold"'
+        in predict.printed
+    )
+    assert 'In Age, 1 cell is not a number: "old" in line 5' in predict.printed
 
 
 def test_an_ambiguous_number_is_pointed_out(trained, predict):
     predict(TABLE[:2].assign(Age=["1,234", "2,5"]))
-    assert 'In Age, took "1,234" in line 2 for 1.234 (--decimal point or' in predict.printed
+    assert 'In Age, "1,234" in line 2 was read as 1.234.' in predict.printed
+    assert "To set the decimal mark, use --decimal point or" in predict.printed
 
 
 def test_a_file_that_doesnt_fit_is_refused(trained, predict, tmp_path):
@@ -127,7 +131,7 @@ def test_a_file_that_doesnt_fit_is_refused(trained, predict, tmp_path):
         (TABLE.assign(Age="10k"), "In training it held plain numbers"),
         (TABLE.assign(Joined=12), "In training it held dates"),
         (TABLE.assign(Age="12%"), "In training it held plain numbers"),
-        (TABLE.assign(Joined="01/02/2022"), "Give --dates day_first|month_first"),
+        (TABLE.assign(Joined="01/02/2022"), "use --dates day_first|month_first"),
         (TABLE.assign(Age=np.inf), "infinite"),
     ]:
         predict(table, status=2)

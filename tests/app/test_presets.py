@@ -16,7 +16,10 @@ def figures(results):
 
 def test_ads_neuron(command, results, public_data):
     assert command("experiment=ads_neuron figures=true").verdict.kind == "agree"
-    assert "Test rows: TP 23, FN 12, FP 7, TN 58.\n" in command.printed
+    assert (
+        "23 true positives, 12 false negatives, 7 false positives, 58 true negatives.\n"
+        in command.printed
+    )
     for run in logged_runs(results)[1]:
         assert [run.data.metrics[f"test_{k}"] for k in ("tp", "fn", "fp", "tn")] == [23, 12, 7, 58]
     own = {"classes", "parameters_by_step", "decision_boundary", "confusion_matrix"}

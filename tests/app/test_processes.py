@@ -66,9 +66,9 @@ def test_no_implementation_imports_another(package, libraries):
     ("target", "message"),
     [
         ("Raises", "RuntimeError: the cat sat on the keyboard"),
-        ("FlatOutputs", "outputs() should give the shape (2, 1) here, not (2,)"),
-        ("NoTrace", "trace() should give a list with a Record for each step"),
-        ("UncopiedState", "state() should give copies"),
+        ("FlatOutputs", "outputs() should return the shape (2, 1) here, not (2,)"),
+        ("NoTrace", "trace() should return a list with a Record for each step"),
+        ("UncopiedState", "state() should return copies"),
         ("LearnsWhilePredicting", "outputs() should leave the state as it was"),
         ("Dies", "its process exited with status 9"),
         ("Misspelt", "has no attribute 'Misspelt'"),
@@ -93,7 +93,7 @@ def test_a_worker_is_reused_across_seeds_but_replaced_after_many_networks(tmp_pa
 
     with (
         closing(WorkerPool(tmp_path)) as workers,
-        patch("lockstep.training.workers.pool.MAX_SHAPES", 3),
+        patch("lockstep.training.workers.pool.MAX_COMPILATIONS", 3),
     ):
         lines = ["seed=0", "seed=1", "seed=2", "model=churn", "train.batch_size=8", "model=neuron"]
         *same, last = map(process_for, lines)

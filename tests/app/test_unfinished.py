@@ -95,7 +95,7 @@ def test_a_store_that_cant_be_reached(cli, assert_no_fallback, monkeypatch):
     with socket.socket() as closed, monkeypatch.context() as patch:
         closed.bind(("127.0.0.1", 0))  # it is ours, and never listens
         patch.setenv("MLFLOW_TRACKING_URI", "http://{}:{}".format(*closed.getsockname()))
-        patch.setattr("lockstep.reporting.tracking.store.SECONDS_TO_ANSWER", 0.2)
+        patch.setattr("lockstep.reporting.tracking.store.CONNECT_TIMEOUT", 0.2)
         cli(f"{TABLE} results=new", status=1)
         cli(TABLE, status=1)
     assert not Path("new").exists()

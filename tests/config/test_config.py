@@ -12,8 +12,10 @@ from lockstep.errors import BadInput
 def test_the_task_and_the_epochs_are_completed_from_the_data(tmp_path):
     path = saved(tmp_path, customers())
     job = job_for(words_for(path))
-    assert (job.config.dataset.task, len(job.first.data.train)) == ("classification", 84)
-    assert job.config.train.epochs == job.first.schedule.epochs == 334  # 1,000 steps, 3 an epoch
+    assert (job.config.dataset.task, len(job.first_trial.data.train)) == ("classification", 84)
+    assert (
+        job.config.train.epochs == job.first_trial.schedule.epochs == 334
+    )  # 1,000 steps, 3 an epoch
     assert job_for(words_for(path, "train.epochs=7")).config.train.epochs == 7
     assert job_for("dataset=wine").config.train.epochs == 50  # though it is small too
 

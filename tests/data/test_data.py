@@ -118,7 +118,7 @@ def test_scaling_is_fitted_on_the_training_rows(scale, statistic, expected):
 @pytest.mark.parametrize("scale", ["standard", "minmax", "robust"])
 def test_scaling_can_be_inverted(scale):
     data, unscaled = (trial_for(f"preprocess.scale={method}").data for method in (scale, "none"))
-    assert_allclose(data.in_own_units(data.test.x), unscaled.test.x, atol=1e-10)
+    assert_allclose(data.inverse_transform(data.test.x), unscaled.test.x, atol=1e-10)
 
 
 def test_ordinal_categories_take_one_column_each():

@@ -18,7 +18,7 @@ def job_for_table(folder, table, *overrides):
 
 
 def training_inputs(folder, table, *overrides):
-    data = job_for_table(folder, table, *overrides).first.data
+    data = job_for_table(folder, table, *overrides).first_trial.data
     return pd.DataFrame(data.train.x, data.train.rows, data.inputs)
 
 
@@ -83,7 +83,7 @@ def test_copies_of_a_row_stay_on_one_side(tmp_path, overrides):
     numbered = table.assign(id=np.arange(len(table)), ref=np.arange(len(table)) * 0.37)
     folds = job_for_table(tmp_path, numbered, "dataset.drop=ref", *overrides.split()).folds
     assert "450 rows with the inputs of an earlier row. Copies stay on" in folds.decisions[-1]
-    for rows in folds.rows:
+    for rows in folds.indices:
         assert not shared_rows(table, rows)
         assert min(map(len, rows)) >= 40
         if "skip" in overrides:
@@ -107,7 +107,7 @@ def test_copies_that_chance_explains_are_split_row_by_row(tmp_path):
     folds = job_for_table(tmp_path, table).folds
     assert "That is expected with so few different values" in folds.decisions[-1]
     assert folds.sha256 == job_for_table(tmp_path, table, "split.copies=apart").folds.sha256
-    [rows] = job_for_table(tmp_path, table, "split.copies=together").folds.rows
+    [rows] = job_for_table(tmp_path, table, "split.copies=together").folds.indices
     assert not shared_rows(table.set_index([*"uvw"]), rows)
 
 
@@ -115,7 +115,7 @@ def test_rows_that_differ_only_in_a_dropped_column_are_copies(tmp_path):
     table = coin_flips()
     exports = table.assign(export=table.groupby(level=0).cumcount())
     assert not shared_rows(
-        table, job_for_table(tmp_path, exports, "dataset.drop=export").folds.rows[0]
+        table, job_for_table(tmp_path, exports, "dataset.drop=export").folds.indices[0]
     )
 
 
@@ -123,18 +123,20 @@ def test_rows_that_differ_only_in_a_dropped_column_are_copies(tmp_path):
 def test_copies_in_a_continuous_column_are_kept_together(tmp_path, columns):
     table = coin_flips(copies=5)
     table = table.assign(x0=table.index / 7, kind=np.where(table.x1 > 0, "a", "b"))
-    assert not shared_rows(table, job_for_table(tmp_path, table[[*columns, "y"]]).folds.rows[0])
+    assert not shared_rows(table, job_for_table(tmp_path, table[[*columns, "y"]]).folds.indices[0])
 
 
 def test_copying_a_row_makes_no_category_common(tmp_path):
     table = coin_flips(copies=8)
     table["note"] = np.where(table.index < 10, table.index.astype(str) + " was rude", "none")
-    assert job_for_table(tmp_path, table).first.encoding.encoders[-1].categories == ["none"]
+    assert job_for_table(tmp_path, table).first_trial.encoding.encoders[-1].categories == ["none"]
 
 
 def test_a_small_user_table_gets_enough_steps(tmp_path):
     def epochs(rows, *overrides):
-        return job_for_table(tmp_path, coin_flips(rows, copies=1), *overrides).first.schedule.epochs
+        return job_for_table(
+            tmp_path, coin_flips(rows, copies=1), *overrides
+        ).first_trial.schedule.epochs
 
     assert [epochs(150), epochs(150, "train.epochs=3"), epochs(2000)] == [250, 3, 50]
     assert trial_for("dataset=wine").schedule.epochs == 50

@@ -22,7 +22,7 @@ def test_the_folds_match_scikit_learn(dataset, splitter):
     folds = job_for(f"dataset={dataset} split.kind=cv split.repeats=2 split.seed=7").folds
     frame = load_table(config_for(f"dataset={dataset}").dataset, None).frame
     expected = splitter(n_splits=5, n_repeats=2, random_state=7).split(frame, frame.target)
-    for rows, (rest, test) in zip(folds.rows, expected, strict=True):
+    for rows, (rest, test) in zip(folds.indices, expected, strict=True):
         assert_array_equal(rows.test, test)
         assert sorted([*rows.train, *rows.validation]) == rest.tolist()
         assert len(rows.validation) == np.ceil(0.1 * len(frame))
@@ -34,17 +34,17 @@ def test_the_folds_match_scikit_learn(dataset, splitter):
 def test_a_group_stays_on_one_side(line):
     folds = job_for(f"split.group=Ticket {line}").folds
     tickets = folds.examples.groups.to_numpy()
-    for rows in folds.rows:
+    for rows in folds.indices:
         assert all(map(len, rows))
         assert sum(len(set(tickets[part])) for part in rows) == len(set(tickets))
         assert sorted(np.concatenate(rows)) == list(range(891))
-    assert len({rows.sha256 for rows in folds.rows}) == len(folds.rows)
+    assert len({rows.sha256 for rows in folds.indices}) == len(folds.indices)
 
 
 def test_grouped_folds_keep_the_shares_of_the_classes():
     folds = job_for("split.kind=cv split.group=Ticket").folds
     survived = folds.examples.actual
-    assert_allclose([survived[rows.test].mean() for rows in folds.rows], 342 / 891, atol=0.01)
+    assert_allclose([survived[rows.test].mean() for rows in folds.indices], 342 / 891, atol=0.01)
 
 
 def test_the_group_is_not_an_input():
@@ -55,8 +55,8 @@ def test_the_group_is_not_an_input():
 def test_each_fold_learns_its_preprocessing_from_its_own_training_rows():
     folds = job_for("split.kind=cv").folds
     ages = folds.examples.features.Age
-    for number, rows in enumerate(folds.rows):
-        data, train_ages = folds.prepared(number, config_for())[0], ages[rows.train]
+    for number, rows in enumerate(folds.indices):
+        data, train_ages = folds.prepare(number, config_for())[0], ages[rows.train]
         column, filled = data.inputs.index("Age"), train_ages.fillna(train_ages.median())
         expected = (ages[rows.test].fillna(train_ages.median()) - filled.mean()) / filled.std(
             ddof=0
@@ -73,7 +73,7 @@ def test_every_trial_draws_its_own_weights():
 
 def test_a_seed_trains_the_same_among_others_as_alone(command):
     [run] = command("impl=scratch seed=3 seeds=2 train.epochs=2").runs
-    assert "a 95% interval over the seeds, for this split alone" in command.printed
+    assert "interval over the seeds, for this split only" in command.printed
     alone = train_by_hand(trial_for("seed=4 train.epochs=2"))
     np.testing.assert_equal(load_history(run.folder / "seed4").weights, alone.weights)
 

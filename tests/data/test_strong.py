@@ -13,7 +13,7 @@ from lockstep.app.cli.main import main
 from lockstep.results.scores import compute_scores
 from lockstep.results.storage.models import load_model
 from lockstep.results.storage.records import read_record
-from tools.measure_tables import TABLES, words_for
+from tools.measure_tables import TABLES, table_overrides
 
 SMALL = "experiment=strong model.hidden=[8] train.epochs=4 seeds=2 split.folds=2"
 # Published 5-fold means of scikit-learn's linear models: accuracy, or R2.
@@ -46,7 +46,7 @@ def test_the_seeds_are_averaged_and_compared_with_the_baselines(command, results
 
     boosting = outcome.baselines[-1]
     assert [result.pairing_key for result in boosting.results] == [
-        result.pairing_key for result in run.scored
+        result.pairing_key for result in run.scored_results
     ]
     assert len(read_record(boosting.folder / "fold0.seed0/trial.json")["inputs"]) == 9
     assert (outcome.comparison.folder / "importance.png").exists()
@@ -60,7 +60,7 @@ def test_a_run_cut_short_before_its_average_is_completed(command, no_drawing, mo
         patch.setattr("lockstep.app.pipeline.training.save_average", lambda *_: 1 / 0)
         command(line, status=1)
     [run] = command(line).runs
-    assert len(run.scored) == 1
+    assert len(run.scored_results) == 1
     assert run.metadata.command != command.ending.record.name
 
 
@@ -104,7 +104,7 @@ def test_clipping_leaves_the_middle_and_bounds_the_ends():
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_public_table_needs_only_its_path_and_target(name, public_tables, workers):
-    words = [*words_for(public_tables / name)[:3], "train.epochs=1", "train.batch_size=256"]
+    words = [*table_overrides(public_tables / name)[:3], "train.epochs=1", "train.batch_size=256"]
     assert verdict_of(words, workers).kind == "agree"
 
 
@@ -118,7 +118,7 @@ def test_a_public_table_needs_only_its_path_and_target(name, public_tables, work
     ],
 )
 def test_the_default_network_keeps_up_with_a_linear_model(name, public_tables):
-    job, scores = job_for([*words_for(public_tables / name), "split.kind=cv"]), []
+    job, scores = job_for([*table_overrides(public_tables / name), "split.kind=cv"]), []
     for trial in map(job.trial, job.trial_ids):
         outputs = train_by_hand(trial).test_outputs
         trial_scores = compute_scores(trial.data, "test", trial.spec.network.loss, outputs)

@@ -42,7 +42,9 @@ def test_no_stray_cell_is_stored(run, results):
     assert main(["export", "latest", "--results", str(results), "--out", f"{results}/out"]) == 0
     assert files_with(b"zqzq", results) == []
     assert len(files_with(b"Basic", results)) >= 3  # the model, in its three places
-    assert "In Age, 2 cells are no numbers" in next(results.rglob("report.html")).read_text("utf-8")
+    assert "In Age, 2 cells are not numbers" in next(results.rglob("report.html")).read_text(
+        "utf-8"
+    )
 
 
 def test_the_value_of_an_ambiguous_cell_is_not_stored(command, tmp_path):

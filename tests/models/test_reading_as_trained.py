@@ -87,7 +87,7 @@ def test_one_short_year_is_read_as_in_training(train):
     assert year_read() == 1925
     layout = METADATA_ADAPTER.validate_python(stored).layout
     assert layout.read(row.assign(born="3/14/1925"), Notation())[0].born[0] < 0
-    with pytest.raises(BadInput, match="has the year 2025, but training took years of two digits"):
+    with pytest.raises(BadInput, match="has the year 2025, but training read two-digit years"):
         layout.read(row.assign(born="3/14/2025"), Notation())
     # A model that was saved without these keeps the reading that it was trained with.
     del stored["layout"]["columns"][0]["first_year"], stored["layout"]["code_page"]

@@ -52,7 +52,7 @@ def assert_it_runs(scripts, folder):
     (folder / "torch.py").write_text("raise SystemExit('a file of the user hid a library')")
     done = run(scripts / "lockstep", "dataset=titanic", cwd=folder)
     assert "agree: scratch, keras and torch did the same computation" in done.stdout
-    assert "See it in MLflow: lockstep ui\n" in done.stdout
+    assert f"To browse the runs in MLflow: {scripts / 'lockstep'} ui\n" in done.stdout
     assert done.stderr == ""
     assert {path.name for path in folder.iterdir()} == {"results", "torch.py"}
 

@@ -72,7 +72,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
     command(f"-m impl=scratch {mine} optimizer=sgd,adam train.epochs=1 seeds=2", status=1)
     record = command.ending.record
     # No real config has such a value, so it is put into the records.
-    for file in [*record.ended(), record.folder / "command.json"]:
+    for file in [*record.outcome_files(), record.folder / "command.json"]:
         file.write_text(file.read_text().replace("=sgd", f"={HTML_TEXT}"), encoding="utf-8")
     html, csv = report("--csv")
 
@@ -97,7 +97,7 @@ def test_the_report_and_the_table_of_a_sweep_keep_text_as_text(command, report, 
 def test_the_report_of_a_sweep_in_which_everything_goes_wrong(command, report, show):
     faulty = "impl=scratch impl.scratch._target_=faults.in_scratch.RaisesAtARateOf1"
     command(f"-m {faulty} dataset=line optimizer=sgd optimizer.lr=1,1e200,2e200", status=1)
-    command.ending.record.ended()[-1].unlink()
+    command.ending.record.outcome_files()[-1].unlink()
     page = show(*report("--csv")[:1], charts=1)
     for words in ("1 of the command's 3 jobs have not ended", "the cat sat", "a millionfold"):
         expect(page.get_by_text(words).first).to_be_in_viewport()

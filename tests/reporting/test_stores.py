@@ -110,7 +110,7 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
 def test_an_unreachable_server_is_reported_before_training(
     command, results, monkeypatch, listens, cause
 ):
-    monkeypatch.setattr("lockstep.reporting.tracking.store.SECONDS_TO_ANSWER", 1 if listens else 30)
+    monkeypatch.setattr("lockstep.reporting.tracking.store.CONNECT_TIMEOUT", 1 if listens else 30)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:
@@ -137,7 +137,7 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
         command(QUICK, status=1)
     assert f"error: No space left on device: {results}" in command.printed
     advice = re.search(
-        r"training is in (.*)\. Make room, then empty that into (.*)", command.printed
+        r"training is in (.*)\. Free some disk space, then move .* to (.*)", command.printed
     )
     for trial in Path(advice[1]).iterdir():
         shutil.move(trial, advice[2])

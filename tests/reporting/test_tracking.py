@@ -65,7 +65,7 @@ def test_separate_commands_get_a_verdict_if_their_job_is_the_same(command, resul
     assert command("impl=scratch train.epochs=2").verdict.kind == "not compared"
     assert command("impl=torch train.epochs=3").verdict.kind == "not compared"
     assert command("impl=torch train.epochs=2").verdict.kind == "agree"
-    assert "From an earlier command with the same job: scratch." in command.printed
+    assert "Reused from an earlier command: scratch." in command.printed
     verdicts = [run.data.tags["verdict"] for run in logged_runs(results)[1]]
     assert verdicts == ["agree", "not compared", "agree"]
 

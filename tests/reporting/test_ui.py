@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from playwright.sync_api import expect
 from support import logged_runs, measures, start
 
-from lockstep.reporting.style import style_of
+from lockstep.reporting.style import impl_style
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_the_links_show_the_latest_comparison(page, served, results):
             has=page.get_by_role("heading", name=curve)
         )
         for impl in measures(outcome):
-            color = "rgb({}, {}, {})".format(*bytes.fromhex(style_of(impl).color[1:]))
+            color = "rgb({}, {}, {})".format(*bytes.fromhex(impl_style(impl).color[1:]))
             expect(chart.locator(f".js-line[style*='stroke: {color}']")).not_to_have_count(0)
             expect(chart.get_by_text(f"{impl} train.epochs=5")).to_have_count(1)
         expect(chart.locator(".scatterlayer")).to_be_in_viewport(ratio=0.9)

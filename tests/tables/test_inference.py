@@ -89,7 +89,7 @@ def test_the_positive_class_is_encoded_as_1(tmp_path):
 )
 def test_the_task(values, more, classes, tmp_path):
     job = job_for(words_for(saved(tmp_path, TABLE.assign(Churn=values)), *more.split()))
-    assert job.first.data.target.classes == classes
+    assert job.first_trial.data.target.classes == classes
     assert job.config.metric.name == ("accuracy" if classes else "rmse")
 
 
@@ -118,16 +118,16 @@ def test_a_metric_must_suit_the_task_that_was_inferred(tmp_path):
 def test_rows_without_a_target_are_counted_and_the_rest_keep_their_row_numbers(tmp_path):
     job = job_for(words_for(saved(tmp_path, TABLE), target="Age"))
     assert "Dropped 13 rows without a target." in printed_decisions(job.folds.examples)
-    assert sorted(np.concatenate(job.folds.rows[0])) == TABLE.Age.dropna().index.tolist()
-    data = job.first.data
-    assert_allclose(data.target.in_own_units(data.test.y), TABLE.Age[data.test.rows])
+    assert sorted(np.concatenate(job.folds.indices[0])) == TABLE.Age.dropna().index.tolist()
+    data = job.first_trial.data
+    assert_allclose(data.target.inverse_transform(data.test.y), TABLE.Age[data.test.rows])
     assert_allclose([data.train.y.mean(), data.train.y.std()], [0, 1], atol=1e-12)
 
 
 @pytest.mark.parametrize("split", ["holdout", "cv"])
 def test_a_class_of_one_row_can_be_split(split, tmp_path):
     path = saved(tmp_path, TABLE.assign(Churn=["Maybe", *TABLE.Churn[1:]]))
-    for rows in job_for(words_for(path, f"split.kind={split}")).folds.rows:
+    for rows in job_for(words_for(path, f"split.kind={split}")).folds.indices:
         assert sorted(np.concatenate(rows)) == ROWS.tolist()
 
 
@@ -175,7 +175,7 @@ def test_a_likely_marker_is_reported_and_kept(tmp_path):
 
 def test_pieces_go_from_0_to_1_between_the_training_rows_quantiles():
     trial = trial_for("preprocess.pieces=4 preprocess.mark_missing=true preprocess.scale=none")
-    [(age, positions)] = [item for item in trial.encoding.places() if item[0].column == "Age"]
+    [(age, positions)] = [item for item in trial.encoding.input_slices() if item[0].column == "Age"]
     ages = job_for().folds.examples.features.Age[trial.data.train.rows].dropna()
     assert age.edges == ages.quantile([0, 0.25, 0.5, 0.75, 1], interpolation="nearest").tolist()
     between = (age.edges[1] + 3 * age.edges[2]) / 4

@@ -84,14 +84,14 @@ def test_a_large_first_loss_is_not_divergence():
     ("line", "topics"),
     [
         ("optimizer=momentum", []),
-        ("optimizer=momentum train.schedule=cosine", ["the rate is"]),
+        ("optimizer=momentum train.schedule=cosine", ["learning rate is applied"]),
         ("optimizer=adam", ["eps", "eps is added"]),
         ("optimizer=adam optimizer.eps=0.001", ["eps is added"]),
         ("optimizer=rmsprop", ["eps", "eps is added", "rho"]),
-        ("optimizer=sgd model.norm=layer", ["norm's eps"]),
+        ("optimizer=sgd model.norm=layer", ["normalization eps"]),
         ("optimizer=sgd model=neuron model.norm=batch model.dropout=0.5", []),
         ("optimizer=sgd train.class_weight=balanced", []),
-        ("optimizer=sgd train.class_weight=balanced dataset=wine", ["weighted loss over"]),
+        ("optimizer=sgd train.class_weight=balanced dataset=wine", ["weighted loss is divided by"]),
     ],
 )
 def test_only_the_conventions_that_matter_are_listed(line, topics):

@@ -124,7 +124,7 @@ def test_stacks_have_similar_and_limited_sizes(line, sizes):
 
 
 def test_a_stack_holds_few_rows_at_a_time():
-    trial = job_for("model=churn model.dropout=0.5").first
+    trial = job_for("model=churn model.dropout=0.5").first_trial
     x = np.zeros((10**6, 9))
     plan = Plan(trial.spec, trial.schedule, x, x[:, :1])
     seeds = max_stack_size(plan)

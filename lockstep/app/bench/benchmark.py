@@ -67,7 +67,7 @@ class Benchmark:
         train = train.model_copy(update={"keep": "last"})  # the baselines keep no best weights
         self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
-        self.cases = [Case(self.job.first_alone())]
+        self.cases = [Case(self.job.with_first_trial_only())]
         if len(self.job.trial_ids) > 1:
             self.cases.append(Case(self.job))
         self.baselines: dict[str, Baseline] = {}
@@ -99,7 +99,7 @@ class Benchmark:
                     case.compare(Path(temporary), self.timer.logs)
 
     def _add_baseline(self, impl: str) -> None:
-        trial, native = self.job.first, self.job.config.impl[impl].native
+        trial, native = self.job.first_trial, self.job.config.impl[impl].native
         if impl == "scratch" and (missing := sklearn_mlp.unsupported(trial.spec, trial.schedule)):
             self.why_no_baseline[impl] = f"scikit-learn's MLP lacks {join_with_and(missing)}"
         elif impl == "scratch":

@@ -54,7 +54,7 @@ def summarize_case(benchmark: Benchmark, case: Case, overrides: list[str]) -> Me
         "description": benchmark.job.description,
         "trials_in_the_job": len(benchmark.job.trial_ids),
         "trials": len(case.job.trial_ids),
-        "steps": case.job.first.plan().total_steps,
+        "steps": case.job.first_trial.plan().total_steps,
         "early_stopping_ignored": benchmark.early_stopping_ignored,
         "implementations": {impl: _summarize_impl(benchmark, case, impl) for impl in impls},
         "verdict": _summarize_verdict(case),

@@ -2,7 +2,7 @@
 
 from lockstep.app.bench.measurements import Measurements
 from lockstep.errors import warn
-from lockstep.reporting.terminal import console, print_text_table, print_verdict
+from lockstep.reporting.terminal import make_console, print_text_table, print_verdict
 from lockstep.reporting.text_tables import TextTable
 
 MAX_SHARE_LOST = 0.1
@@ -44,7 +44,7 @@ def _print_case(case: Measurements) -> None:
         print(f"All {case['trials']:,} trials:")
     else:
         if case["overrides"]:
-            console().print(" ".join(case["overrides"]), style="bold")
+            make_console().print(" ".join(case["overrides"]), style="bold")
         print(case["description"])
         prefix = "The first trial alone, " if case["trials_in_the_job"] > 1 else ""
         print(f"{prefix}{case['steps']:,} steps:")

@@ -32,7 +32,7 @@ class Timer:
         total: Counter[str] = Counter()
         with self._worker(job, impl, job.config.targets[impl]) as worker:
             for fold in dict.fromkeys(trial_id.fold for trial_id in job.trial_ids):
-                for group in worker.groups(job, fold):
+                for group in worker.trial_groups(job, fold):
                     trials = list(map(job.trial, group))
                     with self._watch_load(worker):
                         histories, seconds = worker.fit(trials)
@@ -47,7 +47,7 @@ class Timer:
 
     def time_baseline(self, job: Job, impl: str, target: str) -> Seconds:
         """Time a baseline on the job's first trial, which stands in for all the trials."""
-        trial = job.first
+        trial = job.first_trial
         method = "fit_baseline" if target == MLP_TARGET else "fit_natively"
         inputs = [trial.data] if target == MLP_TARGET else [trial.data, trial.monitoring]
         with self._worker(job, impl, target) as worker:

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from lockstep.app.program import program
+from lockstep.app.cli.arguments import command_parser
 from lockstep.errors import BadInput
 from lockstep.results.storage.folder import require_writable
 
@@ -23,7 +23,7 @@ By default it times these two jobs, which takes about two minutes for each repea
 
 examples:
   impl=scratch                           the default jobs, in one implementation
-  dataset=digits model.hidden=[64,32]    your own job
+  dataset=digits "model.hidden=[64,32]"  your own job
 
 exit status: 0 success; 1 implementations disagree, diverged or failed; 2 bad input
 """
@@ -67,12 +67,8 @@ def main(arguments: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog=f"{program()} bench",
-        description="Measure how fast each implementation trains.",
-        epilog=HELP,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+    parser = command_parser(
+        "bench", "Measure how fast each implementation trains.", HELP, allow_abbrev=False
     )
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     for note in notes:
         print(note)
     code_page = choose_code_page(options.out, model, file)
-    predictions = model.predictions(features)
+    predictions = model.predict_features(features)
     with outputs.writing(options.out, "--out") as draft:
         write_predictions(draft, file.frame, predictions, code_page)
     print(f"Predicted {model.target.name} for {pluralize(len(features), 'row')}.")

@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> int:
         if means := [ranking for ranking in rankings if ranking.pooled_over]:
             files.append(("Means", csv.with_suffix(".means.csv"), "--csv", rankings_to_csv(means)))
 
-    data_paths = {job.config["dataset"].get("path") for job in selection.jobs}
+    data_paths = {job.dataset.path for job in selection.jobs}
     outputs = OutputFiles(
         options.results,
         options.force,

@@ -72,7 +72,7 @@ def main(arguments: list[str]) -> int:
     with fast_imports():
         import lockstep.config.launch  # noqa: F401  (Hydra and pydantic)
 
-    command = starter.checked(options.overrides)
+    command = starter.compose(options.overrides)
 
     from lockstep.training.workers.pool import WorkerPool
 

@@ -1,25 +1,22 @@
 """The `ui` command."""
 
-import argparse
 import os
 from contextlib import suppress
 
-from lockstep.app.cli.arguments import add_results
-from lockstep.app.program import program
-from lockstep.errors import BadInput, warn
+from lockstep.app.cli.arguments import add_results, command_parser, require_runs
+from lockstep.errors import warn
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog=f"{program()} ui",
-        description="Serve MLflow's UI on localhost, and print links to the latest comparison.",
+    parser = command_parser(
+        "ui", "Serve MLflow's UI on localhost, and print links to the latest comparison."
     )
     add_results(parser)
     parser.add_argument("--port", type=int, help="default: 5000, or any free port if it is taken")
     options = parser.parse_args(arguments)
     results = options.results
-    if not os.environ.get("MLFLOW_TRACKING_URI") and not (results / "runs").is_dir():
-        raise BadInput(f"{results} holds no runs. Train first, or name a folder with --results.")
+    if not os.environ.get("MLFLOW_TRACKING_URI"):
+        require_runs(results)
 
     from lockstep.reporting.tracking.passwords import redact_address
     from lockstep.reporting.tracking.publish import log_pending_runs

@@ -62,7 +62,7 @@ def run_jobs(
     try:
         with _collect_errors(errors, results):
             _launch(command, HydraTask(record, command.is_sweep, metric, factory, workers))
-            record = record.completed()
+            record = record.mark_complete()
     except KeyboardInterrupt:
         with suppress(LockstepError):  # a launcher kills its processes even while they log
             log_pending_runs(results)
@@ -96,14 +96,14 @@ def _open_store(command: Command, import_context: ImportContext) -> None:
         from lockstep.reporting.tracking.store import Store, store_errors
 
         with store_errors(command.results):  # opening it imports as much again
-            Store(command.results).experiment(command.configs[0].dataset.name)
+            Store(command.results).get_or_create_experiment(command.configs[0].dataset.name)
 
 
 def _launch(command: Command, task: HydraTask) -> None:
     """Run the jobs on Hydra's launcher, with one progress bar if they run in other processes."""
     record, launcher = task.command, command.launcher
     label = f"Running {record.jobs:,} jobs with {launcher}"
-    progress = polling_progress_bar(label, lambda: len(record.ended()) / record.jobs)
+    progress = polling_progress_bar(label, lambda: len(record.outcome_files()) / record.jobs)
     try:
         with nullcontext() if launcher == "basic" else progress:
             command.launch(task, record.folder / "hydra", task.metric)

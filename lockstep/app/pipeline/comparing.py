@@ -9,10 +9,9 @@ from lockstep.core.progress import progress_bar
 from lockstep.core.source_hash import source_sha256
 from lockstep.data.importance import permutation_importance
 from lockstep.errors import warn
-from lockstep.reporting.figures.comparison import comparison_figure
+from lockstep.reporting.figures.curves import MAX_JOBS, comparison_figure, sweep_figure
+from lockstep.reporting.figures.dataset import importance_figure
 from lockstep.reporting.figures.gallery import draw_gallery
-from lockstep.reporting.figures.importance import importance_figure
-from lockstep.reporting.figures.sweep import MAX_JOBS, sweep_figure
 from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import BUILT_IN_IMPLS, Run
 from lockstep.results.storage.comparisons import find_comparison, save_comparison
@@ -26,12 +25,12 @@ from lockstep.verdict.overall import Comparison, TrialComparison
 from lockstep.verdict.trial import compare_trial
 
 
-def runs_to_compare(own_runs: list[Run]) -> list[Run]:
+def runs_to_compare(requested_runs: list[Run]) -> list[Run]:
     """Return those of these runs that finished, and the job's newest from other implementations.
 
     An earlier run counts only if its code is unchanged and can still run, to replay its steps.
     """
-    folder, runs = own_runs[0].folder.parent, {run.impl: run for run in own_runs}
+    folder, runs = requested_runs[0].folder.parent, {run.impl: run for run in requested_runs}
     for impl in sorted(set(list_impls(folder)) - runs.keys()):
         run = next((run for run in list_runs(folder, impl) if run.finished), None)
         if run and run.metadata.source_sha256 == source_sha256(run.metadata.target):
@@ -83,8 +82,8 @@ def draw_sweep_figures(folder: Path, jobs: list[JobOutcome]) -> Iterator[tuple[P
     """Draw a figure for each data set with few enough jobs, and yield its path and its runs."""
     by_dataset: dict[str, dict[str | None, list[Run]]] = {}
     for job in jobs:
-        if job.runs and job.config["figures"]:
-            by_dataset.setdefault(job.config["dataset"]["name"], {})[job.job] = job.runs
+        if job.runs and job.wants_figures:
+            by_dataset.setdefault(job.dataset.name, {})[job.job] = job.runs
     for dataset, runs_by_job in by_dataset.items():
         if 1 < len(runs_by_job) <= MAX_JOBS:
             file = folder / dataset / "sweep.png"
@@ -97,9 +96,10 @@ def draw_sweep_figures(folder: Path, jobs: list[JobOutcome]) -> Iterator[tuple[P
 def _column_importance(runs: list[Run], runner: JobRunner) -> dict[str, float]:
     """Return each column's permutation importance for the first run that has a model."""
     job, run = runner.job, next(filter(member_folders, runs), None)
-    if run is None or not (job.first.data.test or job.first.data.validation):
+    if run is None or not (job.first_trial.data.test or job.first_trial.data.validation):
         return {}
     with progress_bar(f"Shuffling columns{runner.position}"):
         return permutation_importance(
-            (job.trial(ids[0]).data, load_model(run, ids).members) for ids in job.splits.values()
+            (job.trial(ids[0]).data, load_model(run, ids).members)
+            for ids in job.trials_by_fold.values()
         )

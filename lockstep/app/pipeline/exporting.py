@@ -62,7 +62,7 @@ def export_networks(
             }
             out.with_name(f"{name}.json").write_text(json.dumps(description, indent=1), "utf-8")
             if table:
-                x = metadata.encoding.inputs(features, slice(None))
+                x = metadata.encoding.transform(features, slice(None))
                 np.save(out.with_name(f"{name}.npy"), x.astype(metadata.spec.precision))
     return files
 

@@ -14,7 +14,7 @@ from lockstep.results.conventions import native_conventions
 from lockstep.results.notes import job_notes
 from lockstep.results.outcome import JobError, JobOutcome
 from lockstep.results.run import Run
-from lockstep.results.storage.unlogged import job_lock
+from lockstep.results.storage.runs import job_lock
 from lockstep.training.baselines import BASELINE_MODELS
 from lockstep.training.job import Job
 
@@ -48,7 +48,7 @@ def run_job(runner: JobRunner) -> JobOutcome:
         decisions=job.folds.stored_decisions,
         baselines=[run for run in baselines if run.finished],
         trained=trained,
-        conventions=native_conventions(job.first) if config.mode == "native" else [],
+        conventions=native_conventions(job.first_trial) if config.mode == "native" else [],
         problems=[JobError(run.error, 1) for run in runs if run.error],
     )
     if any(run.finished for run in networks):
@@ -57,17 +57,19 @@ def run_job(runner: JobRunner) -> JobOutcome:
     return outcome
 
 
-def _add_comparison(outcome: JobOutcome, own_runs: list[Run], runner: JobRunner) -> JobOutcome:
+def _add_comparison(
+    outcome: JobOutcome, requested_runs: list[Run], runner: JobRunner
+) -> JobOutcome:
     """Return the outcome with its runs and their comparison, or with the reason why that failed."""
-    folder = own_runs[0].folder.parent
+    folder = requested_runs[0].folder.parent
     with job_lock(folder):
-        runs = runs_to_compare(own_runs)
+        runs = runs_to_compare(requested_runs)
         try:
             comparison, notes = compare_runs(runs, runner), job_notes(runner.job, runs)
             return replace(outcome, runs=runs, comparison=comparison, notes=notes)
         except LockstepError as error:
             with suppress(StoreError):
-                log_error(runner.command.results, own_runs, str(error))
+                log_error(runner.command.results, requested_runs, str(error))
             hints = [
                 f"The {run.impl} run is from an earlier command. "
                 f"Train it again, or delete {folder / run.impl}.*"
@@ -84,4 +86,4 @@ def _log_runs(job_folder: Path, runner: JobRunner) -> None:
         with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
             log_job(runner.command.results, job_folder)
     except StoreError as error:
-        warn(f"{error.place} has stopped taking runs. They are kept, and training continues.")
+        warn(f"{error.store_name} has stopped taking runs. They are kept, and training continues.")

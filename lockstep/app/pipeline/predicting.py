@@ -22,7 +22,7 @@ def read_features(
     file = read_file(path, options, expected, "--{} ")
     try:
         frame = with_training_names(model, file.frame, file.header is not None)
-        features, notes = model.read(frame, file.notation)
+        features, notes = model.parse_features(frame, file.notation)
     except BadInput as error:
         raise BadInput(f"{file.title}: {error}{file.other_sheets}") from None
     return file, features, [*file.notes, *notes]

@@ -10,7 +10,6 @@ from lockstep.reporting.terminal import (
     print_verdict_counts,
     relative_path,
 )
-from lockstep.reporting.text_tables import baseline_summary
 from lockstep.reporting.tracking.store import StoreError
 from lockstep.results.outcome import JobOutcome, merge_outcomes, should_rank
 from lockstep.results.storage.models import member_folders
@@ -28,13 +27,11 @@ def print_results(result: CommandResult) -> int:
     if should_rank(jobs):
         for ranking in rank_jobs(jobs):
             print_ranking(ranking)
-            if len(jobs) == 1 and (summary := baseline_summary(ranking)):
-                print(summary, end="\n\n")
     if len(jobs) > 1:
         print_verdict_counts(jobs)
     # A search also skips a job that it proposes twice. That one is not counted.
     if skipped := sum(
-        job.skipped and all(run.metadata.command != record.name for run in job.own_runs)
+        job.skipped and all(run.metadata.command != record.name for run in job.requested_runs)
         for job in result.outcomes
     ):
         counts = f"{skipped:,} of {record.jobs:,} jobs"
@@ -51,7 +48,9 @@ def print_results(result: CommandResult) -> int:
         print(f"To write an HTML report: {program('report', *option)}")
     sys.stdout.flush()
 
-    unlogged = logging_failures(run.folder for job in jobs for run in job.own_runs + job.baselines)
+    unlogged = logging_failures(
+        run.folder for job in jobs for run in job.requested_runs + job.baselines
+    )
     for message in _error_messages(result, jobs) + [f"{text}\n{WILL_RETRY}" for text in unlogged]:
         print(f"error: {message}", file=sys.stderr)
     statuses = [error.status for error in result.errors] + [job.status for job in jobs]

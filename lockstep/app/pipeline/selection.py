@@ -94,7 +94,9 @@ def select_run(name: str, results: Path) -> SelectedRun:
     except BadInput as error:
         older = commands[1:]
         if name == "best":
-            older = [command for command in older if command.is_sweep and command.ended()] or older
+            older = [
+                command for command in older if command.is_sweep and command.outcome_files()
+            ] or older
         for command in older:
             try:
                 run = select([command]).run
@@ -110,10 +112,10 @@ def select_run(name: str, results: Path) -> SelectedRun:
 def select_last(jobs: list[JobOutcome], label: str) -> SelectedRun:
     """Return the last job's first run that has a model, or raise `BadInput` if the job failed."""
     job = jobs[-1]
-    if not job.own_runs:
+    if not job.requested_runs:
         cause = job.problems[0].message if job.problems else "It has no finished run."
         raise BadInput(f"Can't use {label}, which failed. {cause}")
-    run = next(filter(member_folders, job.own_runs), job.own_runs[0])
+    run = next(filter(member_folders, job.requested_runs), job.requested_runs[0])
     others = join_with_and([other.impl for other in job.runs if other.impl != run.impl] or [""])
     remark = VERDICT_REMARKS[job.kind].format(others=others)
     return SelectedRun(run, run.metadata.trial_ids, label, remark)
@@ -130,7 +132,9 @@ def select_best(jobs: list[JobOutcome], sweep_label: str) -> SelectedRun:
     for ranking in rankings:
         for row in ranking.rows:
             if row.validation and member_folders(run := row.entry.runs[0]):
-                score = f"{ranking.metric.title} is {row.validation.mean:{ranking.metric.form}}"
+                score = (
+                    f"{ranking.metric.title} is {row.validation.mean:{ranking.metric.format_spec}}"
+                )
                 label = f"the best run of {sweep_label}"
                 return SelectedRun(run, run.metadata.trial_ids, label, f"Its validation {score}.")
     raise BadInput(f"Can't choose a best run: no network of {sweep_label} has a validation score.")
@@ -160,7 +164,7 @@ def _select_best_of_sweep(commands: list[CommandRecord]) -> SelectedRun:
 def _select_by_name(name: str, commands: list[CommandRecord], results: Path) -> SelectedRun:
     """Return the run that a command's folder, a job's key or a run's folder stands for."""
     for command in commands:
-        if command.name == Path(name).name and not command.ended():
+        if command.name == Path(name).name and not command.outcome_files():
             raise _unfinished_error(command, "That command")
     run_name = name.removeprefix("runs/")  # `predict` prints it with this prefix
     selection = select_jobs(run_name, results)
@@ -192,7 +196,7 @@ def _logged_folder(run_id: str, results: Path) -> list[str]:
 
 
 def _unfinished_error(command: CommandRecord, label: str) -> BadInput:
-    ended = len(command.ended())
+    ended = len(command.outcome_files())
     progress = f" {ended:,} of its {command.jobs:,} jobs ended." if command.jobs > 1 else ""
     return BadInput(
         f"{label} ({command.name}) did not finish: {command.line or 'its record is unreadable'}\n"

@@ -18,7 +18,7 @@ from lockstep.results.storage.folder import (
     require_no_foreign_files,
     require_writable,
 )
-from lockstep.results.storage.records import read_format
+from lockstep.results.storage.records import check_format
 from lockstep.results.storage.starts import CommandStart, new_command_folder
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class CommandStarter:
         self.record = CommandStart(folder, self._command_line(overrides), asks_for_sweep=sweep)
         self._save()
 
-    def checked(self, overrides: list[str]) -> "Command":
+    def compose(self, overrides: list[str]) -> "Command":
         """Compose and validate the command's jobs and update its record, or raise `BadInput`."""
         from lockstep.config.launch import Command, infer_results_folder
 
@@ -64,10 +64,10 @@ class CommandStarter:
             shutil.rmtree(old_folder, ignore_errors=True)
 
     def _save(self) -> None:
-        """Save the record in the folder's existing format. `checked` reports a bad folder."""
+        """Save the record in the folder's existing format. `compose` reports a bad folder."""
         with suppress(OSError, ValueError, BadInput):
             if is_results_folder(self.record.results):
-                self.record.save(read_format(self.record.results))
+                self.record.save(check_format(self.record.results))
 
     def _command_line(self, overrides: list[str]) -> str:
         config_dir = ["--config-dir", str(self.config_dir)] if self.config_dir else []

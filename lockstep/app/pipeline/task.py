@@ -20,7 +20,6 @@ from lockstep.results.outcome import JobError, JobOutcome
 from lockstep.results.storage.commands import CommandRecord
 from lockstep.tables.examples import Examples
 from lockstep.training.job import Job
-from lockstep.training.specs import complete_config
 from lockstep.training.workers.pool import WorkerPool
 
 
@@ -51,7 +50,7 @@ class JobFactory:
             self._examples[table] = examples
         if split not in self._folds:
             self._folds = {split: Folds(self._examples[table], config)}
-        return Job(complete_config(config, self._folds[split]), self._folds[split])
+        return Job(config, self._folds[split])
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class HydraTask:
             values = job.config.model_dump(by_alias=True) if job else request.values
             problems = [self._to_job_error(error)]
             outcome = JobOutcome(overrides, values, list(values["impl"]), problems=problems)
-        self.command.add(request.number, outcome)
+        self.command.save_outcome(request.number, outcome)
         return self._validation_score(outcome)
 
     def _to_job_error(self, error: Exception) -> JobError:
@@ -96,9 +95,9 @@ class HydraTask:
     def _validation_score(self, outcome: JobOutcome) -> float:
         """Return the mean validation score, or the worst possible if a run failed or diverged."""
         key = f"validation_{self.metric.name}"
-        trials = [result.scores for run in outcome.own_runs for result in run.scored]
+        trials = [result.scores for run in outcome.requested_runs for result in run.scored_results]
         if any("validation_loss" in scores and key not in scores for scores in trials):
             warn(f"{self.metric.title} is undefined on the validation rows, so it can't rank runs.")
-        if len(outcome.own_runs) < len(outcome.asked) or any(key not in s for s in trials):
+        if len(outcome.requested_runs) < len(outcome.asked) or any(key not in s for s in trials):
             return -self.metric.sign * math.inf
         return fmean(scores[key] for scores in trials)

@@ -70,7 +70,7 @@ class JobRunner:
         usable = [
             run
             for run in list_runs(self.command.results / "runs" / metadata.job, metadata.impl)
-            if run.metadata.is_like(metadata) and not run.error
+            if run.metadata.same_job_and_code(metadata) and not run.error
             if self.resume or run.metadata.command == metadata.command
         ]
         return max(usable, key=lambda run: run.finished, default=None)
@@ -107,9 +107,11 @@ class JobRunner:
         def report(new: set[TrialId], share: float) -> None:
             progress((len(done) + share * len(new)) / len(trial_ids))
 
-        for fold, seeds in self.job.splits.items():
+        for fold, seeds in self.job.trials_by_fold.items():
             if not done.issuperset(seeds):
-                for group in self.worker(run.impl, run.metadata.target).groups(self.job, fold):
+                for group in self.worker(run.impl, run.metadata.target).trial_groups(
+                    self.job, fold
+                ):
                     if new := set(group) - done:
                         trials = [self.job.trial(trial_id) for trial_id in group]
                         self._train(run, trials, new, partial(report, new))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lockstep.core.text import join_with_and
-from lockstep.reporting.style import needs_log_axis, style_of
+from lockstep.reporting.style import impl_style, needs_log_axis
 from lockstep_spec import Array
 
 Value = TypeVar("Value")
@@ -48,7 +48,7 @@ def format_loss_axes(axes: Axes, unit: str) -> None:
     format_count_axis(axes, unit)
 
 
-def legend(figure: Figure) -> Figure:
+def add_legend(figure: Figure) -> Figure:
     """Add one legend under all the panels, in as few rows as fit, and return the figure."""
     entries: dict[str, Artist] = {}
     for axes in figure.axes:
@@ -65,7 +65,7 @@ def legend(figure: Figure) -> Figure:
 
 def line_style(impl: str, points: int) -> dict[str, Any]:
     """Return an implementation's options for `plot`. A very short line gets markers."""
-    color, width, dashes = style_of(impl)
+    color, width, dashes = impl_style(impl)
     marker = {"marker": "o", "markersize": 2.2 * width} if points < 3 else {}
     return {"label": impl, "color": color, "linewidth": width, "linestyle": dashes, **marker}
 

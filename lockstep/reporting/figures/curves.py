@@ -36,7 +36,7 @@ def comparison_figure(title: str, histories: dict[str, History], trial: TrialCom
         canvas.format_loss_axes(axes, "epoch")
     if has_gaps:
         _plot_gaps(panels[-1], trial)
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def sweep_figure(dataset: str, runs: list[Run], mean_curves: list[pd.DataFrame]) -> Figure:
@@ -60,7 +60,7 @@ def sweep_figure(dataset: str, runs: list[Run], mean_curves: list[pd.DataFrame])
         panels[0].axhline(target, color=style.GREY, linewidth=1, label="target loss")
     if targets:
         _plot_time_to_target(panels[-1], runs, unit)
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def _loss_names(curves: list[Container[str]]) -> list[str]:

@@ -65,7 +65,9 @@ def correlations(trial: Trial) -> Figure | None:
     if has_target:
         names, blocks = [*names, data.target.name], [*blocks, data.train.y]
     varying = np.flatnonzero(np.hstack([np.ptp(block, axis=0) for block in blocks]) > 0)
-    varying = np.setdiff1d(varying, trial.encoding.pieces)  # they repeat their numeric column
+    varying = np.setdiff1d(
+        varying, trial.encoding.piece_indices
+    )  # they repeat their numeric column
     if not 3 <= len(varying) <= MAX_INPUTS:
         return None
     matrix = correlation_matrix(blocks, varying)
@@ -107,7 +109,7 @@ def classes(trial: Trial) -> Figure | None:
     title = f"{trial.config.dataset.name}: the training rows"
     figure, [axes] = canvas.new_figure(title, height=4.8)
     scatter_classes(axes, trial.data, trial.data.train)
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def can_scatter_classes(data: PreparedData) -> bool:
@@ -116,7 +118,7 @@ def can_scatter_classes(data: PreparedData) -> bool:
 
 def scatter_classes(axes: Axes, data: PreparedData, rows: DataSplit) -> None:
     shown = sample_rows(rows)
-    points, indices = data.in_own_units(rows.x[shown]), class_indices(rows.y[shown])
+    points, indices = data.inverse_transform(rows.x[shown]), class_indices(rows.y[shown])
     for index, label in enumerate(data.target.classes or ()):
         marker, color = "o^sDv"[index % 5], PALETTE[index]
         name = canvas.escape_label(f"{data.target.name} = {label}")

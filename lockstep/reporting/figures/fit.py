@@ -29,7 +29,7 @@ def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | N
     rows = "test" if data.test else "training"
     title = f"{trial.config.dataset.name}: the decision boundary and the {rows} rows"
     figure, panels = canvas.new_figure(title, len(by_impl), width=5, height=4.8)
-    grid_x, grid_y = data.in_own_units(input_grid(data)).T.reshape(2, GRID_SIDE, GRID_SIDE)
+    grid_x, grid_y = data.inverse_transform(input_grid(data)).T.reshape(2, GRID_SIDE, GRID_SIDE)
     for axes, (names, outputs) in zip(panels, by_impl.items(), strict=True):
         log_p = log_probabilities(outputs)
         for index in np.unique(class_indices(outputs)):
@@ -40,7 +40,7 @@ def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | N
             axes.contour(*surface, [0], colors="0.2", linewidths=1)
         scatter_classes(axes, data, data.test or data.train)
         axes.set_title(names)
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
@@ -50,9 +50,14 @@ def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
         return None
     title = f"{trial.config.dataset.name}: the fit, beside least squares"
     figure, [axes] = canvas.new_figure(title, width=7)
-    grid, x = data.in_own_units(input_grid(data))[:, 0], data.in_own_units(data.train.x)[:, 0]
+    grid, x = (
+        data.inverse_transform(input_grid(data))[:, 0],
+        data.inverse_transform(data.train.x)[:, 0],
+    )
     for name, outputs in by_impl.items():
-        axes.plot(grid, data.target.in_own_units(outputs), **canvas.line_style(name, len(grid)))
+        axes.plot(
+            grid, data.target.inverse_transform(outputs), **canvas.line_style(name, len(grid))
+        )
     y = data.train.actual.astype(float)
     slope, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), y)[0]
     label = f"least squares: slope {slope:.6g}, intercept {intercept:.6g}"
@@ -61,7 +66,7 @@ def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
     axes.plot(x[shown], y[shown], "o", color="0.2", fillstyle="none", label="training rows")
     axes.set_xlabel(canvas.escape_label(data.inputs[0]))
     axes.set_ylabel(canvas.escape_label(data.target.name))
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | None:
@@ -98,7 +103,7 @@ def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure 
         plot = _plot_classes if data.target.classes else _plot_values
         plot(axes, data, outputs)
         axes.set_title(names)
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def _plot_classes(axes: Axes, data: PreparedData, outputs: Array) -> None:
@@ -120,7 +125,7 @@ def _plot_classes(axes: Axes, data: PreparedData, outputs: Array) -> None:
 
 
 def _plot_values(axes: Axes, data: PreparedData, outputs: Array) -> None:
-    actual, predicted = data.test.actual, data.target.in_own_units(outputs)
+    actual, predicted = data.test.actual, data.target.inverse_transform(outputs)
     shown, ends = sample_rows(data.test), [actual.min(), actual.max()]
     axes.plot(actual[shown], predicted[shown], ".", color=BLUE, alpha=0.7, label="test rows")
     axes.plot(ends, ends, color="0.4", linewidth=1, label="no error")

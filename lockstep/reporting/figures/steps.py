@@ -24,7 +24,7 @@ def loss_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
     figure, [axes] = canvas.new_figure(title, width=7)
     stride = plot_step_losses(axes, histories)
     axes.set_ylabel(f"mean loss of {stride:,} steps" if stride > 1 else "loss")
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def plot_step_losses(axes: Axes, histories: dict[str, History]) -> int:
@@ -58,7 +58,7 @@ def batch_and_whole_loss(trial: Trial, histories: dict[str, History]) -> Figure 
         axes.plot(steps, full_loss, color=RED, label="all training rows")
         axes.set(title=names, ylabel=trial.spec.network.loss)
         canvas.format_loss_axes(axes, "step")
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def parameters_by_step(trial: Trial, histories: dict[str, History]) -> Figure | None:
@@ -74,7 +74,7 @@ def parameters_by_step(trial: Trial, histories: dict[str, History]) -> Figure | 
             axes.plot(list(by_step), values, color=color, label=canvas.escape_label(label))
         axes.set_title(names)
         canvas.format_count_axis(axes, "step")
-    return canvas.legend(figure)
+    return canvas.add_legend(figure)
 
 
 def _with_first_steps(histories: dict[str, History]) -> dict[str, History]:

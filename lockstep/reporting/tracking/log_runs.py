@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 
 from lockstep.config.schema import flatten
 from lockstep.core.interrupts import uninterrupted
-from lockstep.reporting.style import style_of
+from lockstep.reporting.style import impl_style
 from lockstep.reporting.tracking.names import escape_for_store
 from lockstep.reporting.tracking.pyfunc import save_pyfunc
 from lockstep.reporting.tracking.store import Store
@@ -39,7 +39,7 @@ class RunLogger:
 
     def __init__(self, store: Store, run: Run) -> None:
         self.store, self.client, self.run = store, store.client, run
-        self.experiment = store.experiment(run.metadata.settings["dataset"]["name"])
+        self.experiment = store.get_or_create_experiment(run.metadata.settings["dataset"]["name"])
         self.start_ms = int(run.metadata.started * 1000)
 
     def find(self, trial_id: TrialId | None = None) -> LoggedRun | None:
@@ -93,7 +93,7 @@ class RunLogger:
         self._log_model(run_id, run.metadata.trial_ids)
         for file in run.folder.glob("average/predictions.csv"):
             self.client.log_artifact(run_id, str(file))
-        trials = pd.DataFrame(result.trial_id._asdict() | result.measures for result in run.results)
+        trials = pd.DataFrame(result.trial_id._asdict() | result.metrics for result in run.results)
         self.client.log_text(run_id, trials.to_csv(index=False), "trials.csv")
         if not curves.empty:
             self.client.log_text(run_id, curves.to_csv(), "curves.csv")
@@ -102,7 +102,7 @@ class RunLogger:
         folder = self.run.folder / result.trial_id.name
         curves = pd.DataFrame(load_curves(folder))
         points = [] if curves.empty else self._curve_points(curves.set_index("epoch"))
-        self.client.log_batch(run_id, self.metrics(result.measures) + points)
+        self.client.log_batch(run_id, self.metrics(result.metrics) + points)
         for file in filter(Path.exists, (folder / name for name in ARTIFACTS)):
             self.client.log_artifact(run_id, str(file))
         self._log_model(run_id, [result.trial_id])
@@ -130,7 +130,7 @@ class RunLogger:
             "folder": self._folder_tag(trial_id),
             "data_sha256": metadata.data_sha256,
             "trainer": metadata.target,
-            "mlflow.runColor": style_of(metadata.impl).color,
+            "mlflow.runColor": impl_style(metadata.impl).color,
             **{f"version.{library}": version for library, version in metadata.versions.items()},
         }
         tags = {key: escape_for_store(value, MAX_TAG_LENGTH) for key, value in tags.items()}

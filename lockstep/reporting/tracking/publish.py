@@ -19,9 +19,8 @@ from lockstep.reporting.tracking.store import Store, describe_error, store_error
 from lockstep.results.run import Run
 from lockstep.results.storage.comparisons import is_comparison, load_comparison
 from lockstep.results.storage.records import UnreadableResults
-from lockstep.results.storage.runs import load_run
+from lockstep.results.storage.runs import job_lock, load_run
 from lockstep.results.storage.unlogged import (
-    job_lock,
     jobs_with_unlogged,
     logging_error,
     mark_failed,

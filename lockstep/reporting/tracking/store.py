@@ -20,7 +20,7 @@ from lockstep.reporting.tracking.names import escape_for_store, experiment_name,
 from lockstep.results.storage.unlogged import mark_all_unlogged
 
 DATABASE_FILE = "mlflow.db"
-SECONDS_TO_ANSWER = 5
+CONNECT_TIMEOUT = 5  # seconds
 PAGE_SIZE = 1000
 REBUILD_HINT = "move the file away, and Lockstep will rebuild it from the results folder"
 
@@ -32,10 +32,10 @@ class StoreError(LockstepError):
         super().__init__(results, cause)
         uri = passwords.tracking_uri()
         location = passwords.redact_address(uri) if uri else results / DATABASE_FILE
-        self.place, self.cause = f"The MLflow store {location}", cause
+        self.store_name, self.cause = f"The MLflow store {location}", cause
 
     def __str__(self) -> str:
-        return f"{self.place} can't be used: {self.cause}."
+        return f"{self.store_name} can't be used: {self.cause}."
 
 
 class Store:
@@ -80,7 +80,7 @@ class Store:
             )
 
     def _check_reachable(self) -> None:
-        """Raise an error unless the server or database answers within `SECONDS_TO_ANSWER`."""
+        """Raise an error unless the server or database answers within `CONNECT_TIMEOUT`."""
         outcome: Future[None] = Future()
 
         def connect() -> None:
@@ -96,9 +96,9 @@ class Store:
         # In a thread, because MLflow would wait for minutes and a DNS lookup ignores timeouts.
         Thread(target=connect, daemon=True).start()
         try:
-            outcome.result(SECONDS_TO_ANSWER)
+            outcome.result(CONNECT_TIMEOUT)
         except TimeoutError:
-            raise MlflowException(f"no answer within {SECONDS_TO_ANSWER} s") from None
+            raise MlflowException(f"no answer within {CONNECT_TIMEOUT} s") from None
 
     def _check_version(self, engine: Engine) -> None:
         """Refuse another version's database. A client would migrate it and lock out its owner."""
@@ -132,16 +132,16 @@ class Store:
             ) from None
         warn(f"Migrated {self._own_file} to this version of MLflow. Its backup is {backup}.")
 
-    def experiment(self, dataset: str) -> Experiment:
+    def get_or_create_experiment(self, dataset: str) -> Experiment:
         """Return the experiment for a data set, creating it if needed."""
         name = experiment_name(dataset)
-        experiment = self._get_or_create(name)
+        experiment = self._active_experiment(name)
         if self.is_server and _uses_results_folder(experiment):
             # Someone logged directly to the server's database. Stay out of their results folder.
-            return self._get_or_create(f"{name} server")
+            return self._active_experiment(f"{name} server")
         return experiment
 
-    def _get_or_create(self, name: str) -> Experiment:
+    def _active_experiment(self, name: str) -> Experiment:
         with self._lock:
             existing = self.client.get_experiment_by_name(name)
             if existing and existing.lifecycle_stage == "active":
@@ -156,7 +156,7 @@ class Store:
             except MlflowException as error:  # the lock doesn't stop another machine creating it
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
-        return self._get_or_create(name)
+        return self._active_experiment(name)
 
     def _create_experiment(self, name: str) -> str:
         if self.is_server:

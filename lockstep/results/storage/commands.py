@@ -24,9 +24,9 @@ class CommandRecord(CommandStart):
     @property
     def finished(self) -> bool:
         """Return whether every job has ended, successfully or not."""
-        return 0 < self.jobs <= len(self.ended())
+        return 0 < self.jobs <= len(self.outcome_files())
 
-    def add(self, number: int, outcome: JobOutcome) -> None:
+    def save_outcome(self, number: int, outcome: JobOutcome) -> None:
         """Save a job's outcome. It refers to its runs by name, so the results folder can move."""
         names = {
             "runs": [run.name for run in outcome.runs],
@@ -35,18 +35,18 @@ class CommandRecord(CommandStart):
         }
         records.write_record(self.folder / "jobs" / f"{number:06}.json", vars(outcome) | names)
 
-    def completed(self) -> "CommandRecord":
+    def mark_complete(self) -> "CommandRecord":
         """Set the number of jobs to those that ended, since a search may use up its grid early."""
-        record = replace(self, jobs=len(self.ended()))
+        record = replace(self, jobs=len(self.outcome_files()))
         if record != self:
             record.save()
         return record
 
-    def ended(self) -> list[Path]:
+    def outcome_files(self) -> list[Path]:
         return sorted(self.folder.glob("jobs/*.json"))
 
     def outcomes(self) -> list[JobOutcome]:
-        return [self._load_outcome(file) for file in self.ended()]
+        return [self._load_outcome(file) for file in self.outcome_files()]
 
     def _load_outcome(self, file: Path) -> JobOutcome:
         """Load an outcome with its runs. If those are unreadable, the job counts as failed."""
@@ -78,7 +78,7 @@ def list_commands(results: Path) -> list[CommandRecord]:
 
 def commands_with_outcomes(results: Path) -> list[CommandRecord]:
     """Return the commands in which a job has ended, newest first."""
-    return [record for record in list_commands(results) if record.jobs and record.ended()]
+    return [record for record in list_commands(results) if record.jobs and record.outcome_files()]
 
 
 class JobSelection(NamedTuple):

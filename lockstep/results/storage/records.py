@@ -28,7 +28,7 @@ class UnreadableResults(BadInput):
     """Something in the results folder is damaged or gone."""
 
 
-def read_format(results: Path) -> int:
+def check_format(results: Path) -> int:
     """Return the format of a results folder, or raise `BadInput` if this Lockstep can't read it."""
     file = results / FORMAT_FILE
     if not file.exists():
@@ -41,13 +41,9 @@ def read_format(results: Path) -> int:
     )
 
 
-def check_format(results: Path) -> None:
-    read_format(results)
-
-
 def write_format(results: Path) -> None:
     """Record the current format in a new or older folder. Its other files stay as they are."""
-    if read_format(results) < FORMAT or not (results / FORMAT_FILE).exists():
+    if check_format(results) < FORMAT or not (results / FORMAT_FILE).exists():
         write_record(results / FORMAT_FILE, {})
 
 

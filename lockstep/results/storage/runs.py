@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import yaml
+from filelock import BaseFileLock, FileLock
 
 from lockstep.results.run import Run, RunMetadata, TrialResult
 from lockstep.results.storage import records
@@ -85,3 +86,8 @@ def mean_curves(run: Run) -> pd.DataFrame:
 def _config_yaml(metadata: RunMetadata) -> bytes:
     config = {"impl": {metadata.impl: {"_target_": metadata.target}}, **metadata.settings}
     return yaml.safe_dump(config, sort_keys=False).encode()
+
+
+def job_lock(job_folder: Path) -> BaseFileLock:
+    """Return the lock held while comparing and logging, so a job's last command sees every run."""
+    return FileLock(job_folder / ".lock")

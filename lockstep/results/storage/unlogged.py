@@ -10,8 +10,6 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
-
 from lockstep.core.text import join_truncated, pluralize
 
 
@@ -60,11 +58,6 @@ def unlogged_folders(job_folder: Path) -> list[Path]:
 
 def jobs_with_unlogged(results: Path) -> list[Path]:
     return sorted({marker.parents[1] for marker in results.glob(f"runs/*/*/{_marker_name()}")})
-
-
-def job_lock(job_folder: Path) -> BaseFileLock:
-    """Return the lock held while comparing and logging, so a job's last command sees every run."""
-    return FileLock(job_folder / ".lock")
 
 
 def _marker_name() -> str:

@@ -23,7 +23,7 @@ class Entry:
     @property
     def results(self) -> list[TrialResult]:
         """Return one result for each split and seed, even if pooled jobs overlap."""
-        results = (result for run in self.runs for result in run.scored)
+        results = (result for run in self.runs for result in run.scored_results)
         return list({result.pairing_key: result for result in results}.values())
 
 
@@ -33,7 +33,7 @@ def collect_entries(jobs: list[JobOutcome]) -> list[Entry]:
     for job in jobs:
         overrides = overrides_by_key(job.overrides)
         verdict = job.verdict.kind if job.verdict else "failed"
-        runs = {run.impl: run for run in job.own_runs}
+        runs = {run.impl: run for run in job.requested_runs}
         networks += [Entry(overrides, impl, verdict, [run]) for impl, run in runs.items()]
         networks += [Entry(overrides, impl, "failed", []) for impl in job.asked if impl not in runs]
         for run in job.baselines:

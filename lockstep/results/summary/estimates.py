@@ -70,9 +70,9 @@ def estimate_mean(results: Sequence[TrialResult], values: Sequence[float]) -> Es
 
 def estimate_metric(results: Sequence[TrialResult], name: str) -> Estimate | None:
     """Estimate a metric's mean over the trials, or return None if any trial lacks the metric."""
-    if not results or not all(name in result.measures for result in results):
+    if not results or not all(name in result.metrics for result in results):
         return None  # the mean of only the trials that didn't diverge would be too optimistic
-    return estimate_mean(results, [result.measures[name] for result in results])
+    return estimate_mean(results, [result.metrics[name] for result in results])
 
 
 def run_metrics(run: Run) -> dict[str, float]:
@@ -87,7 +87,7 @@ def run_metrics(run: Run) -> dict[str, float]:
 def means_and_intervals(results: Sequence[TrialResult]) -> dict[str, float]:
     """Return each metric's mean, and the ends of each test score's confidence interval."""
     means = {}
-    for name in results[0].measures:
+    for name in results[0].metrics:
         if estimate := estimate_metric(results, name):
             means[name] = estimate.mean
             if name.startswith("test_") and estimate.has_interval:

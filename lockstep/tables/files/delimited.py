@@ -19,7 +19,7 @@ SAMPLE_LINES = 200
 csv.field_size_limit(MAX_BYTES)
 
 
-class Delimited:
+class DelimitedReader:
     """A reader of delimited text. It detects the separator unless one is given."""
 
     def __init__(self, text: DecodedText, title: str, separator: str | None) -> None:

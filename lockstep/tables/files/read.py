@@ -11,7 +11,7 @@ from lockstep.tables.columns.column import Notation
 from lockstep.tables.columns.layout import CodePage
 from lockstep.tables.files.body import RawTable, parse_rows, with_column_names
 from lockstep.tables.files.content import read_content
-from lockstep.tables.files.delimited import SEPARATORS, Delimited
+from lockstep.tables.files.delimited import SEPARATORS, DelimitedReader
 from lockstep.tables.files.header import ExpectedColumns, Row
 from lockstep.tables.files.json_lines import read_json_lines
 from lockstep.tables.files.parquet import read_parquet
@@ -76,7 +76,7 @@ def read_file(
         if file_format == "json lines":
             table = read_json_lines(text.lines(), title, options.skip)
         else:
-            reader = Delimited(text, title, notation.separator)
+            reader = DelimitedReader(text, title, notation.separator)
             notation = notation._replace(separator=reader.separator)
             table = parse(reader.rows())
     if table.header is None:

@@ -9,7 +9,7 @@ from lockstep.training.workers.worker import Worker
 
 # TensorFlow never frees what XLA has compiled: about 10 MB a network, until the process runs out
 # of Linux's memory mappings and aborts. So a worker is replaced after this many compilations.
-MAX_SHAPES = 10
+MAX_COMPILATIONS = 10
 
 
 class WorkerPool:
@@ -27,7 +27,7 @@ class WorkerPool:
         """Return the running worker of this name if it can be reused, or else start a new one."""
         worker = self.running.get(name)
         if worker:
-            usable = worker.alive and worker.shapes < MAX_SHAPES
+            usable = worker.alive and worker.compilations < MAX_COMPILATIONS
             if usable and (worker.target, worker.threads) == (target, threads):
                 return worker
             worker.close()

@@ -39,7 +39,7 @@ class Worker:
         )
         self._requests = cast(IO[bytes], self.process.stdin)
         self._replies = cast(IO[bytes], self.process.stdout)
-        self.shapes = 0  # how often a trial has needed code that was not compiled yet
+        self.compilations = 0  # how often a trial has needed code that was not compiled yet
         self._compiled: set[tuple[Spec, int | None, int]] = set()
         self._starting, self._stacks = True, False
         self._failure: WorkerFailed | None = None
@@ -56,22 +56,22 @@ class Worker:
             with suppress(WorkerFailed):
                 self._stacks = self._receive()
 
-    def groups(self, job: "Job", fold: int | None) -> list[list["TrialId"]]:
+    def trial_groups(self, job: "Job", fold: int | None) -> list[list["TrialId"]]:
         """Group a fold's trials for `fit`: in stacks if the trainer supports them, else singly."""
         self.wait_until_ready()
         if self._stacks:
             return job.stacks(fold)
-        return [[trial_id] for trial_id in job.splits[fold]]
+        return [[trial_id] for trial_id in job.trials_by_fold[fold]]
 
     def fit(self, trials: list["Trial"], progress: Progress | None = None) -> FitResult:
         """Train one trial, or a stack of them that differ only in their seeds."""
         trial, seeds = trials[0], [trial.schedule.seed for trial in trials]
         spec, schedule, data, monitoring = trial.spec, trial.schedule, trial.data, trial.monitoring
         if trial.config.mode == "native":
-            self.shapes += 1  # it builds a new model every time
+            self.compilations += 1  # it builds a new model every time
             return self.call("fit_natively", spec, schedule, data, monitoring, progress=progress)
         if (shape := (spec, schedule.batch_size, len(data.train))) not in self._compiled:
-            self.shapes += 1 + spec.network.parameters // PARAMETERS_PER_COMPILATION
+            self.compilations += 1 + spec.network.parameters // PARAMETERS_PER_COMPILATION
             self._compiled.add(shape)
         return self.call("fit", spec, schedule, seeds, data, monitoring, progress=progress)
 
