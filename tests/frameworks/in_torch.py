@@ -1,4 +1,4 @@
-"""A probe for each PyTorch cell of docs/frameworks.md, run by tests/implementations/test_frameworks.py."""
+"""A probe for each PyTorch cell of docs/frameworks.md, run by test_frameworks.py."""
 
 import formulas
 import numpy as np

@@ -156,5 +156,5 @@ def test_spellings_are_merged_except_for_case_in_short_codes():
 
 def test_dates_far_from_today():
     days = [datetime(year, 12, 31, tzinfo=UTC) for year in (1, 1600, 2020, 9999)]
-    found = values_of(read_dates, [day.date().isoformat() for day in days])
+    found = parse("date", [day.date().isoformat() for day in days])
     assert found == [day.timestamp() for day in days]
