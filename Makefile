@@ -15,7 +15,7 @@ ui: $(READY)  ## See the runs in MLflow.
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
 
-test-long: $(READY)  ## Every check that takes minutes. The next six are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next seven are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.

@@ -49,6 +49,28 @@ def test_the_notebook_example_runs(tmp_path):
     assert b"probability_2" in done.stdout
 
 
+def test_the_tutorials_bug_gets_the_verdict_that_it_shows(tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    [(correct, buggy)] = re.findall(r"```diff\n-(.*)\n\+(.*)\n```", page)
+    layers = shutil.copytree(ROOT / "scratch_impl", tmp_path / "scratch_impl") / "layers.py"
+    layers.write_text(layers.read_text("utf-8").replace(correct, buggy), "utf-8")
+    shutil.copy(ROOT / "run.py", tmp_path)  # beside it, the copy comes first
+    done = shell("figures=false", script=tmp_path / "run.py", cwd=tmp_path)
+    assert done.returncode == 1
+    step = page[page.index("## 3.") : page.index("## 4.")]
+    shown = re.findall(r"^(?: \w+ +\d.*|disagree: .*)$", step, re.MULTILINE)
+    assert len(shown) == 4
+    assert [line for line in shown if line not in done.stdout] == []
+
+
+def test_each_private_part_of_a_library_has_the_test_that_is_listed():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    names = re.findall(r"^\| (?:Hydra|MLflow|Keras|XLA|PyTorch) .*\| `(\w+)`", page, re.MULTILINE)
+    source = "".join(file.read_text("utf-8") for file in ROOT.glob("tests/*/*.py"))
+    assert names
+    assert [name for name in names if f"def {name}(" not in source] == []
+
+
 def test_adding_an_activation_as_the_docs_do(tmp_path):
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     entries = re.findall(r"^\| `(\w+_impl)/activations.py` \| `(.*)` \|$", page, re.MULTILINE)
