@@ -4,7 +4,7 @@ READY := .venv/.installed
 OLDEST := .venv-oldest
 OLDEST_TESTS := $(patsubst %,tests/*/test_%.py,install parity native predict export serving released check_command check_ports)
 
-.PHONY: run ui test test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
+.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -14,6 +14,9 @@ ui: $(READY)  ## See the runs in MLflow.
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2
+
+test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
+	$(BIN)/python -m pytest -n 2 -m "not long and not slow"
 
 test-long: $(READY)  ## Every check that takes minutes. The next seven are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP

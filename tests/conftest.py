@@ -1,7 +1,9 @@
+import gc
 import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -20,6 +22,33 @@ from lockstep.results.storage.records import write_format
 
 DATA = Path(os.environ.get("LOCKSTEP_DATA") or ROOT.parent / "shared/data/tutorials")
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_itemcollected(item):
+    """Mark the tests that use worker processes or a browser as slow."""
+    if {"warm_workers", "page"}.intersection(item.fixturenames):
+        item.add_marker("slow")
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_start_no_python(request, monkeypatch):
+    """Frameworks load only in child processes, so this keeps them out of `make test-quick`."""
+    if any(map(request.node.get_closest_marker, ("slow", "long"))):
+        return
+    start = subprocess.Popen.__init__
+
+    def checked_start(process, args, *others, **options):
+        if sys.executable in str(args):
+            pytest.fail("This test starts Python, so mark it with @pytest.mark.slow.")
+        start(process, args, *others, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", checked_start)
 
 
 @pytest.fixture(autouse=True)

@@ -58,6 +58,7 @@ class Launch(NamedTuple):
     is_sweep: bool = False
     search: DictConfig | None = None  # Optuna's settings
     launcher: str = "basic"
+    composed: DictConfig | None = None  # the config of a single job, which is not composed again
 
     @property
     def size(self) -> int:
@@ -136,7 +137,8 @@ class Command:
 
     def _add(self, launch: Launch) -> None:
         """Validate the launch's jobs, and add the overrides that its sweeper and launcher need."""
-        values = (_to_dict(_compose(job), self._results) for job in launch.jobs)
+        composed = [launch.composed] if launch.composed else map(_compose, launch.jobs)
+        values = (_to_dict(config, self._results) for config in composed)
         configs = [self._skip_missing(messages.validate_config(job)) for job in values]
         overrides = list(launch.overrides)
         if launch.search:
@@ -198,16 +200,18 @@ def _plan_launch(overrides: list[str], sweep: bool) -> Launch:
     swept = sweeps.swept_overrides(overrides)
     fixed = [override for override in overrides if override not in swept]
     try:
-        settings = compose("config", fixed, return_hydra_config=True).hydra
+        composed = compose("config", fixed, return_hydra_config=True)
     except HydraException:
         _compose(sweeps.sample_search(overrides)[0])  # which explains an unknown key better
         raise
+    settings = composed.hydra
     if not sweep and settings.mode != RunMode.MULTIRUN:
         if swept:
             raise BadInput(
                 f"{swept[0]} has several values. Add -m to sweep over them, or [ ] to make a list."
             )
-        return Launch(overrides, [overrides])
+        job_keys = [str(key) for key in composed if key != "hydra"]
+        return Launch(overrides, [overrides], composed=OmegaConf.masked_copy(composed, job_keys))
     if keys := [key for key in map(override_key, swept) if key.startswith(("hydra.", "hydra/"))]:
         raise BadInput(f"Can't sweep over Hydra's own settings. Give {keys[0]} one value.")
     preset = [f"{key}={values}" for key, values in (settings.sweeper.get("params") or {}).items()]

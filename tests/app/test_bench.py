@@ -28,6 +28,7 @@ def bench(results, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_it_times_one_seed_and_all_and_checks_them(bench, results):
     line = f"impl=scratch {MINE}.RaisesAtARateOf1 seeds=2 train.epochs=3 train.target_loss=9"
     measurements = json.loads(bench(f"{line} --repeats 2 --json").out)
@@ -42,6 +43,7 @@ def test_it_times_one_seed_and_all_and_checks_them(bench, results):
     assert [path.name for path in results.iterdir()] == ["logs"]
 
 
+@pytest.mark.slow
 def test_a_fast_implementation_that_is_wrong_fails(bench):
     line = f"impl=scratch {MINE}.SummedBias train.epochs=1 model.dropout=0.1 --repeats 1"
     printed = bench(line, status=1).out
@@ -61,6 +63,7 @@ def test_a_fast_implementation_that_is_wrong_fails(bench):
         (f"~impl.scratch ~impl.keras ~impl.torch {MINE}.Dies", 1, "exited with status 9"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_timed_is_refused(bench, line, status, message):
     assert message in bench(line, status).err
 

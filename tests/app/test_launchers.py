@@ -37,6 +37,7 @@ def test_joblib_gives_the_basic_launchers_weights_and_verdicts(command, results,
     assert verdicts_in(tmp_path / "joblib") == verdicts_in(results)
 
 
+@pytest.mark.slow
 def test_a_launchers_process_keeps_its_workers_from_job_to_job(tmp_path):
     with closing(WorkerPool(tmp_path)) as workers:
         workers.get("scratch", "scratch_impl.trainer.ScratchTrainer", 1)

@@ -129,6 +129,7 @@ def test_a_folder_with_the_librarys_name_is_not_the_library(tmp_path, monkeypatc
         assert explain_missing_framework("torch_impl.trainer.TorchTrainer")
 
 
+@pytest.mark.slow
 def test_finding_out_imports_no_framework():
     script = (
         "import sys; from lockstep.config.launch import Command\n"
@@ -166,6 +167,7 @@ def test_from_python(uninstall, workers, monkeypatch, capsys):
     assert capsys.readouterr().err.count("warning: Skipping impl=") == 2
 
 
+@pytest.mark.slow
 def test_bench_times_the_others(uninstall, capsys):
     uninstall("keras", "torch")
     assert main(["bench", "train.epochs=3", "--repeats", "1", "--json"]) == 0
@@ -174,6 +176,7 @@ def test_bench_times_the_others(uninstall, capsys):
     assert err.count("warning: Skipping impl=") == 2
 
 
+@pytest.mark.slow
 def test_a_launchers_processes_skip_it_too(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(HIDE_FRAMEWORKS)
     line = f"-m seed=0,1 train.epochs=1 figures=false {TWIN} hydra/launcher=joblib"

@@ -120,7 +120,7 @@ def test_every_row_is_kept_whatever_it_holds(trained, predict):
 
 def test_an_ambiguous_number_is_pointed_out(trained, predict):
     predict(TABLE[:2].assign(Age=["1,234", "2,5"]))
-    assert 'In Age, "1,234" in line 2 was read as 1.234.' in predict.printed
+    assert 'In Age, "1,234" in line 2 was read as "1.234".' in predict.printed
     assert "To set the decimal mark, use --decimal point or" in predict.printed
 
 

@@ -85,11 +85,13 @@ def test_without_the_installed_script(project, monkeypatch):
     assert program() == f".venv/bin/python -m {MAIN_MODULE}"
 
 
+@pytest.mark.slow
 def test_the_main_module_runs():
     command = [sys.executable, "-m", MAIN_MODULE, "--help"]
     assert b"usage:" in subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_posix_shell_reads_the_arguments_back():
     words = ["model.hidden=[64,32]", "it's a.csv", "~impl.keras", "$HOME", "a\\b", "", "range(0,2)"]
     line = shell_command("printf", "%s\\n", *words)

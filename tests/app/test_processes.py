@@ -28,6 +28,7 @@ pytestmark = pytest.mark.usefixtures("no_drawing")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
+@pytest.mark.slow
 def test_scratch_runs_where_neither_framework_can_be_imported(tmp_path):
     for module in ("tensorflow", "keras", "torch"):
         (tmp_path / f"{module}.py").write_text(f"import os; open('{module}', 'w'); os._exit(7)")
@@ -85,6 +86,7 @@ def test_a_failed_worker_stops_no_other_and_leaves_no_run_running(
     assert [run.info.status for run in logged_runs(results)[1]] == ["FAILED", *["FINISHED"] * 2]
 
 
+@pytest.mark.slow
 def test_a_worker_is_reused_across_seeds_but_replaced_after_many_networks(tmp_path):
     def process_for(line):
         worker = workers.get("scratch", TARGETS["scratch"], 1)
@@ -110,6 +112,7 @@ def is_gone(process):
 
 @posix_only
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
+@pytest.mark.slow
 def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, status):
     process = start(
         "impl=scratch",

@@ -170,6 +170,7 @@ def test_logging_that_was_killed_is_completed_and_not_doubled(command, results, 
         ),
     ],
 )
+@pytest.mark.slow
 def test_commands_started_together_share_a_new_store(results, lines):
     arguments = ("train.epochs=2", "figures=false", f"results={results}")
     processes = [start(*line.split(), *arguments) for line in lines]

@@ -84,6 +84,7 @@ def interrupt_job(number, monkeypatch):
         f"{TABLE} dataset.target=Status2",
     ],
 )
+@pytest.mark.slow
 def test_a_command_that_was_refused(line, cli, assert_no_fallback):
     cli(f"{line} results=new/results", status=2)
     assert not Path("new").exists()
@@ -91,6 +92,7 @@ def test_a_command_that_was_refused(line, cli, assert_no_fallback):
     assert_no_fallback(line)
 
 
+@pytest.mark.slow
 def test_a_store_that_cant_be_reached(cli, assert_no_fallback, monkeypatch):
     with socket.socket() as closed, monkeypatch.context() as patch:
         closed.bind(("127.0.0.1", 0))  # it is ours, and never listens
@@ -102,6 +104,7 @@ def test_a_store_that_cant_be_reached(cli, assert_no_fallback, monkeypatch):
     assert_no_fallback(TABLE)
 
 
+@pytest.mark.slow
 def test_the_reason_for_a_refusal_is_not_stored(cli):
     table = pd.read_csv("train.csv")
     table.loc[0, "amount"] = "7e777"
@@ -114,6 +117,7 @@ def test_the_reason_for_a_refusal_is_not_stored(cli):
 @pytest.mark.parametrize(
     "keys", [{"seed": -1}, {"target": "Status2"}, {"data": pd.DataFrame([[1, 2]], columns=[0, 0])}]
 )
+@pytest.mark.slow
 def test_a_call_from_python_that_was_refused(keys, assert_no_fallback):
     keys = {"data": pd.read_csv("train.csv"), "target": "status", "impl": "scratch"} | keys
     for results in ("new/results", "results"):
@@ -124,6 +128,7 @@ def test_a_call_from_python_that_was_refused(keys, assert_no_fallback):
 
 
 @pytest.mark.parametrize("wrong", ["train.epoch=3", "optimizer=none", "dataset.target=Nothing"])
+@pytest.mark.slow
 def test_a_results_folder_that_a_preset_names(wrong, cli, assert_no_fallback):
     shutil.copytree("results", "other")
     Path("conf/experiment").mkdir(parents=True)
@@ -133,6 +138,7 @@ def test_a_results_folder_that_a_preset_names(wrong, cli, assert_no_fallback):
     cli("predict latest new.csv --out out.csv")
 
 
+@pytest.mark.slow
 def test_a_command_that_is_killed_as_it_starts(assert_no_fallback, results):
     with start("-m", "seed=range(0,500)") as process:
         wait_for(lambda: len(list(results.glob("commands/*/command.json"))) == 2, 60, pause=0.01)
@@ -146,6 +152,7 @@ def test_a_command_whose_record_is_incomplete(cli, results):
     assert "its record is unreadable" in cli("predict latest new.csv --out out.csv", status=2)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_was_interrupted(cli, assert_no_fallback, monkeypatch, results):
     line = f"-m {TABLE} figures=false seed=5,6"
     with monkeypatch.context() as patch:
@@ -190,6 +197,7 @@ def test_other_commands_leave_the_latest_model_alone(cli):
     cli("predict latest new.csv --out out.csv")
 
 
+@pytest.mark.slow
 def test_a_wrong_config_is_recorded_without_the_large_libraries(results, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     script = (

@@ -56,6 +56,7 @@ def cases(plants):
 
 
 @pytest.mark.parametrize(("name", "line"), cases(PLANTS))
+@pytest.mark.slow
 def test_a_planted_fault_gets_its_cause_and_no_other(name, line, checked):
     report = checked(source(network(line), "rows", *PLANTS[name].edits))
     assert (report.verdict, names(report, PLANTS[name])) == (PLANTS[name].kind, True), report
@@ -63,6 +64,7 @@ def test_a_planted_fault_gets_its_cause_and_no_other(name, line, checked):
 
 
 @pytest.mark.parametrize(("name", "line"), cases(UNLISTED))
+@pytest.mark.slow
 def test_an_unknown_fault_gets_its_place_and_no_cause(name, line, checked):
     [finding] = checked(source(network(line), "rows", *UNLISTED[name].edits)).findings
     assert (finding.kind, finding.cause) == ("bug", None)
@@ -104,6 +106,7 @@ def test_200_pairs_of_faults(checked, observed):
         (ANY[3], ["half", "summed over rows", "no derivative", "bias never updated"]),
     ],
 )
+@pytest.mark.slow
 def test_several_faults_at_once(line, plants, checked):
     edits = [edit for name in plants for edit in PLANTS[name].edits]
     report = checked(source(network(line), "rows", *edits))
@@ -131,6 +134,7 @@ def test_an_unknown_fault_is_placed_behind_conventions(checked):
     ]
 
 
+@pytest.mark.slow
 def test_200_correct_networks_raise_no_bug(checked):
     draw = random.Random(0)
     for _ in range(200):

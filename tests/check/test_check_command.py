@@ -29,6 +29,7 @@ def check(tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_the_titanic_tutorials_mistake_is_named_as_the_readme_shows():
     done = shell("check", "examples/buggy.py", cwd=ROOT)
     assert (done.returncode, done.stderr) == (1, "")
@@ -36,6 +37,7 @@ def test_the_titanic_tutorials_mistake_is_named_as_the_readme_shows():
     assert done.stdout in (ROOT / "README.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_json(check):
     assert check(CORRECT) == (0, {"verdict": "match", "findings": [], "not_checked": []})
     status, found = check(CORRECT.replace("1e-8", "1e-7"))
@@ -65,6 +67,7 @@ MISBEHAVING = {
 
 
 @pytest.mark.parametrize("ending", MISBEHAVING)
+@pytest.mark.slow
 def test_a_file_that_misbehaves_gets_a_message(ending, check):
     status, found = check(
         CORRECT.replace(RETURN, ending), *["--timeout", "1"] * ("while" in ending)
@@ -74,6 +77,7 @@ def test_a_file_that_misbehaves_gets_a_message(ending, check):
     assert check.err == f"error: {found['not_checked'][0]}\n"
 
 
+@pytest.mark.slow
 def test_printing_and_changed_arguments_are_noted_and_do_no_harm(check):
     noisy = "    print('{loss')\n    import os; os.write(1, b'x')\n    batches[0][0][:] = 0\n"
     status, found = check(CORRECT.replace(RETURN, noisy + RETURN))
@@ -82,11 +86,13 @@ def test_printing_and_changed_arguments_are_noted_and_do_no_harm(check):
     assert re.search(f"prints .*line {LINE}", check.err)
 
 
+@pytest.mark.slow
 def test_the_numpy_template_passes(check, capsys):
     assert main(["check", "--template", "numpy"]) == 0
     assert check(capsys.readouterr().out)[1]["verdict"] == "match"
 
 
+@pytest.mark.slow
 def test_assert_matches(tmp_path):
     assert not assert_matches(EXAMPLES / "correct.py", conventions=False).findings
     (tmp_path / "eps.py").write_text(CORRECT.replace("1e-8", "1e-7"))
@@ -101,6 +107,7 @@ def test_assert_matches(tmp_path):
             assert_matches(*files, **options)
 
 
+@pytest.mark.slow
 def test_a_numpy_network_loads_no_large_library(tmp_path):
     for name in ("keras", "tensorflow", "torch", "mlflow", "sklearn", "pandas", "hydra"):
         (tmp_path / f"{name}.py").write_text("import os; os._exit(9)")

@@ -54,6 +54,7 @@ def test_a_line_by_line_port_has_the_known_differences(observed):
     assert report.verdict == "convention"
 
 
+@pytest.mark.slow
 def test_with_the_suggested_changes_they_are_gone():
     assert_matches(
         EXAMPLES / "keras_model.py", EXAMPLES / "torch_port_aligned.py", conventions=False

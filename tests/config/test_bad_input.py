@@ -99,6 +99,7 @@ def test_the_message_names_the_cause(line, tmp_path, monkeypatch, capsys):
     assert not (tmp_path / "results/runs").exists(), "something was trained"
 
 
+@pytest.mark.slow
 def test_an_unwritable_results_folder(tmp_path):
     (tmp_path / "file").touch()
     done = shell(f"results={tmp_path}/file/results")

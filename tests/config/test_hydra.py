@@ -38,6 +38,7 @@ def test_each_private_part_is_imported_in_one_place(prefix):
         ("experiment=pima_optimizers,linear_neuron seed=1", True, 4),
     ],
 )
+@pytest.mark.slow
 def test_hydra_launches_exactly_the_jobs_that_were_validated(line, sweep, jobs, tmp_path):
     command, requests = Command(line.split(), sweep), []
     command.launch(lambda request: requests.append(request) or 0.0, tmp_path, METRICS["accuracy"])

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
 
 IN_A_FINALIZER = """
@@ -23,6 +24,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 def test_an_interrupt_that_lands_in_a_finalizer_still_stops_the_command():
     done = subprocess.run([sys.executable, "-c", IN_A_FINALIZER], cwd=ROOT, capture_output=True)
     assert (done.stdout.strip(), done.stderr) == (b"stopped", b"")

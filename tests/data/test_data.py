@@ -41,6 +41,7 @@ def test_a_download_is_checked_and_kept(server, results):
 
 
 @pytest.mark.parametrize(("file", "cause"), [("gone.csv", "404"), ("wrong.csv", "hash")])
+@pytest.mark.slow
 def test_a_failed_download_says_which_file_to_put_where(server, results, file, cause):
     url = f"{server}/{file}"
     done = shell("dataset=pima", f"dataset.url={url}", f"results={results}")

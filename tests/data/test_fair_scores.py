@@ -60,6 +60,7 @@ def test_an_input_that_is_mostly_one_value_stays_small(tmp_path, scale):
     assert_allclose(stretched[["flag", "month", "pool area", "plan_rare"]].std(ddof=0), 1)
 
 
+@pytest.mark.slow
 def test_the_default_network_keeps_up_with_a_linear_model_on_rare_categories(tmp_path):
     random = np.random.default_rng(0)
     shares = [0.85, 0.05, 0.04, 0.02, 0.02, 0.02]

@@ -117,6 +117,7 @@ def test_a_public_table_needs_only_its_path_and_target(name, public_tables, work
         for name in TABLES
     ],
 )
+@pytest.mark.slow
 def test_the_default_network_keeps_up_with_a_linear_model(name, public_tables):
     job, scores = job_for([*table_overrides(public_tables / name), "split.kind=cv"]), []
     for trial in map(job.trial, job.trial_ids):

@@ -275,7 +275,7 @@ class NoTrace(ScratchTrainer):
 
 class UncopiedState(ScratchTrainer):
     def state(self):
-        return State(self.t, self.weights, self.moments, self.statistics)
+        return State(self.step_count, self.weights, self.moments, self.statistics)
 
 
 class Raises(ScratchTrainer):

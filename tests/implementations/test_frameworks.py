@@ -61,6 +61,7 @@ def test_each_row_has_a_probe_and_each_probe_a_row(framework):
 
 
 @pytest.mark.parametrize("framework", SCRIPTS)
+@pytest.mark.slow
 def test_the_framework_does_what_the_page_says(framework, tmp_path):
     report = tmp_path / "report.json"
     run_script(SCRIPTS[framework], report, tmp_path)
@@ -78,5 +79,6 @@ def test_the_framework_does_what_the_page_says(framework, tmp_path):
 @pytest.mark.parametrize(
     "check", ["keras_moments", "xla_flags", "torch_update_rules", "torch_lazy_import"]
 )
+@pytest.mark.slow
 def test_the_internals_that_lockstep_relies_on(check, tmp_path):
     run_script(TESTS / "frameworks/internals.py", check, tmp_path)

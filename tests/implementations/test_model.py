@@ -13,6 +13,7 @@ from scratch_impl import Model
 X = np.random.default_rng(0).normal(size=(60, 2))
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_needs_only_numpy():
     page = (ROOT / "docs/backpropagation.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

@@ -48,7 +48,7 @@ def test_no_stray_cell_is_stored(run, results):
 
 
 def test_the_value_of_an_ambiguous_cell_is_not_stored(command, tmp_path):
-    table = customers()[["Age", "Churn"]].assign(Salary="50,000")
+    table = customers()[["Plan", "Churn"]].assign(Salary="50,000")
     table.loc[0, "Salary"] = "87,654"
     outcome = command(line_for(saved(tmp_path, table.to_csv(index=False)), "impl=scratch"))
     assert '"87,654" in line 2 was read as "87654"' in command.printed

@@ -57,6 +57,7 @@ def assert_it_runs(scripts, folder):
     assert {path.name for path in folder.iterdir()} == {"results", "torch.py"}
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_from_any_folder(wheel, tmp_path):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
     packages = {"lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl"}
@@ -96,6 +97,7 @@ except AssertionError as error:
 """
 
 
+@pytest.mark.slow
 def test_an_autograder_needs_only_numpy(wheel, tmp_path):
     """This is `pip install --no-deps . numpy`, with NumPy copied instead of downloaded."""
     scripts, site = install_without_dependencies(wheel, tmp_path / "env")
@@ -120,7 +122,7 @@ def test_each_dependency_has_a_range_that_holds_its_pinned_version():
         for requirement in map(Requirement, requirements):
             if requirement.name != project["name"]:
                 assert pinned[canonicalize_name(requirement.name)] in requirement.specifier
-            if group != "dev":  # `make test-oldest` installs the version after ">="
+            if group not in ("dev", "test"):  # `make test-oldest` installs the version after ">="
                 operators = {clause.operator for clause in requirement.specifier}
                 assert operators - {"<", "!="} == {">="}, requirement
 

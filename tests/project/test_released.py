@@ -165,6 +165,7 @@ def test_a_job_that_diverged_still_has_no_model(whole):
 
 
 @pytest.mark.parametrize("name", [*COMMANDS_WITH_A_MODEL, "diverged"])
+@pytest.mark.slow
 def test_each_kind_of_job_has_its_report(whole, name):
     assert lockstep(f"report {whole[name]} --out page.html --csv") == 0
     expected = pd.read_csv(f"expected/{name}.report.csv")
@@ -176,6 +177,7 @@ def test_each_kind_of_job_has_its_report(whole, name):
         assert f"{accuracy:.2%}" in page
 
 
+@pytest.mark.slow
 def test_the_models_that_were_logged_then(whole, monkeypatch):
     # The first command in the folder's new place points MLflow's paths at it.
     for run_id in runs_with_a_model():
@@ -253,6 +255,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("impl", ["keras", pytest.param("all", marks=pytest.mark.long)])
+@pytest.mark.slow
 def test_ui_serves_what_was_logged_then(whole, impl):
     """Each artifact takes a request, so the default run fetches those of one implementation."""
     expected = recorded("runs")

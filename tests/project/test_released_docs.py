@@ -38,7 +38,7 @@ NOT_RUN = {
     "source .venv/bin/activate": "It is Python's own script.",
     'python -c "import mlflow, sklearn, pandas, hydra"': "It runs no code of Lockstep's.",
     "python -m pytest": "It runs this suite.",
-    "python -m pytest tests/implementations/test_frameworks.py": "It runs a part of this suite.",
+    "python -m pytest tests/test_frameworks.py": "It runs a part of this suite.",
     "pip install .": "It needs a package index. tests/project/test_install.py installs Lockstep.",
     "export MLFLOW_DISABLE_TELEMETRY=true": "It is MLflow's own setting.",
     "mlflow server --backend-store-uri sqlite:///mlflow.db --artifacts-destination artifacts "
@@ -176,6 +176,7 @@ def test_the_network_by_hand_learns_exclusive_or(code):
 
 
 @with_block("models-1")
+@pytest.mark.slow
 def test_training_from_python(code, released, empty_store):
     shutil.copy(empty_store, "results")
     names = execute(code)
@@ -257,12 +258,14 @@ def train(weights, batches):
 
 
 @with_block("check-1")
+@pytest.mark.slow
 def test_the_outline_of_a_hand_written_network(code):
     """The outline leaves the bodies of its functions to the reader."""
     Path("outline.py").write_text(code + FILLED_IN)
     assert_matches("outline.py", conventions=False)
 
 
+@pytest.mark.slow
 def test_the_buggy_network(capsys):
     [line] = [line for line in lines_of("check") if "buggy" in line]
     assert main([*shlex.split(line), "--json"]) == STATUSES[line]
@@ -274,6 +277,7 @@ def test_the_buggy_network(capsys):
 
 
 @with_block("check-2")
+@pytest.mark.slow
 def test_the_homework(code):
     homework = execute(code)["test_the_homework"]
     homework()
@@ -345,6 +349,7 @@ def is_plain_sweep(line):
         for line in lines_of("train")
     ],
 )
+@pytest.mark.slow
 def test_a_training_command_is_validated(line, capsys):
     is_refused = STATUSES.get(line) == 2
     configs = configs_for(shlex.split(line), capsys, status=2 if is_refused else 0)

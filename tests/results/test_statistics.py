@@ -132,6 +132,7 @@ def equally_informative_columns(number):
 
 
 @pytest.mark.parametrize("repeats", [1, 4])
+@pytest.mark.slow
 def test_false_positives_are_rare(repeats):
     split = config_for(f"split.kind=cv split.repeats={repeats}").split
     false_positives = uncorrected = 0

@@ -151,6 +151,7 @@ def test_a_baseline_gets_the_score_that_scikit_learn_gives_it(dataset):
 
 
 @pytest.mark.parametrize("name", baselines.BASELINE_MODELS)
+@pytest.mark.slow
 def test_a_baseline_never_predicts_a_class_that_it_has_not_seen(name):
     data = trial_for("dataset=wine").data
     kept = data.train.actual != 1

@@ -74,6 +74,7 @@ def test_the_clean_file(tmp_path):
 
 
 @pytest.mark.parametrize("name", MESSY_FILES)
+@pytest.mark.slow
 def test_a_messy_file_gives_the_same_data_as_the_clean_one(name, tmp_path):
     assert_same_splits(saved(tmp_path, MESSY_FILES[name], name), saved(tmp_path, CLEAN))
 

@@ -140,6 +140,7 @@ def test_rare_categories_encode_as_the_mean_and_missing_as_a_category(tmp_path):
     assert_allclose(data.train.x[data.train.rows % 100 == 0], 0, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_100000_distinct_texts_make_few_inputs(tmp_path):
     rows = np.arange(100_000)
     table = pd.DataFrame({"text": [f"t{row}" for row in rows], "x": rows % 7, "Churn": rows % 2})

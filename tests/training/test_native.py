@@ -26,7 +26,7 @@ def test_native_mode_in_all_three_frameworks(command, results, workers):
     rest = "optimizer=adamw optimizer.lr=0.01 train.epochs=12 train.batch_size=41"  # 1 row is left
     line = f"mode=native dataset=wine {layers} {rest} train.class_weight=balanced figures=true"
     assert command(line).verdict.kind == "not compared"
-    for topic in ("leaky ReLU's slope", "weight decay", "running variance"):
+    for topic in ("leaky ReLU slope", "weight decay", "running variance"):
         assert topic in command.printed
     runs = logged_runs(results)[1]
     assert len({run.data.tags["split_sha256"] for run in runs}) == 1

@@ -26,6 +26,7 @@ def test_titanic_is_learnt():
     assert mean_accuracy("dataset=titanic", "split.seed") >= 0.79
 
 
+@pytest.mark.slow
 def test_churn_is_learnt(public_data):
     assert mean_accuracy("dataset=churn model=churn train.epochs=50", "seed") >= 0.845
 
