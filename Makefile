@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
-OLDEST_TESTS := $(patsubst %,tests/*/test_%.py,install parity native predict export serving released check_command check_ports)
+OLDEST_TESTS := $(patsubst %,tests/*/test_%.py,install parity native predict export serving released summary check_command check_ports)
 
 .PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
 

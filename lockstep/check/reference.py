@@ -3,14 +3,7 @@
 import numpy as np
 
 from lockstep.check.catalogue.loss import PENALTY_DIVISOR
-from lockstep.check.catalogue.update import (
-    CLIPPING,
-    CLOCK,
-    CORRECTION,
-    ROOT,
-    VELOCITY,
-    Velocity,
-)
+from lockstep.check.catalogue.update import CLIPPING, CLOCK, CORRECTION, ROOT, VELOCITY, Velocity
 from lockstep.check.network import Key, Noise, Pass, Tensors
 from lockstep.check.recipe import Recipe
 from lockstep_spec import Array

@@ -17,14 +17,9 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     if not console.is_interactive or os.environ.get("TTY_INTERACTIVE") == "0":
         yield lambda share: None
         return
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
-    bar = Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        refresh_per_second=5,
-    )
+    label_column = TextColumn("{task.description}", markup=False)
+    columns = (label_column, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    bar = Progress(*columns, console=console, transient=True, refresh_per_second=5)
     task = bar.add_task(label, total=None)
     with bar:
         yield lambda fraction: bar.update(task, completed=fraction, total=1)

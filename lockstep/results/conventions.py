@@ -17,12 +17,8 @@ class Convention(NamedTuple):
     torch: str
 
 
-def native_conventions(trial: Trial) -> list[Convention]:
-    """Return the differences between the frameworks that affect this trial."""
-    return list(_differences(trial))
-
-
-def _differences(trial: Trial) -> Iterator[Convention]:
+def native_conventions(trial: Trial) -> Iterator[Convention]:
+    """Yield the differences between the frameworks that affect this trial."""
     schedule, network, optimizer = trial.schedule, trial.spec.network, trial.spec.optimizer
     uniform = "uniform in ±1/sqrt(fan_in)"
     yield Convention("initial weights", schedule.init, "glorot", uniform)

@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.utils.validation import has_fit_parameter
 
 from lockstep.core.arrays import DataSplit, PreparedData
 from lockstep.core.evaluation import class_indices
@@ -31,7 +32,7 @@ def fit(name: str, data: PreparedData, seed: int, stopwatch: Stopwatch) -> Histo
     fit_params = {}
     if isinstance(model, LogisticRegression):
         model.set_params(max_iter=MAX_ITERATIONS)
-    if name == "sklearn_boosting" and _can_validate(data):
+    if has_fit_parameter(model, "X_val") and _can_validate(data):  # boosting, from version 1.7
         model.set_params(max_iter=MAX_ITERATIONS, early_stopping=True)
         fit_params = {"X_val": data.validation.x, "y_val": _labels(data, data.validation)}
     with stopwatch("train"), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -48,7 +48,7 @@ def run_job(runner: JobRunner) -> JobOutcome:
         decisions=job.folds.stored_decisions,
         baselines=[run for run in baselines if run.finished],
         trained=trained,
-        conventions=native_conventions(job.first_trial) if config.mode == "native" else [],
+        conventions=list(native_conventions(job.first_trial)) if config.mode == "native" else [],
         problems=[JobError(run.error, 1) for run in runs if run.error],
     )
     if any(run.finished for run in networks):

@@ -94,9 +94,7 @@ def select_run(name: str, results: Path) -> SelectedRun:
     except BadInput as error:
         older = commands[1:]
         if name == "best":
-            older = [
-                command for command in older if command.is_sweep and command.outcome_files()
-            ] or older
+            older = [other for other in older if other.is_sweep and other.outcome_files()] or older
         for command in older:
             try:
                 run = select([command]).run
@@ -132,9 +130,8 @@ def select_best(jobs: list[JobOutcome], sweep_label: str) -> SelectedRun:
     for ranking in rankings:
         for row in ranking.rows:
             if row.validation and member_folders(run := row.entry.runs[0]):
-                score = (
-                    f"{ranking.metric.title} is {row.validation.mean:{ranking.metric.format_spec}}"
-                )
+                metric = ranking.metric
+                score = f"{metric.title} is {row.validation.mean:{metric.format_spec}}"
                 label = f"the best run of {sweep_label}"
                 return SelectedRun(run, run.metadata.trial_ids, label, f"Its validation {score}.")
     raise BadInput(f"Can't choose a best run: no network of {sweep_label} has a validation score.")

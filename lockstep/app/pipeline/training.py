@@ -109,9 +109,8 @@ class JobRunner:
 
         for fold, seeds in self.job.trials_by_fold.items():
             if not done.issuperset(seeds):
-                for group in self.worker(run.impl, run.metadata.target).trial_groups(
-                    self.job, fold
-                ):
+                worker = self.worker(run.impl, run.metadata.target)
+                for group in worker.trial_groups(self.job, fold):
                     if new := set(group) - done:
                         trials = [self.job.trial(trial_id) for trial_id in group]
                         self._train(run, trials, new, partial(report, new))

@@ -1,11 +1,6 @@
 """Variations of the forward pass."""
 
-from lockstep.check.catalogue.variation import (
-    activated_by,
-    bug,
-    convention,
-    is_square,
-)
+from lockstep.check.catalogue.variation import activated_by, bug, convention, is_square
 from lockstep.check.formulas import activate, softmax
 
 # x @ w + b

@@ -5,12 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lockstep.check.catalogue.variation import (
-    Variation,
-    activated_by,
-    bug,
-    is_square,
-)
+from lockstep.check.catalogue.variation import Variation, activated_by, bug, is_square
 from lockstep_spec import Array
 from scratch_impl.activations import ACTIVATIONS
 

@@ -5,12 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.check.catalogue.variation import (
-    Variation,
-    bug,
-    convention,
-    optimized_by,
-)
+from lockstep.check.catalogue.variation import Variation, bug, convention, optimized_by
 from lockstep_spec import Array
 
 # A step for each batch, from that batch's gradient.

@@ -65,9 +65,7 @@ def correlations(trial: Trial) -> Figure | None:
     if has_target:
         names, blocks = [*names, data.target.name], [*blocks, data.train.y]
     varying = np.flatnonzero(np.hstack([np.ptp(block, axis=0) for block in blocks]) > 0)
-    varying = np.setdiff1d(
-        varying, trial.encoding.piece_indices
-    )  # they repeat their numeric column
+    varying = np.setdiff1d(varying, trial.encoding.piece_indices)  # pieces repeat their column
     if not 3 <= len(varying) <= MAX_INPUTS:
         return None
     matrix = correlation_matrix(blocks, varying)

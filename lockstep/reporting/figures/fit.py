@@ -50,14 +50,11 @@ def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
         return None
     title = f"{trial.config.dataset.name}: the fit, beside least squares"
     figure, [axes] = canvas.new_figure(title, width=7)
-    grid, x = (
-        data.inverse_transform(input_grid(data))[:, 0],
-        data.inverse_transform(data.train.x)[:, 0],
-    )
+    grid = data.inverse_transform(input_grid(data))[:, 0]
+    x = data.inverse_transform(data.train.x)[:, 0]
     for name, outputs in by_impl.items():
-        axes.plot(
-            grid, data.target.inverse_transform(outputs), **canvas.line_style(name, len(grid))
-        )
+        predicted = data.target.inverse_transform(outputs)
+        axes.plot(grid, predicted, **canvas.line_style(name, len(grid)))
     y = data.train.actual.astype(float)
     slope, intercept = np.linalg.lstsq(np.column_stack([x, np.ones_like(x)]), y)[0]
     label = f"least squares: slope {slope:.6g}, intercept {intercept:.6g}"
