@@ -3,7 +3,8 @@
 Throughout, `d_name` is the derivative of the loss with respect to `name`, and has the same shape.
 
 Axes are counted from the end: -2 is the rows of a batch and -1 its columns. With one more axis in
-front of every array, the same formulas train a stack of networks at once, one for each seed.
+front of every array, the same formulas train a stack of networks at once, one for each seed. On a
+first reading you can ignore stacks, and read `as_row(b)` and `as_row_or_scalar(b)` as `b`.
 """
 
 import numpy as np

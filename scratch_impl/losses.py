@@ -1,5 +1,5 @@
 """Losses. Each takes the last layer's output z and the targets y, both (rows, outputs), and
-returns every row's loss and its derivative with respect to z. `build_loss` adds the batch mean.
+returns the unreduced losses and their derivative with respect to z. `build_loss` takes the mean.
 
 The cross-entropies take logits, not probabilities. A probability can round to 0, whose logarithm is
 infinite, and the derivative is also simpler in terms of the logits.
@@ -17,9 +17,9 @@ def binary_crossentropy(z: Array, y: Array) -> tuple[Array, Array]:
 
     The loss simplifies to log(1 + e^z) - y z.
     """
-    log_total = np.logaddexp(0.0, z)
-    p = np.exp(z - log_total)  # e^z / (1 + e^z)
-    return log_total - y * z, p - y
+    softplus_z = np.logaddexp(0.0, z)
+    p = np.exp(z - softplus_z)  # e^z / (1 + e^z)
+    return softplus_z - y * z, p - y
 
 
 def crossentropy(z: Array, y: Array) -> tuple[Array, Array]:

@@ -4,8 +4,8 @@ An optimizer knows nothing about layers. It turns a gradient into a step, which 
 subtracts from the weights. Every rule works element by element, so the trainer passes all the
 network's gradients as one flat vector.
 
-An optimizer's moments have an entry for each weight. They start at zero and are updated in place.
-Some scalars are kept in arrays with no axes, because NumPy converts a Python float at every use.
+An optimizer's moments (its velocity or running averages) have an entry for each weight. They start
+at zero and are updated in place. Some scalars are kept in 0-d arrays, which is faster in NumPy.
 """
 
 import math
@@ -89,8 +89,9 @@ class Adam(SGD):
     def step(self, gradient: Array, rate: float, t: int) -> Array:
         mean = self.mean.update(gradient)
         square = self.square.update(gradient**2)
-        # Bias correction: both averages started at zero, so they are too small by 1 - beta^t.
-        # The step is rate * (mean / c1) / (sqrt(square) / c2 + eps), with the scalars gathered.
+        # Both averages started at zero, so they are too small by a factor of 1 - beta^t. The
+        # textbook corrects that with m_hat = mean / c1 and v_hat = square / c2^2, and then steps
+        # by rate * m_hat / (sqrt(v_hat) + eps). Below is the same, with the scalars gathered.
         c1, c2 = 1 - self.settings.beta1**t, math.sqrt(1 - self.settings.beta2**t)
         self.step_size[()] = rate * c2 / c1
         self.scaled_eps[()] = c2 * self.settings.eps

@@ -1,4 +1,4 @@
-"""The training step: forward pass, loss, backward pass, update."""
+"""The training step: forward pass, loss, backward pass, update. Start at `gradients`."""
 
 from copy import deepcopy
 from functools import partial
@@ -18,6 +18,7 @@ class ScratchTrainer:
     stacks = True  # it can train several seeds at once: see lockstep_spec/stack.py
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
+        """Build the network. `stack` is () for one network, or (seeds,) for several at once."""
         self.spec = spec
         self.step_count = 0
 

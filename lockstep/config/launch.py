@@ -207,9 +207,8 @@ def _plan_launch(overrides: list[str], sweep: bool) -> Launch:
     settings = composed.hydra
     if not sweep and settings.mode != RunMode.MULTIRUN:
         if swept:
-            raise BadInput(
-                f"{swept[0]} has several values. Add -m to sweep over them, or [ ] to make a list."
-            )
+            hint = "Add -m to sweep over them or, if the key takes a list, put them in [ ]."
+            raise BadInput(f"{swept[0]} has several values. {hint}")
         job_keys = [str(key) for key in composed if key != "hydra"]
         return Launch(overrides, [overrides], composed=OmegaConf.masked_copy(composed, job_keys))
     if keys := [key for key in map(override_key, swept) if key.startswith(("hydra.", "hydra/"))]:

@@ -52,6 +52,8 @@ def explain_hydra_error(error: Exception) -> str:
     """Return a one-line message for an error from composing the config."""
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, choice = error.missing_cfg_file.rpartition("/")
+        if path := re.fullmatch(r"dataset/(.*[./].*)", error.missing_cfg_file):
+            return f"To train on a file, write dataset=file dataset.path={path[1]}"
         if package := PLUGIN_PACKAGES.get(error.missing_cfg_file):
             return (
                 f"{group}={choice} needs a plugin. To install it, run: {install_command(package)}"
@@ -66,6 +68,7 @@ def explain_hydra_error(error: Exception) -> str:
 
 
 def _explain_validation_error(error: ValidationError, values: dict[str, Any]) -> str:
+    """Return one sentence about the first key that pydantic refused."""
     problems = error.errors()
     key, value = _locate(problems[0]["loc"], values)
     # A value that fits no member of a union fails once for each. The longest path got furthest.

@@ -258,7 +258,7 @@ class Config(Section):
     results: str = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _check_implementations(self) -> Self:
+    def _check_training(self) -> Self:
         for name, impl in self.impl.items():
             if len(name.encode()) > MAX_IMPL_NAME_BYTES:
                 raise BadInput(
@@ -267,10 +267,6 @@ class Config(Section):
                 )
             if self.mode == "native" and not impl.native:
                 raise BadInput(f"{name} can't run with mode=native: it has no impl.{name}.native.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_training(self) -> Self:
         if self.train.epochs and self.train.warmup_epochs > self.train.epochs:
             raise BadInput(f"train.warmup_epochs is more than train.epochs, {self.train.epochs}.")
         if self.train.patience and not self.split.validation:

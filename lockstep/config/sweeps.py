@@ -65,6 +65,7 @@ def _choices_by_key(overrides: list[str], search: bool) -> list[list[str]]:
 
 
 def _choices(override: Override, search: bool) -> list[str]:
+    """Return an override's values, or in a search only the ends of a range or an interval."""
     if not override.is_sweep_override():
         return [override.get_value_element_as_str()]
     if isinstance(interval := override.value(), IntervalSweep):

@@ -49,6 +49,7 @@ def source_sha256(target: str) -> str | None:
 
 
 def _source_files(module: str) -> list[Path]:
+    """Return the files of a module or package that count towards its hash."""
     if (spec := find_spec(module)) is None:
         return []
     skipped = NOT_HASHED if module == "lockstep" else ()

@@ -106,6 +106,7 @@ def _input_scaling(
 def _fit_number(
     column: pd.Series, part: DatePart | None, pieces: int, settings: PreprocessConfig
 ) -> NumberEncoder:
+    """Learn a numeric column's fill value, piecewise bin edges and clipping range."""
     values = numeric_values(column, part)
     known = values[~np.isnan(values)]
     varies, edges, clip = len(known) and np.ptp(known), known[:0], None

@@ -49,7 +49,7 @@ class Folds:
 
     def _split(self, split: SplitConfig, lenient: bool) -> list[SplitIndices]:
         """Split the rows that have a target, and return their positions in the whole table."""
-        examples, labelled, groups = self.examples, self.examples.rows, None
+        examples, labelled, groups = self.examples, self.examples.labelled_rows, None
         if examples.groups is not None:
             column = examples.groups.iloc[labelled]
             if column.hasnans:

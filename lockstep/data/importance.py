@@ -37,6 +37,7 @@ def _errors(data: PreparedData, members: list[EnsembleMember]) -> tuple[float, d
     first_outputs = [member.network.layers["dense0"].predict(x) for member in members]
 
     def error(shuffled_inputs: list[int]) -> float:
+        """Return the ensemble's error when these inputs are shuffled between the rows."""
         change = held_out.x[shuffled_rows[:, None], shuffled_inputs] - x[:, shuffled_inputs]
         predictions = []
         for member, z in zip(members, first_outputs, strict=True):

@@ -29,10 +29,10 @@ def find_copies(examples: Examples, split: SplitConfig) -> tuple[Array | None, l
     # In an ordered split, a later row with another target must not be moved into the past.
     target = [examples.actual] if split.kind == "ordered" else []
     features = (column.to_numpy() for _, column in examples.features.items())
-    count = len(examples.actual[examples.rows])
+    count = len(examples.actual[examples.labelled_rows])
     ids, factorized = np.zeros(count, np.int64), []
     for column in chain(features, target):
-        codes, values = pd.factorize(column[examples.rows], use_na_sentinel=False)
+        codes, values = pd.factorize(column[examples.labelled_rows], use_na_sentinel=False)
         ids, distinct = pd.factorize(ids * len(values) + codes)
         if len(distinct) == count:
             return None, []
@@ -44,7 +44,7 @@ def find_copies(examples: Examples, split: SplitConfig) -> tuple[Array | None, l
             "other rows. To keep copies on the same side, set split.copies=together."
         ]
     table_ids = np.zeros(len(examples.actual), int)  # includes the rows without a target
-    table_ids[examples.rows] = ids
+    table_ids[examples.labelled_rows] = ids
     return table_ids, [
         f"{message} Copies stay on the same side of every split. To split them like other rows, "
         "set split.copies=apart."
@@ -82,8 +82,8 @@ def time_order_warnings(examples: Examples) -> list[str]:
             if len(rises) >= MIN_CHANGES and max(rises.mean(), 1 - rises.mean()) >= SHARE_IN_ORDER:
                 sort = "" if rises.all() else "sort the file from oldest to newest and "
                 return [
-                    f"The rows are in time order, by {column.name}. A random split trains on rows "
-                    "that come after its test rows, so a forecast scores too well. To test on the "
+                    f"The rows are in time order, by {column.name}. A random split trains on the "
+                    "future, so its scores overstate those of a forecast. To test on the "
                     f"latest rows, {sort}set split.kind=ordered."
                 ]
     return []

@@ -33,7 +33,7 @@ IMPORTANCE_NOTE = (
 )
 GAP_NOTE = (
     "The weight gap is the largest difference between two implementations' weights. To agree, it "
-    f"must stay under the limit. A gap of 0 is drawn at {style.SMALLEST_GAP}."
+    f"must stay under the tolerance. A gap of 0 is drawn at {style.SMALLEST_GAP}."
 )
 
 

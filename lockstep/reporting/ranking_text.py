@@ -109,12 +109,12 @@ def ranking_notes(ranking: Ranking) -> Iterator[str]:
     if with_interval:
         yield "± marks a 95% confidence interval."
     if ranking.reference and not with_interval:
-        yield "To tell the rows apart, add split.kind=cv for cross-validation, or seeds=10."
+        yield "To tell the models apart, add split.kind=cv for cross-validation, or seeds=10."
     elif ranking.reference:
-        margin = format(ranking.margin, ranking.metric.format_spec)
+        margin = format(float(f"{ranking.margin:.2g}"), ranking.metric.format_spec)
         yield (
-            f'"better" means a significant difference, "equivalent" one that is within {margin} '
-            'with 95% confidence, and "can\'t tell" neither.'
+            f'An answer is "better" if p < 0.05, "equivalent" if the difference is within '
+            f'±{margin} with 95% confidence, and otherwise "can\'t tell".'
         )
         if ranking.n_tests > 1:
             yield (

@@ -19,7 +19,7 @@ PALETTE = (BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, GREY, WINE, "#999933")
 VERDICT_COLORS = {"agree": GREEN, "drift": ORANGE, "disagree": RED, "diverged": WINE, "failed": RED}
 
 # The two guide lines of a weight-gap chart.
-LIMIT_LABEL, LIMIT_COLOR = "limit for agree", GREY
+LIMIT_LABEL, LIMIT_COLOR = "tolerance", GREY
 FAULT_LABEL, FAULT_COLOR = "first wrong step", PINK
 
 

@@ -54,11 +54,8 @@ def _print_job(job: JobOutcome, baselines: list[Run]) -> None:
         make_console().print(" ".join(job.overrides), style="bold")
     make_console().print(job.description)
     print_text_table(text_tables.scores_table(job, baselines, with_times=True))
-    times = "Times are totals" if len(job.runs[0].results) > 1 else "Times are"
-    print(text_tables.scores_note(job))
-    print(f"{times} for importing the framework, building and compiling the model, and training.")
-    for note in job.notes:
-        print(note)
+    totals = " Times are totals." if len(job.runs[0].results) > 1 else ""
+    print(text_tables.scores_note(job) + totals, *job.notes, sep="\n")
     if job.conventions:
         print_text_table(text_tables.conventions_table(job))
     if job.comparison and job.comparison.importance:

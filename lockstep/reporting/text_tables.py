@@ -7,7 +7,7 @@ from lockstep.core.metrics import METRICS, Metric
 from lockstep.results.conventions import Convention
 from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import Run, TrialResult
-from lockstep.results.summary.estimates import Estimate, estimate_metric, is_one_split
+from lockstep.results.summary.estimates import Estimate, estimate_metric
 
 SHOWN_METRICS = {
     f"test_{name}": METRICS[name] for name in ("accuracy", "auc", "rmse", "r2", "loss")
@@ -15,7 +15,7 @@ SHOWN_METRICS = {
 TIME_TITLES = {f"time_{phase}_s": phase for phase in ("import", "compile", "train", "predict")}
 NUMERIC_HEADINGS = {*(metric.title for metric in METRICS.values()), *TIME_TITLES.values()}
 NUMERIC_HEADINGS |= {"#", "trials", "validation", "test", "difference", "peak memory"}
-NUMERIC_HEADINGS |= {"error when shuffled"}
+NUMERIC_HEADINGS |= {"rise in error if shuffled"}
 
 
 class TextTable(NamedTuple):
@@ -77,17 +77,19 @@ def scores_table(job: JobOutcome, baselines: list[Run], with_times: bool) -> Tex
 
 def scores_note(job: JobOutcome) -> str:
     """Say what the numbers in `scores_table` are."""
-    run, interval = job.runs[0], "± a 95% confidence interval"
-    if not any(result.test_rows for result in run.results):
+    run, results = job.runs[0], job.runs[0].scored_results
+    if not any(result.test_rows for result in results):
         return "There are no test rows to score."
+    note = "Scores are on the test rows"
+    if run.metadata.settings["train"]["keep"] == "best" and "best_epoch" in run.results[0].best:
+        note += ", at the best validation epoch"
     if run.is_ensemble:
-        seeds, folds = len(run.results) // len(run.averages), len(run.averages)
-        means = f", as means of {folds:,} folds {interval}" if folds > 1 else ""
-        return f"Test scores are for the average of {seeds:,} seeds' predictions{means}."
-    if len(run.results) == 1:
-        return "Scores are on the test rows."
-    over = "the seeds, for this split only" if is_one_split(run.results) else "the folds"
-    return f"Test scores are means of {len(run.results):,} trials, {interval} over {over}."
+        note += f", for an ensemble of {len(run.results) // len(run.averages):,} seeds"
+    if len(results) == 1:
+        return f"{note}."
+    folds = len({result.trial_id.fold for result in results})
+    over = f"{folds:,} folds" if folds > 1 else f"{len(results):,} seeds on one split"
+    return f"{note}.\nEach is the mean of {over}, ± its 95% confidence interval."
 
 
 def conventions_table(job: JobOutcome) -> TextTable:
@@ -97,4 +99,4 @@ def conventions_table(job: JobOutcome) -> TextTable:
 
 def importance_table(importance: dict[str, float], max_rows: int) -> TextTable:
     rows = [[column, f"{increase:+z.1%}"] for column, increase in importance.items()]
-    return TextTable(["column", "error when shuffled"], rows[:max_rows])
+    return TextTable(["column", "rise in error if shuffled"], rows[:max_rows])

@@ -75,7 +75,7 @@ def _confusion_note(trial: Trial, run: Run) -> str | None:
     if len(run.results) > 1 or not classes or "test_tp" not in scores:
         return None
     counts = ", ".join(pluralize(int(scores[key]), name) for key, name in CONFUSION_CELLS.items())
-    return f"Test predictions for class {quote_text(str(classes[1]))}: {counts}"
+    return f"With {quote_text(str(classes[1]))} as the positive class: {counts}"
 
 
 def _weights_note(trial: Trial, run: Run) -> str | None:

@@ -106,9 +106,9 @@ def merge_outcomes(outcomes: list[JobOutcome]) -> list[JobOutcome]:
         kept = by_job.setdefault(outcome.job or object(), [])
         for other in list(kept):
             if _trainers(other) <= _trainers(outcome):
-                outcome = _merge_into(outcome, other)
+                outcome = _merged(outcome, other)
             elif _trainers(outcome) <= _trainers(other):
-                outcome = _merge_into(other, outcome)
+                outcome = _merged(other, outcome)
             else:
                 continue
             kept.remove(other)
@@ -120,7 +120,8 @@ def _trainers(outcome: JobOutcome) -> set[tuple[str, str]]:
     return {(run.impl, run.metadata.target) for run in outcome.runs}
 
 
-def _merge_into(outcome: JobOutcome, other: JobOutcome) -> JobOutcome:
+def _merged(outcome: JobOutcome, other: JobOutcome) -> JobOutcome:
+    """Return `outcome`, with the requests, training and errors of `other` added to its own."""
     return replace(
         outcome,
         asked=list(dict.fromkeys(other.asked + outcome.asked)),

@@ -30,7 +30,7 @@ class Examples:
     stored_decisions: list[str] = field(default_factory=list)  # the same, with cells redacted
 
     @property
-    def rows(self) -> Array | slice:
+    def labelled_rows(self) -> Array | slice:
         """Return an index of the rows that have a target."""
         return slice(None) if self.labelled is None else self.labelled
 

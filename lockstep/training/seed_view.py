@@ -30,6 +30,7 @@ class SeedView:
         return self.stack.train(self._broadcast_steps(steps))[:, self.position]
 
     def trace(self, steps: Steps) -> list[Record]:
+        """Take each step on the whole stack, and return only this seed's records."""
         records = []
         for batch in steps:  # one at a time, since a record of the stack is many times as large
             [record] = self.stack.trace(self._broadcast_steps(Steps.of(batch)))

@@ -61,8 +61,8 @@ def _verdict(
     if divergence and len({history.diverged_at for history in histories.values()}) == 1:
         return Verdict("diverged", f"{divergence} {LOWER_RATE}")
     if len(histories) == 1:
-        advice = "A comparison needs a second implementation."
-        return Verdict("not compared", f"only {names} has trained this job so far. {advice}")
+        advice = "A verdict needs a second implementation."
+        return Verdict("not compared", f"only {names} has trained this job. {advice}")
     if not divergence and all_match(histories.values()):
         steps = len(next(iter(histories.values())).losses)
         return Verdict(

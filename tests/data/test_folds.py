@@ -73,7 +73,7 @@ def test_every_trial_draws_its_own_weights():
 
 def test_a_seed_trains_the_same_among_others_as_alone(command):
     [run] = command("impl=scratch seed=3 seeds=2 train.epochs=2").runs
-    assert "interval over the seeds, for this split only" in command.printed
+    assert "seeds on one split, ± its 95% confidence interval" in command.printed
     alone = train_by_hand(trial_for("seed=4 train.epochs=2"))
     np.testing.assert_equal(load_history(run.folder / "seed4").weights, alone.weights)
 

@@ -60,7 +60,7 @@ def test_the_report_of_a_job(command, report, show):
     lines = traces(page, "Validation loss")
     assert list(lines) == ["scratch", "keras", "torch"]
     assert [line["y"] for line in lines.values()] == [pytest.approx(mean.tolist())] * 3
-    assert list(traces(page, "weight gap")) == ["keras", "torch", "limit for agree"]
+    assert list(traces(page, "weight gap")) == ["keras", "torch", "tolerance"]
     accuracy = page.locator("tr", has_text="keras").first.locator("td").nth(1).inner_text()
     assert "±" in accuracy
     assert accuracy in command.printed

@@ -73,7 +73,7 @@ class Benchmark:
         self.baselines: dict[str, Baseline] = {}
         self.why_no_baseline: dict[str, str] = {}
         for impl in config.impl:
-            self._add_baseline(impl)
+            self._choose_baseline(impl)
         # A case of None is the baseline, which is timed between the cases that it is compared with.
         self.timings = [
             (impl, case)
@@ -98,7 +98,8 @@ class Benchmark:
                 for case in self.cases:
                     case.compare(Path(temporary), self.timer.logs)
 
-    def _add_baseline(self, impl: str) -> None:
+    def _choose_baseline(self, impl: str) -> None:
+        """Record what an implementation is timed against, or why there is nothing."""
         trial, native = self.job.first_trial, self.job.config.impl[impl].native
         if impl == "scratch" and (missing := sklearn_mlp.unsupported(trial.spec, trial.schedule)):
             self.why_no_baseline[impl] = f"scikit-learn's MLP lacks {join_with_and(missing)}"

@@ -33,7 +33,7 @@ other commands (each has its own --help):
   report                                 write an HTML report of the latest run or sweep
   ui                                     browse the runs in MLflow
   check mine.py                          find the bug in your own network
-  bench                                  time each implementation against a baseline
+  bench                                  time each against its framework's usual loop
 
 choices, with the default first:
   impl        all (every installed one), scratch, keras, torch, or a list: "impl=[scratch,torch]"

@@ -23,7 +23,10 @@ def comparison_figure(title: str, histories: dict[str, History], trial: TrialCom
     """Plot each implementation's losses in one trial, and the weight gap by step."""
     losses = _loss_names([history.curves for history in histories.values()])
     has_gaps = bool(trial.gaps_to_first)
-    figure, panels = canvas.new_figure(f"{title}: {trial.verdict.kind}", len(losses) + has_gaps)
+    title += f": {trial.verdict.kind}"
+    if trial.verdict.fault and trial.verdict.fault.odd_one_out:
+        title += f", and {trial.verdict.fault.odd_one_out} is the odd one out"
+    figure, panels = canvas.new_figure(title, len(losses) + has_gaps)
     for axes, loss in zip(panels, losses, strict=False):
         axes.set_title(LOSS_TITLES[loss])
         if loss == "train_loss" and any(map(_needs_step_axis, histories.values())):
@@ -46,7 +49,7 @@ def sweep_figure(dataset: str, runs: list[Run], mean_curves: list[pd.DataFrame])
     targets = {train["target_loss"] for train in settings} - {None}
     losses = _loss_names(mean_curves)
     impls = join_with_and(list(dict.fromkeys(run.impl for run in runs)))
-    title = f"{dataset}: the jobs of a sweep, in {impls}"
+    title = f"{dataset}: learning curves ({impls})"
     figure, panels = canvas.new_figure(title, len(losses) + bool(targets))
     for axes, loss in zip(panels, losses, strict=False):
         for curves, label, color in zip(mean_curves, _job_labels(runs), PALETTE, strict=False):

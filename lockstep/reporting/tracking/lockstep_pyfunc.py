@@ -35,6 +35,7 @@ class PyfuncModel:
     model: Any  # Lockstep may be importable only once `_load_pyfunc` has run
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Predict for a DataFrame, or for the CSV body that the server has wrapped in one."""
         if frame.empty or not isinstance(body := frame.iloc[0, 0], CsvBody):
             return self.model.predict(frame)
 

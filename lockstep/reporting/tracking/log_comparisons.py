@@ -36,6 +36,7 @@ def log_comparison(logger: RunLogger, comparison: Comparison) -> None:
 def _log_verdict(
     logger: RunLogger, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
 ) -> None:
+    """Tag an MLflow run with a verdict, and log its weight gaps if it has none yet."""
     note = escape_for_store(f"{verdict.kind}: {verdict.sentence}", MAX_TAG_LENGTH)
     tags = [RunTag("verdict", verdict.kind), RunTag("mlflow.note.content", note)]
     metrics = []

@@ -75,6 +75,7 @@ class RunLogger:
         ]
 
     def _log_children(self, parent_id: str, resuming: bool) -> None:
+        """Log each trial as a child run. When resuming, skip those that are already logged."""
         for result in self.run.results:
             trial_id = result.trial_id
             existing = self.find(trial_id) if resuming else None

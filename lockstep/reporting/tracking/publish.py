@@ -32,7 +32,7 @@ SECONDS_FOR_RETRIES = 2
 
 
 def log_job(results: Path, job_folder: Path) -> None:
-    """Log a job's new runs, then its new comparisons, oldest first. The caller holds its lock."""
+    """Send a job's unlogged runs, then its comparisons, to MLflow. Hold the job's lock for this."""
     if not unlogged_folders(job_folder):
         return
     with store_errors(results):

@@ -142,6 +142,7 @@ class Store:
         return experiment
 
     def _active_experiment(self, name: str) -> Experiment:
+        """Return the experiment of this name, creating it if it is missing or was deleted."""
         with self._lock:
             existing = self.client.get_experiment_by_name(name)
             if existing and existing.lifecycle_stage == "active":

@@ -45,6 +45,7 @@ def _table_state(run: Run) -> dict[str, Any]:
 
 
 def _chart_state(run: Run) -> dict[str, Any]:
+    """Return the settings of MLflow's UI that show one chart for each of the run's curves."""
     section = {"uuid": "curves", "name": "Curves, by epoch", "display": True, "isReordered": True}
     layout = {"columns": 2, "cardHeight": 420}
     charts = [

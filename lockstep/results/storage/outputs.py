@@ -28,11 +28,11 @@ class OutputFiles:
     input_files: Collection[Path] = ()
     default_paths: Collection[Path] = ()  # inside the results folder, so they are Lockstep's own
 
-    def check(self, file: Path, option: str) -> None:
+    def check(self, file: Path, flag: str) -> None:
         """Raise `BadInput` if writing to this path would replace something that it must not."""
         if not os.path.lexists(file):
             return
-        advice = f"Name another file with {option}"
+        advice = f"Name another file with {flag}"
         if any(_is_same_file(file, other) for other in self.input_files):
             raise BadInput(f"{file} is the input file, which is never overwritten. {advice}.")
         if self._is_training_file(file):
@@ -52,16 +52,16 @@ class OutputFiles:
         raise BadInput(f"{file} {cause}. {advice}, or add --force to replace it.")
 
     @contextmanager
-    def writing(self, file: Path, option: str) -> Iterator[Path]:
-        """Yield a temporary path to write to, then rename it to `file` and remember its hash."""
+    def writing(self, file: Path, flag: str) -> Iterator[Path]:
+        """Yield a path to write to, then move it to `file` and record that Lockstep wrote it."""
         try:
             with atomic_write(file) as draft:
                 yield draft
                 sha256 = file_sha256(draft)
-                self.check(file, option)  # the user may have saved a file there in the meantime
+                self.check(file, flag)  # the user may have saved a file there in the meantime
         except OSError as error:
             raise BadInput(
-                f"Can't write {file}: {error.strerror}. Name another file with {option}."
+                f"Can't write {file}: {error.strerror}. Name another file with {flag}."
             ) from None
         if sha256 and file not in self.default_paths:
             for hash_file in self._hash_files(file):

@@ -93,6 +93,7 @@ def parse_column(
 def _parse_numbers(
     cells: Cells, unit: str, notation: Notation, default_mark: str | None
 ) -> ParsedColumn:
+    """Parse the cells as numbers in this unit. Raise `BadInput` if they are ambiguous."""
     numbers, option = cells.numbers, notation.format_option("decimal", "point", "comma")
     mark = notation.decimal or numbers.infer_decimal_mark()
     ambiguous = numbers.ambiguous & cells.has_value
@@ -124,6 +125,7 @@ def _parse_numbers(
 def _parse_dates(
     cells: Cells, notation: Notation, default_order: str | None, first_year: int | None
 ) -> ParsedColumn:
+    """Parse the cells as seconds since 1970. Raise `BadInput` if the day's place is unclear."""
     text = cells.labels().tolist()
     examples = dates.examples_by_order(text)
     ambiguous = examples.pop("ambiguous", None) if not notation.dates else None

@@ -63,6 +63,7 @@ class DelimitedReader:
         return line.split("\t") if any("\t" in cell or "\n" in cell for cell in cells) else cells
 
     def _check_quotes(self, lines: list[str], number: int) -> None:
+        """Raise `BadInput` if a row spans these lines only because a quote was left open."""
         try:
             next(self._reader(lines, strict=True))
         except csv.Error:

@@ -84,6 +84,7 @@ class HeaderDetector:
         self.first_full = int((self.is_data | is_nearly_widest).argmax())
 
     def detect(self) -> HeaderPosition:
+        """Return which rows hold the header, and the row at which the data begins."""
         header = None if self.numbered else self._find_header_row()
         if header is None:  # The first full row may still be one, as in a table of text alone.
             start = self.first_full

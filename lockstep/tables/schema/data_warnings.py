@@ -16,7 +16,7 @@ LEAK_THRESHOLD = {"classification": 0.08, "regression": 0.02}
 
 def data_warnings(examples: Examples) -> Iterator[str]:
     """Yield warnings about columns that leak the target, and numbers that may mean "missing"."""
-    labelled = len(examples.actual) if examples.labelled is None else examples.labelled
+    labelled = np.arange(len(examples.actual))[examples.labelled_rows]
     rows = np.random.default_rng(0).permutation(labelled)[:SAMPLE_ROWS]
     features, actual = examples.features.iloc[rows], examples.actual[rows]
     has_classes, threshold = bool(examples.target.classes), LEAK_THRESHOLD[examples.task]
@@ -27,7 +27,7 @@ def data_warnings(examples: Examples) -> Iterator[str]:
         verb = "alone predicts" if len(leaks) == 1 else "each predict"
         yield (
             f"Possible leak: {join_truncated(leaks)} {verb} the target almost perfectly. To leave "
-            "out a column that you won't have when predicting, add dataset.drop=[NAME]."
+            "out a column that you won't have when predicting, add dataset.drop=NAME."
         )
 
     numbers = {c.name: features[c.name] for c in examples.layout.columns if c.kind == "number"}

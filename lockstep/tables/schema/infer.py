@@ -32,8 +32,8 @@ from lockstep.tables.schema.targets import describe_task, infer_target
 
 MAX_NOTES = 5
 KIND_TITLES = {"number": "Numeric", "date": "Date", "category": "Categorical"}
-AS_CATEGORY = "To treat one as a category, add dataset.categorical=[NAME]."
-AS_NUMBER = "To treat one as a number, add dataset.numeric=[NAME]."
+AS_CATEGORY = "To treat one as a category, add dataset.categorical=NAME."
+AS_NUMBER = "To treat one as a number, add dataset.numeric=NAME."
 
 
 def infer_examples(dataset: FileDataset, group: str | None) -> Examples:
@@ -155,7 +155,7 @@ def _parse_features(
         if stray_words:
             notes.append(
                 f"{describe_invalid(cells, parsed)} Such cells count as missing. To treat the "
-                "column as a category, add dataset.categorical=[NAME]."
+                "column as a category, add dataset.categorical=NAME."
             )
     if len(notes) > MAX_NOTES + 1:
         notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes like these are not shown."]
@@ -163,6 +163,7 @@ def _parse_features(
 
 
 def _build_layout(file: TableFile, columns: list[Column]) -> Layout:
+    """Return what a model must remember of the file to read another one like it."""
     written = {clean_name(name): name for name in file.header or [] if name != clean_name(name)}
     numbered = list(file.frame) if file.header is None else None
     while numbered and is_empty(file.frame[numbered[-1]]):  # Each line may end with a separator.
@@ -194,4 +195,4 @@ def _describe_dropped(dropped: dict[str, str]) -> str:
     for name in sorted(dropped, key=str.casefold):
         by_reason.setdefault(dropped[name], []).append(name)
     listed = "; ".join(f"{join_truncated(names)} ({reason})" for reason, names in by_reason.items())
-    return f"Dropped columns: {listed}. To keep one, add dataset.keep=[NAME]."
+    return f"Dropped columns: {listed}. To keep one, add dataset.keep=NAME."
