@@ -1,5 +1,6 @@
 """A ranking as text: its table, its headline and its notes."""
 
+import math
 from collections.abc import Iterator
 
 from lockstep.core.text import join_with_and
@@ -61,11 +62,15 @@ def headline(ranking: Ranking) -> str:
     if not (best := ranking.reference):
         return ""
     metric, subject, sentences = ranking.metric.title, row_label(best, ranking), []
-    if sum(not row.entry.is_baseline for row in ranking.rows) == 1:
+    networks = [row for row in ranking.rows if not row.entry.is_baseline]
+    if len(networks) == 1:
         subject = "the network"
     elif best.validation:
         among = " among the networks" if best.number > 1 else ""
-        sentences.append(f"{subject} has the best validation {metric}{among}.")
+        means = [row.validation.mean for row in networks if row.validation]
+        is_tied = sum(math.isclose(mean, best.validation.mean) for mean in means) > 1
+        verb = "ties for" if is_tied else "has"
+        sentences.append(f"{subject} {verb} the best validation {metric}{among}.")
         subject = "it"
     labels_by_relation: dict[str, list[str]] = {}
     for row in ranking.rows:

@@ -30,11 +30,11 @@ def check(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_titanic_tutorials_mistake_is_named_as_the_readme_shows():
+def test_the_titanic_tutorials_mistake_is_named_as_the_docs_show():
     done = shell("check", "examples/buggy.py", cwd=ROOT)
     assert (done.returncode, done.stderr) == (1, "")
     assert "at dense0:\n  The derivative of tanh is used for a layer of sigmoid." in done.stdout
-    assert done.stdout in (ROOT / "README.md").read_text("utf-8")
+    assert done.stdout in (ROOT / "docs/tutorial.md").read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ CASES = {
     "+train.colour=3": "There is no key train.colour.",
     "optimizer.momentum=0.5": "no key optimizer.momentum with optimizer=adam. Choose from: optim",
     "dataset=titanik": "There is no dataset=titanik. Did you mean titanic?",
+    "dataset=data/cars.csv": "write dataset=file dataset.path=data/cars.csv",
     "impl=pytorch": "Did you mean torch?",
     "model.activation=rleu": "There is no model.activation=rleu. Did you mean relu?",
     "model.activation=swish": "Choose from: linear, sigmoid, tanh, relu, leaky_relu, elu, silu",

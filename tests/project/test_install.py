@@ -1,6 +1,7 @@
 """Lockstep, installed outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -108,6 +109,13 @@ def test_an_autograder_needs_only_numpy(wheel, tmp_path):
     done = run(scripts / "python", "-I", "-c", AUTOGRADER, cwd=homework)
     assert "Use the derivative of sigmoid" in done.stdout
     assert done.stderr == ""
+
+    def output_of(*arguments):
+        command = [scripts / "lockstep", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, cwd=homework).stderr
+
+    assert re.fullmatch(r"error: This command needs the module \w+\. .* install \.\n", output_of())
+    assert "-m pip install torch\n" in output_of("check", "torch_port.py")
 
 
 def test_each_dependency_has_a_range_that_holds_its_pinned_version():

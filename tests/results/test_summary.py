@@ -160,3 +160,14 @@ def test_a_baseline_never_predicts_a_class_that_it_has_not_seen(name):
     seen = data.test.actual != 1
     assert set(outputs.argmax(axis=1)) == {0, 2}
     assert np.mean(outputs.argmax(axis=1)[seen] == data.test.actual[seen]) > 0.9
+
+
+def test_a_tie_is_not_called_a_win(command):
+    command("-m impl=scratch train.epochs=1 optimizer.eps=1e-8,1.01e-8")
+    assert "ties for the best validation accuracy" in command.printed
+
+
+def test_a_sweep_of_two_tasks_has_no_undefined_metric(command):
+    command("-m impl=scratch train.epochs=1 dataset=diabetes,titanic")
+    assert "ranked by validation RMSE" in command.printed
+    assert "undefined" not in command.printed

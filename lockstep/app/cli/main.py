@@ -5,6 +5,7 @@ import sys
 
 from lockstep.app.cli import bench, check, export, predict, report, train, ui
 from lockstep.core.interrupts import terminate_as_interrupt
+from lockstep.core.shell import install_command
 from lockstep.errors import LockstepError
 
 COMMANDS = {
@@ -31,6 +32,10 @@ def main(arguments: list[str] | None = None) -> int:
     except (LockstepError, OSError) as error:  # the latter for a full disk, for example
         print(f"error: {error}", file=sys.stderr)
         return error.status if isinstance(error, LockstepError) else 1
+    except ModuleNotFoundError as error:  # after `pip install --no-deps`
+        advice = f"In Lockstep's source folder, run: {install_command('.')}"
+        print(f"error: This command needs the module {error.name}. {advice}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted. Finished runs are kept. A sweep resumes if run again.", file=sys.stderr)
         return INTERRUPTED_STATUS

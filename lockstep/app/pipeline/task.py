@@ -96,7 +96,8 @@ class HydraTask:
         """Return the mean validation score, or the worst possible if a run failed or diverged."""
         key = f"validation_{self.metric.name}"
         trials = [result.scores for run in outcome.requested_runs for result in run.scored_results]
-        if any("validation_loss" in scores and key not in scores for scores in trials):
+        is_undefined = any("validation_loss" in scores and key not in scores for scores in trials)
+        if is_undefined and outcome.compare_metric == self.metric:  # a sweep may mix tasks
             warn(f"{self.metric.title} is undefined on the validation rows, so it can't rank runs.")
         if len(outcome.requested_runs) < len(outcome.asked) or any(key not in s for s in trials):
             return -self.metric.sign * math.inf

@@ -13,8 +13,10 @@ from typing import NoReturn
 from lockstep.check.observe import Observation
 from lockstep.check.subjects.asking import observation_of
 from lockstep.check.subjects.places import place_among, place_of
+from lockstep.core.shell import install_command
 from lockstep.errors import BadInput
 
+FRAMEWORKS = ("keras", "tensorflow", "torch")
 FRAMEWORKS_SLOWER_BY = 6
 
 
@@ -47,6 +49,8 @@ class Watched:
             self._end(str(error))
         except BaseException as error:
             cause = f"{type(error).__name__}: {getattr(error, 'msg', error)}".rstrip(": ")
+            if isinstance(error, ModuleNotFoundError) and error.name in FRAMEWORKS:
+                cause += f". To install it, run: {install_command(error.name)}"
             self._end(f"{self.doing} raised {cause}{_at(place_of(error))}")
         if printed.place:
             observation.subject.notes.append(f"What it prints is not shown. See {printed.place}")
@@ -55,7 +59,7 @@ class Watched:
     def _watch(self) -> None:
         while True:
             time.sleep(0.05)
-            is_heavy = any(name in sys.modules for name in ("keras", "tensorflow", "torch"))
+            is_heavy = any(name in sys.modules for name in FRAMEWORKS)
             limit = self.seconds * (FRAMEWORKS_SLOWER_BY if is_heavy else 1)
             if time.monotonic() - self.since > limit:
                 frame = sys._current_frames()[main_thread().ident or 0]

@@ -27,7 +27,7 @@ def data_warnings(examples: Examples) -> Iterator[str]:
         verb = "alone predicts" if len(leaks) == 1 else "each predict"
         yield (
             f"Possible leak: {join_truncated(leaks)} {verb} the target almost perfectly. To leave "
-            "out a column that you won't have when predicting, add dataset.drop=NAME."
+            "out a column that you won't have when predicting, add it to the list dataset.drop."
         )
 
     numbers = {c.name: features[c.name] for c in examples.layout.columns if c.kind == "number"}
@@ -40,7 +40,7 @@ def data_warnings(examples: Examples) -> Iterator[str]:
     for marker, names in markers.items():
         yield (
             f"{marker:.0f} is far from the other values in {join_truncated(names, 3)}. If it means "
-            f"a missing value, add dataset.missing={marker:.0f}."
+            "a missing value, add it to the list dataset.missing."
         )
 
 

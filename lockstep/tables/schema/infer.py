@@ -32,8 +32,8 @@ from lockstep.tables.schema.targets import describe_task, infer_target
 
 MAX_NOTES = 5
 KIND_TITLES = {"number": "Numeric", "date": "Date", "category": "Categorical"}
-AS_CATEGORY = "To treat one as a category, add dataset.categorical=NAME."
-AS_NUMBER = "To treat one as a number, add dataset.numeric=NAME."
+AS_CATEGORY = "To treat one as a category, add it to the list dataset.categorical."
+AS_NUMBER = "To treat one as a number, add it to the list dataset.numeric."
 
 
 def infer_examples(dataset: FileDataset, group: str | None) -> Examples:
@@ -155,7 +155,7 @@ def _parse_features(
         if stray_words:
             notes.append(
                 f"{describe_invalid(cells, parsed)} Such cells count as missing. To treat the "
-                "column as a category, add dataset.categorical=NAME."
+                "column as a category, add it to the list dataset.categorical."
             )
     if len(notes) > MAX_NOTES + 1:
         notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes like these are not shown."]
@@ -182,7 +182,7 @@ def _describe_columns(examples: Examples, dropped: dict[str, str]) -> Iterator[s
     if dropped:
         yield _describe_dropped(dropped)
     if names := [column.name for column in columns if examples.missing[column.name]]:
-        hint = "To treat another value as missing, add dataset.missing=[VALUE]."
+        hint = "To treat another value as missing, add it to the list dataset.missing."
         yield f"Columns with missing values: {join_truncated(names)}. {hint}"
     categorical = [column.name for column in columns if column.kind == "category"]
     sizes = {name: len(category_counts(examples.features[name])) for name in categorical}
@@ -195,4 +195,4 @@ def _describe_dropped(dropped: dict[str, str]) -> str:
     for name in sorted(dropped, key=str.casefold):
         by_reason.setdefault(dropped[name], []).append(name)
     listed = "; ".join(f"{join_truncated(names)} ({reason})" for reason, names in by_reason.items())
-    return f"Dropped columns: {listed}. To keep one, add dataset.keep=NAME."
+    return f"Dropped columns: {listed}. To keep one, add it to the list dataset.keep."
