@@ -74,7 +74,7 @@ def test_the_presets_have_the_tutorials_sizes_and_splits(
     assert trial.data.test.y.sum() == test_positives
 
 
-def test_wrong_gradient_is_as_the_readme_shows(command):
+def test_wrong_gradient_is_as_the_docs_show(command):
     outcome = command("experiment=wrong_gradient", status=1)
     fault = outcome.verdict.fault
     assert (fault.odd_one_out, fault.difference.phase) == ("tutorial", "gradient")
@@ -82,9 +82,11 @@ def test_wrong_gradient_is_as_the_readme_shows(command):
     accuracy = {name: found["test_accuracy"] for name, found in measures(outcome).items()}
     assert accuracy["tutorial"] >= accuracy["scratch"] - 0.01
 
-    readme = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
-    assert f"disagree: {outcome.verdict.sentence}" in readme
-    assert all(f"{name} {share:.2%}" in readme for name, share in accuracy.items())
+    page = (ROOT / "docs/experiments.md").read_text(encoding="utf-8")
+    assert f"disagree: {outcome.verdict.sentence}" in page
+    for name, share in accuracy.items():
+        gradient = "wrong" if name == "tutorial" else "correct"
+        assert f"| the {gradient} gradient | {share:.1%} |" in page
     assert outcome.job != job_for("experiment=titanic_two_layer").key()
 
 

@@ -38,7 +38,7 @@ CASES = {
     "optimizer.beta2=0": "greater than or equal to 0.5",
     "optimizer.lr=nan": "finite number",
     "model.hidden=[8,0]": "each entry should be greater than 0.",
-    "model.hidden=64,32": "Add -m to sweep over them, or [ ] to make a list.",
+    "model.hidden=64,32": "Add -m to sweep over them or, if the key takes a list, put them",
     "model.hidden=[64, 32]": "Can't read the override model.hidden=[64,",
     "train.batch_size=true": "valid integer",
     "train.patience=3 split.validation=0": "train.patience needs validation rows",

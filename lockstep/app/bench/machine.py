@@ -29,9 +29,8 @@ def own_and_idle_seconds(pid: int, threads: int) -> float:
         parent = psutil.Process(pid)
         cpu_seconds = sum(sum(process.cpu_times()[:2]) for process in (parent, *parent.children()))
     by_core = enumerate(psutil.cpu_times(percpu=True))
-    return (cpu_seconds + sum(times.idle for core, times in by_core if core in pinned)) / len(
-        pinned
-    )
+    idle_seconds = sum(times.idle for core, times in by_core if core in pinned)
+    return (cpu_seconds + idle_seconds) / len(pinned)
 
 
 def description() -> str:
