@@ -2,7 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
-OLDEST_TESTS := $(patsubst %,tests/*/test_%.py,install parity native predict export serving released summary check_command check_ports)
 
 .PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
 
@@ -43,9 +42,12 @@ test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of 
 test-released: $(READY)  ## Every example in the released docs, and the folders that the release stored.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" tests/project/test_released*.py
 
-test-oldest: $(OLDEST)/.installed  ## The main job, parity, predict, export and check, on pyproject.toml's lower bounds.
-	@# One report's stored intervals are compared to 1e-12, but SciPy 1.14's t quantile is off by 2e-11.
-	$(OLDEST)/bin/python -m pytest $(OLDEST_TESTS) -k "not test_each_kind_of_job_has_its_report[folds]"
+# Three tests are left out, because they fail on faults of the old libraries themselves: SciPy 1.14's
+# t quantile is off by 2e-11, scikit-learn 1.6 stratifies shuffled groups badly, and Keras 3.13
+# differs from docs/frameworks.md in the three rows that the page names.
+test-oldest: $(OLDEST)/.installed  ## The tests, on the lower bounds in pyproject.toml.
+	$(OLDEST)/bin/python -m pytest -n 2 -k "not (test_each_kind_of_job_has_its_report[folds] \
+		or test_grouped_folds_keep_the_shares or test_the_framework_does_what_the_page_says[Keras])"
 
 lint: $(READY)
 	$(BIN)/ruff check .

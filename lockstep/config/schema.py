@@ -258,7 +258,7 @@ class Config(Section):
     results: str = Field(min_length=1)
 
     @model_validator(mode="after")
-    def _check_training(self) -> Self:
+    def _check_combination(self) -> Self:
         for name, impl in self.impl.items():
             if len(name.encode()) > MAX_IMPL_NAME_BYTES:
                 raise BadInput(
@@ -278,10 +278,7 @@ class Config(Section):
             )
         if self.seed + self.seeds > 2**32:
             raise BadInput(f"seed and seeds go past the largest seed, {2**32 - 1}. Lower seed.")
-        return self
 
-    @model_validator(mode="after")
-    def _check_task(self) -> Self:
         metric, task = self.compare.metric, self.dataset.task
         if self.split.group == self.dataset.target:
             raise BadInput("split.group names the target column. Group by another column.")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -112,8 +113,13 @@ def test_long_curves_are_thinned_to_a_thousand_points(command, results):
     assert (len(epochs), epochs[0], epochs[-1]) == (1000, 1, 1500)
 
 
-@pytest.mark.parametrize("results", ["größe (1) 50%20?#, it's $x"], indirect=True)
+@pytest.mark.parametrize("results", ["größe (1) 50%20#, it's $x", "why?"], indirect=True)
 def test_the_results_folder_may_have_any_name(command, results):
+    if "?" in results.name and version("sqlalchemy").startswith("2.0."):
+        with pytest.raises(BadInput, match=r"has a \? in its path"):
+            command("impl=scratch train.epochs=1")
+        assert list(results.parent.iterdir()) == [results]
+        return
     command("impl=scratch train.epochs=1")
     assert list(results.parent.iterdir()) == [results]
     assert len(list(results.glob("artifacts/**/artifacts/weights.npz"))) == 1

@@ -74,5 +74,5 @@ def test_the_links_show_the_latest_comparison(page, served, results):
 
     assert hosts - {None} == {"127.0.0.1"}
     assert not probes
-    sockets = psutil.Process(server.pid).net_connections()
+    sockets = [socket for socket in psutil.net_connections() if socket.pid == server.pid]
     assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}

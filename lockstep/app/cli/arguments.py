@@ -44,6 +44,13 @@ def add_run(parser: ArgumentParser) -> None:
     add_results(parser)
 
 
+def add_overrides(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("overrides", nargs="*", metavar="key=value", help="settings, in Hydra's override syntax")
+    add("-m", "--multirun", action="store_true", help="sweep: train once for each value of key=a,b")
+    add("-cd", "--config-dir", type=Path, metavar="FOLDER", help="a folder of your config files")
+
+
 def add_force(parser: ArgumentParser) -> None:
     text = "overwrite a file that Lockstep did not write (never the input or a training file)"
     parser.add_argument("--force", action="store_true", help=text)

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from lockstep.app.cli.arguments import command_parser
+from lockstep.app.cli.arguments import add_overrides, command_parser
 from lockstep.errors import BadInput
 from lockstep.results.storage.folder import require_writable
 
@@ -70,14 +70,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = command_parser(
         "bench", "Measure how fast each implementation trains.", HELP, allow_abbrev=False
     )
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="config overrides")
+    add_overrides(parser)
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument("--json", action="store_true", help="print all measurements as JSON")
     parser.add_argument(
         "--results", default="results", metavar="FOLDER", help="for downloads and logs"
-    )
-    parser.add_argument("-m", "--multirun", action="store_true", help="time each value of key=a,b")
-    parser.add_argument(
-        "-cd", "--config-dir", type=Path, metavar="FOLDER", help="a folder of your own config files"
     )
     return parser

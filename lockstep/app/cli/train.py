@@ -9,7 +9,7 @@ from contextlib import closing
 from difflib import get_close_matches
 from pathlib import Path
 
-from lockstep.app.cli.arguments import command_parser
+from lockstep.app.cli.arguments import add_overrides, command_parser
 from lockstep.app.pipeline.starting import CommandStarter
 from lockstep.core.imports import fast_imports
 
@@ -104,11 +104,6 @@ def _is_training_command(arguments: list[str]) -> bool:
 
 def _parser() -> ArgumentParser:
     parser = command_parser("", DESCRIPTION, EPILOG, allow_abbrev=False)
-    add = parser.add_argument
-    add("overrides", nargs="*", metavar="key=value", help="settings, in Hydra's override syntax")
-    add("-m", "--multirun", action="store_true", help="sweep: train once for each value of key=a,b")
-    add("-c", "--cfg", action="store_true", help="print the config and exit")
-    add(
-        "-cd", "--config-dir", type=Path, metavar="FOLDER", help="a folder of your own config files"
-    )
+    add_overrides(parser)
+    parser.add_argument("-c", "--cfg", action="store_true", help="print the config and exit")
     return parser

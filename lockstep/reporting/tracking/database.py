@@ -10,15 +10,15 @@ from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from urllib.parse import quote
 
 import mlflow.db
 from alembic.migration import MigrationContext
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _verify_schema, create_sqlalchemy_engine
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import Engine, inspect, text
+from sqlalchemy import URL, Engine, inspect, make_url, text
 
+from lockstep.errors import BadInput
 from lockstep.results.storage.records import atomic_write
 
 DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
@@ -40,8 +40,11 @@ logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.e
 
 
 def sqlite_uri(database: Path) -> str:
-    """Return the file's URI, quoted so that a ? or %20 in the path can't open another database."""
-    return f"sqlite:///{quote(database.as_posix(), safe='/:')}"
+    """Return the file's URI, or raise `BadInput` if SQLAlchemy would open another file."""
+    uri = URL.create("sqlite", database=database.as_posix()).render_as_string()
+    if make_url(uri).database != database.as_posix():
+        raise BadInput(f"{database} has a ? in its path. Rename it, or install SQLAlchemy 2.1.")
+    return uri
 
 
 def try_connecting(uri: str) -> None:

@@ -27,9 +27,9 @@ def save_history(folder: Path, history: History) -> None:
         groups |= {f"checkpoints/{kind}": tensors for kind, tensors in by_kind.items()}
     for group, values in groups.items():
         arrays |= {f"{group}/{name}": value for name, value in values.items()}
-    np.savez(folder / "trajectory.npz", allow_pickle=False, **arrays)
+    np.savez(folder / "trajectory.npz", **arrays)
     if history.weights:
-        np.savez(folder / "weights.npz", allow_pickle=False, **history.weights)
+        np.savez(folder / "weights.npz", **history.weights)  # type: ignore[arg-type]
 
 
 def load_history(folder: Path) -> History:
