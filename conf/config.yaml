@@ -68,6 +68,10 @@ importance: false  # true: show which columns matter
 mode: matched  # or native: each framework's own defaults and training loop
 precision: float64  # or float32
 threads: 1
-figures: true  # false: draw only the comparison figure
+figures: true  # false: draw only the comparison figure. all: draw for every job of a sweep
 rerun: false  # true: a sweep trains its finished jobs again
 results: results
+
+name: null  # of the runs in MLflow. null: the implementation and the overrides
+tags: {}  # for the runs in MLflow, as in +tags.team=vision
+mlflow_experiment: ${oc.env:MLFLOW_EXPERIMENT_NAME,null}  # null: the data set's name

@@ -5,7 +5,9 @@ from pathlib import Path
 
 DEFAULT_RESULTS = "results"
 # These keys say who trains and what happens to the results. Every other key defines the job.
-NON_JOB_KEYS = ("impl", "baselines", "compare", "importance", "figures", "rerun", "results")
+LABEL_KEYS = ("name", "tags", "mlflow_experiment")
+OUTPUT_KEYS = ("compare", "importance", "figures", "rerun", "results")
+NON_JOB_KEYS = ("impl", "baselines", *LABEL_KEYS, *OUTPUT_KEYS)
 BASELINE_KEYS = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 

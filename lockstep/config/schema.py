@@ -6,7 +6,7 @@ A validator raises `BadInput`, which pydantic lets through, so its message is sh
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from lockstep.config.overrides import BASELINE_KEYS, NON_JOB_KEYS, absolute_path
 from lockstep.core.limits import MAX_LAYERS, check_network_size
@@ -26,11 +26,14 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 # Text may be given as a number, so that a YAML file needs no quotes around a column or a marker.
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
+Label = Annotated[Text, Field(min_length=1)]
 DottedName = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 MAX_TRIALS = 10_000
 MAX_IMPL_NAME_BYTES = 227  # 255 for a run folder's name, less its time and id
 MAX_SYNTHETIC_VALUES = 200_000_000
+OWN_TAGS = {"command", "comparison", "data_sha256", "error", "figures", "folder", "job"}
+OWN_TAGS |= {"split_sha256", "trainer", "verdict", "weight_gap_to"}
 
 
 class Section(BaseModel):
@@ -253,9 +256,22 @@ class Config(Section):
     mode: Literal["matched", "native"]
     precision: Precision
     threads: PositiveInt
-    figures: bool
+    figures: bool | Literal["all"]
     rerun: bool
     results: str = Field(min_length=1)
+    name: Label | None
+    tags: dict[Text, Text]
+    mlflow_experiment: Label | None
+
+    @field_validator("tags")
+    @classmethod
+    def _check_tags(cls, tags: dict[str, str]) -> dict[str, str]:
+        for key in tags:
+            if not re.fullmatch(r"\w[\w -]{0,249}", key):
+                raise BadInput(f"Can't use the tag {key}. Use letters, digits, spaces, _ and -.")
+            if key in OWN_TAGS:
+                raise BadInput(f"Lockstep sets the tag {key} itself. Choose another name for it.")
+        return tags
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
