@@ -19,6 +19,13 @@ class WorkerFailed(LockstepError):
     """An implementation raised an exception, or its process died."""
 
 
+class StoreError(LockstepError):
+    """The MLflow store as a whole can't be used. The arguments are its name and the cause."""
+
+    def __str__(self) -> str:
+        return "{} can't be used: {}.".format(*self.args)
+
+
 @cache
 def warn(message: str) -> None:
     """Print a warning to standard error right away, unless it has been printed before."""

@@ -10,13 +10,14 @@ from unittest.mock import Mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import ROOT, WarmWorkers, unavailable
+from support import ROOT, LoggingHere, WarmWorkers, unavailable
 
 import lockstep.reporting.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
 from lockstep.app.pipeline.command import run_jobs
 from lockstep.app.pipeline.printing import print_results
 from lockstep.app.pipeline.starting import CommandStarter
 from lockstep.errors import warn
+from lockstep.reporting.tracker import Tracker
 from lockstep.reporting.tracking.store import Store
 from lockstep.results.storage.records import write_format
 
@@ -49,6 +50,13 @@ def quick_tests_start_no_python(request, monkeypatch):
         start(process, args, *others, **options)
 
     monkeypatch.setattr(subprocess.Popen, "__init__", checked_start)
+
+
+@pytest.fixture(autouse=True)
+def logging_in_this_process(monkeypatch):
+    """Log at once, where MLflow is imported and can be patched. Real commands use a process."""
+    monkeypatch.setattr("lockstep.reporting.tracker.LoggingProcess.get", LoggingHere)
+    monkeypatch.setattr("lockstep.reporting.tracker.available_cores", list)
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +131,9 @@ def command(workers, results, empty_store, capsys):
             write_format(parsed.results)
             shutil.copy(empty_store, parsed.results)
         warn.cache_clear()
-        run.ending = run_jobs(parsed, start.record, workers)
+        tracker = Tracker(start.record.folder)
+        tracker.start()
+        run.ending = run_jobs(parsed, start.record, workers, tracker)
         found = print_results(run.ending)
         printed = capsys.readouterr()
         run.printed = printed.out + printed.err
@@ -147,7 +157,7 @@ def released(tmp_path, monkeypatch):
 @pytest.fixture
 def no_drawing(monkeypatch):
     """The comparison's figure takes half a second a job, and other tests look after it."""
-    monkeypatch.setattr("lockstep.app.pipeline.comparing.comparison_figure", Mock())
+    monkeypatch.setattr("lockstep.reporting.figures.curves.comparison_figure", Mock())
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,21 @@ class WarmWorkers(WorkerPool):
     def close_planted(self):
         for key in self.running.keys() - TARGETS.items():
             self.running.pop(key).close()
+
+
+class LoggingHere:
+    """Stands in for the logging process."""
+
+    process = Mock(poll=lambda: None)
+
+    def __init__(self):
+        self.publisher = None
+
+    def call(self, command_folder, request):
+        from lockstep.reporting.tracking.publish import Publisher
+
+        self.publisher = self.publisher or Publisher(command_folder.parents[1])
+        return getattr(self.publisher, request[0])(*request[1:])
 
 
 def unavailable(reason):

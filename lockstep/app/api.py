@@ -22,6 +22,7 @@ from lockstep.config.quoting import make_override
 from lockstep.core.source_hash import source_sha256
 from lockstep.errors import BadInput, LockstepError, warn
 from lockstep.models.model import Model
+from lockstep.reporting.tracker import Tracker
 from lockstep.results.outcome import JobOutcome, merge_outcomes
 from lockstep.results.storage.folder import is_results_folder
 from lockstep.results.storage.records import atomic_write
@@ -95,8 +96,10 @@ def run(
         else:
             path = [] if data is None else [make_override("dataset.path", data)]
             command = starter.compose([*defaults, *path, *words])
+        tracker = Tracker(starter.record.folder)
+        tracker.start()
         with closing(WorkerPool(command.results / "logs")) as workers:
-            result = run_jobs(command, starter.record, workers)
+            result = run_jobs(command, starter.record, workers, tracker)
         print_results(result)
     jobs = merge_outcomes(result.outcomes)
     if result.errors:

@@ -1,7 +1,8 @@
-"""The command line and the environment for running a Python module in a child process."""
+"""Running a Python module in a child process: its command line, environment, pipes and cores."""
 
 import os
 import sys
+from typing import BinaryIO
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -22,3 +23,21 @@ def python_environment(threads: int) -> dict[str, str]:
     """Return this process's environment, with its sys.path, no GPU and a limit on threads."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
     return environment | {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": os.pathsep.join(sys.path)}
+
+
+def take_over_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Return a child's stdin and stdout, for talking to its parent. print() then goes to stderr."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, replies
+
+
+def available_cores() -> list[int]:
+    """Return the cores that this process may use. macOS can't restrict them."""
+    import psutil  # an autograder, which runs `check` through this module, has only NumPy
+
+    process = psutil.Process()
+    if hasattr(process, "cpu_affinity"):
+        return process.cpu_affinity()
+    return list(range(os.cpu_count() or 1))

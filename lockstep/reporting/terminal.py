@@ -45,6 +45,17 @@ def print_verdict_counts(jobs: list[JobOutcome]) -> None:
     print("Verdicts:", ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) + ".")
 
 
+def print_figures_of_sweep(jobs: list[JobOutcome]) -> None:
+    """Say how to get the figures that a sweep has left out, and where to find those that it has."""
+    comparisons = {" ".join(job.overrides): job.comparison for job in jobs if job.comparison}
+    drawn = {name: each.folder for name, each in comparisons.items() if each.has_figures}
+    if len(drawn) < len(comparisons):
+        if len(jobs) > MAX_JOBS_IN_FULL:
+            for name, folder in list(drawn.items())[:MAX_JOBS_IN_FULL]:
+                print(f"Figures of {name}: {relative_path(folder)}")
+        print("To draw the figures of every job, run the sweep again with figures=all.")
+
+
 def relative_path(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
@@ -64,9 +75,10 @@ def _print_job(job: JobOutcome, baselines: list[Run]) -> None:
         make_console().print(f"Reused from an earlier command: {join_with_and(reused)}.")
     if comparison := job.comparison:
         print_verdict(comparison.verdict.kind, comparison.verdict.sentence)
-        trials = comparison.trials
-        which = f" for {worst_trial(trials).trial_id}" if len(trials) > 1 else ""
-        make_console().print(f"Figures{which}: {relative_path(comparison.folder)}")
+        if comparison.has_figures:
+            trials = comparison.trials
+            which = f" for {worst_trial(trials).trial_id}" if len(trials) > 1 else ""
+            make_console().print(f"Figures{which}: {relative_path(comparison.folder)}")
 
 
 def print_verdict(kind: str, sentence: str) -> None:

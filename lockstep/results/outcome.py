@@ -52,7 +52,7 @@ class JobOutcome:
 
     @property
     def wants_figures(self) -> bool:
-        return self.config["figures"]
+        return bool(self.config["figures"])
 
     @property
     def compare_metric(self) -> Metric:

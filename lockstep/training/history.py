@@ -9,6 +9,8 @@ from lockstep_spec import Array, State, Tensors
 
 MAX_CURVE_POINTS = 1000
 
+CurvePoint = dict[str, float]  # "epoch", "train_loss" and so on
+
 
 class StackIndex(NamedTuple):
     """A seed's position in a stack, which is a group of seeds that are trained at once."""

@@ -1,6 +1,5 @@
 """The training loop: blocks of steps, with curves, checkpoints and early stopping between them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +7,11 @@ import numpy as np
 from lockstep.core.arrays import PreparedData
 from lockstep.training.history import History, StackIndex
 from lockstep.training.monitor import Monitor, MonitorSettings
+from lockstep.training.progress import ProgressReport
 from lockstep.training.state import TrainingState
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan, Trainer
 from lockstep_spec.stack import StackedPlan, unstack_state
-
-Progress = Callable[[float], None]  # called with the fraction that is done
 
 
 def train(
@@ -22,20 +20,25 @@ def train(
     data: PreparedData,
     monitoring: MonitorSettings,
     stopwatch: Stopwatch,
-    progress: Progress = lambda fraction: None,
+    progress: ProgressReport = lambda *_: None,
 ) -> History:
     """Train one seed until the plan ends, it stops early or it diverges."""
     run = TrainingState(trainer, Monitor(plan, data, monitoring, stopwatch))
     while not run.finished:
-        run.add_losses(_train_block(trainer, plan, run))
+        losses = _train_block(trainer, plan, run)
+        run.add_losses(losses)
         if run.should_evaluate:
             run.evaluate()
-        progress(run.step / plan.total_steps)
+        progress(run.step / plan.total_steps, losses.mean(), [run.monitor])
     return run.history()
 
 
 def train_stack(
-    stack: Trainer, single: Trainer, plan: StackedPlan, monitors: list[Monitor], progress: Progress
+    stack: Trainer,
+    single: Trainer,
+    plan: StackedPlan,
+    monitors: list[Monitor],
+    progress: ProgressReport,
 ) -> list[History]:
     """Train several seeds at once, and evaluate each in the `single` trainer as if it ran alone."""
     runs = [TrainingState(single, monitor) for monitor in monitors]
@@ -53,7 +56,7 @@ def train_stack(
                 with first.monitor.stopwatch("predict"):
                     single.load(unstack_state(state, position))
                 runs[position].evaluate()
-        progress(first.step / plan.total_steps)
+        progress(first.step / plan.total_steps, losses[:, list(active)].mean(), monitors)
     return [
         replace(run.history(), stack_index=StackIndex(position, len(runs)))
         for position, run in enumerate(runs)

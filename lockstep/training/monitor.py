@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep.core.arrays import DataSplit, PreparedData
 from lockstep.core.evaluation import accuracy, batched_outputs, mean_loss
-from lockstep.training.history import MAX_CURVE_POINTS, History
+from lockstep.training.history import MAX_CURVE_POINTS, CurvePoint, History
 from lockstep.training.plot_data import input_grid
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan
@@ -38,7 +38,7 @@ class Monitor:
         may_stop = settings.patience or settings.target_loss
         self.eval_every = 1 if may_stop else math.ceil(plan.schedule.epochs / MAX_CURVE_POINTS)
         self.loss_limit = DIVERGENCE_FACTOR
-        self.points: list[dict[str, float]] = []
+        self.points: list[CurvePoint] = []
         self.best: dict[str, float] = {}
         self._best_error_and_loss = (math.inf, math.inf)
 

@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 
 from lockstep.training.history import History
-from lockstep.training.loop import Progress
 from lockstep.training.monitor import Monitor
+from lockstep.training.progress import ProgressReport
 from lockstep_spec import Tensors
 from lockstep_spec.initial import initial_state
 from lockstep_spec.native import Fitted, NativeFit
@@ -15,7 +15,7 @@ from scratch_impl.trainer import ScratchTrainer
 class NativeTraining:
     """One native run. The framework gets the plan's rows, and draws its own weights and batches."""
 
-    def __init__(self, monitor: Monitor, progress: Progress) -> None:
+    def __init__(self, monitor: Monitor, progress: ProgressReport) -> None:
         self.monitor, self.plan, self.progress = monitor, monitor.plan, progress
         self._set_loss_limit()
         self.epoch = 0
@@ -54,6 +54,6 @@ class NativeTraining:
         done = self.epoch == epochs or monitor.should_stop(self.epoch)
         if not self.diverged and (monitor.should_keep(self.epoch) or (done and not self.weights)):
             self.weights, self.outputs = fitted.weights(), monitor.final_outputs(fitted.outputs)
-        self.progress(self.epoch / epochs)
+        self.progress(self.epoch / epochs, float(loss), [monitor])
         self._resumed_at = time.perf_counter()
         return self.diverged or done

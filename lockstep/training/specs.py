@@ -14,6 +14,7 @@ from lockstep_spec import Network, Optimizer, Schedule, Spec
 from lockstep_spec.spec import Loss
 
 DEFAULT_EPOCHS, MIN_STEPS, DEFAULT_BATCH_SIZE = 50, 1000, 32
+MAX_CHECKPOINT_BYTES = 2**28  # of all the checkpoints of one trial
 
 
 def complete_config(config: Config, folds: Folds) -> Config:
@@ -60,6 +61,13 @@ def build_schedule(config: Config, seed: int) -> Schedule:
         step_factor=train.step_factor,
         warmup_epochs=train.warmup_epochs,
     )
+
+
+def checkpoint_count(spec: Spec, most: int) -> int:
+    """Return how many checkpoints a trial keeps: an even number, and at least the first and last."""
+    values = spec.network.parameters * (1 + len(spec.optimizer.moments))
+    fitting = MAX_CHECKPOINT_BYTES // (values * np.dtype(spec.precision).itemsize)
+    return max(2, min(most, fitting - fitting % 2))
 
 
 def _choose_loss(name: str, target: Target) -> Loss:

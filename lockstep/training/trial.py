@@ -7,7 +7,7 @@ import numpy as np
 from lockstep.config.schema import Config
 from lockstep.data.folds import Folds
 from lockstep.training.monitor import MonitorSettings
-from lockstep.training.specs import build_schedule, build_spec
+from lockstep.training.specs import build_schedule, build_spec, checkpoint_count
 from lockstep_spec import Plan, Spec
 
 
@@ -44,6 +44,7 @@ class Trial:
 
     def __init__(self, config: Config, folds: Folds, trial_id: TrialId) -> None:
         self.config, self.trial_id, self.layout = config, trial_id, folds.examples.layout
+        self.data_sha256 = folds.examples.sha256
         self.data, self.encoding = folds.prepare(trial_id.fold or 0, config)
         self.spec = build_spec(config, self.data)
         self.schedule = build_schedule(config, trial_id.rng_seed(config.split.seed))
@@ -53,7 +54,7 @@ class Trial:
             target_loss=train.target_loss,
             keep_best=train.keep == "best",
             best_by_error=train.monitor == "error",
-            checkpoints=train.checkpoints,
+            checkpoints=checkpoint_count(self.spec, train.checkpoints),
         )
 
     def plan(self, spec: Spec | None = None) -> Plan:

@@ -8,7 +8,6 @@ import numpy as np
 
 from lockstep.errors import LockstepError
 from lockstep.training.history import History
-from lockstep.training.loop import Progress
 from lockstep.verdict import tolerance
 from lockstep.verdict.replay import Segment, replay, retrace
 from lockstep.verdict.step import Step, check_step
@@ -17,6 +16,8 @@ from lockstep.verdict.types import STEP_PHASES, Difference, Fault
 from lockstep_spec import Plan, Record, State, Trainer
 
 PREFERRED_CHECKERS = ("scratch", "torch")  # any would do, but these are fastest for a single step
+
+Progress = Callable[[float], None]  # called with the fraction that is done
 
 
 @dataclass(frozen=True)

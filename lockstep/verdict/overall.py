@@ -11,6 +11,7 @@ from lockstep.verdict.recorded import WeightGaps
 from lockstep.verdict.types import Verdict
 
 WORST_FIRST = ("disagree", "failed", "diverged", "drift", "not compared", "agree")
+MAIN_FIGURE = "comparison.png"  # the one that every job with figures has
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Comparison:
     @property
     def name(self) -> str:
         return f"{self.folder.parent.name}/{self.folder.name}"
+
+    @property
+    def has_figures(self) -> bool:
+        return (self.folder / MAIN_FIGURE).exists()
 
 
 def worst_trial(trials: list[TrialComparison]) -> TrialComparison:

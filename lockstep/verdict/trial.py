@@ -5,11 +5,10 @@ from dataclasses import replace
 
 from lockstep.core.text import join_with_and
 from lockstep.training.history import History
-from lockstep.training.loop import Progress
 from lockstep.training.trial import Trial
 from lockstep.training.workers.pool import WorkerPool
 from lockstep.training.workers.worker import RemoteTrainer
-from lockstep.verdict.audit import Audit
+from lockstep.verdict.audit import Audit, Progress
 from lockstep.verdict.overall import TrialComparison
 from lockstep.verdict.predictions import check_recorded_predictions, compare_predictions
 from lockstep.verdict.recorded import all_match, largest_weight_gap, weight_gaps

@@ -1,6 +1,5 @@
 """The machine that `bench` runs on: its cores, how busy they are, and its description."""
 
-import os
 import platform
 import re
 from contextlib import suppress
@@ -8,11 +7,9 @@ from pathlib import Path
 
 import psutil
 
+from lockstep.core.child_process import available_cores
+
 CAN_PIN = hasattr(psutil.Process, "cpu_affinity")  # macOS can't
-
-
-def available_cores() -> list[int]:
-    return psutil.Process().cpu_affinity() if CAN_PIN else list(range(os.cpu_count() or 1))
 
 
 def pin(pid: int, threads: int) -> None:

@@ -13,6 +13,7 @@ from lockstep.app.bench.benchmark import Benchmark, Case
 from lockstep.app.bench.timer import Seconds, Timer
 from lockstep.app.pipeline.task import JobFactory
 from lockstep.config.schema import Config
+from lockstep.core.child_process import available_cores
 from lockstep.core.progress import progress_bar
 from lockstep.errors import BadInput
 from lockstep.results.run import library_versions
@@ -22,7 +23,7 @@ Measurements = dict[str, Any]
 
 def measure(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> Measurements:
     """Time each job, given as its overrides and config, for `repeats` rounds."""
-    threads, cores = max(config.threads for _, config in jobs), len(machine.available_cores())
+    threads, cores = max(config.threads for _, config in jobs), len(available_cores())
     if threads > cores:
         raise BadInput(f"threads={threads} exceeds the available cores. Use at most {cores}.")
     factory, timer = JobFactory(results / "data"), Timer(results / "logs")

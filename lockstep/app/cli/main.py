@@ -1,9 +1,9 @@
 """The entry point: it picks the command, and turns failures into a message and an exit status."""
 
-import io
 import sys
 
 from lockstep.app.cli import bench, check, export, predict, report, train, ui
+from lockstep.app.cli.streams import make_streams_safe
 from lockstep.core.interrupts import terminate_as_interrupt
 from lockstep.core.shell import install_command
 from lockstep.errors import LockstepError
@@ -22,8 +22,7 @@ INTERRUPTED_STATUS = 130
 def main(arguments: list[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a column's name may not fit its encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    make_streams_safe()
     try:
         with terminate_as_interrupt():
             if arguments and arguments[0] in COMMANDS:

@@ -74,8 +74,11 @@ def main(arguments: list[str]) -> int:
 
     command = starter.compose(options.overrides)
 
+    from lockstep.reporting.tracker import Tracker
     from lockstep.training.workers.pool import WorkerPool
 
+    tracker = Tracker(starter.record.folder)
+    tracker.start()
     with closing(WorkerPool(command.results / "logs")) as workers:
 
         def start_workers() -> None:
@@ -88,7 +91,7 @@ def main(arguments: list[str]) -> int:
         with fast_imports():
             from lockstep.app.pipeline.command import run_jobs
 
-        result = run_jobs(command, starter.record, workers, fast_imports, start_workers)
+        result = run_jobs(command, starter.record, workers, tracker, start_workers)
 
     from lockstep.app.pipeline.printing import print_results
 

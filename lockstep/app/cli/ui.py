@@ -9,7 +9,7 @@ from lockstep.errors import warn
 
 def main(arguments: list[str]) -> int:
     parser = command_parser(
-        "ui", "Serve MLflow's UI on localhost, and print links to the latest comparison."
+        "ui", "Serve MLflow's UI on localhost, and print links to the latest runs."
     )
     add_results(parser)
     parser.add_argument("--port", type=int, help="default: 5000, or any free port if it is taken")
@@ -19,17 +19,16 @@ def main(arguments: list[str]) -> int:
         require_runs(results)
 
     from lockstep.reporting.tracking.passwords import redact_address
-    from lockstep.reporting.tracking.publish import log_pending_runs
+    from lockstep.reporting.tracking.publish import Publisher
     from lockstep.reporting.tracking.server import listen, serve
-    from lockstep.reporting.tracking.store import Store, store_errors
     from lockstep.reporting.tracking.views import latest_pages
     from lockstep.results.storage.records import check_format
     from lockstep.results.storage.unlogged import logging_failures
 
     check_format(results)
-    with store_errors(results):
-        store = Store(results)  # first, because opening a new store marks every run as unlogged
-        log_pending_runs(results)
+    publisher = Publisher(results)
+    publisher.log_pending_runs()
+    with publisher.store() as store:
         pages = latest_pages(store) or {"MLflow": "/"}
     for message in logging_failures(file.parent for file in results.glob("runs/*/*/run.json")):
         warn(message)

@@ -2,23 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from lockstep.app.pipeline.drawing import best_jobs, draw_job_figures, draw_sweep_figures
 from lockstep.app.pipeline.pinning import PinnedFiles
 from lockstep.app.pipeline.task import HydraTask, JobFactory
 from lockstep.config.launch import Command
+from lockstep.config.messages import validate_config
 from lockstep.core.metrics import Metric
 from lockstep.core.progress import polling_progress_bar, progress_bar
-from lockstep.errors import LockstepError, disk_error, root_cause
+from lockstep.errors import BadInput, LockstepError, disk_error, root_cause
+from lockstep.reporting.tracker import Tracker
 from lockstep.results.outcome import JobOutcome, merge_outcomes
 from lockstep.results.storage.commands import CommandRecord
 from lockstep.results.storage.records import write_format
 from lockstep.results.storage.starts import CommandStart
+from lockstep.results.storage.unlogged import logging_error, unlogged_folders
 from lockstep.training.workers.pool import WorkerPool
-
-ImportContext = Callable[[], AbstractContextManager[None]]
 
 
 class CommandResult(NamedTuple):
@@ -32,48 +34,53 @@ def run_jobs(
     command: Command,
     start: CommandStart,
     workers: WorkerPool,
-    import_context: ImportContext = nullcontext,
+    tracker: Tracker,
     start_workers: Callable[[], None] = lambda: None,
 ) -> CommandResult:
     """Check the data and the MLflow store, then run and log every job of the command.
 
     `start_workers` is called as soon as the results folder exists.
     """
-    results, record = command.results, CommandRecord(**vars(start))
+    results, record, config = command.results, CommandRecord(**vars(start)), command.configs[0]
     factory = JobFactory(results / "data", PinnedFiles(command.configs))
+    open_store = ("open_experiment", config.mlflow_experiment or config.dataset.name)
     with progress_bar("Starting"):
         metric, decisions = _check_jobs(command, factory)
         # A store elsewhere may refuse the command, which should then leave no new folder behind.
-        store_is_elsewhere = os.environ.get("MLFLOW_TRACKING_URI")
-        if store_is_elsewhere:
-            _open_store(command, import_context)
+        if os.environ.get("MLFLOW_TRACKING_URI"):
+            tracker.call(*open_store)
         write_format(results)
         record.save()
         start_workers()
-        if not store_is_elsewhere:
-            _open_store(command, import_context)
+        # Other launchers' jobs can't be paused for logging, and compete with each other anyway.
+        threads = max(config.threads for config in command.configs)
+        tracker.log_in_background(busy_cores=threads if command.launcher == "basic" else 0)
+        tracker.submit(*open_store)
+        tracker.catch_up()
     for lines in decisions:
         print(*lines, "", sep="\n", flush=True)
 
-    from lockstep.app.pipeline.comparing import draw_sweep_figures
-    from lockstep.reporting.tracking.publish import log_figure, log_pending_runs
-
     errors: list[LockstepError] = []
+    figures = []
     try:
         with _collect_errors(errors, results):
-            _launch(command, HydraTask(record, command.is_sweep, metric, factory, workers))
+            _launch(command, HydraTask(record, command.is_sweep, metric, factory, workers, tracker))
             record = record.mark_complete()
+        outcomes = record.outcomes()
+        jobs = merge_outcomes(outcomes)
+        if command.is_sweep:
+            with _collect_errors(errors, results):
+                figures = list(draw_sweep_figures(record.folder, jobs))
+                _draw_best_jobs(jobs, factory)
     except KeyboardInterrupt:
-        with suppress(LockstepError):  # a launcher kills its processes even while they log
-            log_pending_runs(results)
+        with suppress(LockstepError), progress_bar("Logging"):
+            tracker.call("log_pending_runs", False)
         raise
-    outcomes, figures = record.outcomes(), []
-    with _collect_errors(errors, results):
-        log_pending_runs(results)
-        for figure, runs in draw_sweep_figures(record.folder, merge_outcomes(outcomes)):
-            figures.append(figure)
-            log_figure(results, runs, figure)
-    return CommandResult(record, outcomes, figures, errors)
+    with _collect_errors(errors, results), progress_bar("Logging"):
+        _finish_logging(tracker, jobs)
+        for figure, runs in figures:
+            tracker.call("log_figure", [run.folder for run in runs], figure)
+    return CommandResult(record, outcomes, [figure for figure, _ in figures], errors)
 
 
 def _check_jobs(command: Command, factory: JobFactory) -> tuple[Metric, list[tuple[str, ...]]]:
@@ -89,21 +96,15 @@ def _check_jobs(command: Command, factory: JobFactory) -> tuple[Metric, list[tup
     return metrics[factory.key(command.configs[0])], list(dict.fromkeys(filter(None, decisions)))
 
 
-def _open_store(command: Command, import_context: ImportContext) -> None:
-    """Open the MLflow store, so that an unreachable one fails before any training."""
-    with import_context():
-        import lockstep.app.pipeline.job  # noqa: F401  (MLflow and matplotlib)
-        from lockstep.reporting.tracking.store import Store, store_errors
-
-        with store_errors(command.results):  # opening it imports as much again
-            Store(command.results).get_or_create_experiment(command.configs[0].dataset.name)
-
-
 def _launch(command: Command, task: HydraTask) -> None:
-    """Run the jobs on Hydra's launcher, with one progress bar if they run in other processes."""
+    """Run the jobs on Hydra's launcher. Those in other processes get one bar, and are logged."""
     record, launcher = task.command, command.launcher
-    label = f"Running {record.jobs:,} jobs with {launcher}"
-    progress = polling_progress_bar(label, lambda: len(record.outcome_files()) / record.jobs)
+
+    def poll() -> float:
+        task.tracker.submit("log_pending_runs", False)
+        return len(record.outcome_files()) / record.jobs
+
+    progress = polling_progress_bar(f"Running {record.jobs:,} jobs with {launcher}", poll)
     try:
         with nullcontext() if launcher == "basic" else progress:
             command.launch(task, record.folder / "hydra", task.metric)
@@ -111,6 +112,27 @@ def _launch(command: Command, task: HydraTask) -> None:
         raise
     except Exception as error:  # the jobs record their own errors, so this is the launcher's
         raise LockstepError(f"The {launcher} launcher failed: {root_cause(error)}.") from None
+
+
+def _draw_best_jobs(jobs: list[JobOutcome], factory: JobFactory) -> None:
+    for best in best_jobs(jobs):
+        assert best.comparison
+        if not (best.comparison.has_figures and best.comparison.gallery):
+            with suppress(BadInput):  # the table has changed since, which its own jobs report
+                job = factory.job(validate_config(best.config))
+                draw_job_figures(job, best.runs, best.comparison.folder)
+
+
+def _finish_logging(tracker: Tracker, jobs: list[JobOutcome]) -> None:
+    """Log whatever is left, and tag the runs that could not be compared with the reason."""
+    tracker.call("log_pending_runs")
+    for job_folder in {run.folder.parent for job in jobs for run in job.runs + job.baselines}:
+        if not all(map(logging_error, unlogged_folders(job_folder))):
+            tracker.call("log_job", job_folder)  # which waits for another command that is at it
+    for job in jobs:
+        if job.runs and not job.comparison:
+            folders = [run.folder for run in job.requested_runs]
+            tracker.call("log_error", folders, job.problems[-1].message)
 
 
 @contextmanager

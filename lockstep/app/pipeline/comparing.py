@@ -1,7 +1,4 @@
-"""Comparing the finished runs of a job, and the jobs of a sweep, and drawing their figures."""
-
-from collections.abc import Iterator
-from pathlib import Path
+"""Comparing the finished runs of a job."""
 
 from lockstep.app.pipeline.training import JobRunner
 from lockstep.config.frameworks import explain_missing_framework
@@ -9,18 +6,13 @@ from lockstep.core.progress import progress_bar
 from lockstep.core.source_hash import source_sha256
 from lockstep.data.importance import permutation_importance
 from lockstep.errors import warn
-from lockstep.reporting.figures.curves import MAX_JOBS, comparison_figure, sweep_figure
-from lockstep.reporting.figures.dataset import importance_figure
-from lockstep.reporting.figures.gallery import draw_gallery
-from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import BUILT_IN_IMPLS, Run
 from lockstep.results.storage.comparisons import find_comparison, save_comparison
 from lockstep.results.storage.histories import load_history
+from lockstep.results.storage.locks import logging_lock
 from lockstep.results.storage.models import load_model, member_folders
-from lockstep.results.storage.runs import list_impls, list_runs, mean_curves
+from lockstep.results.storage.runs import list_impls, list_runs
 from lockstep.results.storage.unlogged import mark_unlogged
-from lockstep.training.history import History
-from lockstep.training.trial import TrialId
 from lockstep.verdict.overall import Comparison, TrialComparison
 from lockstep.verdict.trial import compare_trial
 
@@ -43,27 +35,14 @@ def runs_to_compare(requested_runs: list[Run]) -> list[Run]:
 
 
 def compare_runs(runs: list[Run], runner: JobRunner) -> Comparison:
-    """Compare every trial of the runs and draw the figures, unless that is already stored."""
+    """Compare every trial of the runs, unless that comparison is already stored."""
     job, config = runner.job, runner.job.config
-    if stored := find_comparison(runs):
-        lacks_figures = config.figures and not stored.gallery
-        if not (lacks_figures or (config.importance and stored.importance is None)):
+    stored = find_comparison(runs)
+    if stored and not (config.importance and stored.importance is None):
+        with logging_lock(stored.folder.parent):
             mark_unlogged(stored.folder)
-            return stored
+        return stored
     importance = _column_importance(runs, runner) if config.importance else None
-
-    def load_histories(trial_id: TrialId) -> dict[str, History]:
-        return {run.impl: load_history(run.folder / trial_id.name) for run in runs}
-
-    def draw(folder: Path, shown: TrialComparison) -> None:
-        histories, dataset = load_histories(shown.trial_id), config.dataset.name
-        title = f"{dataset}, {shown.trial_id}" if len(job.trial_ids) > 1 else dataset
-        comparison_figure(title, histories, shown).savefig(folder / "comparison.png")
-        if importance:
-            importance_figure(dataset, importance).savefig(folder / "importance.png")
-        if config.figures:
-            draw_gallery(folder, job.trial(shown.trial_id), histories)
-
     targets = {run.impl: run.metadata.target for run in runs}
     trials: list[TrialComparison] = []
     with progress_bar(f"Comparing{runner.position}") as progress:
@@ -72,25 +51,10 @@ def compare_runs(runs: list[Run], runner: JobRunner) -> Comparison:
             progress((len(trials) + share) / len(job.trial_ids))
 
         for trial_id in job.trial_ids:
-            trial, histories = job.trial(trial_id), load_histories(trial_id)
+            trial = job.trial(trial_id)
+            histories = {run.impl: load_history(run.folder / trial_id.name) for run in runs}
             trials.append(compare_trial(trial, histories, targets, runner.workers, trial_progress))
-    with progress_bar(f"Drawing{runner.position}"):
-        return save_comparison(runs, trials, config.figures, importance, draw)
-
-
-def draw_sweep_figures(folder: Path, jobs: list[JobOutcome]) -> Iterator[tuple[Path, list[Run]]]:
-    """Draw a figure for each data set with few enough jobs, and yield its path and its runs."""
-    by_dataset: dict[str, dict[str | None, list[Run]]] = {}
-    for job in jobs:
-        if job.runs and job.wants_figures:
-            by_dataset.setdefault(job.dataset.name, {})[job.job] = job.runs
-    for dataset, runs_by_job in by_dataset.items():
-        if 1 < len(runs_by_job) <= MAX_JOBS:
-            file = folder / dataset / "sweep.png"
-            file.parent.mkdir(exist_ok=True)
-            first_runs = [runs[0] for runs in runs_by_job.values()]
-            sweep_figure(dataset, first_runs, list(map(mean_curves, first_runs))).savefig(file)
-            yield file, [run for runs in runs_by_job.values() for run in runs]
+    return save_comparison(runs, trials, importance)
 
 
 def _column_importance(runs: list[Run], runner: JobRunner) -> dict[str, float]:

@@ -1,29 +1,26 @@
-"""One job from start to end: train, compare, log."""
+"""One job from start to end: train, compare, draw."""
 
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 from lockstep.app.pipeline.comparing import compare_runs, runs_to_compare
+from lockstep.app.pipeline.drawing import draw_job_figures
 from lockstep.app.pipeline.training import BASELINE_TARGET, JobRunner
-from lockstep.core.progress import progress_bar
-from lockstep.errors import LockstepError, warn
-from lockstep.reporting.tracking.publish import log_error, log_job
-from lockstep.reporting.tracking.store import StoreError
+from lockstep.errors import LockstepError
 from lockstep.results.conventions import native_conventions
 from lockstep.results.notes import job_notes
 from lockstep.results.outcome import JobError, JobOutcome
 from lockstep.results.run import Run
-from lockstep.results.storage.runs import job_lock
-from lockstep.training.baselines import BASELINE_MODELS
+from lockstep.results.storage.locks import comparing_lock
 from lockstep.training.job import Job
 
 
-def run_job(runner: JobRunner) -> JobOutcome:
-    """Train each implementation and baseline, compare the implementations, and log every run."""
+def run_job(runner: JobRunner, in_sweep: bool) -> JobOutcome:
+    """Train each implementation and baseline, compare the implementations, and have all logged."""
     job, config = runner.job, runner.job.config
     tasks = [(runner, impl, target) for impl, target in config.targets.items()]
     if config.baselines:
+        from lockstep.training.baselines import BASELINE_MODELS  # it imports their estimators
+
         baseline_runner = replace(runner, job=Job(config.for_baselines(), job.folds))
         tasks += [(baseline_runner, impl, BASELINE_TARGET) for impl in BASELINE_MODELS]
     for task_runner, impl, target in tasks:
@@ -37,7 +34,7 @@ def run_job(runner: JobRunner) -> JobOutcome:
         runs.append(run)
         if was_trained:
             trained.append(impl)
-        _log_runs(run.folder.parent, runner)
+        runner.log(run.folder.parent)
     networks, baselines = runs[: len(config.impl)], runs[len(config.impl) :]
     outcome = JobOutcome(
         overrides=runner.overrides,
@@ -53,7 +50,12 @@ def run_job(runner: JobRunner) -> JobOutcome:
     )
     if any(run.finished for run in networks):
         outcome = _add_comparison(outcome, networks, runner)
-        _log_runs(networks[0].folder.parent, runner)
+    if comparison := outcome.comparison:
+        runner.log(comparison.folder.parent)
+        # A sweep's best job is drawn at its end, once it is known.
+        if not in_sweep or config.figures == "all" or comparison.verdict.kind == "disagree":
+            draw_job_figures(job, outcome.runs, comparison.folder, runner.position)
+            runner.log(comparison.folder.parent)
     return outcome
 
 
@@ -62,14 +64,12 @@ def _add_comparison(
 ) -> JobOutcome:
     """Return the outcome with its runs and their comparison, or with the reason why that failed."""
     folder = requested_runs[0].folder.parent
-    with job_lock(folder):
+    with comparing_lock(folder):
         runs = runs_to_compare(requested_runs)
         try:
             comparison, notes = compare_runs(runs, runner), job_notes(runner.job, runs)
             return replace(outcome, runs=runs, comparison=comparison, notes=notes)
         except LockstepError as error:
-            with suppress(StoreError):
-                log_error(runner.command.results, requested_runs, str(error))
             hints = [
                 f"The {run.impl} run is from an earlier command. "
                 f"Train it again, or delete {folder / run.impl}.*"
@@ -78,12 +78,3 @@ def _add_comparison(
             ]
             problem = JobError("\n".join([str(error), *hints]), error.status)
             return replace(outcome, runs=runs, problems=[*outcome.problems, problem])
-
-
-def _log_runs(job_folder: Path, runner: JobRunner) -> None:
-    """Log a job's new runs to MLflow. A failure only warns, as the command retries at its end."""
-    try:
-        with progress_bar(f"Logging{runner.position}"), job_lock(job_folder):
-            log_job(runner.command.results, job_folder)
-    except StoreError as error:
-        warn(f"{error.store_name} has stopped taking runs. They are kept, and training continues.")

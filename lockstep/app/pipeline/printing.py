@@ -4,13 +4,14 @@ import sys
 
 from lockstep.app.pipeline.command import CommandResult
 from lockstep.app.program import program
+from lockstep.errors import StoreError
 from lockstep.reporting.terminal import (
+    print_figures_of_sweep,
     print_jobs,
     print_ranking,
     print_verdict_counts,
     relative_path,
 )
-from lockstep.reporting.tracking.store import StoreError
 from lockstep.results.outcome import JobOutcome, merge_outcomes, should_rank
 from lockstep.results.storage.models import member_folders
 from lockstep.results.storage.unlogged import logging_failures
@@ -36,6 +37,7 @@ def print_results(result: CommandResult) -> int:
     ):
         counts = f"{skipped:,} of {record.jobs:,} jobs"
         print(f"Skipped {counts} that had already finished. To retrain them, add rerun=true.")
+    print_figures_of_sweep(jobs)
     for figure in result.figures:
         print(f"Learning curves of the sweep: {relative_path(figure)}")
     if any(job.runs for job in jobs):

@@ -1,13 +1,16 @@
 """The function that Hydra's launcher calls for each job, in this process or in another."""
 
 import math
+import sys
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from lockstep.app.pipeline.job import run_job
 from lockstep.app.pipeline.pinning import PinnedFiles
+from lockstep.app.pipeline.training import JobRunner
 from lockstep.config.launch import JobRequest
 from lockstep.config.messages import validate_config
 from lockstep.config.schema import Config
@@ -16,6 +19,7 @@ from lockstep.core.progress import progress_bar
 from lockstep.data.folds import Folds
 from lockstep.data.sources import load_examples
 from lockstep.errors import LockstepError, disk_error, warn
+from lockstep.reporting.tracker import Tracker
 from lockstep.results.outcome import JobError, JobOutcome
 from lockstep.results.storage.commands import CommandRecord
 from lockstep.tables.examples import Examples
@@ -47,7 +51,10 @@ class JobFactory:
             self._examples, self._folds = {}, {}
             with self.files.unchanged(config):
                 examples = load_examples(config, self.downloads)
-            self._examples[table] = examples
+            # A job's outcome has the config with its task filled in, which is for the same table.
+            dataset = config.dataset.model_copy(update={"task": examples.task})
+            with_task = self.key(config.model_copy(update={"dataset": dataset}))[0]
+            self._examples = {table: examples, with_task: examples}
         if split not in self._folds:
             self._folds = {split: Folds(self._examples[table], config)}
         return Job(config, self._folds[split])
@@ -60,20 +67,20 @@ class HydraTask:
     metric: Metric  # the one that a search optimises
     factory: JobFactory
     workers: WorkerPool
+    tracker: Tracker
+    source: str = field(default_factory=lambda: sys.argv[0])  # a launcher's process has another
 
     def __call__(self, request: JobRequest) -> float:
         """Run the job, save its outcome in the command's folder and return its validation score."""
-        from lockstep.app.pipeline.job import run_job  # it imports MLflow and matplotlib
-        from lockstep.app.pipeline.training import JobRunner
-
         position = f" ({request.number + 1} of {self.command.jobs})" if self.sweep else ""
         overrides, job = request.overrides, None
         try:
             with progress_bar(f"Loading{position}"):
                 job = self.factory.job(validate_config(request.values))
             resume = self.sweep and not job.config.rerun
-            runner = JobRunner(job, overrides, self.command, resume, self.workers, position)
-            outcome = run_job(runner)
+            shared = (self.workers, self.tracker, self.source)
+            runner = JobRunner(job, overrides, self.command, resume, *shared, position)
+            outcome = run_job(runner, self.sweep)
         except Exception as error:  # one job's failure must neither stop nor hide the others
             values = job.config.model_dump(by_alias=True) if job else request.values
             problems = [self._to_job_error(error)]

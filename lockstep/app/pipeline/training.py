@@ -1,20 +1,23 @@
 """Training one implementation on a job, or reusing a run that already did."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from filelock import FileLock
-
+from lockstep.app.pipeline.live import LiveRun
 from lockstep.config.overrides import baseline_overrides
-from lockstep.core.progress import progress_bar
+from lockstep.core.progress import SetProgress, progress_bar
 from lockstep.core.source_hash import source_sha256
 from lockstep.core.text import join_truncated
 from lockstep.errors import WorkerFailed, warn
+from lockstep.reporting.tracker import Tracker
 from lockstep.results.run import Run, RunMetadata, library_versions
 from lockstep.results.storage.commands import CommandRecord
 from lockstep.results.storage.disk_reserve import reserve_disk_space, save_or_rescue
+from lockstep.results.storage.labels import Labels, relabel
+from lockstep.results.storage.live import clear_live
+from lockstep.results.storage.locks import training_lock
 from lockstep.results.storage.runs import (
     begin_run,
     delete_damaged_trials,
@@ -23,12 +26,12 @@ from lockstep.results.storage.runs import (
     load_run,
 )
 from lockstep.results.storage.trials import save_average, save_trial
-from lockstep.results.storage.unlogged import mark_unlogged
 from lockstep.training.job import Job
+from lockstep.training.progress import TrainingUpdate
 from lockstep.training.trial import Trial, TrialId
 from lockstep.training.workers.memory import PeakMemory
 from lockstep.training.workers.pool import WorkerPool
-from lockstep.training.workers.worker import Worker
+from lockstep.training.workers.worker import OnUpdate, Worker
 
 BASELINE_TARGET = "lockstep.training.baselines.fit"
 
@@ -42,6 +45,8 @@ class JobRunner:
     command: CommandRecord
     resume: bool  # whether runs of earlier commands are reused
     workers: WorkerPool
+    tracker: Tracker
+    source: str  # the program that the user started
     position: str  # such as " (2 of 6)", for the progress bars of a sweep
 
     def metadata(self, impl: str, target: str) -> RunMetadata:
@@ -80,32 +85,56 @@ class JobRunner:
         name = "sklearn" if target == BASELINE_TARGET else impl
         return self.workers.get(name, target, self.job.config.threads)
 
+    def labels(self, impl: str) -> Labels:
+        """Return a run's labels. Where a job has several runs, their names tell them apart."""
+        config = self.job.config
+        name = config.name
+        if name and (len(config.impl) > 1 or impl not in config.impl):
+            name += f" {impl}"
+        return Labels(self.command.name, self.source, name, config.tags, config.mlflow_experiment)
+
+    def log(self, job_folder: Path) -> None:
+        """Have a job's changes logged: in the background if a core is free, or else right now."""
+        self.tracker.submit("log_job", job_folder)
+        self.tracker.catch_up()
+
     def run(self, impl: str, target: str) -> tuple[Run, bool]:
         """Return the finished or failed run, and whether anything had to be trained."""
         folder = self.command.results / "runs" / self.metadata(impl, target).job
-        lock = FileLock(folder / f".{impl}.lock")  # so two sweeps that share a job train it once
-        with progress_bar(f"Training {impl}{self.position}") as progress, lock:
+        label = f"Training {impl}{self.position}"
+        with progress_bar(label) as progress, training_lock(folder, impl):
             metadata = self.metadata(impl, target)
-            run = self.find_reusable_run(metadata) or begin_run(folder, metadata)
-            if damaged := delete_damaged_trials(run):
-                trials = f"{join_truncated(damaged)} of {run.folder}"
-                warn(f"Redoing {trials}, because files are damaged or missing.")
-                run = load_run(run.folder)
-            mark_unlogged(run.folder)  # an earlier run may have been logged to another store
-            if run.finished:
-                return run, False
+            if run := self.find_reusable_run(metadata):
+                if damaged := delete_damaged_trials(run):
+                    trials = f"{join_truncated(damaged)} of {run.folder}"
+                    warn(f"Redoing {trials}, because files are damaged or missing.")
+                    run = load_run(run.folder)
+                relabel(run.folder, self.labels(impl))
+                clear_live(run.folder)
+                if run.finished:
+                    return run, False
+            else:
+                run = begin_run(folder, metadata, self.labels(impl))
+            self.worker(impl, target)
+            self.workers.wait_until_ready()  # so that no import competes with the timed training
             try:
-                self._train_missing(run, progress)
+                with LiveRun(run.folder, self.tracker) as live:
+                    self._train_missing(run, live, progress)
+                clear_live(run.folder)
             except WorkerFailed as error:
                 fail_run(run, str(error))
         return load_run(run.folder), True
 
-    def _train_missing(self, run: Run, progress: Callable[[float], None]) -> None:
+    def _train_missing(self, run: Run, live: LiveRun, progress: SetProgress) -> None:
         """Train the trials that the run lacks, and average the seeds of each split."""
         done, trial_ids = {result.trial_id for result in run.results}, self.job.trial_ids
 
-        def report(new: set[TrialId], share: float) -> None:
-            progress((len(done) + share * len(new)) / len(trial_ids))
+        def report(group: list[TrialId], update: TrainingUpdate) -> None:
+            share = (len(done) + update.fraction * len(set(group) - done)) / len(trial_ids)
+            progress(share, f"loss {update.loss:.4g}")
+            for trial_id, points in zip(group, update.new_points, strict=True):
+                live.add_points(trial_id, points)
+            live.update()
 
         for fold, seeds in self.job.trials_by_fold.items():
             if not done.issuperset(seeds):
@@ -113,24 +142,24 @@ class JobRunner:
                 for group in worker.trial_groups(self.job, fold):
                     if new := set(group) - done:
                         trials = [self.job.trial(trial_id) for trial_id in group]
-                        self._train(run, trials, new, partial(report, new))
+                        self._train(run, trials, new, partial(report, group))
                         done |= new
+                        progress(len(done) / len(trial_ids))
+                        live.update()
             if len(seeds) > 1 and not (average := run.folder / seeds[0].average_name).exists():
                 folders = [run.folder / trial_id.name for trial_id in seeds]
                 save_average(average, self.job.trial(seeds[0]), folders)
 
-    def _train(
-        self, run: Run, trials: list[Trial], new: set[TrialId], progress: Callable[[float], None]
-    ) -> None:
+    def _train(self, run: Run, trials: list[Trial], new: set[TrialId], report: OnUpdate) -> None:
         """Train the trials together and save the new ones, each with an equal share of the time."""
         worker = self.worker(run.impl, run.metadata.target)
-        self.workers.wait_until_ready()  # so that no import competes with the timed training
+        worker.wait_until_ready()  # it may have been replaced
         with reserve_disk_space(run.folder, trials), PeakMemory(worker.process.pid) as memory:
             if worker.target == BASELINE_TARGET:
                 [trial] = trials
                 fit = worker.call("fit_baseline", run.impl, trial.data, trial.schedule.seed)
             else:
-                fit = worker.fit(trials, progress)
+                fit = worker.fit(trials, report)
         histories, seconds = fit
         cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
         cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}

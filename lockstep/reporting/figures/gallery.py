@@ -1,6 +1,7 @@
 """Drawing every figure that applies to a trial. A function returns None where it doesn't."""
 
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -24,12 +25,26 @@ RUN_FIGURES: list[Callable[[Trial, dict[str, History]], Figure | None]] = [
     fit.actual_and_predicted,
 ]
 
+# The jobs of a sweep usually share their data, whose figures are then drawn only once.
+_latest_table: dict[str, dict[str, bytes]] = {}
 
-def draw_gallery(folder: Path, trial: Trial, histories: dict[str, History]) -> list[Path]:
-    """Save each figure that applies as FUNCTION_NAME.png, and return the files."""
-    figures = {draw.__name__: draw(trial) for draw in DATA_FIGURES}
-    figures |= {draw.__name__: draw(trial, histories) for draw in RUN_FIGURES}
-    files = {folder / f"{name}.png": figure for name, figure in figures.items() if figure}
-    for file, figure in files.items():
-        figure.savefig(file)
-    return list(files)
+
+def draw_gallery(folder: Path, trial: Trial, histories: dict[str, History]) -> None:
+    """Save each figure that applies as FUNCTION_NAME.png."""
+    config, hashes = trial.config, (trial.data_sha256, trial.data.split_sha256)
+    key = repr((hashes, config.dataset, config.split, config.preprocess))
+    if key not in _latest_table:
+        _latest_table.clear()
+        _latest_table[key] = _render({draw.__name__: draw(trial) for draw in DATA_FIGURES})
+    images = _render({draw.__name__: draw(trial, histories) for draw in RUN_FIGURES})
+    for name, image in (_latest_table[key] | images).items():
+        (folder / f"{name}.png").write_bytes(image)
+
+
+def _render(figures: dict[str, Figure | None]) -> dict[str, bytes]:
+    images = {}
+    for name, figure in figures.items():
+        if figure:
+            figure.savefig(image := BytesIO(), format="png")
+            images[name] = image.getvalue()
+    return images

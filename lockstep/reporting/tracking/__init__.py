@@ -1,4 +1,7 @@
-"""Logging to MLflow, and serving its UI. No other package imports MLflow."""
+"""Logging to MLflow, and serving its UI. No other package imports MLflow.
+
+Importing this package changes MLflow's settings, so training reaches it only through `tracker.py`.
+"""
 
 import os
 

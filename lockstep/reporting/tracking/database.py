@@ -133,6 +133,15 @@ def set_artifact_location(engine: Engine, run_id: str, location: str) -> None:
         connection.execute(update, {"location": location, "run_id": run_id})
 
 
+def set_model_location(engine: Engine, model_id: str, run_id: str, artifact: str) -> None:
+    """Set a logged model's location to an artifact of its run, so its files are stored once."""
+    select = text("SELECT artifact_uri FROM runs WHERE run_uuid = :run_id")
+    update = text("UPDATE logged_models SET artifact_location = :location WHERE model_id = :id")
+    with engine.begin() as connection:
+        location = connection.execute(select, {"run_id": run_id}).scalar_one()
+        connection.execute(update, {"location": f"{location}/{artifact}", "id": model_id})
+
+
 def update_artifact_paths(database: Path, artifact_root: str) -> None:
     """Rewrite MLflow's absolute artifact paths if the results folder has been moved or copied."""
     # Otherwise a moved folder would show no artifacts, and a copy would write to the original.

@@ -5,32 +5,38 @@ import math
 from mlflow.entities import Metric, RunTag
 from mlflow.entities import Run as LoggedRun
 
-from lockstep.core.interrupts import uninterrupted
 from lockstep.reporting.style import SMALLEST_GAP
-from lockstep.reporting.tracking.log_runs import MAX_TAG_LENGTH, RunLogger, is_active
-from lockstep.reporting.tracking.names import escape_for_store
+from lockstep.reporting.tracking.log_runs import RunLogger, is_active
+from lockstep.reporting.tracking.names import MAX_TAG_LENGTH, escape_for_store
 from lockstep.verdict.overall import Comparison, TrialComparison, worst_trial
 from lockstep.verdict.types import Verdict
 
 
-@uninterrupted()
 def log_comparison(logger: RunLogger, comparison: Comparison) -> None:
-    """Log a comparison on one of its runs, replacing any earlier verdict."""
+    """Log a comparison and its figures on one of its runs, replacing any earlier verdict."""
     logged = logger.log()
-    if not is_active(logged) or logged.data.tags.get("comparison") == comparison.name:
+    if not is_active(logged):
         return
-    run_id, trials, subfolder = logged.info.run_id, comparison.trials, None
-    if len(trials) > 1:
-        subfolder = worst_trial(trials).trial_id.name
+    run_id, tags, trials = logged.info.run_id, logged.data.tags, comparison.trials
+    is_new = tags.get("comparison") != comparison.name
+    if is_new:
+        children = logger.find_children(run_id) if len(trials) > 1 else {}
         for trial in trials:
-            if (child := logger.find(trial.trial_id)) and is_active(child):
+            if (child := children.get(trial.trial_id.name)) and is_active(child):
                 _log_verdict(logger, child, trial.verdict, [trial])
-    for figure in sorted(comparison.folder.glob("*.png")):
-        logger.client.log_artifact(run_id, str(figure), subfolder)
-    _log_verdict(logger, logged, comparison.verdict, trials)
-    logger.client.set_tag(run_id, "comparison", comparison.name)  # last: it marks the work as done
-    if "error" in logged.data.tags:  # left by an earlier comparison that failed
-        logger.client.delete_tag(run_id, "error")
+        _log_verdict(logger, logged, comparison.verdict, trials)
+        if "error" in tags:  # left by an earlier comparison that failed
+            logger.client.delete_tag(run_id, "error")
+
+    # A sweep draws a job's figures later than its verdict, if at all.
+    figures = sorted(comparison.folder.glob("*.png"))
+    names = " ".join(figure.stem for figure in figures)
+    if is_new or tags.get("figures", names) != names:
+        subfolder = worst_trial(trials).trial_id.name if len(trials) > 1 else None
+        for figure in figures:
+            logger.client.log_artifact(run_id, str(figure), subfolder)
+        done = [RunTag("comparison", comparison.name), RunTag("figures", names)]
+        logger.client.log_batch(run_id, tags=done)  # last, since they mark the work as done
 
 
 def _log_verdict(

@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+MAX_TAG_LENGTH = 5000
 MAX_EXPERIMENT_NAME = 240  # the column holds 256 characters; this leaves room for a suffix
 # PostgreSQL and MySQL allow 200 characters for a whole artifact path, and file systems allow 255
 # bytes for a name, where one character can take four.

@@ -1,8 +1,4 @@
-"""Bringing the MLflow store up to date with the results folder.
-
-These functions raise `StoreError` if the store as a whole can't be used. If only one run can't be
-logged, the cause is written to that run's `unlogged` file and the other runs continue.
-"""
+"""Bringing the MLflow store up to date with the results folder."""
 
 import random
 import time
@@ -13,13 +9,14 @@ from pathlib import Path
 from filelock import Timeout
 
 from lockstep.reporting.tracking.log_comparisons import log_comparison
-from lockstep.reporting.tracking.log_runs import MAX_TAG_LENGTH, RunLogger, is_active, is_complete
-from lockstep.reporting.tracking.names import escape_for_store
+from lockstep.reporting.tracking.log_runs import RunLogger, is_active, is_complete
+from lockstep.reporting.tracking.names import MAX_TAG_LENGTH, escape_for_store
 from lockstep.reporting.tracking.store import Store, describe_error, store_errors
-from lockstep.results.run import Run
 from lockstep.results.storage.comparisons import is_comparison, load_comparison
+from lockstep.results.storage.live import is_live
+from lockstep.results.storage.locks import logging_lock, training_lock
 from lockstep.results.storage.records import UnreadableResults
-from lockstep.results.storage.runs import job_lock, load_run
+from lockstep.results.storage.runs import load_run
 from lockstep.results.storage.unlogged import (
     jobs_with_unlogged,
     logging_error,
@@ -29,39 +26,101 @@ from lockstep.results.storage.unlogged import (
 )
 
 SECONDS_FOR_RETRIES = 2
+SECONDS_FOR_LOCKS = 2  # that the processes of a killed command may take to release them
 
 
-def log_job(results: Path, job_folder: Path) -> None:
-    """Send a job's unlogged runs, then its comparisons, to MLflow. Hold the job's lock for this."""
-    if not unlogged_folders(job_folder):
-        return
-    with store_errors(results):
-        store = Store(results)  # opening a new store marks more folders as unlogged
-        for folder in sorted(unlogged_folders(job_folder), key=is_comparison):
-            with _record_failure(store, folder):
-                if is_comparison(folder):
-                    _log_comparison_folder(store, folder)
-                elif (run := load_run(folder)).finished or run.error:
-                    RunLogger(store, run).log()
+class Publisher:
+    """Logs a results folder for one command, keeping the store open between requests.
+
+    Its methods raise `StoreError` if the store as a whole can't be used. If only one run can't be
+    logged, the cause is written to that run's `unlogged` file, and the other runs continue.
+    """
+
+    def __init__(self, results: Path, command_folder: Path | None = None) -> None:
+        self.results, self.command_folder = results, command_folder
+        self._store: Store | None = None
+        self._running: set[Path] = set()  # the run folders that were last logged as RUNNING
+
+    @contextmanager
+    def store(self) -> Iterator[Store]:
+        """Yield the open store. After an error it is opened afresh."""
+        with store_errors(self.results):
+            store, self._store = self._store or Store(self.results), None
+            yield store
+            self._store = store
+
+    def open_experiment(self, name: str) -> None:
+        with self.store() as store:
+            store.get_or_create_experiment(name)
+
+    def log_job(self, job_folder: Path, wait: bool = True) -> None:
+        """Log a job's unlogged runs, then its comparisons. Another command may be doing so."""
+        with (
+            self.store() as store,
+            suppress(Timeout),
+            logging_lock(job_folder).acquire(blocking=wait),
+        ):
+            for folder in sorted(unlogged_folders(job_folder), key=is_comparison):
+                with _record_failure(store, folder):
+                    (_log_comparison if is_comparison(folder) else self._log_run)(store, folder)
+
+    def log_pending_runs(self, retry: bool = True) -> None:
+        """Log what any command has left unlogged. With `retry`, also what has failed before."""
+        with self.store():  # opening a new store marks more folders as unlogged
+            jobs, failed_seconds = jobs_with_unlogged(self.results), 0.0
+        # Jobs that failed before share a small time budget. The random order gives each one a turn.
+        for job_folder in random.SystemRandom().sample(jobs, len(jobs)):
+            failed_before = all(map(logging_error, unlogged_folders(job_folder)))
+            if failed_before and (not retry or failed_seconds > SECONDS_FOR_RETRIES):
+                continue
+            started = time.monotonic()
+            self.log_job(job_folder, wait=False)
+            if any(map(logging_error, unlogged_folders(job_folder))):
+                failed_seconds += time.monotonic() - started
+
+    def end_abandoned_runs(self) -> None:
+        """Mark as KILLED the runs that were still training when their command ended."""
+        deadline = time.monotonic() + SECONDS_FOR_LOCKS
+        while self._running and time.monotonic() < deadline:
+            time.sleep(0.1)
+            for job_folder in {folder.parent for folder in self._running}:
+                self.log_job(job_folder)
+
+    def log_error(self, folders: list[Path], message: str) -> None:
+        """Tag these runs with the reason why they have no verdict."""
+        for run_id in filter(None, self.run_ids(folders)):
+            with self.store() as store:
+                store.client.set_tag(run_id, "error", escape_for_store(message, MAX_TAG_LENGTH))
+
+    def log_figure(self, folders: list[Path], figure: Path) -> None:
+        for run_id in filter(None, self.run_ids(folders)):
+            with self.store() as store:
+                store.client.log_artifact(run_id, str(figure))
+
+    def run_ids(self, folders: list[Path]) -> list[str | None]:
+        """Return each run's MLflow id, or None if it is not fully logged or has been deleted."""
+        with self.store() as store:
+            runs = [RunLogger(store, load_run(folder)).find() for folder in folders]
+        return [r.info.run_id if r and is_active(r) and is_complete(r) else None for r in runs]
+
+    def _log_run(self, store: Store, folder: Path) -> None:
+        """Log a run that has ended, or else one that has been training for a while."""
+        self._running.discard(folder)
+        run = load_run(folder)
+        if run.finished or run.error:
+            RunLogger(store, run).log()
+            mark_logged(folder)
+        elif is_live(folder):
+            try:
+                with training_lock(folder.parent, run.impl).acquire(blocking=False):
+                    RunLogger(store, load_run(folder)).log()  # it was interrupted, or just ended
                     mark_logged(folder)
+            except Timeout:
+                self._running.add(folder)
+                RunLogger(store, run).log(is_training=True)
 
 
-def log_pending_runs(results: Path) -> None:
-    """Log what any command has left unlogged, except for jobs that another command has locked."""
-    # Jobs that failed before share a small time budget. The random order gives each one a turn.
-    jobs, failed_seconds = jobs_with_unlogged(results), 0.0
-    for job_folder in random.SystemRandom().sample(jobs, len(jobs)):
-        failed_before = all(map(logging_error, unlogged_folders(job_folder)))
-        if failed_before and failed_seconds > SECONDS_FOR_RETRIES:
-            continue
-        started = time.monotonic()
-        with suppress(Timeout), job_lock(job_folder).acquire(blocking=False):
-            log_job(results, job_folder)
-        if any(map(logging_error, unlogged_folders(job_folder))):
-            failed_seconds += time.monotonic() - started
-
-
-def _log_comparison_folder(store: Store, folder: Path) -> None:
+def _log_comparison(store: Store, folder: Path) -> None:
     """Log a comparison on each of its runs. It stays unlogged while any of them fails to log."""
     comparison = load_comparison(folder)
     run_folders = list(filter(Path.exists, map(folder.with_name, comparison.runs)))
@@ -87,22 +146,8 @@ def _record_failure(store: Store, folder: Path) -> Iterator[None]:
         if getattr(error, "error_code", None) == "TEMPORARILY_UNAVAILABLE":  # locked, or disk full
             raise
         store.client.search_experiments(max_results=1)  # raises if the store is unreachable
+        store.forget_experiments()  # in case this one has been deleted
         mark_failed(folder, describe_error(error))
-
-
-def log_error(results: Path, runs: list[Run], message: str) -> None:
-    """Tag the finished runs with the reason why they have no verdict."""
-    with store_errors(results):
-        store = Store(results)
-        for run_id in _complete_run_ids(store, [run for run in runs if run.finished]):
-            store.client.set_tag(run_id, "error", escape_for_store(message, MAX_TAG_LENGTH))
-
-
-def log_figure(results: Path, runs: list[Run], figure: Path) -> None:
-    with store_errors(results):
-        store = Store(results)
-        for run_id in _complete_run_ids(store, runs):
-            store.client.log_artifact(run_id, str(figure))
 
 
 def find_run_folder(results: Path, run_id: str) -> str | None:
@@ -110,9 +155,3 @@ def find_run_folder(results: Path, run_id: str) -> str | None:
     with store_errors(results):
         logged = Store(results).newest_run(f"attributes.run_id = '{run_id}'")
     return logged.data.tags.get("folder") if logged else None
-
-
-def _complete_run_ids(store: Store, runs: list[Run]) -> list[str]:
-    """Return the MLflow ids of the runs that are fully logged and have not been deleted."""
-    logged = [RunLogger(store, run).find() for run in runs if not logging_error(run.folder)]
-    return [run.info.run_id for run in logged if run and is_active(run) and is_complete(run)]

@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine
 
 from lockstep.core.interrupts import uninterrupted
-from lockstep.errors import BadInput, LockstepError, root_cause, warn
+from lockstep.errors import BadInput, LockstepError, StoreError, root_cause, warn
 from lockstep.reporting.tracking import database, passwords
 from lockstep.reporting.tracking.database import ARTIFACTS_TAG, SHARED_ARTIFACTS_TAG
 from lockstep.reporting.tracking.names import escape_for_store, experiment_name, folder_name
@@ -25,17 +25,10 @@ PAGE_SIZE = 1000
 REBUILD_HINT = "move the file away, and Lockstep will rebuild it from the results folder"
 
 
-class StoreError(LockstepError):
-    """The store as a whole can't be used."""
-
-    def __init__(self, results: Path, cause: str) -> None:
-        super().__init__(results, cause)
-        uri = passwords.tracking_uri()
-        location = passwords.redact_address(uri) if uri else results / DATABASE_FILE
-        self.store_name, self.cause = f"The MLflow store {location}", cause
-
-    def __str__(self) -> str:
-        return f"{self.store_name} can't be used: {self.cause}."
+def store_error(results: Path, cause: str) -> StoreError:
+    uri = passwords.tracking_uri()
+    location = passwords.redact_address(uri) if uri else results / DATABASE_FILE
+    return StoreError(f"The MLflow store {location}", cause)
 
 
 class Store:
@@ -45,6 +38,7 @@ class Store:
         passwords.hide_password_in_logs()
         self.results, self.artifacts = results, results / "artifacts"
         self._own_file = results / DATABASE_FILE
+        self._experiments: dict[str, Experiment] = {}
         self._env_uri = passwords.tracking_uri()
         self.is_server = self._env_uri.startswith(("http://", "https://"))
         self._check_addresses()
@@ -52,8 +46,8 @@ class Store:
         if self.is_server or self.uri.startswith(database.DATABASE_SERVERS):
             self._check_reachable()
         # Without the lock, two commands that open a new store would both create its tables.
-        self._lock = FileLock(results / "mlflow.lock")
-        with self._lock, uninterrupted():
+        self.lock = FileLock(results / "mlflow.lock")
+        with self.lock, uninterrupted():
             engine = self._engine = database.shared_engine(self.uri)
             file = engine.url.database if engine and engine.name == "sqlite" else None
             self._is_own = file is not None and Path(file).resolve() == self._own_file.resolve()
@@ -66,7 +60,7 @@ class Store:
     def _check_addresses(self) -> None:
         """Raise an error if MLflow would misread the tracking URI or the results folder's path."""
         if passwords.would_be_misread(self._env_uri):
-            raise StoreError(
+            raise store_error(
                 self.results,
                 "part of its password could be mistaken for the host. Use the form "
                 "SCHEME://USER:PASSWORD@HOST/NAME. In the user and password, write @ as %40, "
@@ -104,7 +98,7 @@ class Store:
         """Refuse another version's database. A client would migrate it and lock out its owner."""
         if advice := database.version_mismatch(engine):
             cause = "it is from another version of MLflow, and was left unchanged. MLflow says: "
-            raise StoreError(self.results, cause + advice.rstrip("."))
+            raise store_error(self.results, cause + advice.rstrip("."))
 
     def _prepare_own_database(self, engine: Engine) -> None:
         """Create or migrate the folder's mlflow.db, and point its artifact paths at the folder."""
@@ -124,7 +118,7 @@ class Store:
         try:
             backup = database.migrate_with_backup(self._own_file)
         except Exception as error:
-            raise StoreError(
+            raise store_error(
                 self.results,
                 "it is from another version of MLflow, and migrating it failed "
                 f"({describe_error(error)}). It was left unchanged. "
@@ -132,18 +126,23 @@ class Store:
             ) from None
         warn(f"Migrated {self._own_file} to this version of MLflow. Its backup is {backup}.")
 
-    def get_or_create_experiment(self, dataset: str) -> Experiment:
-        """Return the experiment for a data set, creating it if needed."""
-        name = experiment_name(dataset)
-        experiment = self._active_experiment(name)
-        if self.is_server and _uses_results_folder(experiment):
-            # Someone logged directly to the server's database. Stay out of their results folder.
-            return self._active_experiment(f"{name} server")
-        return experiment
+    def get_or_create_experiment(self, name: str) -> Experiment:
+        """Return the experiment for a data set's or a user's name, creating it if needed."""
+        name = experiment_name(name)
+        if name not in self._experiments:
+            experiment = self._active_experiment(name)
+            if self.is_server and _uses_results_folder(experiment):
+                # Someone logged directly to the server's database. Stay out of their folder.
+                experiment = self._active_experiment(f"{name} server")
+            self._experiments[name] = experiment
+        return self._experiments[name]
+
+    def forget_experiments(self) -> None:
+        self._experiments.clear()
 
     def _active_experiment(self, name: str) -> Experiment:
         """Return the experiment of this name, creating it if it is missing or was deleted."""
-        with self._lock:
+        with self.lock:
             existing = self.client.get_experiment_by_name(name)
             if existing and existing.lifecycle_stage == "active":
                 return existing
@@ -172,6 +171,24 @@ class Store:
             folder = self.artifacts / folder_name(experiment.name) / run.info.run_id / "artifacts"
             if folder.as_uri() != run.info.artifact_uri:
                 database.set_artifact_location(self._engine, run.info.run_id, folder.as_uri())
+
+    def point_model_at_run(self, model_id: str, run_id: str, artifact: str) -> bool:
+        """Let a logged model use a run's artifact as its files. A server doesn't allow that."""
+        if self._engine:
+            database.set_model_location(self._engine, model_id, run_id, artifact)
+        return self._engine is not None
+
+    def all_runs(
+        self, query: str, experiment_id: str | None = None, view: int = ViewType.ACTIVE_ONLY
+    ) -> Iterator[Run]:
+        """Yield every run that matches an MLflow search, in one experiment or in all."""
+        for ids in [[experiment_id]] if experiment_id else self._experiment_id_pages():
+            token = None
+            while True:
+                page = self.client.search_runs(ids, query, view, PAGE_SIZE, page_token=token)
+                yield from page
+                if not (token := page.token):
+                    break
 
     def newest_run(
         self, query: str, experiment_id: str | None = None, view: int = ViewType.ACTIVE_ONLY
@@ -205,7 +222,7 @@ def store_errors(results: Path) -> Iterator[None]:
         is_damaged = cause in ("database disk image is malformed", "file is not a database")
         if is_damaged and not passwords.tracking_uri():
             cause += f". To recover, {REBUILD_HINT}"
-        raise StoreError(results, cause) from None
+        raise store_error(results, cause) from None
 
 
 def describe_error(error: Exception) -> str:

@@ -1,14 +1,16 @@
 """Saving and loading a trial's `History`, as trajectory.npz and weights.npz."""
 
+from collections.abc import Iterator
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 
 from lockstep.results.storage.records import translate_read_errors
 from lockstep.training.history import History, StackIndex
 from lockstep_spec import Array, State, Tensors
-from lockstep_spec.stack import stack_states
 
 ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
 
@@ -22,12 +24,12 @@ def save_history(folder: Path, history: History) -> None:
         "seat": history.stack_index or (),  # the stored name of the stack index
     }
     groups = {group: getattr(history, group) for group in ("first_steps", "curves", "best")}
-    if history.checkpoints:  # stacked, since one large array is faster to read than many small ones
-        by_kind = stack_states(history.checkpoints).tensors()
-        groups |= {f"checkpoints/{kind}": tensors for kind, tensors in by_kind.items()}
     for group, values in groups.items():
         arrays |= {f"{group}/{name}": value for name, value in values.items()}
-    np.savez(folder / "trajectory.npz", **arrays)
+    with ZipFile(folder / "trajectory.npz", "w") as archive:
+        for key, array in chain(arrays.items(), _stacked_checkpoints(history.checkpoints)):
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
     if history.weights:
         np.savez(folder / "weights.npz", **history.weights)  # type: ignore[arg-type]
 
@@ -62,6 +64,14 @@ def load_outputs(folder: Path) -> tuple[Array, Array]:
 def _read_npz(file: Path, prefix: str | tuple[str, ...] = "") -> Tensors:
     with translate_read_errors(file.parents[1]), np.load(file) as arrays:
         return {key: arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+def _stacked_checkpoints(states: list[State]) -> Iterator[tuple[str, Array]]:
+    """Yield each tensor stacked over the checkpoints, one at a time so that memory stays small."""
+    by_state = [state.tensors() for state in states]
+    for kind, names in by_state[0].items() if states else ():
+        for name in names:
+            yield f"checkpoints/{kind}/{name}", np.stack([each[kind][name] for each in by_state])
 
 
 def _unstack_states(arrays: Tensors, steps: list[int]) -> list[State]:

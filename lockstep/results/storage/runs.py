@@ -7,22 +7,23 @@ from pathlib import Path
 
 import pandas as pd
 import yaml
-from filelock import BaseFileLock, FileLock
 
 from lockstep.results.run import Run, RunMetadata, TrialResult
 from lockstep.results.storage import records
 from lockstep.results.storage.checksums import is_intact
 from lockstep.results.storage.histories import load_curves
+from lockstep.results.storage.labels import Labels, save_labels
 from lockstep.results.storage.trials import load_result
 from lockstep.results.storage.unlogged import mark_unlogged
 
 
-def begin_run(job_folder: Path, metadata: RunMetadata) -> Run:
-    """Create a run's folder, with its metadata and config but no trials yet."""
+def begin_run(job_folder: Path, metadata: RunMetadata, labels: Labels) -> Run:
+    """Create a run's folder, with its metadata, config and labels but no trials yet."""
     folder = job_folder / records.timestamped_name(metadata.impl, metadata.started)
     with records.atomic_write(folder) as draft:
         records.write_record(draft / "run.json", records.to_record(metadata))
         (draft / "config.yaml").write_bytes(_config_yaml(metadata))
+        save_labels(draft, labels)
         mark_unlogged(draft)
     return Run(folder, metadata, [])
 
@@ -86,8 +87,3 @@ def mean_curves(run: Run) -> pd.DataFrame:
 def _config_yaml(metadata: RunMetadata) -> bytes:
     config = {"impl": {metadata.impl: {"_target_": metadata.target}}, **metadata.settings}
     return yaml.safe_dump(config, sort_keys=False).encode()
-
-
-def job_lock(job_folder: Path) -> BaseFileLock:
-    """Return the lock held while comparing and logging, so a job's last command sees every run."""
-    return FileLock(job_folder / ".lock")

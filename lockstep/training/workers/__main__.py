@@ -5,28 +5,44 @@ import pickle
 import signal
 import sys
 import traceback
+from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, BinaryIO
 
+from lockstep.core.child_process import take_over_streams
+from lockstep.training.progress import TrainingUpdate
 from lockstep.training.workers.service import WorkerService
 
 
 def serve(log: str) -> None:
-    """Answer each (method, arguments) request with any progress, then a result or an error."""
+    """Answer each request with any progress updates, and then with a result or an error."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C comes here too
-    requests, replies = _redirect_streams(log)
-
-    def reply(kind: str, value: Any) -> None:
-        replies.write(pickle.dumps((kind, value), pickle.HIGHEST_PROTOCOL))
-        replies.flush()
-
-    service = WorkerService(progress=lambda fraction: reply("progress", fraction))
-    queue: SimpleQueue[tuple[str, tuple[Any, ...]]] = SimpleQueue()
+    requests, replies = take_over_streams()
+    # print() now goes to the terminal, and stderr, such as start-up warnings, goes to the log.
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666), 2)
+    queue: SimpleQueue[tuple[str, tuple[Any, ...], Path]] = SimpleQueue()
     Thread(target=_read_requests, args=(requests, queue), daemon=True).start()
 
-    def answer(method: str, arguments: tuple[Any, ...]) -> None:
+    def reply(kind: str, value: Any) -> None:
+        # The arrays go to the pipe one by one, without a copy. The rest is pickled first, so that
+        # a value that can't be pickled leaves no half of a reply behind.
+        arrays: list[pickle.PickleBuffer] = []
+        content = pickle.dumps(
+            (kind, value), pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append
+        )
+        pickle.dump((content, arrays), replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+    def send_update(update: TrainingUpdate) -> None:
+        reply("progress", update)
+        queue.get()  # wait, so that whatever the parent does with it stays out of the timings
+
+    service = WorkerService(send_update)
+
+    def answer(method: str, arguments: tuple[Any, ...], folder: Path) -> None:
         try:
+            os.chdir(folder)
             reply("result", getattr(service, method)(*arguments))
         except Exception as error:
             traceback.print_exc()
@@ -34,16 +50,6 @@ def serve(log: str) -> None:
 
     while True:
         answer(*queue.get())  # a function call, so each request's data is freed before the next
-
-
-def _redirect_streams(log: str) -> tuple[BinaryIO, BinaryIO]:
-    """Return the original stdin and stdout, which are reserved for talking to the parent. From now
-    on, print() goes to the terminal and stderr, such as start-up warnings, goes to the log."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666), 2)
-    return requests, replies
 
 
 def _read_requests(requests: BinaryIO, queue: SimpleQueue[Any]) -> None:

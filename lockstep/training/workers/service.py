@@ -9,9 +9,10 @@ from typing import Any
 from lockstep.core.arrays import PreparedData
 from lockstep.core.imports import fast_imports
 from lockstep.training.history import History, StackIndex
-from lockstep.training.loop import Progress, train, train_stack
+from lockstep.training.loop import train, train_stack
 from lockstep.training.monitor import Monitor, MonitorSettings
 from lockstep.training.native import NativeTraining
+from lockstep.training.progress import ProgressSender, TrainingUpdate
 from lockstep.training.seed_view import SeedView
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.training.warm_up import warm_up
@@ -24,8 +25,8 @@ FitResult = tuple[list[History], dict[str, float]]  # a history per seed, and to
 class WorkerService:
     """The worker's side of a `Worker`. It holds one implementation and its compiled trainers."""
 
-    def __init__(self, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, send_update: Callable[[TrainingUpdate], None]) -> None:
+        self.send_update = send_update
         self.stopwatch = Stopwatch()
 
     def start(self, target: str) -> bool:
@@ -54,14 +55,18 @@ class WorkerService:
             single = self.single(spec)
             warm_up(single, plan)
         if len(seeds) == 1:
-            history = train(single, plan, data, monitoring, stopwatch, self.progress)
+            history = train(
+                single, plan, data, monitoring, stopwatch, ProgressSender(self.send_update)
+            )
             return [history], stopwatch.seconds
         with stopwatch("compile"):
             stack = self.stack(spec, stack=(len(seeds),))
             warm_up(SeedView(stack, single, StackIndex(0, len(seeds))), plan)
         stacked = StackedPlan(plan, seeds)
         monitors = [Monitor(seed_plan, data, monitoring, stopwatch) for seed_plan in stacked.plans]
-        return train_stack(stack, single, stacked, monitors, self.progress), stopwatch.seconds
+        return train_stack(
+            stack, single, stacked, monitors, ProgressSender(self.send_update)
+        ), stopwatch.seconds
 
     def fit_natively(
         self, spec: Spec, schedule: Schedule, data: PreparedData, monitoring: MonitorSettings
@@ -70,7 +75,9 @@ class WorkerService:
         stopwatch = self._library_stopwatch()
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         monitor = Monitor(plan, data, monitoring, stopwatch)
-        return [NativeTraining(monitor, self.progress).run(self.target)], stopwatch.seconds
+        return [
+            NativeTraining(monitor, ProgressSender(self.send_update)).run(self.target)
+        ], stopwatch.seconds
 
     def fit_baseline(self, *arguments: Any) -> FitResult:
         stopwatch = self._library_stopwatch()

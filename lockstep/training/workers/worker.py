@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 from lockstep.core.child_process import python_command, python_environment
 from lockstep.errors import WorkerFailed
 from lockstep.training.history import StackIndex
-from lockstep.training.loop import Progress
+from lockstep.training.progress import TrainingUpdate
 from lockstep.training.workers.service import FitResult
 from lockstep_spec import Spec
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # these import pandas and scikit-learn, and workers should st
 # By default glibc returns a large array's memory to the system, and asks for it again every step.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**24), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 PARAMETERS_PER_COMPILATION = 10**6  # a worker keeps its networks, so a large one counts as several
+
+OnUpdate = Callable[[TrainingUpdate], None]  # the worker waits for it, outside its timings
 
 
 class Worker:
@@ -63,7 +65,7 @@ class Worker:
             return job.stacks(fold)
         return [[trial_id] for trial_id in job.trials_by_fold[fold]]
 
-    def fit(self, trials: list["Trial"], progress: Progress | None = None) -> FitResult:
+    def fit(self, trials: list["Trial"], progress: OnUpdate | None = None) -> FitResult:
         """Train one trial, or a stack of them that differ only in their seeds."""
         trial, seeds = trials[0], [trial.schedule.seed for trial in trials]
         spec, schedule, data, monitoring = trial.spec, trial.schedule, trial.data, trial.monitoring
@@ -75,7 +77,7 @@ class Worker:
             self._compiled.add(shape)
         return self.call("fit", spec, schedule, seeds, data, monitoring, progress=progress)
 
-    def call(self, method: str, *arguments: Any, progress: Progress | None = None) -> Any:
+    def call(self, method: str, *arguments: Any, progress: OnUpdate | None = None) -> Any:
         """Call a method of the `WorkerService`. Raise `WorkerFailed` if it raises or dies."""
         self.wait_until_ready()
         if self._failure:
@@ -96,15 +98,17 @@ class Worker:
             self._requests.close()
 
     def _send(self, method: str, *arguments: Any) -> None:
+        folder = Path.cwd()  # with hydra.job.chdir, a user's trainer runs in its job's folder
         with suppress(OSError):  # a dead worker is reported by `_receive`
-            pickle.dump((method, arguments), self._requests, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((method, arguments, folder), self._requests, pickle.HIGHEST_PROTOCOL)
             self._requests.flush()
 
-    def _receive(self, progress: Progress | None = None) -> Any:
+    def _receive(self, progress: OnUpdate | None = None) -> Any:
         """Wait for a call's result, and pass on any progress that arrives before it."""
         while True:
             try:
-                kind, value = pickle.load(self._replies)
+                content, arrays = pickle.load(self._replies)
+                kind, value = pickle.loads(content, buffers=arrays)
             except (EOFError, pickle.UnpicklingError):
                 kind, value = "error", f"its process {_describe_exit(self.process.wait())}"
             if kind == "result":
@@ -117,6 +121,7 @@ class Worker:
                 raise self._failure
             if progress:
                 progress(value)
+            self._send("continue")
 
 
 class RemoteTrainer:

@@ -1,0 +1,40 @@
+"""How a run is labelled in MLflow. A later command that reuses the run may label it anew."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lockstep.results.storage import records
+from lockstep.results.storage.locks import logging_lock
+from lockstep.results.storage.unlogged import mark_unlogged
+
+LABELS_FILE = "labels.json"
+
+
+@dataclass(frozen=True)
+class Labels:
+    command: str = ""  # the latest one that asked for the run
+    source: str = "lockstep"  # the program that trained it
+    name: str | None = None  # None: named after its implementation and overrides
+    tags: dict[str, str] = field(default_factory=dict)
+    experiment: str | None = None  # None: named after its data set
+
+
+def save_labels(run_folder: Path, labels: Labels) -> None:
+    records.write_record(run_folder / LABELS_FILE, records.to_record(labels))
+
+
+def load_labels(run_folder: Path) -> Labels:
+    """Return a run's labels. A run in format 1 has none, and damaged ones cost no result."""
+    try:
+        return records.load_record(Labels, run_folder / LABELS_FILE)
+    except records.READ_ERRORS:
+        return Labels()
+
+
+def relabel(run_folder: Path, labels: Labels) -> None:
+    """Add a later command's labels to a run's own, and mark the run to be logged again."""
+    with logging_lock(run_folder.parent):
+        old = load_labels(run_folder)
+        name, tags = labels.name or old.name, old.tags | labels.tags
+        save_labels(run_folder, replace(labels, source=old.source, name=name, tags=tags))
+        mark_unlogged(run_folder)
