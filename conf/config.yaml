@@ -10,6 +10,9 @@ defaults:
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
+hydra:
+  output_subdir: null  # each run has its own config.yaml. .hydra: Hydra saves its files too
+
 model:
   norm: none  # or batch, layer. It comes before each hidden activation
   dropout: 0.0  # after each hidden activation

@@ -4,8 +4,10 @@ import re
 from typing import Any
 
 from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf.errors import GrammarParseError
 from pydantic import ValidationError
 
+from lockstep.config.overrides import override_key
 from lockstep.config.schema import Config, FileDataset, flatten
 from lockstep.core.shell import install_command
 from lockstep.core.text import suggest
@@ -16,6 +18,13 @@ PLUGIN_PACKAGES = {
     "hydra/launcher/submitit_local": "hydra-submitit-launcher",
     "hydra/launcher/submitit_slurm": "hydra-submitit-launcher",
     "hydra/sweeper/optuna": "hydra-optuna-sweeper",
+}
+# For these keys, pydantic would name only one of the forms that they take.
+UNION_HINTS = {
+    "figures": "give true, false or all",
+    "train.class_weight": (
+        "give balanced, or a list with a weight above 0 for each class, such as [1,3]"
+    ),
 }
 
 
@@ -37,7 +46,9 @@ def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     """Return a message that suggests which key of these values the user meant."""
     section, _, name = key.partition(".")
     condition = f" with optimizer={values[section]['name']}" if section == "optimizer" else ""
-    if section == "dataset" and name in FileDataset.model_fields.keys() - values[section].keys():
+    if section == "tags" and name:
+        hint = f"To add a tag, write +{key}=VALUE."
+    elif section == "dataset" and name in FileDataset.model_fields.keys() - values[section].keys():
         hint = "It is for your own table: add dataset=file."
     elif name and isinstance(values.get(section), dict):
         hint = suggest(name, list(values[section]), prefix=f"{section}.")
@@ -46,6 +57,13 @@ def explain_unknown_key(key: str, values: dict[str, Any]) -> str:
     else:
         hint = suggest(key, list(flatten(values) if name else values))
     return f"There is no key {key}{condition}. {hint}"
+
+
+def explain_empty_glob(override: str, group: str, options: list[str]) -> str:
+    """Return a message about a `glob(...)` that matches none of the group's options."""
+    if not options:
+        return f"Can't use {override}: {group} is not a config group. List its values with commas."
+    return f"{override} matches nothing. Choose from: {', '.join(options)}."
 
 
 def explain_hydra_error(error: Exception) -> str:
@@ -59,11 +77,24 @@ def explain_hydra_error(error: Exception) -> str:
                 f"{group}={choice} needs a plugin. To install it, run: {install_command(package)}"
             )
         return f"There is no {group}={choice}. {suggest(choice, list(error.options))}"
+    if match := re.match(r"Cannot find primary config '(.*)'", str(error)):
+        return (
+            f"There is no config file named {match[1]}. Check --config-name, and give the file's "
+            "folder with --config-dir."
+        )
     if isinstance(error, OverrideParseException):
+        if override_key(error.override).startswith("tags.") and "=" in error.override:
+            return (
+                f"Can't read the tag {override_key(error.override)}. "
+                "In its name, use only the letters a to z and A to Z, digits, _ and -."
+            )
         return (
             f"Can't read the override {error.override}. Write key=value without spaces, or put "
             "it in quotes. For the commands and keys, see --help."
         )
+    if isinstance(error.__cause__, GrammarParseError):
+        override = str(error).removeprefix("Error merging override ")
+        return f"Can't read the interpolation in {override}. Write ${{KEY}}, or \\${{ for the text."
     return " ".join(str(error).partition("\n\n")[0].split("full_key:")[0].split())
 
 
@@ -80,8 +111,7 @@ def _explain_validation_error(error: ValidationError, values: dict[str, Any]) ->
         return f"The key {f'{key}.' if key else ''}{problem['loc'][-1]} is missing."
     subject = "each entry" if isinstance(problem["loc"][-1], int) else "it"
     reason = re.sub(r"^\w+ should", f"{subject} should", problem["msg"])
-    if key == "train.class_weight":  # pydantic would name only one of its two forms
-        reason = "give balanced, or a list with a weight above 0 for each class, such as [1,3]"
+    reason = UNION_HINTS.get(key, reason)
     return f"Can't use {key}={'null' if value is None else value}: {reason}."
 
 

@@ -15,6 +15,10 @@ def override_key(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def is_hydra_override(override: str) -> bool:
+    return override_key(override).startswith(("hydra.", "hydra/"))
+
+
 def overrides_by_key(overrides: list[str]) -> dict[str, str]:
     return {override_key(override): override.partition("=")[2] for override in overrides}
 
@@ -31,6 +35,7 @@ def job_defining_overrides(overrides: list[str]) -> list[str]:
         override
         for override in overrides
         if _section(override) not in NON_JOB_KEYS or override_key(override).startswith("impl.")
+        if not is_hydra_override(override)
     ]
 
 
@@ -40,9 +45,10 @@ def baseline_overrides(overrides: list[str]) -> list[str]:
     return [override for override in overrides if _section(override) in sections]
 
 
-def absolute_path(text: str) -> Path:
-    """Expand ~ and make the path absolute. `Path.expanduser` would fail on a file named ~a.csv."""
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+def absolute_path(text: str, start: Path | None = None) -> Path:
+    """Expand ~ and make the path absolute, from `start` or else from the working directory."""
+    # `Path.expanduser` would fail on a file named ~a.csv.
+    return Path(start or "", os.path.expanduser(text)).absolute()  # noqa: PTH111
 
 
 def unquote(text: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lockstep.app.program import program
+from lockstep.config.files import ConfigFiles
 from lockstep.config.overrides import DEFAULT_RESULTS, absolute_path, results_override
 from lockstep.errors import BadInput
 from lockstep.results.storage.folder import (
@@ -31,8 +32,15 @@ class CommandStarter:
     A new folder has no older model to mistake for this command's, so it is not created yet.
     """
 
-    def __init__(self, overrides: list[str], sweep: bool, config_dir: Path | None = None) -> None:
-        self.sweep, self.config_dir = sweep, config_dir
+    def __init__(
+        self,
+        overrides: list[str],
+        sweep: bool,
+        config_dir: Path | None = None,
+        config_name: str | None = None,
+        config_path: str | None = None,
+    ) -> None:
+        self.sweep, self.files = sweep, ConfigFiles(config_dir, config_name, config_path)
         folder = new_command_folder(absolute_path(results_override(overrides) or DEFAULT_RESULTS))
         self.record = CommandStart(folder, self._command_line(overrides), asks_for_sweep=sweep)
         self._save()
@@ -42,9 +50,9 @@ class CommandStarter:
         from lockstep.config.launch import Command, infer_results_folder
 
         try:
-            command = Command(overrides, self.sweep, self.config_dir)
+            command = Command(overrides, self.sweep, *self.files)
         except BaseException:
-            results, has_sweep_preset = infer_results_folder(overrides, self.config_dir)
+            results, has_sweep_preset = infer_results_folder(overrides, self.files)
             self.record = replace(self.record, asks_for_sweep=self.sweep or has_sweep_preset)
             self._move_to(absolute_path(results))
             raise
@@ -70,5 +78,4 @@ class CommandStarter:
                 self.record.save(check_format(self.record.results))
 
     def _command_line(self, overrides: list[str]) -> str:
-        config_dir = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        return program(*(["-m"] if self.sweep else []), *overrides, *config_dir)
+        return program(*(["-m"] if self.sweep else []), *overrides, *self.files.arguments())
