@@ -26,7 +26,9 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 # Text may be given as a number, so that a YAML file needs no quotes around a column or a marker.
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
-Label = Annotated[Text, Field(min_length=1)]
+# An interpolation can make a label a number or a list, as in name=${model.hidden}.
+AnyText = Annotated[str, BeforeValidator(lambda v: v if isinstance(v, dict) else _as_typed(v))]
+Label = Annotated[AnyText, Field(min_length=1)]
 DottedName = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
 
 MAX_TRIALS = 10_000
@@ -260,7 +262,7 @@ class Config(Section):
     rerun: bool
     results: str = Field(min_length=1)
     name: Label | None
-    tags: dict[Text, Text]
+    tags: dict[Text, AnyText]
     mlflow_experiment: Label | None
 
     @field_validator("tags")
@@ -331,6 +333,15 @@ class Config(Section):
     def baseline_settings(self) -> dict[str, Any]:
         """Return the values that define the baselines' job."""
         return self.model_dump(include=set(BASELINE_KEYS))
+
+
+def _as_typed(value: Any) -> str:
+    """Return a value as it would be written in an override."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_typed, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(value)
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
