@@ -9,7 +9,7 @@ from typing import Any, cast
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 from yaml import YAMLError
 
 from lockstep.config import messages
@@ -54,11 +54,7 @@ class Composer:
         """Return the typed overrides in the form that Hydra takes."""
         overrides = [quote_override(o, sweep) for o in typed if override_key(o) != "results"]
         for override in overrides:
-            if (key := override_key(override)) in SINGLE_CHOICE_GROUPS and "=[" in override:
-                choices = override.partition("=")[2].replace("[", "").replace("]", "")
-                raise BadInput(
-                    f"{key} takes one choice, not a list. To try each, write -m {key}={choices}"
-                )
+            _check_override(override)
         if any(override.startswith("+experiment=") for override in overrides):
             # Hydra refuses to add a group that the defaults list has already, even as null.
             paths = [o for o in overrides if override_key(o) == "hydra.searchpath"]
@@ -121,6 +117,22 @@ class Composer:
 def resolve(config: DictConfig) -> dict[str, Any]:
     """Return the config as a dict, with its interpolations replaced by their values."""
     return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+
+
+def _check_override(override: str) -> None:
+    """Raise `BadInput` for the mistakes about which Hydra's own message would not help."""
+    key, value = override_key(override), override.partition("=")[2]
+    if key in SINGLE_CHOICE_GROUPS and value.startswith("["):
+        choices = value.replace("[", "").replace("]", "")
+        raise BadInput(f"{key} takes one choice, not a list. To try each, write -m {key}={choices}")
+    if "${" in value:
+        try:
+            OmegaConf.create([value])
+        except GrammarParseError:
+            raise BadInput(
+                f"Can't read the interpolation in {override}. Write ${{KEY}} for a key's value, "
+                "or \\${ for those two characters."
+            ) from None
 
 
 def _without_hydra(config: DictConfig) -> DictConfig:

@@ -40,7 +40,7 @@ __all__ = ["Glob", "Hydra", "IntervalSweep", "Override", "RangeSweep"]  # for th
 
 # Hydra reads or writes these keys while it composes, so they can't be set afterwards.
 COMPOSING_KEYS = ("hydra.searchpath", "hydra.job", "hydra.runtime", "hydra.overrides")
-APPLICATION_STATE = (GlobalHydra, HydraConfig, JobRuntime, version.VersionBase, ConfigStore)
+APPLICATION_STATE = (GlobalHydra, HydraConfig, JobRuntime, version.VersionBase)
 HYDRA_RESOLVERS = ("hydra", "now", "python_version")
 
 
@@ -177,12 +177,13 @@ def hydra_application(loader: CachingLoader) -> Iterator[Hydra]:
     """Yield Hydra's application object, and set the caller's own use of Hydra aside meanwhile."""
     Plugins.instance()  # finding the plugins registers their configs, only once in a process
     instances, resolvers = Singleton._instances, BaseContainer._resolvers
-    stored = ConfigStore.instance().repo
+    store = ConfigStore.instance()
+    stored = store.repo
     Singleton._instances = {k: v for k, v in instances.items() if k not in APPLICATION_STATE}
     BaseContainer._resolvers = copy.copy(resolvers)
     try:
         # A schema that the caller has stored as "config" would be applied to Lockstep's config.
-        ConfigStore.instance().repo = {k: stored[k] for k in ("hydra", "_dummy_empty_config_.yaml")}
+        store.repo = {name: stored[name] for name in ("hydra", "_dummy_empty_config_.yaml")}
         version.setbase("1.3")
         application = Hydra("lockstep", loader)
         GlobalHydra.instance().initialize(application)
@@ -192,6 +193,7 @@ def hydra_application(loader: CachingLoader) -> Iterator[Hydra]:
         for name in BaseContainer._resolvers.keys() - {*resolvers, *HYDRA_RESOLVERS}:
             resolvers[name] = BaseContainer._resolvers[name]  # from a module imported meanwhile
         Singleton._instances, BaseContainer._resolvers = instances, resolvers
+        store.repo = stored
 
 
 def set_current_job(config: DictConfig) -> None:

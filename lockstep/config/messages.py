@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from hydra.errors import MissingConfigException, OverrideParseException
-from omegaconf.errors import GrammarParseError
 from pydantic import ValidationError
 
 from lockstep.config.overrides import override_key
@@ -77,7 +76,7 @@ def explain_hydra_error(error: Exception) -> str:
                 f"{group}={choice} needs a plugin. To install it, run: {install_command(package)}"
             )
         return f"There is no {group}={choice}. {suggest(choice, list(error.options))}"
-    if match := re.match(r"Cannot find primary config '(.*)'", str(error)):
+    if match := re.match(r"Cannot find primary config '(.*?)'", str(error)):
         return (
             f"There is no config file named {match[1]}. Check --config-name, and give the file's "
             "folder with --config-dir."
@@ -92,10 +91,8 @@ def explain_hydra_error(error: Exception) -> str:
             f"Can't read the override {error.override}. Write key=value without spaces, or put "
             "it in quotes. For the commands and keys, see --help."
         )
-    if isinstance(error.__cause__, GrammarParseError):
-        override = str(error).removeprefix("Error merging override ")
-        return f"Can't read the interpolation in {override}. Write ${{KEY}}, or \\${{ for the text."
-    return " ".join(str(error).partition("\n\n")[0].split("full_key:")[0].split())
+    text = str(error) or str(error.__cause__)  # Hydra wraps some errors without a message
+    return " ".join(text.partition("\n\n")[0].split("full_key:")[0].split())
 
 
 def _explain_validation_error(error: ValidationError, values: dict[str, Any]) -> str:

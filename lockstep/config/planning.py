@@ -55,7 +55,7 @@ def _plan_launch(composer: Composer, overrides: list[str], sweep: bool) -> Launc
     is_search = "n_trials" in settings.sweeper
     if is_search:
         jobs, size = search.sample_search(space), search.count_trials(settings.sweeper, space)
-        space += search.list_grid_ranges(settings.sweeper, space)
+        space = search.include_range_ends(settings.sweeper, space)
     else:
         jobs = sweeps.expand_grid(space)
         size = len(jobs)

@@ -5,7 +5,7 @@ from math import prod
 
 from omegaconf import DictConfig
 
-from lockstep.config.hydra_internals import IntervalSweep, Override, RangeSweep
+from lockstep.config.hydra_internals import IntervalSweep, Override, RangeSweep, parse_override
 from lockstep.config.schema import Config
 from lockstep.config.sweeps import grid_values, parse_by_key
 from lockstep.errors import BadInput
@@ -29,14 +29,15 @@ def sample_search(overrides: list[str]) -> list[list[str]]:
     return [first_job, *other_jobs]
 
 
-def list_grid_ranges(sweeper: DictConfig, overrides: list[str]) -> list[str]:
-    """Return each range as a choice if the sampler is the grid, which alone would omit its end."""
+def include_range_ends(sweeper: DictConfig, overrides: list[str]) -> list[str]:
+    """Rewrite each range as a choice if the sampler is the grid, which alone would omit its end."""
     if not _uses_grid_sampler(sweeper):
-        return []
+        return overrides
     return [
-        f"{key}=choice({','.join(_grid_sampler_values(override))})"
-        for key, override in parse_by_key(overrides).items()
-        if override.is_range_sweep() or override.is_interval_sweep()
+        f"{parsed.get_key_element()}=choice({','.join(_grid_sampler_values(parsed))})"
+        if (parsed := parse_override(override)).is_range_sweep() or parsed.is_interval_sweep()
+        else override
+        for override in overrides
     ]
 
 

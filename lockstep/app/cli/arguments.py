@@ -51,6 +51,14 @@ def add_overrides(parser: ArgumentParser) -> None:
     add("-cd", "--config-dir", type=Path, metavar="FOLDER", help="a folder of your config files")
 
 
+def add_primary_config(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    text = "the config file to start from (default: config)"
+    add("-cn", "--config-name", metavar="NAME", help=text)
+    text = "a folder of config files that take the place of Lockstep's own"
+    add("-cp", "--config-path", metavar="FOLDER", help=text)
+
+
 def add_force(parser: ArgumentParser) -> None:
     text = "overwrite a file that Lockstep did not write (never the input or a training file)"
     parser.add_argument("--force", action="store_true", help=text)
