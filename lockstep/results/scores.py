@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from sklearn import metrics
 
 from lockstep.core.arrays import DataSplit, PreparedData, Target
 from lockstep.core.evaluation import accuracy, class_indices, log_probabilities, mean_loss
@@ -76,6 +75,8 @@ def compute_scores(
 
 def confusion_counts(data: PreparedData, outputs: Array) -> Array:
     """Return the test rows' confusion matrix, indexed by (actual class, predicted class)."""
+    from sklearn import metrics  # It takes a second, and `predict` never needs it.
+
     labels = range(len(data.target.classes or ()))
     actual, predicted = class_indices(data.test.y), class_indices(outputs)
     return metrics.confusion_matrix(actual, predicted, labels=labels)
@@ -94,6 +95,8 @@ def naive_scores(data: PreparedData) -> dict[str, float]:
 
 
 def _class_scores(y: Array, outputs: Array, n_classes: int) -> dict[str, float]:
+    from sklearn import metrics
+
     binary, actual = n_classes == 2, class_indices(y)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(
         actual, class_indices(outputs), average="binary" if binary else "macro", zero_division=0
@@ -107,6 +110,8 @@ def _class_scores(y: Array, outputs: Array, n_classes: int) -> dict[str, float]:
 
 
 def _regression_scores(actual: Array, predicted: Array) -> dict[str, float]:
+    from sklearn import metrics
+
     scores = {
         "rmse": float(metrics.root_mean_squared_error(actual, predicted)),
         "mae": float(metrics.mean_absolute_error(actual, predicted)),

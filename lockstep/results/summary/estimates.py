@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from lockstep.results.run import Run, TrialResult
 
@@ -28,6 +27,8 @@ class Estimate(NamedTuple):
     @property
     def ci_half_width(self) -> float:
         """Return half the width of the 95% confidence interval."""
+        from scipy import stats  # It is slow to import, and `predict` never needs it.
+
         return float(self.std_error * stats.t.ppf(1 - ALPHA / 2, self.n - 1))
 
     def interval_ends(self, name: str) -> dict[str, float]:
@@ -37,6 +38,8 @@ class Estimate(NamedTuple):
 
     def p_above(self, value: float) -> float:
         """Return the p-value of the one-sided t-test that the true mean is above `value`."""
+        from scipy import stats
+
         return float(stats.t.sf((self.mean - value) / self.std_error, self.n - 1))
 
 
