@@ -10,15 +10,17 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from lockstep.app.inputs import IN_MEMORY, TargetValues, to_table
 from lockstep.app.pipeline.command import run_jobs
 from lockstep.app.pipeline.printing import print_results
 from lockstep.app.pipeline.selection import select_best, select_last
 from lockstep.app.pipeline.starting import CommandStarter
 from lockstep.config.launch import Command, infer_results_folder
 from lockstep.config.overrides import absolute_path, override_key
-from lockstep.config.quoting import make_override
+from lockstep.config.quoting import make_override, make_overrides
 from lockstep.core.source_hash import source_sha256
 from lockstep.errors import BadInput, LockstepError, warn
 from lockstep.models.model import Model
@@ -41,6 +43,7 @@ class Results:
     explanation: str
     scores: pd.DataFrame
     curves: pd.DataFrame  # also indexed by epoch, and averaged over seeds and folds
+    run_ids: pd.Series  # in MLflow. A run that could not be logged has none
     jobs: list[JobOutcome]
 
     @property
@@ -55,7 +58,7 @@ class Results:
         comparison = self.jobs[-1].comparison
         return pd.Series((comparison and comparison.importance) or {}, dtype=float)
 
-    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, table: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         return self.model.predict(table)
 
     def __repr__(self) -> str:
@@ -64,9 +67,9 @@ class Results:
 
 
 def run(
-    *overrides: str | Sequence[str] | Mapping[str, Any] | pd.DataFrame,
-    data: pd.DataFrame | str | os.PathLike[str] | None = None,
-    target: str | int | None = None,
+    *overrides: str | Sequence[str] | Mapping[str, Any] | pd.DataFrame | np.ndarray,
+    data: pd.DataFrame | np.ndarray | str | os.PathLike[str] | None = None,
+    target: str | int | TargetValues | None = None,
     quiet: bool = False,
     **keys: Any,
 ) -> Results:
@@ -75,11 +78,13 @@ def run(
     >>> lockstep.run("train.epochs=20", data=frame, target="Churn", impl="scratch")
 
     Each string is one command-line argument, and may be "-m". Dicts and keywords set config keys.
-    `data` is a DataFrame or a path. Bad input and failed jobs raise `LockstepError`, while
-    disagreement and divergence are returned as the verdict.
+    `data` is a DataFrame, an array or a path. `target` names one of its columns, or gives a value
+    for each row. Bad input and failed jobs raise `LockstepError`, while disagreement and
+    divergence are returned as the verdict.
     """
     words = list(_to_words([*overrides, keys]))
-    data = next((item for item in overrides if isinstance(item, pd.DataFrame)), data)
+    data = next((item for item in overrides if isinstance(item, IN_MEMORY)), data)
+    data, target = to_table(data, target)
     sweep, words = "-m" in words, [word for word in words if word != "-m"]
     if target is not None:
         words.append(make_override("dataset.target", target))
@@ -106,17 +111,17 @@ def run(
         raise result.errors[0]
     if problem := next((problem for job in jobs for problem in job.problems), None):
         raise (BadInput if problem.status == BadInput.status else LockstepError)(problem.message)
-    return _collect_results(jobs)
+    return _collect_results(jobs, tracker)
 
 
 def _to_words(overrides: list[Any]) -> Iterator[str]:
-    """Yield the arguments of `run` as command-line arguments, leaving out a DataFrame."""
+    """Yield the arguments of `run` as command-line arguments, leaving out the data."""
     for item in overrides:
         if isinstance(item, str):
             yield item
         elif isinstance(item, Mapping):
-            yield from (make_override(key, value) for key, value in item.items())
-        elif not isinstance(item, pd.DataFrame):
+            yield from make_overrides(item)
+        elif not isinstance(item, IN_MEMORY):
             yield from item
 
 
@@ -148,7 +153,7 @@ def _remove_if_refused(new_paths: list[Path], results: Path) -> None:
                 (Path.rmdir if path.is_dir() else Path.unlink)(path)
 
 
-def _collect_results(jobs: list[JobOutcome]) -> Results:
+def _collect_results(jobs: list[JobOutcome], tracker: Tracker) -> Results:
     levels = ["job", "impl"] if len(jobs) > 1 else ["impl"]
     runs = {
         (" ".join(job.overrides), run.impl) if len(jobs) > 1 else run.impl: run
@@ -159,4 +164,6 @@ def _collect_results(jobs: list[JobOutcome]) -> Results:
     curves = pd.concat({key: mean_curves(runs[key]) for key in runs}, names=[*levels, "epoch"])
     worst = min(jobs, key=lambda job: WORST_FIRST.index(job.kind))
     sentence = worst.verdict.sentence if worst.verdict else ""
-    return Results(worst.kind, sentence, scores.rename_axis(levels), curves, jobs)
+    scores = scores.rename_axis(levels)
+    run_ids = tracker.call("run_ids", [run.folder for run in runs.values()])
+    return Results(worst.kind, sentence, scores, curves, pd.Series(run_ids, scores.index), jobs)

@@ -1,6 +1,10 @@
-"""Predictions in the table's own labels or units, and their scores."""
+"""Predictions in the table's own labels or units, and their scores.
+
+The scores equal those of `sklearn.metrics`, which takes a third as long as a small job's training.
+"""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -75,11 +79,7 @@ def compute_scores(
 
 def confusion_counts(data: PreparedData, outputs: Array) -> Array:
     """Return the test rows' confusion matrix, indexed by (actual class, predicted class)."""
-    from sklearn import metrics  # It takes a second, and `predict` never needs it.
-
-    labels = range(len(data.target.classes or ()))
-    actual, predicted = class_indices(data.test.y), class_indices(outputs)
-    return metrics.confusion_matrix(actual, predicted, labels=labels)
+    return _confusion_matrix(data.test.y, outputs, len(data.target.classes or ()))
 
 
 def naive_scores(data: PreparedData) -> dict[str, float]:
@@ -94,28 +94,40 @@ def naive_scores(data: PreparedData) -> dict[str, float]:
     return {"test_accuracy": float(np.mean(class_indices(test.y) == majority))}
 
 
-def _class_scores(y: Array, outputs: Array, n_classes: int) -> dict[str, float]:
-    from sklearn import metrics
+def _confusion_matrix(y: Array, outputs: Array, n_classes: int) -> Array:
+    cells = class_indices(y) * n_classes + class_indices(outputs)
+    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
 
-    binary, actual = n_classes == 2, class_indices(y)
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        actual, class_indices(outputs), average="binary" if binary else "macro", zero_division=0
-    )
+
+def _class_scores(y: Array, outputs: Array, n_classes: int) -> dict[str, float]:
+    """Return the positive class's scores, or with more classes the mean over those that occur."""
+    matrix = _confusion_matrix(y, outputs, n_classes)
+    correct, actual, predicted = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    counted = [1] if n_classes == 2 else np.flatnonzero(actual + predicted)
+    by_class = {
+        "precision": correct / np.maximum(predicted, 1),
+        "recall": correct / np.maximum(actual, 1),
+        "f1": 2 * correct / np.maximum(actual + predicted, 1),
+    }
     scores = {"accuracy": accuracy(outputs, y)}
-    scores |= {"precision": float(precision), "recall": float(recall), "f1": float(f1)}
-    if len(np.unique(actual)) == n_classes:
-        y_score = outputs if binary else log_probabilities(outputs)  # one class against the rest
-        scores["auc"] = float(metrics.roc_auc_score(y, y_score))
+    scores |= {name: float(values[counted].mean()) for name, values in by_class.items()}
+    if actual.all():
+        y_score = outputs if n_classes == 2 else log_probabilities(outputs)
+        scores["auc"] = fmean(map(_auc, y.T > 0, y_score.T))  # each class against the rest
     return scores
+
+
+def _auc(is_positive: Array, y_score: Array) -> float:
+    """Return the chance that a positive row scores above a negative one, with a tie as a half."""
+    positives, negatives = y_score[is_positive], np.sort(y_score[~is_positive])
+    beaten = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(beaten.mean() / (2 * len(negatives)))
 
 
 def _regression_scores(actual: Array, predicted: Array) -> dict[str, float]:
-    from sklearn import metrics
-
-    scores = {
-        "rmse": float(metrics.root_mean_squared_error(actual, predicted)),
-        "mae": float(metrics.mean_absolute_error(actual, predicted)),
-    }
+    actual = actual.astype(np.float64)
+    squared_error = np.mean((actual - predicted) ** 2)
+    scores = {"rmse": np.sqrt(squared_error), "mae": np.abs(actual - predicted).mean()}
     if np.ptp(actual) > 0:
-        scores["r2"] = float(metrics.r2_score(actual, predicted))
-    return scores
+        scores["r2"] = 1 - squared_error / actual.var()
+    return {name: float(value) for name, value in scores.items()}

@@ -14,6 +14,7 @@ from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan
 
 DIVERGENCE_FACTOR = 1e6  # a loss that has grown by this factor has diverged
+SMALL_OUTPUT = 100  # outputs below this can't give such a loss, so it needn't be computed
 
 Predictor = Callable[[Array], Array]  # maps inputs to logits, or to values for regression
 
@@ -37,7 +38,7 @@ class Monitor:
         self.plan, self.data, self.settings, self.stopwatch = plan, data, settings, stopwatch
         may_stop = settings.patience or settings.target_loss
         self.eval_every = 1 if may_stop else math.ceil(plan.schedule.epochs / MAX_CURVE_POINTS)
-        self.loss_limit = DIVERGENCE_FACTOR
+        self._loss, self.loss_limit = plan.spec.network.loss, DIVERGENCE_FACTOR
         self.points: list[CurvePoint] = []
         self.best: dict[str, float] = {}
         self._best_error_and_loss = (math.inf, math.inf)
@@ -49,14 +50,19 @@ class Monitor:
 
     def add_point(self, epoch: int, train_loss: float, model: Predictor) -> bool:
         """Evaluate the model and add a point to the curves. Return False if it has diverged."""
-        train = self.evaluate(model, self.data.train)
-        # Step losses come before their updates, so only this can show that the last one blew up.
-        if not train["loss"] <= self.loss_limit:
-            return False
+        outputs, y = self._predict(model, self.data.train.x), self.data.train.y
+        with self.stopwatch("predict"):
+            # A step's loss comes before its update, so only this shows that the last one blew up.
+            is_small = np.abs(outputs).max() < SMALL_OUTPUT
+            if not (is_small or mean_loss(self._loss, outputs, y) <= self.loss_limit):
+                return False
+            train = {"loss": train_loss}
+            if self.data.target.classes:
+                train["accuracy"] = accuracy(outputs, y)
         validation = self.evaluate(model, self.data.validation) if self.data.validation else {}
         self.points.append(
             {"epoch": epoch}
-            | {f"train_{name}": value for name, value in (train | {"loss": train_loss}).items()}
+            | {f"train_{name}": value for name, value in train.items()}
             | {f"val_{name}": value for name, value in validation.items()}
         )
         loss = validation.get("loss", math.inf)
@@ -80,7 +86,7 @@ class Monitor:
         """Return the model's loss on a split, and its accuracy if the target has classes."""
         outputs = self._predict(model, split.x)
         with self.stopwatch("predict"):
-            metrics = {"loss": mean_loss(self.plan.spec.network.loss, outputs, split.y)}
+            metrics = {"loss": mean_loss(self._loss, outputs, split.y)}
             if self.data.target.classes:
                 metrics["accuracy"] = accuracy(outputs, split.y)
         return metrics

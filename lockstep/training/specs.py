@@ -64,7 +64,7 @@ def build_schedule(config: Config, seed: int) -> Schedule:
 
 
 def checkpoint_count(spec: Spec, most: int) -> int:
-    """Return how many checkpoints a trial keeps: an even number, and at least the first and last."""
+    """Return how many checkpoints a trial keeps: an even number, at least the first and last."""
     values = spec.network.parameters * (1 + len(spec.optimizer.moments))
     fitting = MAX_CHECKPOINT_BYTES // (values * np.dtype(spec.precision).itemsize)
     return max(2, min(most, fitting - fitting % 2))

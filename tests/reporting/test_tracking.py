@@ -123,7 +123,7 @@ def test_the_results_folder_may_have_any_name(command, results):
     command("impl=scratch train.epochs=1")
     assert list(results.parent.iterdir()) == [results]
     assert len(list(results.glob("artifacts/**/artifacts/weights.npz"))) == 1
-    assert len(list(results.glob("commands/*/hydra/*/.hydra/config.yaml"))) == 1
+    assert len(list(results.glob("commands/*/hydra/0"))) == 1
     assert len(logged_runs(results)[1]) == 1
 
 

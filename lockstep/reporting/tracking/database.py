@@ -13,10 +13,13 @@ from tempfile import TemporaryDirectory
 
 import mlflow.db
 from alembic.migration import MigrationContext
+from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.utils import _verify_schema, create_sqlalchemy_engine
+from mlflow.store.tracking.dbmodels.models import SqlMetric
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import URL, Engine, inspect, make_url, text
+from sqlalchemy import URL, Engine, insert, inspect, make_url, text
+from sqlalchemy.exc import IntegrityError
 
 from lockstep.errors import BadInput
 from lockstep.results.storage.records import atomic_write
@@ -126,6 +129,19 @@ def is_new_to_lockstep(engine: Engine) -> bool:
         return connection.execute(query, {"key": ARTIFACTS_TAG}).first() is None
 
 
+def insert_metrics(engine: Engine, run_id: str, metrics: list[Metric]) -> bool:
+    """Add finite values to a run's history, or return False if it has any of them already."""
+    rows = [
+        {"key": m.key, "value": m.value, "timestamp": m.timestamp, "step": m.step} for m in metrics
+    ]
+    try:
+        with engine.begin() as connection:
+            connection.execute(insert(SqlMetric).values(run_uuid=run_id, is_nan=False), rows)
+    except IntegrityError:
+        return False
+    return True
+
+
 def set_artifact_location(engine: Engine, run_id: str, location: str) -> None:
     """Set one run's artifact location. MLflow's API sets one only for a whole experiment."""
     update = text("UPDATE runs SET artifact_uri = :location WHERE run_uuid = :run_id")
@@ -159,5 +175,5 @@ def update_artifact_paths(database: Path, artifact_root: str) -> None:
         # The default experiment's tag records the current root, even if there is no other.
         tagged = "SELECT 1 FROM experiment_tags WHERE key = ? AND experiment_id = ?"
         if not connection.execute(tagged, (ARTIFACTS_TAG, DEFAULT_EXPERIMENT)).fetchone():
-            insert = "INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
-            connection.execute(insert, (ARTIFACTS_TAG, artifact_root, DEFAULT_EXPERIMENT))
+            add_tag = "INSERT INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
+            connection.execute(add_tag, (ARTIFACTS_TAG, artifact_root, DEFAULT_EXPERIMENT))

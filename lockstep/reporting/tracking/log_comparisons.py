@@ -50,7 +50,7 @@ def _log_verdict(
     if logger.run.impl in trials[0].gaps and "weight_gap_to" not in logged.data.tags:
         tags.append(RunTag("weight_gap_to", trials[0].gaps[logger.run.impl].to))
         metrics = _gap_metrics(logger, trials)
-    logger.client.log_batch(logged.info.run_id, metrics, tags=tags)
+    logger.store.log_metrics(logged.info.run_id, metrics, tags)
 
 
 def _gap_metrics(logger: RunLogger, trials: list[TrialComparison]) -> list[Metric]:
@@ -61,6 +61,6 @@ def _gap_metrics(logger: RunLogger, trials: list[TrialComparison]) -> list[Metri
             epoch = math.ceil(step / trial.steps_per_epoch)
             by_epoch[epoch] = max(gap, by_epoch.get(epoch, 0))
     metrics = logger.metrics({"max_weight_gap": max(by_epoch.values(), default=math.nan)})
-    for epoch, gap in by_epoch.items():
+    for epoch, gap in sorted(by_epoch.items()):
         metrics += logger.metrics({"log10_weight_gap": math.log10(max(gap, SMALLEST_GAP))}, epoch)
     return metrics

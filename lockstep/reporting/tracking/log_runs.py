@@ -122,7 +122,7 @@ class RunLogger:
         """Log the mean scores and curves, and a table of the trials, on the parent."""
         run, curves = self.run, mean_curves(self.run)
         points = _thinned_points({name: v.to_numpy() for name, v in curves.reset_index().items()})
-        self.client.log_batch(run_id, self.metrics(run_metrics(run)) + self._curve_metrics(points))
+        self.store.log_metrics(run_id, self.metrics(run_metrics(run)) + self._curve_metrics(points))
         for file in run.folder.glob("average/predictions.csv"):
             self.client.log_artifact(run_id, str(file))
         trials = pd.DataFrame(result.trial_id._asdict() | result.metrics for result in run.results)
@@ -135,13 +135,13 @@ class RunLogger:
         points = _points_after(logged, _thinned_points(load_curves(folder)))
         metrics = self.metrics(result.metrics) + self._curve_metrics(points)
         tags = [RunTag("split_sha256", result.split_sha256)] if _is_child(logged) else []
-        self.client.log_batch(run_id, metrics, tags=tags)
+        self.store.log_metrics(run_id, metrics, tags)
         for file in filter(Path.exists, (folder / name for name in ARTIFACTS)):
             self.client.log_artifact(run_id, str(file))
 
     def _log_curves(self, logged: LoggedRun, points: list[CurvePoint]) -> None:
-        if metrics := self._curve_metrics(_points_after(logged, points)):
-            self.client.log_batch(logged.info.run_id, metrics)
+        metrics = self._curve_metrics(_points_after(logged, points))
+        self.store.log_metrics(logged.info.run_id, metrics)
 
     def _curve_metrics(self, points: list[CurvePoint]) -> list[Metric]:
         metrics = (metric for point in points for metric in self.metrics(point, point["epoch"]))

@@ -1,6 +1,6 @@
 """Opening the MLflow store of a results folder, and finding experiments and runs in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +8,7 @@ from threading import Thread
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run, ViewType
+from mlflow.entities import Experiment, Metric, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine
 
@@ -171,6 +171,16 @@ class Store:
             folder = self.artifacts / folder_name(experiment.name) / run.info.run_id / "artifacts"
             if folder.as_uri() != run.info.artifact_uri:
                 database.set_artifact_location(self._engine, run.info.run_id, folder.as_uri())
+
+    def log_metrics(self, run_id: str, metrics: list[Metric], tags: Sequence[RunTag] = ()) -> None:
+        """Log metrics that are sorted by step. A database takes the curves in one statement."""
+        # That is ten times as fast as `log_batch`, which then only has to record the last values.
+        last = {metric.key: metric for metric in metrics}
+        earlier = [metric for metric in metrics if metric is not last[metric.key]]
+        if earlier and self._engine and database.insert_metrics(self._engine, run_id, earlier):
+            metrics = list(last.values())
+        if metrics or tags:
+            self.client.log_batch(run_id, metrics, tags=tags)
 
     def point_model_at_run(self, model_id: str, run_id: str, artifact: str) -> bool:
         """Let a logged model use a run's artifact as its files. A server doesn't allow that."""

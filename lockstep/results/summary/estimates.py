@@ -27,9 +27,9 @@ class Estimate(NamedTuple):
     @property
     def ci_half_width(self) -> float:
         """Return half the width of the 95% confidence interval."""
-        from scipy import stats  # It is slow to import, and `predict` never needs it.
+        from scipy.special import stdtrit  # imported late, since `predict` never needs SciPy
 
-        return float(self.std_error * stats.t.ppf(1 - ALPHA / 2, self.n - 1))
+        return float(self.std_error * stdtrit(self.n - 1, 1 - ALPHA / 2))
 
     def interval_ends(self, name: str) -> dict[str, float]:
         """Return the ends of the confidence interval, as NAME_low and NAME_high."""
@@ -38,9 +38,9 @@ class Estimate(NamedTuple):
 
     def p_above(self, value: float) -> float:
         """Return the p-value of the one-sided t-test that the true mean is above `value`."""
-        from scipy import stats
+        from scipy.special import stdtr
 
-        return float(stats.t.sf((self.mean - value) / self.std_error, self.n - 1))
+        return float(stdtr(self.n - 1, (value - self.mean) / self.std_error))
 
 
 def is_one_split(results: Sequence[TrialResult]) -> bool:

@@ -1,0 +1,65 @@
+"""Turning the arrays and Series that `lockstep.run` is given into one table with a target."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lockstep.errors import BadInput
+from lockstep.tables.columns.frames import flatten_name
+
+IN_MEMORY = (pd.DataFrame, np.ndarray)
+DEFAULT_TARGET = "target"
+
+TargetValues = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray | list[Any]
+
+
+def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, str | int | None]:
+    """Return the data as a DataFrame or a path, and the name of its target column."""
+    if isinstance(data, np.ndarray):
+        if data.ndim != 2:
+            raise BadInput(f"The data should have the shape (rows, columns), not {data.shape}.")
+        data = pd.DataFrame(data)
+    elif not (data is None or isinstance(data, pd.DataFrame | str) or hasattr(data, "__fspath__")):
+        kind = type(data).__name__
+        raise BadInput(f"The data should be a DataFrame, a NumPy array or a path, not a {kind}.")
+    if target is None or np.ndim(target) == 0:
+        return data, target  # type: ignore[return-value]
+    if not isinstance(data, pd.DataFrame):
+        raise BadInput("With a file or a built-in data set, target should be a column's name.")
+
+    values = _one_value_per_row(target, data)
+    name = DEFAULT_TARGET if values.name is None else flatten_name(values.name)
+    table = data.set_axis([flatten_name(column) for column in data], axis=1)
+    # As in run(frame, target=frame.Churn). Any other column of that name is an input.
+    if list(table).count(name) == 1 and table[name].equals(values):
+        return table, name
+    while name in [*table, *map(flatten_name, table.index.names)]:
+        name += f"_{DEFAULT_TARGET}"
+    return table.assign(**{name: values.array}), name
+
+
+def _one_value_per_row(target: Any, data: pd.DataFrame) -> pd.Series:
+    """Return the target with the data's index, or raise `BadInput` if its rows may not match."""
+    shape = np.shape(target)
+    if shape not in ((len(data),), (len(data), 1)):
+        raise BadInput(
+            f"The target should have one value for each of the {len(data):,} rows, but its shape "
+            f"is {shape}. Give labels, not one-hot rows."
+        )
+    if isinstance(target, pd.DataFrame):
+        target = target.iloc[:, 0]
+    if not isinstance(target, pd.Series):
+        return pd.Series(np.ravel(target) if len(shape) == 2 else target, data.index)
+    # An index of 0, 1, 2... says nothing about the rows, unless the other is a shuffle of it.
+    same_labels = set(target.index) == set(data.index)
+    has_no_labels = any(
+        index.equals(pd.RangeIndex(len(data))) for index in (target.index, data.index)
+    )
+    if not target.index.equals(data.index) and (same_labels or not has_no_labels):
+        raise BadInput(
+            "The target's index differs from the data's, so it is unclear which rows belong "
+            "together. Pass target.loc[data.index] to match them by label, or target.to_numpy() "
+            "to match them by position."
+        )
+    return target.set_axis(data.index)
