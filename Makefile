@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 
-.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
+.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -17,7 +17,7 @@ test: $(READY)
 test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
 	$(BIN)/python -m pytest -n 2 -m "not long and not slow"
 
-test-long: $(READY)  ## Every check that takes minutes. The next seven are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next eight are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
@@ -35,6 +35,9 @@ test-sweeps: $(READY)  ## Sweeps that are killed, crowded, out of disk or 200 jo
 
 test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, and Slurm installed.
 	$(BIN)/python -m pytest -m long -rPs -k slurm
+
+test-postgres: $(READY)  ## PostgreSQL as MLflow's store. It needs the server: apt install postgresql
+	CI=true $(BIN)/python -m pytest -m long tests/reporting/test_postgres.py
 
 test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/check/test_check.py

@@ -123,7 +123,7 @@ def command(workers, results, empty_store, capsys):
     def run(line, status=0, config_dir=None):
         words = [word for word in shlex.split(line) if word != "-m"]
         # Figures take a second a job, so only the tests that ask for them get them.
-        words = ["figures=false", *words] if "figures=true" not in words else words
+        words = ["figures=false", *words] if "figures=" not in line else words
         words = [f"results={results}", *words]
         start = CommandStarter(words, "-m" in line.split(), config_dir)
         parsed = start.compose(words)

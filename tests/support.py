@@ -28,6 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 TARGETS = {
     name: f"{name}_impl.trainer.{name.title()}Trainer" for name in ("scratch", "keras", "torch")
 }
+SLOW = "impl=scratch impl.scratch._target_=faults.in_scratch.Slow"
 WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
 # Round-off grows until the runs have nothing in common, within a few hundred of the 1,000 steps.
 CHAOTIC = "model.hidden=[16,16] model.activation=tanh optimizer.lr=0.3"

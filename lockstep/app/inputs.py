@@ -1,6 +1,6 @@
 """Turning the arrays and Series that `lockstep.run` is given into one table with a target."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ from lockstep.tables.columns.frames import flatten_name
 IN_MEMORY = (pd.DataFrame, np.ndarray)
 DEFAULT_TARGET = "target"
 
-TargetValues = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray | list[Any]
+TargetValues: TypeAlias = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray | list[Any]
 
 
-def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, str | int | None]:
+def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, Any]:
     """Return the data as a DataFrame or a path, and the name of its target column."""
     if isinstance(data, np.ndarray):
         if data.ndim != 2:
@@ -24,18 +24,22 @@ def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, s
         kind = type(data).__name__
         raise BadInput(f"The data should be a DataFrame, a NumPy array or a path, not a {kind}.")
     if target is None or np.ndim(target) == 0:
-        return data, target  # type: ignore[return-value]
+        return data, target
     if not isinstance(data, pd.DataFrame):
         raise BadInput("With a file or a built-in data set, target should be a column's name.")
 
     values = _one_value_per_row(target, data)
     name = DEFAULT_TARGET if values.name is None else flatten_name(values.name)
     table = data.set_axis([flatten_name(column) for column in data], axis=1)
-    # As in run(frame, target=frame.Churn). Any other column of that name is an input.
-    if list(table).count(name) == 1 and table[name].equals(values):
-        return table, name
-    while name in [*table, *map(flatten_name, table.index.names)]:
-        name += f"_{DEFAULT_TARGET}"
+    # A column that is the target, or that the target was computed from, must not become an input.
+    copies = [label for label, column in table.items() if column.equals(values)]
+    if copies:
+        return table, name if name in copies else copies[0]
+    if name in table or name in table.index.names:
+        raise BadInput(
+            f"The data has a column {name}, like the target, but with other values. Drop it from "
+            "the data or, if it really is an input, pass a Series with another name as the target."
+        )
     return table.assign(**{name: values.array}), name
 
 

@@ -16,6 +16,7 @@ OWN_PACKAGES = ("lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torc
 NOT_HASHED = (
     "app/bench",
     "app/cli",
+    "app/pipeline/drawing.py",
     "app/pipeline/exporting.py",
     "app/pipeline/predicting.py",
     "app/pipeline/printing.py",

@@ -49,7 +49,7 @@ def print_figures_of_sweep(jobs: list[JobOutcome]) -> None:
     """Say how to get the figures that a sweep has left out, and where to find those that it has."""
     comparisons = {" ".join(job.overrides): job.comparison for job in jobs if job.comparison}
     drawn = {name: each.folder for name, each in comparisons.items() if each.has_figures}
-    if len(drawn) < len(comparisons):
+    if len(jobs) > 1 and len(drawn) < len(comparisons):
         if len(jobs) > MAX_JOBS_IN_FULL:
             for name, folder in list(drawn.items())[:MAX_JOBS_IN_FULL]:
                 print(f"Figures of {name}: {relative_path(folder)}")

@@ -19,8 +19,8 @@ MINE = "+impl.mine._target_=faults.in_scratch"
 
 @pytest.fixture
 def bench(results, capsys):
-    def run(line, status=0):
-        exit_status = main(["bench", "--results", str(results), *line.split()])
+    def run(line, status=0, options=("--training-only",)):
+        exit_status = main(["bench", "--results", str(results), *options, *line.split()])
         printed = capsys.readouterr()
         assert exit_status == status, printed
         return printed
@@ -41,6 +41,16 @@ def test_it_times_one_seed_and_all_and_checks_them(bench, results):
         assert (scratch["usual"]["name"], len(scratch["speedup"]["rounds"])) == ("MLPClassifier", 2)
         assert (mine["speedup"], mine["no_usual"]) == (None, "impl.mine.native is not set")
     assert [path.name for path in results.iterdir()] == ["logs"]
+
+
+@pytest.mark.slow
+def test_it_times_the_whole_command_and_stores_no_run(bench, results, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mine.db")
+    line = "impl=scratch train.epochs=1 figures=false --repeats 1 --json"
+    [job] = json.loads(bench(line, options=()).out)["jobs"]
+    scratch = job["implementations"]["scratch"]
+    assert scratch["command"]["median"] > scratch["seconds"]["train"]["median"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["logs", "results", "scratch.log"]
 
 
 @pytest.mark.slow
@@ -79,11 +89,15 @@ def test_ratios_are_taken_within_rounds_and_count_compiling(capsys):
             benchmark.baselines[impl].seconds[:] = [
                 {"import": 99, "train": t} for t in (20, 12, 30)
             ]
+    benchmark.cases[0].command_seconds["torch"] = [5, 6, 7]
+    benchmark.cases[1].command_seconds["torch"] = [15, 8, 17]
     one, ten = (summarize_case(benchmark, case, []) for case in benchmark.cases)
     keras = one["implementations"]["keras"]
     assert keras["speedup"] == {"median": 6, "low": 3, "high": 10, "rounds": [10, 3, 6]}
     assert keras["over_fastest"]["rounds"] == [1, 1, 1.25]
     assert ten["implementations"]["torch"]["speedup"]["rounds"] == [50, 30, 75]
+    assert ten["implementations"]["torch"]["command_speedup"]["rounds"] == [20, 60, 30]
+    assert "command_speedup" not in one["implementations"]["torch"]
     assert ten["verdict"]["share_of_training"] == pytest.approx(0.5 / 5)
 
     measurements = {"machine": "", "versions": {}, "repeats": 3, "jobs": [one, ten]}

@@ -13,6 +13,7 @@ from support import (
     ROOT,
     TARGETS,
     WITH_FAULTS,
+    assert_whole,
     impls,
     logged_runs,
     shell,
@@ -123,41 +124,55 @@ def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, st
     )
     try:
         wait_for((tmp_path / "training").exists, seconds=100)
+        wait_for(lambda: len(list(tmp_path.glob("results/artifacts/*/*"))) == 2, seconds=100)
         children = psutil.Process(process.pid).children(recursive=True)
         # A terminal sends Ctrl-C to the whole group.
         (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
         _, err = process.communicate(timeout=30)
     finally:
         process.kill()
-    assert (process.returncode, "Traceback" in err, len(children)) == (status, False, 2)
-    wait_for(lambda: all(map(is_gone, children)), seconds=10)
-    assert [run.info.status for run in logged_runs(tmp_path / "results")[1]] == ["FINISHED"]
+    assert (process.returncode, "Traceback" in err, len(children)) == (status, False, 3)
+    wait_for(lambda: all(map(is_gone, children)), seconds=30)
+    statuses = [run.info.status for run in logged_runs(tmp_path / "results")[1]]
+    assert statuses == ["FINISHED", "KILLED"]
 
 
 @posix_only
-def test_an_interruption_while_logging_waits_until_the_run_is_complete(
-    command, results, monkeypatch
-):
-    from mlflow import MlflowClient
+@pytest.mark.slow
+def test_a_logging_process_that_is_killed_is_replaced(tmp_path):
+    gate = tmp_path / "gate"
+    waits = "impl.scratch._target_=faults.in_scratch.WaitsForLeave"
+    environment = os.environ | WITH_FAULTS | {"GATE": str(gate)}
+    arguments = ("impl=scratch", waits, "train.epochs=1", "figures=false")
+    process = start(*arguments, cwd=tmp_path, env=environment)
+    wait_for(gate.exists, seconds=100)
+    children = psutil.Process(process.pid).children()
+    next(child for child in children if "lockstep.reporting.tracking" in child.cmdline()).kill()
+    gate.unlink()
+    _, err = process.communicate(timeout=100)
+    assert (process.returncode, "its logging process has ended" in err) == (0, True)
+    assert_whole(tmp_path / "results", parents=1)
 
-    log_batch = MlflowClient.log_batch
 
-    def interrupted(*arguments, **options):
-        monkeypatch.undo()
-        signal.raise_signal(signal.SIGINT)
-        return log_batch(*arguments, **options)
-
-    monkeypatch.setattr(MlflowClient, "log_batch", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        command("impl=scratch train.epochs=1")
-    [run] = logged_runs(results)[1]
-    assert (run.info.status, "test_accuracy" in run.data.metrics) == ("FINISHED", True)
+@posix_only
+def test_a_closed_pipe_loses_no_output_file(command, results, tmp_path):
+    command("impl=scratch train.epochs=1")
+    lines = {
+        "out.csv": ("predict", "latest", ROOT / "lockstep/data/titanic/test.csv"),
+        "report.html": ("report",),
+    }
+    for name, arguments in lines.items():
+        process = start(*arguments, "--out", tmp_path / name, "--results", results)
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait(timeout=100)) == ("", 0)
+        assert (tmp_path / name).stat().st_size > 1000
 
 
 def test_a_command_killed_while_creating_the_store_does_not_break_the_next(command, results):
     process, database = start("impl=scratch", f"results={results}"), results / "mlflow.db"
     wait_for(lambda: database.exists() and database.stat().st_size > 100_000, seconds=100)
-    process.kill()
+    for each in (*psutil.Process(process.pid).children(), process):
+        each.kill()
     process.communicate()
     command("impl=scratch train.epochs=1")
     assert logged_runs(results)[1][-1].info.status == "FINISHED"

@@ -294,6 +294,14 @@ class Hangs(ScratchTrainer):
         time.sleep(120)
 
 
+class Slow(ScratchTrainer):
+    """Takes a twentieth of a second for each epoch."""
+
+    def train(self, steps):
+        time.sleep(0.05)
+        return super().train(steps)
+
+
 class BlowsUpWithSeed1(ScratchTrainer):
     """Returns a NaN loss for seed 1, which it recognises by the initial weights."""
 

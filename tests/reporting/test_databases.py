@@ -17,8 +17,9 @@ from sqlalchemy import create_engine
 from support import assert_whole, logged_runs
 
 from lockstep.app.cli.main import main
+from lockstep.errors import StoreError
 from lockstep.reporting.tracking.publish import find_run_folder
-from lockstep.reporting.tracking.store import Store, StoreError, store_errors
+from lockstep.reporting.tracking.store import Store, store_errors
 from lockstep.reporting.tracking.views import latest_pages
 from lockstep.results.storage.records import write_format
 
@@ -94,8 +95,8 @@ def test_a_database_that_cannot_be_migrated_is_left_alone(command, empty_store, 
     shutil.copy(empty_store, file)
     execute(file, "UPDATE alembic_version SET version_num = 'from_the_future'")
     before = file.read_bytes()
-    with pytest.raises(StoreError, match="Upgrade Lockstep if that version is newer"):
-        command(QUICK)
+    assert command(QUICK, status=1).runs
+    assert "Upgrade Lockstep if that version is newer" in command.printed
     assert (file.read_bytes(), list(results.glob("*backup*"))) == (before, [])
 
 

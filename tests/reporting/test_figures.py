@@ -91,7 +91,8 @@ def test_names_are_not_taken_for_formulas(tmp_path):
     frame = pd.DataFrame(random.normal(size=(40, 2)), columns=[r"$\cost$", "_$^$"])
     frame["Survived"] = [r"$\no$", "$_$"] * 20
     trial, histories = trained("dataset.drop=[] model=neuron train.batch_size=8", frame)
-    assert len(draw_gallery(tmp_path, trial, histories)) == 9
+    draw_gallery(tmp_path, trial, histories)
+    assert len(list(tmp_path.glob("*.png"))) == 9
 
 
 def test_the_loss_axis_is_logarithmic_beyond_two_orders_of_magnitude():

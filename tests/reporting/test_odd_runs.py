@@ -89,9 +89,10 @@ def test_a_run_that_cannot_be_logged_is_reported_by_its_own_command(
 def test_retrying_failed_runs_has_a_time_budget(command, results, monkeypatch):
     command(f"-m {QUICK} dataset=wine seed=0,1", status=1)
     monkeypatch.setattr(publish, "SECONDS_FOR_RETRIES", 0)
-    monkeypatch.setattr(publish, "log_job", log_job := Mock(wraps=publish.log_job))
-    publish.log_pending_runs(results)
-    assert log_job.call_count == 1
+    publisher = publish.Publisher(results)
+    publisher.log_job = Mock(wraps=publisher.log_job)
+    publisher.log_pending_runs()
+    assert publisher.log_job.call_count == 1
 
 
 def test_a_comparison_is_logged_even_if_one_of_its_runs_cannot_be(command, results):

@@ -15,8 +15,7 @@ from namespaces import namespace
 from support import WITH_FAULTS, assert_whole, logged_runs, start, trial_for, wait_for
 
 from lockstep.app.cli.main import main
-from lockstep.errors import BadInput
-from lockstep.reporting.tracking.store import StoreError
+from lockstep.errors import BadInput, StoreError
 from lockstep.results.storage.disk_reserve import reserve_disk_space
 from lockstep.results.storage.trials import save_trial
 
@@ -75,6 +74,7 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
     assert_whole(results, parents=1)
     assert not (results / "mlflow.db").exists()
     assert len(list(server.folder.glob("artifacts/**/artifacts/weights.npz"))) == 1
+    assert len(list(server.folder.glob("artifacts/*/models/*/artifacts/MLmodel"))) == 1
 
     def stop_and_save(*arguments, **options):
         server.stop()
@@ -84,7 +84,7 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
         patch.setattr("lockstep.app.pipeline.training.save_trial", stop_and_save)
         command(f"-m {QUICK} seed=0,1", status=1)
     store_name = f"The MLflow store http://127.0.0.1:{server.port}"
-    assert command.printed.count(f"warning: {store_name} has stopped taking runs") == 1
+    assert command.printed.count(f"warning: {store_name} can't be used") == 1
     assert re.search(f"error: {store_name} can't be used: .*refused", command.printed)
     assert "Verdicts: 2 not compared." in command.printed
 

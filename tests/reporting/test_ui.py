@@ -1,14 +1,32 @@
 """The links that `ui` prints, opened in a real browser."""
 
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect
-from support import logged_runs, measures, start
+from support import SLOW, WITH_FAULTS, logged_runs, measures, start, wait_for
 
 from lockstep.reporting.style import impl_style
+
+
+@contextmanager
+def serving(results, pages):
+    """Yield the process of `ui`, and the first links that it prints, by title."""
+    server = start("ui", "--results", results, "--port", "0")
+    try:
+        yield server, dict(server.stdout.readline().strip().split(": ") for _ in range(pages))
+    finally:
+        server.terminate()
+        _, err = server.communicate(timeout=30)
+    assert (server.returncode, err) == (0, "")
 
 
 @pytest.fixture
@@ -18,14 +36,13 @@ def served(command, results):
     command("train.epochs=5")
     outcome = command("train.epochs=5")  # the same job again, whose first runs must not show
     command("impl=scratch train.epochs=1")
-    server = start("ui", "--results", results, "--port", "0")
-    try:
-        links = dict(server.stdout.readline().strip().split(": ") for _ in range(3))
+    with serving(results, pages=3) as (server, links):
         yield server, links, outcome
-    finally:
-        server.terminate()
-        _, err = server.communicate(timeout=30)
-    assert (server.returncode, err) == (0, "")
+
+
+def close_assistant(page):
+    """MLflow opens its chat assistant on a browser's first visit, with no setting to stop that."""
+    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
 
 
 def test_the_links_show_the_latest_comparison(page, served, results):
@@ -36,8 +53,7 @@ def test_the_links_show_the_latest_comparison(page, served, results):
     page.route("**/assistant/providers/*/*", lambda route: (probes.append(route), route.abort()))
 
     page.goto(links["Scores"])
-    # MLflow opens its chat assistant on a browser's first visit, and has no setting to stop that.
-    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
+    close_assistant(page)
     expect(page.get_by_text("3 matching runs")).to_be_visible()
     for index, (impl, measured) in enumerate(measures(outcome).items()):
         row = page.locator(f".ag-row[row-index='{index}']")
@@ -74,5 +90,92 @@ def test_the_links_show_the_latest_comparison(page, served, results):
 
     assert hosts - {None} == {"127.0.0.1"}
     assert not probes
-    sockets = [socket for socket in psutil.net_connections() if socket.pid == server.pid]
-    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+    sockets = [each for each in psutil.net_connections() if each.pid == server.pid]
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_the_links_show_a_whole_sweep_with_the_keys_that_varied(page, command, results):
+    command("impl=scratch train.epochs=1")
+    command("-m impl=scratch,keras,torch optimizer=sgd,adam train.epochs=2")
+    with serving(results, pages=2) as (_, links):
+        page.goto(links["Scores"])
+        close_assistant(page)
+        expect(page.get_by_text("6 matching runs")).to_be_visible()
+        columns = ("params.`impl`", "params.`optimizer.name`", "tags.`verdict`")
+        shown = set()
+        for index in range(6):
+            cells = [page.locator(f".ag-row[row-index='{index}'] [col-id='{c}']") for c in columns]
+            expect(cells[-1]).to_be_in_viewport()
+            shown.add(tuple(cell.inner_text() for cell in cells))
+    impls = ("scratch", "keras", "torch")
+    assert shown == {(impl, name, "agree") for impl in impls for name in ("sgd", "adam")}
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_a_curve_grows_while_its_run_trains(page, command, results):
+    def last_epoch_drawn():
+        chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(
+            has=page.get_by_role("heading", name="train_loss")
+        )
+        expect(chart.locator(".js-line")).not_to_have_count(0)
+        return chart.locator(".js-plotly-plot").evaluate("plot => plot.data[0].x.at(-1)")
+
+    def is_running():
+        run = logged_runs(results)[1][-1]
+        return run.info.status == "RUNNING" and "train_loss" in run.data.metrics
+
+    command("impl=scratch train.epochs=1")
+    arguments = (*SLOW.split(), "train.epochs=100000", "train.patience=100000")
+    training = start(*arguments, f"results={results}", env=os.environ | WITH_FAULTS)
+    try:
+        wait_for(is_running, seconds=100, pause=0.5)
+        with serving(results, pages=2) as (_, links):
+            page.clock.install()
+            page.goto(links["Curves"])
+            first = last_epoch_drawn()
+
+            def has_grown():
+                page.clock.fast_forward(30_000)  # the page asks for new points this often
+                return last_epoch_drawn() > first
+
+            wait_for(has_grown, seconds=60, pause=1)
+        assert (training.poll(), is_running()) == (None, True)
+    finally:
+        training.terminate()
+        training.communicate(timeout=60)
+
+
+@pytest.mark.usefixtures("no_drawing")
+def test_plain_mlflow_ui_shows_the_data_set_the_source_and_the_model(page, command, results):
+    command("impl=scratch train.epochs=1 mlflow_experiment=team/first")
+    [run] = logged_runs(results)[1]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    options = f"--backend-store-uri sqlite:///{results.name}/mlflow.db --workers 1 --port {port}"
+    server = subprocess.Popen(
+        [sys.executable, "-m", "mlflow", "ui", *options.split()],
+        cwd=results.parent,
+        env=os.environ | {"PATH": str(Path(sys.executable).parent)},  # it has no Docker
+        start_new_session=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_for(listens, seconds=100)
+        runs = f"http://127.0.0.1:{port}/#/experiments/{run.info.experiment_id}/runs"
+        page.set_viewport_size({"width": 2200, "height": 800})
+        page.goto(f"{runs}?workflowType=machine_learning")
+        row = page.locator(".ag-center-cols-container .ag-row[row-index='0']")
+        for text in ("titanic (7d118fef)", Path(sys.argv[0]).name, "model"):
+            expect(row).to_contain_text(text)
+        page.goto(f"{runs}/{run.info.run_id}/artifacts/config.yaml")
+        expect(page.get_by_text("train:").first).to_be_visible()
+    finally:
+        os.killpg(server.pid, 9)
+        server.wait()

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn import metrics
-from support import config_for, job_for, scores_by_hand, train_by_hand, trial_for
+from support import (
+    CHAOTIC,
+    config_for,
+    job_for,
+    scores_by_hand,
+    train_by_hand,
+    trial_for,
+    verdict_of,
+)
 
 from lockstep.core.evaluation import mean_loss
 from lockstep.data.sources import load_table
@@ -199,3 +207,32 @@ def test_the_majority_class_comes_from_the_training_rows():
 
 def test_auc_is_left_out_when_the_test_rows_lack_a_class():
     assert "test_auc" not in scores_by_hand("dataset=wine split.kind=ordered train.epochs=1")
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [
+        ("", 32),
+        ("train.checkpoints=6", 6),
+        ("model.hidden=[1000,1000]", 10),
+        ("model.hidden=[1000,1000] optimizer=sgd", 32),
+        ("model.hidden=[3100,3100]", 2),
+    ],
+)
+def test_a_larger_network_keeps_fewer_checkpoints(line, count):
+    assert trial_for(line).monitoring.checkpoints == count
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("train.epochs=30 train.patience=2 optimizer.lr=0.02", "agree"),
+        (f"{CHAOTIC} impl=[scratch,torch]", "drift"),
+        ("impl=scratch +impl.mine._target_=faults.in_scratch.SummedBias", "disagree"),
+    ],
+)
+def test_two_checkpoints_are_enough_for_a_verdict(workers, monkeypatch, line, kind):
+    monkeypatch.setattr("lockstep.training.specs.MAX_CHECKPOINT_BYTES", 0)
+    history = train_by_hand(trial_for(line))
+    assert [state.step for state in history.checkpoints] == [0, len(history.losses)]
+    assert verdict_of(line, workers).kind == kind

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from lockstep.app.bench import sklearn_mlp
+from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.timer import MLP_TARGET, Seconds, Timer
 from lockstep.config.schema import Config
 from lockstep.core.text import join_with_and
@@ -37,6 +38,7 @@ class Case:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.seconds: dict[str, list[Seconds]] = defaultdict(list)  # by implementation, by round
+        self.command_seconds: dict[str, list[float]] = defaultdict(list)  # the same
         self.verdict: Verdict | None = None
         self.compare_seconds = 0.0
 
@@ -64,6 +66,7 @@ class Benchmark:
         # With early stopping, each implementation and baseline would stop at a different epoch.
         train = config.train.model_copy(update={"patience": None, "target_loss": None})
         self.early_stopping_ignored = train != config.train
+        self._command_config = config.model_copy(update={"train": train})
         train = train.model_copy(update={"keep": "last"})  # the baselines keep no best weights
         self.job = Job(config.model_copy(update={"train": train}), folds)
         self.timer = timer
@@ -97,6 +100,15 @@ class Benchmark:
             if number == 0:
                 for case in self.cases:
                     case.compare(Path(temporary), self.timer.logs)
+
+    def time_commands(self, timer: CommandTimer) -> None:
+        """Time the whole command of each case and implementation once."""
+        config = self._command_config
+        for impl in config.impl:
+            if len(self.cases) > 1 and config.split.kind != "cv":  # no command trains one fold
+                one_seed = config.model_copy(update={"seeds": 1})
+                self.cases[0].command_seconds[impl].append(timer.time(one_seed, impl))
+            self.cases[-1].command_seconds[impl].append(timer.time(config, impl))
 
     def _choose_baseline(self, impl: str) -> None:
         """Record what an implementation is timed against, or why there is nothing."""

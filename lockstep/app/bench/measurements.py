@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from itertools import count, product
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from lockstep.app.bench import machine
 from lockstep.app.bench.benchmark import Benchmark, Case
+from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.timer import Seconds, Timer
 from lockstep.app.pipeline.task import JobFactory
 from lockstep.config.schema import Config
@@ -21,7 +23,9 @@ from lockstep.results.run import library_versions
 Measurements = dict[str, Any]
 
 
-def measure(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -> Measurements:
+def measure(
+    jobs: list[tuple[list[str], Config]], repeats: int, results: Path, whole_commands: bool
+) -> Measurements:
     """Time each job, given as its overrides and config, for `repeats` rounds."""
     threads, cores = max(config.threads for _, config in jobs), len(available_cores())
     if threads > cores:
@@ -30,10 +34,15 @@ def measure(jobs: list[tuple[list[str], Config]], repeats: int, results: Path) -
     with progress_bar("Loading"):
         benchmarks = [Benchmark(config, factory.job(config).folds, timer) for _, config in jobs]
     total = repeats * sum(len(benchmark.timings) for benchmark in benchmarks)
-    with progress_bar(f"Taking {total} timings") as progress:
-        done = count(1)
+    with (
+        progress_bar("Timing") as progress,
+        TemporaryDirectory(dir=results, prefix=".bench-") as folder,
+    ):
+        done, command_timer = count(1), CommandTimer(Path(folder), results / "data")
         for number, benchmark in product(range(repeats), benchmarks):
             benchmark.run_round(number, results, on_timing=lambda: progress(next(done) / total))
+            if whole_commands:
+                benchmark.time_commands(command_timer)
     return {
         "machine": machine.description(),
         "versions": library_versions(),
@@ -76,6 +85,8 @@ def _summarize_impl(benchmark: Benchmark, case: Case, impl: str) -> Measurements
         "seconds": _by_phase(case.seconds[impl], ("import", "compile", "train", "predict")),
         "over_fastest": median_and_range(totals / fastest),
     }
+    if commands := case.command_seconds.get(impl):
+        summary["command"] = median_and_range(commands)
     baseline = benchmark.baselines.get(impl)
     if baseline is None:
         reason = benchmark.why_no_baseline[impl]
@@ -83,6 +94,10 @@ def _summarize_impl(benchmark: Benchmark, case: Case, impl: str) -> Measurements
     baseline_totals = len(case.job.trial_ids) * _compile_plus_train(baseline.seconds)
     phases = _by_phase(baseline.seconds, ("import", "train"))
     speedup = median_and_range(baseline_totals / totals)
+    if commands and (one_seed := benchmark.cases[0].command_seconds.get(impl)):
+        added = np.subtract(commands, one_seed)  # which leaves out the start-up, as baselines do
+        if (added > 0).all():
+            summary["command_speedup"] = median_and_range(baseline_totals / added)
     return summary | {"usual": {"name": baseline.name, "seconds": phases}, "speedup": speedup}
 
 

@@ -7,7 +7,7 @@ from lockstep.reporting.text_tables import TextTable
 
 MAX_SHARE_LOST = 0.1
 PHASES = ("import", "compile", "train")
-HEADINGS = ("", *PHASES, "vs fastest", "baseline", "its time", "speed-up")
+HEADINGS = ("", *PHASES, "whole command", "vs fastest", "baseline", "its time", "speed-up")
 
 
 def print_measurements(measurements: Measurements) -> None:
@@ -17,7 +17,7 @@ def print_measurements(measurements: Measurements) -> None:
         print(f"Medians of {measurements['repeats']} rounds, with each ratio's range in brackets.")
     else:
         print("Measured once. To see how much the ratios vary, raise --repeats.")
-    print("The ratios count compile and train time, but not import time.\n")
+    print("The tables' ratios count compile and train time. The whole command has everything.\n")
     for case in measurements["jobs"]:
         _print_case(case)
         print()
@@ -51,6 +51,10 @@ def _print_case(case: Measurements) -> None:
     rows = [_table_row(impl, summary, case["trials"]) for impl, summary in impls.items()]
     print_text_table(TextTable(list(HEADINGS), rows), numbers=set(HEADINGS) - {"", "baseline"})
     for impl, summary in impls.items():
+        if ratio := summary.get("command_speedup"):
+            print(
+                f"{impl}'s whole command, less one seed's, has a speed-up of {format_ratio(ratio)}."
+            )
         if not summary["usual"]:
             print(f"{impl} has no baseline for this job: {summary['no_usual']}.")
     if case["early_stopping_ignored"]:
@@ -65,6 +69,7 @@ def _print_case(case: Measurements) -> None:
 
 def _table_row(impl: str, summary: Measurements, trials: int) -> list[str]:
     seconds = [f"{summary['seconds'][phase]['median']:.2f}s" for phase in PHASES]
+    seconds.append(f"{summary['command']['median']:.1f}s" if "command" in summary else "")
     row, baseline = [impl, *seconds, format_ratio(summary["over_fastest"])], summary["usual"]
     if not baseline:
         return [*row, "", "", ""]

@@ -17,7 +17,7 @@ HELP = f"""\
 Each implementation is timed against a baseline: scikit-learn's MLP for scratch,
 model.fit for keras and a DataLoader loop for torch.
 
-By default it times these two jobs, which takes about two minutes for each repeat:
+By default it times these two jobs, which takes about four minutes for each repeat:
   {STANDARD_JOBS[0]}
   {STANDARD_JOBS[1]}
 
@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> int:
     from lockstep.app.bench.measurements import measure
     from lockstep.app.bench.terminal import print_measurements, warn_if_busy
 
-    measurements = measure(jobs, options.repeats, commands[0].results)
+    measurements = measure(jobs, options.repeats, commands[0].results, not options.training_only)
     if options.json:
         print(json.dumps(measurements, indent=1))
     else:
@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_overrides(parser)
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
+    parser.add_argument("--training-only", action="store_true", help="don't time whole commands")
     parser.add_argument("--json", action="store_true", help="print all measurements as JSON")
     parser.add_argument(
         "--results", default="results", metavar="FOLDER", help="for downloads and logs"
