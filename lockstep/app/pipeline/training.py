@@ -91,7 +91,8 @@ class JobRunner:
         name = config.name
         if name and (len(config.impl) > 1 or impl not in config.impl):
             name += f" {impl}"
-        return Labels(self.command.name, self.source, name, config.tags, config.mlflow_experiment)
+        experiment, in_sweep = config.mlflow_experiment, self.command.is_sweep
+        return Labels(self.command.name, self.source, name, config.tags, experiment, in_sweep)
 
     def log(self, job_folder: Path) -> None:
         """Have a job's changes logged: in the background if a core is free, or else right now."""

@@ -168,11 +168,12 @@ class RunLogger:
             "job": metadata.job,
             "data_sha256": metadata.data_sha256,
             "trainer": metadata.target,
-            "mlflow.runColor": impl_style(metadata.impl).color,
             "mlflow.source.name": self.labels.source,
             "mlflow.source.type": "LOCAL",
             **{f"version.{library}": version for library, version in metadata.versions.items()},
         }
+        if not self.labels.in_sweep:  # there, MLflow's own colours tell the jobs apart
+            tags["mlflow.runColor"] = impl_style(metadata.impl).color
         tags = {key: escape_for_store(value, MAX_TAG_LENGTH) for key, value in tags.items()}
         name, start_ms = escape_for_store(name, MAX_RUN_NAME), self.start_ms - earlier_ms
         return self.client.create_run(self.experiment.experiment_id, start_ms, tags, name)

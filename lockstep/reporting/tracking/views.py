@@ -73,11 +73,12 @@ def _table_state(runs: list[Run], metrics: set[str]) -> dict[str, Any]:
     params = [f"params.`{key}`" for key in varied_params(runs)]
     names = SWEEP_COLUMNS if params else COLUMNS
     scores = [f"metrics.`{name}`" for name in names if name in metrics]
-    columns = [*params, "tags.`verdict`", *scores]
+    origins = [f"attributes.`{name}`" for name in ("Dataset", "Source", "Models")]
+    columns = [*params, "tags.`verdict`", *scores, *origins]
     return {
         "selectedColumns": columns,
         "columnOrder": columns,
-        "columnWidths": dict.fromkeys(params + scores, 125),
+        "columnWidths": dict.fromkeys(params + scores, 140 if params else 125),
     }
 
 

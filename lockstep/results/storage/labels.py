@@ -17,6 +17,7 @@ class Labels:
     name: str | None = None  # None: named after its implementation and overrides
     tags: dict[str, str] = field(default_factory=dict)
     experiment: str | None = None  # None: named after its data set
+    in_sweep: bool = False
 
 
 def save_labels(run_folder: Path, labels: Labels) -> None:
