@@ -15,11 +15,21 @@ MAX_LAYERS = 100
 MAX_PARAMETERS = 10_000_000
 
 
+class TooLarge(BadInput):
+    """A table or a network is past one of the limits."""
+
+
 def check_limit(limit: int, count: int, subject: str, unit: str, advice: str = "") -> None:
-    """Raise `BadInput` if `count` is above `limit`. The other arguments make up the message."""
+    """Raise `TooLarge` if `count` is above `limit`. The other arguments make up the message."""
     if count > limit:
         message = f"{subject} has {count:,} {unit}, and the limit is {limit:,}. {advice}"
-        raise BadInput(message.strip())
+        raise TooLarge(message.strip())
+
+
+def check_running_total(limit: int, count: int, subject: str, unit: str) -> None:
+    """Raise `TooLarge` if a count that is not finished yet is already above `limit`."""
+    if count > limit:
+        raise TooLarge(f"{subject} has more {unit} than the limit of {limit:,}.")
 
 
 def check_table_size(rows: int, columns: int, name: str) -> None:

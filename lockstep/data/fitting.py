@@ -13,6 +13,7 @@ from lockstep.models.encoding import (
     Encoder,
     Encoding,
     NumberEncoder,
+    encode_blocks,
     numeric_values,
 )
 from lockstep.tables.columns.labels import MISSING, category_counts
@@ -32,10 +33,10 @@ def fit_encoders(
     pieces = min(settings.pieces, MAX_PIECES // max(1, len(numeric)))
     encoders: list[Encoder] = []
     for column in numeric:
-        values = features[column.name].iloc[train]
+        values = features[column.name].to_numpy(float)[train]
         for part in get_args(DatePart) if column.kind == "date" else [None]:
             if part in (None, "days") or pd.Series(numeric_values(values, part)).nunique() > 1:
-                encoders.append(_fit_number(values, part, pieces, settings))
+                encoders.append(_fit_number(column.name, values, part, pieces, settings))
     for column in columns:
         if column.kind == "category":  # copies of a row must not make its category look common
             encoders.append(_fit_category(features[column.name].iloc[distinct_train], settings))
@@ -47,11 +48,13 @@ def fit_scaling(
 ) -> Encoding:
     """Fit an offset and a scale for each of the encoders' inputs."""
     offsets, scales = [], []
-    for encoder in encoders:
-        values = encoder(features[encoder.column].iloc[train])
-        offset, scale = _input_scaling(encoder, values, settings)
-        offsets += offset.tolist()
-        scales += scale.tolist()
+    for block, inputs in encode_blocks(encoders, features, train):
+        ends = np.cumsum([encoder.width for encoder in block])
+        for encoder, values in zip(block, np.hsplit(inputs, ends[:-1]), strict=True):
+            # The order in memory sets the order of the sums, and so their round-off.
+            offset, scale = _input_scaling(encoder, np.ascontiguousarray(values), settings)
+            offsets += offset.tolist()
+            scales += scale.tolist()
     return Encoding(encoders, offsets, scales)
 
 
@@ -91,11 +94,13 @@ def _input_scaling(
         scale[:] = 1 if keep_unit_range else differing_inputs**0.5
     elif limit_sparse:
         # If at least half the rows have one value, put the other rows 1 away from it, as an RMS.
-        distances = values - np.quantile(values, 0.5, axis=0, method="lower")
+        middle = (len(values) - 1) // 2
+        distances = values - np.partition(values, middle, axis=0)[middle]
         others = np.count_nonzero(distances, axis=0)
         sparse = (others > 0) & (others <= len(values) / 2)
-        offset[sparse] = values[:, sparse].mean(axis=0)
-        scale[sparse] = np.sqrt((distances[:, sparse] ** 2).sum(axis=0) / others[sparse])
+        if sparse.any():
+            offset[sparse] = values[:, sparse].mean(axis=0)
+            scale[sparse] = np.sqrt((distances[:, sparse] ** 2).sum(axis=0) / others[sparse])
     if keep_unit_range and isinstance(encoder, NumberEncoder):
         pieces = max(0, len(encoder.edges) - 1)
         offset[1:], scale[1:] = values.mean(axis=0)[1:], 1
@@ -104,18 +109,19 @@ def _input_scaling(
 
 
 def _fit_number(
-    column: pd.Series, part: DatePart | None, pieces: int, settings: PreprocessConfig
+    name: str, column: Array, part: DatePart | None, pieces: int, settings: PreprocessConfig
 ) -> NumberEncoder:
     """Learn a numeric column's fill value, piecewise bin edges and clipping range."""
     values = numeric_values(column, part)
     known = values[~np.isnan(values)]
-    varies, edges, clip = len(known) and np.ptp(known), known[:0], None
+    varies = (pieces or settings.clip) and len(known) and np.ptp(known)
+    edges, clip = known[:0], None
     if pieces and varies:
         edges = np.unique(np.quantile(known, np.linspace(0, 1, pieces + 1), method="nearest"))
     if settings.clip and varies:
         clip = (float(known.mean()), settings.clip * float(known.std()))
     return NumberEncoder(
-        column=str(column.name),
+        column=name,
         date_part=part,
         fill=float(np.median(known)) if len(known) else 0.0,
         edges=edges.tolist() if len(edges) > 2 else [],
@@ -127,14 +133,15 @@ def _fit_number(
 def _fit_category(column: pd.Series, settings: PreprocessConfig) -> CategoryEncoder:
     """Fit a column's codes. One-hot, a rare or unseen category gets the average of the others."""
     counts, name = category_counts(column), str(column.name)
-    min_rows = min(MIN_CATEGORY_ROWS, max(2, len(column) / 100), counts.max())
-    kept = counts[counts >= min_rows].head(MAX_CATEGORIES)
-    categories = sorted(kept.index)
+    min_rows = min(MIN_CATEGORY_ROWS, max(2, len(column) / 100), max(counts.values()))
+    kept = [label for label in counts if counts[label] >= min_rows][:MAX_CATEGORIES]
+    categories = sorted(kept)
     if settings.categories == "ordinal":
         names, codes = [name], np.append(np.arange(len(kept)), -1.0)[:, None]
     else:
         names = [f"{name}_{'missing' if label == MISSING else label}" for label in categories]
-        codes = np.vstack([np.eye(len(kept)), kept[categories] / kept.sum()])
+        rows = np.array([counts[label] for label in categories])
+        codes = np.vstack([np.eye(len(kept)), rows / rows.sum()])
         if len(kept) == 2:
             names, codes = names[1:], codes[:, 1:]
-    return CategoryEncoder(name, categories, kept.index[0], names, codes.tolist())
+    return CategoryEncoder(name, categories, kept[0], names, codes.tolist())

@@ -25,7 +25,7 @@ def prepare_split(
     encoders = fit_encoders(examples, indices.train, distinct_train, config.preprocess)
 
     # The sizes are known now, before any large array exists.
-    count, inputs = sum(map(len, indices)), sum(len(encoder.names) for encoder in encoders)
+    count, inputs = sum(map(len, indices)), sum(encoder.width for encoder in encoders)
     subject = f"With {count:,} rows and {inputs:,} inputs, the encoded table"
     advice = "Leave out rows, or columns with many categories."
     check_limit(MAX_VALUES, count * (inputs + len(target.classes or ())), subject, "values", advice)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import model_selection
 
 from lockstep.config.schema import SplitConfig
 from lockstep.data.leakage import drop_copies
@@ -75,6 +74,8 @@ class Splitter:
 
     def _folds(self) -> Iterator[tuple[Array, Array]]:
         """Yield the rows outside each fold, and the fold's own."""
+        from sklearn import model_selection  # It takes a second, and `predict` never needs it.
+
         rows, folds = self.distinct, self.split.folds
         strata = None if self.strata is None else self.strata[rows]
         groups = None if self.groups is None else self.groups[rows]
@@ -104,6 +105,8 @@ class Splitter:
 
     def _hold_out(self, rows: Array, part: str) -> tuple[Array, Array]:
         """Split off the "test" or "validation" part, and return the remaining rows and the part."""
+        from sklearn import model_selection
+
         share, seed = getattr(self.split, part), self.split.seed
         if share == 0:
             return rows, rows[:0]

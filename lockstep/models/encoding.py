@@ -3,9 +3,11 @@
 Each encoder turns one column into one or more inputs. `lockstep/data/fitting.py` fits them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from lockstep_spec import Array
 
 DatePart = Literal["days", "month", "weekday", "hour"]
 BOOL_DIGITS = {"false": "0", "true": "1"}
+BLOCK_VALUES = 2**19  # Columns are encoded together up to this many inputs times rows.
 
 
 @dataclass(frozen=True)
@@ -34,15 +37,9 @@ class NumberEncoder:
         names = [name, *(f"{name}_from_{edge:.6g}" for edge in self.edges[:-1])]
         return [*names, f"{name}_missing"] if self.marks_missing else names
 
-    def __call__(self, column: pd.Series) -> Array:
-        values = numeric_values(column, self.date_part)[:, None]
-        missing = np.isnan(values)
-        values = np.where(missing, self.fill, values)
-        pieces = np.clip((values - self.edges[:-1]) / np.diff(self.edges), 0, 1)
-        if self.clip:
-            centre, limit = self.clip
-            values = centre + (values - centre) / np.hypot(1, (values - centre) / limit)
-        return np.hstack([values, pieces, missing] if self.marks_missing else [values, pieces])
+    @cached_property
+    def width(self) -> int:
+        return len(self.names)
 
 
 @dataclass(frozen=True)
@@ -55,21 +52,36 @@ class CategoryEncoder:
     names: list[str]  # of the inputs
     codes: list[list[float]]  # a row for each category, and a last one for rare and unseen ones
 
-    def __call__(self, column: pd.Series) -> Array:
-        return np.array(self.codes)[self.category_indices(column)]
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
-    def category_indices(self, column: pd.Series) -> Array:
-        """Return the index of each value in `categories`, or -1. Other spellings match too."""
+    def __call__(self, labels: Array) -> Array:
+        return self._code_table[self.category_indices(labels)]
+
+    def category_indices(self, labels: Array) -> Array:
+        """Return the index of each label in `categories`, or -1. Other spellings match too."""
+        exact, loose = self._indices
+        codes, distinct = pd.factorize(labels)
+        indices = [
+            exact[label] if label in exact else loose.get(label_key(label), -1)
+            for label in [*distinct, MISSING]  # A missing value has the code -1.
+        ]
+        return np.array(indices, int)[codes]
+
+    @cached_property
+    def _code_table(self) -> Array:
+        return np.array(self.codes)
+
+    @cached_property
+    def _indices(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Return the categories' indices by their labels, and by their labels' keys."""
         exact = {category: index for index, category in enumerate(self.categories)}
         loose = {label_key(category): index for category, index in exact.items()}
         loose = {digit: loose[word] for word, digit in BOOL_DIGITS.items() if word in loose} | loose
         # pandas reads the word None as a missing value.
         exact.setdefault(MISSING, loose.get("none", exact[self.commonest]))
-        codes, labels = pd.factorize(column.fillna(MISSING))
-        indices = [
-            exact[label] if label in exact else loose.get(label_key(label), -1) for label in labels
-        ]
-        return np.array(indices, int)[codes]
+        return exact, loose
 
 
 Encoder = NumberEncoder | CategoryEncoder
@@ -101,22 +113,71 @@ class Encoding:
         """Yield each encoder with the slice of the inputs that it fills."""
         end = 0
         for encoder in self.encoders:
-            start, end = end, end + len(encoder.names)
+            start, end = end, end + encoder.width
             yield encoder, slice(start, end)
 
     def transform(self, features: pd.DataFrame, rows: Array | slice) -> Array:
         """Return these rows of the features, encoded and scaled, as (rows, inputs)."""
-        x = np.empty((len(features.index[rows]), len(self.offsets)))
-        for encoder, span in self.input_slices():
-            x[:, span] = encoder(features[encoder.column].iloc[rows])
+        x, end = np.empty((len(features.index[rows]), len(self.offsets))), 0
+        for _, inputs in encode_blocks(self.encoders, features, rows):
+            start, end = end, end + inputs.shape[1]
+            x[:, start:end] = inputs
         x -= self.offsets
         x /= self.scales
         return x
 
 
-def numeric_values(column: pd.Series, date_part: DatePart | None) -> Array:
+def encode_blocks(
+    encoders: list[Encoder], features: pd.DataFrame, rows: Array | slice
+) -> Iterator[tuple[Sequence[Encoder], Array]]:
+    """Yield a few encoders at a time, with their unscaled inputs as (rows, inputs)."""
+    row_count = len(features.index[rows])
+    for kind, group in groupby(encoders, type):
+        of_kind: list[Any] = list(group)
+        size = BLOCK_VALUES // (max(1, row_count) * max(e.width for e in of_kind)) + 1
+        positions = features.columns.get_indexer([encoder.column for encoder in of_kind])
+        for start in range(0, len(of_kind), size):
+            block, columns = of_kind[start : start + size], positions[start : start + size]
+            # A single column is a view, whereas selecting several copies them.
+            cells = features.iloc[:, columns if len(block) > 1 else columns[0]]
+            values = cells.to_numpy(float if kind is NumberEncoder else object)
+            values = values.reshape(len(features), len(block))[rows]
+            if kind is NumberEncoder:
+                yield block, _encode_numbers(block, values)
+            else:
+                for encoder, labels in zip(block, values.T, strict=True):
+                    yield [encoder], encoder(labels)
+
+
+def _encode_numbers(encoders: list[NumberEncoder], values: Array) -> Array:
+    """Encode each column of the values as its number, then its pieces, then its indicator."""
+    values = np.array(values, order="F")
+    for i, encoder in enumerate(encoders):
+        if encoder.date_part:
+            values[:, i] = numeric_values(values[:, i], encoder.date_part)
+    missing = np.isnan(values)
+    np.copyto(values, [encoder.fill for encoder in encoders], where=missing)
+
+    widths = np.array([encoder.width for encoder in encoders])
+    ends = widths.cumsum()
+    starts, x = ends - widths, np.empty((len(values), ends[-1]), order="F")
+    for i, encoder in enumerate(encoders):
+        if edges := encoder.edges:
+            pieces = np.clip((values[:, i, None] - edges[:-1]) / np.diff(edges), 0, 1)
+            x[:, starts[i] + 1 : starts[i] + len(edges)] = pieces
+    if clips := {i: encoder.clip for i, encoder in enumerate(encoders) if encoder.clip}:
+        centre, limit = np.array(list(clips.values())).T
+        distances = values[:, list(clips)] - centre
+        values[:, list(clips)] = centre + distances / np.hypot(1, distances / limit)
+    x[:, starts] = values
+    marks = np.array([encoder.marks_missing for encoder in encoders])
+    x[:, ends[marks] - 1] = missing[:, marks]
+    return x
+
+
+def numeric_values(column: pd.Series | Array, date_part: DatePart | None) -> Array:
     """Return a column as floats, or one part of its dates, which it holds as seconds since 1970."""
-    values = column.to_numpy(np.float64)
+    values = np.asarray(column, np.float64)
     match date_part:
         case "days":
             return values / 86400

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lockstep.core.arrays import Target
-from lockstep.core.text import pluralize, quote_text
+from lockstep.core.text import join_truncated, pluralize, quote_text
 from lockstep.errors import BadInput
 from lockstep.models.encoding import CategoryEncoder
 from lockstep.models.member import EnsembleMember
@@ -19,6 +19,8 @@ from lockstep.tables.columns.column import Notation
 from lockstep.tables.columns.frames import normalize_frame
 from lockstep.tables.columns.labels import clean_name
 from lockstep.tables.columns.layout import Layout
+from lockstep.tables.files.body import is_empty
+from lockstep_spec import Array
 
 MAX_BATCH_VALUES = 2**23  # encoded inputs held in memory at once
 
@@ -41,9 +43,11 @@ class Model:
     def target(self) -> Target:
         return self.members[0].metadata.target
 
-    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return predictions with the frame's index, and warn about unexpected values."""
-        cells = normalize_frame(_lists_as_rows(frame)).rename(columns=clean_name)
+    def predict(self, table: pd.DataFrame | Array) -> pd.DataFrame:
+        """Return predictions with the table's index, and warn about unexpected values."""
+        frame = self._name_columns(table) if isinstance(table, np.ndarray) else table
+        cells = normalize_frame(_lists_as_rows(frame))
+        cells = cells.set_axis(list(map(clean_name, cells.columns.tolist())), axis=1)
         return self.predict_cells(cells, Notation())
 
     def predict_cells(self, frame: pd.DataFrame, notation: Notation) -> pd.DataFrame:
@@ -58,15 +62,16 @@ class Model:
     ) -> tuple[pd.DataFrame, list[str]]:
         """Return the features in a table's cells, and notes on unexpected values for the user."""
         features, notes = self.layout.read(frame, notation)
-        for encoder in self.members[0].metadata.encoding.encoders:
-            if isinstance(encoder, CategoryEncoder):
-                labels = features[encoder.column]
-                if len(unknown := labels[encoder.category_indices(labels) < 0]):
-                    rows, example = pluralize(len(unknown), "row"), quote_text(unknown.iloc[0])
-                    notes.append(
-                        f"{encoder.column} has {rows} with a category that was rare or absent in "
-                        f"training, such as {example}."
-                    )
+        encoders = self.members[0].metadata.encoding.encoders
+        categories = [encoder for encoder in encoders if isinstance(encoder, CategoryEncoder)]
+        columns = features[[encoder.column for encoder in categories]].to_numpy(object).T
+        for encoder, labels in zip(categories, columns, strict=True):
+            if len(unknown := labels[encoder.category_indices(labels) < 0]):
+                rows, example = pluralize(len(unknown), "row"), quote_text(unknown[0])
+                notes.append(
+                    f"{encoder.column} has {rows} with a category that was rare or absent in "
+                    f"training, such as {example}."
+                )
         return features, notes
 
     def predict_features(self, features: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +82,7 @@ class Model:
             members, batch_size = list(group), MAX_BATCH_VALUES // len(encoding.scales) + 1
             for start in range(0, len(features), batch_size):
                 rows = slice(start, start + batch_size)
-                x = encoding.transform(features, rows)
+                x = encoding.transform(features.iloc[rows], slice(None))
                 for member in members:
                     with np.errstate(all="ignore"):
                         outputs = member.outputs(x)
@@ -87,12 +92,63 @@ class Model:
             raise BadInput(f"Row {row} has a number too large for the network. Check its values.")
         return predictions_frame(self.target, total / len(self.members))
 
+    def with_training_names(self, frame: pd.DataFrame, has_header: bool) -> pd.DataFrame:
+        """Name the columns of a table without a header as in training. It may lack the target."""
+        names = self.layout.numbered
+        if names is None or has_header:
+            return frame
+        width, target = frame.shape[1], self.target.name
+        if (
+            width == len(names) - 1
+        ):  # only the number of columns can show that the target is left out
+            return frame.set_axis([name for name in names if name != target], axis=1)
+        if width < len(names) or not all(
+            is_empty(frame[name]) for name in frame if name not in names
+        ):
+            raise BadInput(
+                f"The table has {width} columns and no header. It needs the same {len(names)} "
+                "columns as the training table, or all of them except the target."
+            )
+        if width == len(names) and target != names[-1] and is_empty(frame[names[-1]]):
+            raise BadInput(
+                "The last column is empty, so it is unclear whether the table includes the target. "
+                "Write NA in that column, or remove the separator from the end of each line."
+            )
+        return frame
+
+    def _name_columns(self, array: Array) -> pd.DataFrame:
+        """Return the array as a frame with the columns "0", "1" and so on, as in training."""
+        names = [column.name for column in self.layout.columns]
+        if not all(map(str.isdecimal, names)):
+            raise BadInput(
+                "The model was trained on named columns, so it can't predict from an array. Pass "
+                f"a DataFrame with the columns {join_truncated(names)}."
+            )
+        if array.ndim != 2:
+            raise BadInput(
+                f"The array should have the shape (rows, columns), but it has {array.shape}. "
+                "For a single row, use array.reshape(1, -1)."
+            )
+        frame = pd.DataFrame(array).rename(columns=str)
+        if self.layout.numbered:
+            return self.with_training_names(frame, has_header=False)
+        found, width = pluralize(array.shape[1], "column"), max(map(int, names)) + 1
+        if array.shape[1] < width:
+            raise BadInput(
+                f"The array has {found}, but the model needs {width:,}. Pass the same columns as "
+                "in training."
+            )
+        if array.shape[1] > width:  # That is right if training dropped the last columns.
+            message = f"The array has {found}, and the model reads only the first {width:,}."
+            warnings.warn(message, stacklevel=3)
+        return frame
+
 
 def _lists_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
     """Expand a single row of lists into rows. MLflow makes one out of a dict of lists of text."""
     if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
         return frame
-    cells = dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))
+    cells = dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0], strict=True))
     lengths = {len(cell) for cell in cells.values() if isinstance(cell, list)}
     if len(lengths) > 1:
         raise BadInput(

@@ -165,6 +165,17 @@ def test_text_stays_text(command, predict, tmp_path):
     assert [float(row["Balance (€)"]) for row in rows] == TABLE["Balance (€)"].tolist()
 
 
+def test_columns_gives_a_submission(trained, predict):
+    expected = predict(TABLE).prediction.tolist()
+    found = predict(TABLE.drop(columns="Churn"), "--columns", "customer id")
+    assert found.to_dict("list") == {"customer id": list(TABLE["customer id"]), "Churn": expected}
+    table = TABLE.assign(**{"a,b": 1})
+    found = predict(table, "--columns", "plan,Age", "a,b", "--columns", "Churn", "Age")
+    assert list(found) == ["Plan", "Age", "a,b", "Churn_input", "Churn"]
+    predict(TABLE, "--columns", "customer ids", status=2)
+    assert "new.csv has no such column. Did you mean customer id?" in predict.printed
+
+
 def test_it_never_overwrites_its_input_or_the_training_file(trained, predict, tmp_path):
     (tmp_path / "link.csv").symlink_to(tmp_path / "new.csv")
     for out in ("new.csv", "link.csv", "table.csv"):
@@ -179,7 +190,8 @@ def test_it_needs_no_framework_and_not_the_training_file(trained, results, tmp_p
     script = (
         "import sys; from lockstep.app.cli.main import main\n"
         "assert not main('predict latest new.csv --out out.parquet --results moved'.split())\n"
-        "assert not {'keras', 'tensorflow', 'torch', 'mlflow'} & sys.modules.keys()"
+        "assert not {'keras', 'tensorflow', 'torch', 'mlflow'} & sys.modules.keys()\n"
+        "assert not {'sklearn', 'scipy', 'matplotlib'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     trial = tmp_path / "moved/runs" / trained.name / "seed0"

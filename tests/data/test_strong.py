@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from support import assert_predicts, job_for, logged_runs, train_by_hand, trial_for, verdict_of
 
 from lockstep.app.cli.main import main
+from lockstep.models.encoding import encode_blocks
 from lockstep.results.scores import compute_scores
 from lockstep.results.storage.models import load_model
 from lockstep.results.storage.records import read_record
@@ -98,7 +99,8 @@ def test_which_epoch_is_kept():
 def test_clipping_leaves_the_middle_and_bounds_the_ends():
     [fare] = [e for e in trial_for("preprocess.clip=3").encoding.encoders if e.column == "Fare"]
     centre, limit = fare.clip
-    clipped = fare(pd.Series([centre + limit / 1000, 1e100, -1e100]))[:, 0]
+    fares = pd.DataFrame({"Fare": [centre + limit / 1000, 1e100, -1e100]})
+    clipped = next(encode_blocks([fare], fares, slice(None)))[1][:, 0]
     assert_allclose(clipped, centre + limit * np.array([0.001, 1, -1]))
 
 

@@ -8,6 +8,7 @@ from sample_tables import customers, examples_of, printed_decisions, saved, word
 from support import job_for, trial_for
 
 from lockstep.errors import BadInput
+from lockstep.models.encoding import encode_blocks
 
 TABLE = customers()
 ROWS = np.arange(len(TABLE))
@@ -180,7 +181,7 @@ def test_pieces_go_from_0_to_1_between_the_training_rows_quantiles():
     ages = job_for().folds.examples.features.Age[trial.data.train.rows].dropna()
     assert age.edges == ages.quantile([0, 0.25, 0.5, 0.75, 1], interpolation="nearest").tolist()
     between = (age.edges[1] + 3 * age.edges[2]) / 4
-    result = age(pd.Series([between, 1000, np.nan]))
+    [(_, result)] = encode_blocks([age], pd.DataFrame({"Age": [between, 1000, np.nan]}), slice(3))
     assert result[:2].tolist() == [[between, 1, 0.75, 0, 0, 0], [1000, 1, 1, 1, 1, 0]]
     assert (result[2, 0], result[2, -1]) == (ages.median(), 1)
     assert trial.data.inputs[positions][-1] == "Age_missing"

@@ -11,6 +11,7 @@ from lockstep.app.cli.arguments import (
     require_runs,
 )
 from lockstep.config.overrides import absolute_path
+from lockstep.core.imports import fast_imports
 from lockstep.core.text import pluralize
 
 
@@ -18,11 +19,12 @@ def main(arguments: list[str]) -> int:
     options = _parser().parse_args(arguments)
     require_runs(options.results)
 
-    from lockstep.app.pipeline.predicting import choose_code_page, read_features, write_predictions
-    from lockstep.app.pipeline.selection import select_run
-    from lockstep.reporting.terminal import relative_path
-    from lockstep.results.storage.outputs import OutputFiles
-    from lockstep.tables.files.read import ReadOptions
+    with fast_imports():
+        from lockstep.app.pipeline import predicting
+        from lockstep.app.pipeline.selection import select_run
+        from lockstep.reporting.terminal import relative_path
+        from lockstep.results.storage.outputs import OutputFiles
+        from lockstep.tables.files.read import ReadOptions
 
     selected = select_run(options.run, options.results)
     path = selected.run.metadata.settings["dataset"].get("path")
@@ -35,13 +37,16 @@ def main(arguments: list[str]) -> int:
     print(selected, flush=True)
     options.header = options.header and options.header == "true"
     read_options = ReadOptions(**{key: getattr(options, key) for key in ReadOptions._fields})
-    file, features, notes = read_features(model, options.file, read_options)
+    file, features, notes = predicting.read_features(model, options.file, read_options)
+    table = predicting.select_columns(file, options.columns)
     for note in notes:
         print(note)
-    code_page = choose_code_page(options.out, model, file)
+    code_page = predicting.choose_code_page(options.out, model, file)
     predictions = model.predict_features(features)
+    if options.columns:
+        predictions = predictions[["prediction"]].set_axis([model.target.name], axis=1)
     with outputs.writing(options.out, "--out") as draft:
-        write_predictions(draft, file.frame, predictions, code_page)
+        predicting.write_predictions(draft, table, predictions, code_page)
     print(f"Predicted {model.target.name} for {pluralize(len(features), 'row')}.")
     print(f"Wrote {relative_path(options.out)}")
     return 0
@@ -54,6 +59,13 @@ def _parser() -> ArgumentParser:
     parser.add_argument("file", type=absolute_path, metavar="FILE", help=formats)
     out = path_ending_in(".csv", ".tsv", ".parquet")
     parser.add_argument("--out", type=out, required=True, help="a .csv, .tsv or .parquet to write")
+    parser.add_argument(
+        "--columns",
+        action="extend",
+        nargs="+",
+        metavar="NAME",
+        help="write only these columns of FILE, and the prediction under the target's name",
+    )
     add_force(parser)
     add = parser.add_argument_group("how to read FILE (detected if not given)").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lockstep.config.schema import Config, FileDataset
-from lockstep.core.limits import MAX_BYTES
+from lockstep.core.limits import MAX_BYTES, TooLarge
 from lockstep.errors import BadInput
 from lockstep.results.storage.checksums import file_sha256
 
@@ -28,6 +28,8 @@ class PinnedFiles:
             self._hashes[path] = _hash_file(path)
         try:
             yield
+        except TooLarge:  # Hashing so large a file again would only delay the message.
+            raise
         except Exception:
             self._check(path)  # a change explains any error about the content, so it comes first
             raise

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from lockstep.core.text import quote_text
+from lockstep.core.text import quote_text, suggest
 from lockstep.errors import BadInput
-from lockstep.models.csv_text import with_training_names
 from lockstep.models.model import Model
+from lockstep.tables.columns.labels import clean_name, find_name
 from lockstep.tables.files.header import ExpectedColumns
 from lockstep.tables.files.read import ReadOptions, TableFile, read_file
 from lockstep.tables.files.write import BYTE_ORDER_MARK, to_csv_text, to_parquet_bytes
@@ -21,11 +21,28 @@ def read_features(
     expected = ExpectedColumns(names, bool(model.layout.numbered), model.layout.code_page)
     file = read_file(path, options, expected, "--{} ")
     try:
-        frame = with_training_names(model, file.frame, file.header is not None)
+        frame = model.with_training_names(file.frame, file.header is not None)
         features, notes = model.parse_features(frame, file.notation)
     except BadInput as error:
         raise BadInput(f"{file.title}: {error}{file.other_sheets}") from None
     return file, features, [*file.notes, *notes]
+
+
+def select_columns(file: TableFile, names: list[str] | None) -> pd.DataFrame:
+    """Return the file's columns that `--columns` names, in that order, or without it all."""
+    if not names:
+        return file.frame
+    columns, matches = list(file.frame), []
+    for name in names:
+        # Commas separate names, unless a column has this very name.
+        for part in [name] if find_name(clean_name(name), columns) else name.split(","):
+            if (match := find_name(clean_name(part), columns)) is None:
+                hint = suggest(part, columns)
+                raise BadInput(
+                    f"--columns names {part}, but {file.title} has no such column. {hint}"
+                )
+            matches.append(match)
+    return file.frame[list(dict.fromkeys(matches))]
 
 
 def choose_code_page(out: Path, model: Model, file: TableFile) -> str | None:

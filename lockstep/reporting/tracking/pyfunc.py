@@ -40,7 +40,7 @@ SOURCES = (  # everything that prediction imports
     "lockstep_spec/*.py",
     "scratch_impl/*.py",
 )
-LIBRARIES = ("charset-normalizer", "mlflow", "numpy", "pandas", "pydantic")
+LIBRARIES = ("charset-normalizer", "mlflow", "numpy", "pandas", "pyarrow", "pydantic")
 LOADER = Path(__file__).with_name("lockstep_pyfunc.py")
 MLFLOW_TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 

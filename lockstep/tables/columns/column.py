@@ -103,10 +103,12 @@ def _parse_numbers(
             f"decimal. To set the decimal mark, use {option}."
         )
     mark = mark or default_mark
-    values = np.where(number_mask(cells, unit), numbers.values(mark), np.nan)
+    values = numbers.values(mark)
+    if (are_excluded := numbers.valid & ~number_mask(cells, unit)).any():
+        values = np.where(are_excluded, np.nan, values)
     if unit in HOURS:
         for other in HOURS.keys() - {unit}:
-            values[numbers.units == other] *= HOURS[other] / HOURS[unit]
+            values = np.where(numbers.units == other, values * (HOURS[other] / HOURS[unit]), values)
     if (too_large := np.abs(values) > MAX_MAGNITUDE).any():
         as_missing = notation.format_option("missing", cells.text[too_large.argmax()])
         raise BadInput(
@@ -154,6 +156,8 @@ def _parse_dates(
 
 
 def most_common_unit(cells: Cells) -> str:
+    if not cells.has_units:
+        return ""
     valid = cells.numbers.valid & cells.has_value
     if not (units := cells.numbers.units[valid]).any():
         return ""
@@ -162,6 +166,8 @@ def most_common_unit(cells: Cells) -> str:
 
 def number_mask(cells: Cells, unit: str | None = None) -> Array:
     """Return a mask of the cells that are numbers in this unit, by default the most common one."""
+    if not unit and not cells.has_units:
+        return cells.has_value & cells.numbers.valid
     units, unit = cells.numbers.units, most_common_unit(cells) if unit is None else unit
     matches = np.isin(units, list(HOURS)) if unit in HOURS else units == unit
     matches |= cells.is_duration and not unit  # Durations also count as plain numbers of hours.
@@ -194,7 +200,7 @@ def _can_resolve(cells: Cells, ambiguous: Array, notation: Notation, mark: str |
 
 def _check_time_format(cells: Cells, values: Array) -> None:
     """Raise if h:mm:ss is mixed with what may be mm:ss, as in 1:01:40 and 58:20."""
-    if (times := (cells.numbers.units == "h") & ~np.isnan(values)).any():
+    if cells.has_units and (times := (cells.numbers.units == "h") & ~np.isnan(values)).any():
         colons = cells.text.str.count(":").to_numpy()
         full = times & (colons == 2)
         if full.any() and (short := times & (colons == 1) & (values > values[full].max())).any():

@@ -3,6 +3,7 @@
 from numbers import Number
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lockstep.errors import BadInput
@@ -12,18 +13,31 @@ def normalize_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Normalize every column and its name, and add the named levels of the index as columns."""
     if not isinstance(frame, pd.DataFrame):
         raise BadInput(f"The table should be a DataFrame, not a {type(frame).__name__}.")
-    names = pd.Index([flatten_name(name) for name in frame])
+    names = pd.Index([flatten_name(name) for name in frame.columns.tolist()])
     if names.has_duplicates:
         name = names[names.duplicated()][0]
         raise BadInput(f"The table has several columns named {name}. Rename all but one.")
-    columns = {
+    levels = {
         flatten_name(level): frame.index.get_level_values(level).to_series(frame.index)
         for level in frame.index.names
         if level is not None
     }
-    columns |= {name: frame.iloc[:, i] for i, name in enumerate(names)}
+    # A wide table's columns are mostly normal already, and each one that is touched takes time.
+    others = [i for i, dtype in enumerate(frame.dtypes.tolist()) if not _is_normal(dtype)]
+    columns = {name: level for name, level in levels.items() if name not in names}
+    columns |= {names[i]: frame.iloc[:, i] for i in others}
+    frame = frame.set_axis(names, axis=1)
+    if not (levels or others):
+        return frame
     arrays = {name: normalize_column(column).array for name, column in columns.items()}
-    return pd.DataFrame(arrays, frame.index)
+    kept = frame.drop(columns=names[others]).reset_index(drop=True)
+    joined = pd.concat([kept, pd.DataFrame(arrays, kept.index)], axis=1)
+    return joined[list(dict.fromkeys([*levels, *names]))].set_axis(frame.index)
+
+
+def _is_normal(dtype: Any) -> bool:
+    is_plain = isinstance(dtype, np.dtype) and dtype.kind in "biufmM"
+    return is_plain or isinstance(dtype, pd.StringDtype)
 
 
 def flatten_name(name: Any) -> str:

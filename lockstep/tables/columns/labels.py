@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
 TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014\u2212", "''\"\"---")
@@ -39,16 +41,24 @@ def canonical_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     return canonical
 
 
-def category_counts(column: pd.Series) -> pd.Series:
+def category_counts(column: pd.Series) -> dict[str, int]:
     """Count the rows of each category under its canonical spelling, most common first."""
-    counts = column.fillna(MISSING).value_counts()
-    merged = counts.groupby(canonical_spellings(counts.to_dict())).sum()
-    return merged.sort_values(ascending=False, kind="stable")
+    codes, labels = pd.factorize(column.to_numpy(object))
+    counts, merged = Counter[str](), Counter[str]()
+    # A missing value has the code -1.
+    for label, count in zip([MISSING, *labels], np.bincount(codes + 1).tolist(), strict=True):
+        if count:
+            counts[label] += count
+    for label, spelling in canonical_spellings(counts).items():
+        merged[spelling] += counts[label]
+    return dict(sorted(merged.items(), key=lambda item: (-item[1], item[0])))
 
 
 def clean_name(name: str) -> str:
     """Return a column name on one line, with single spaces and no control characters."""
-    return " ".join("".join(char if char.isprintable() else " " for char in name).split())
+    if not name.isprintable():
+        name = "".join(char if char.isprintable() else " " for char in name)
+    return " ".join(name.split())
 
 
 def find_name(name: str, names: list[str]) -> str | None:

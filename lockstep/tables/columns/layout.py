@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from heapq import nlargest
 
+import numpy as np
 import pandas as pd
 
 from lockstep.core.text import join_truncated, suggest
 from lockstep.errors import BadInput
-from lockstep.tables.columns.cells import Cells
+from lockstep.tables.columns.cells import Cells, numeric_markers
 from lockstep.tables.columns.column import (
+    MAX_MAGNITUDE,
     Column,
     Notation,
     ParsedColumn,
@@ -17,6 +19,7 @@ from lockstep.tables.columns.column import (
     shared_notations,
 )
 from lockstep.tables.columns.labels import find_name
+from lockstep_spec import Array
 
 
 @dataclass(frozen=True)
@@ -41,37 +44,82 @@ class Layout:
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
         """Parse a new table as in training, and return its features and notes for the user."""
         missing = (*self.missing, *notation.missing)
+        positions = self._find_columns(frame)
+        ready, numbers = self._take_numbers(frame, positions, missing)
         table = {
-            column: Cells(frame[name], missing, date_system=notation.date_system)
-            for column, name in zip(self.columns, self._find_columns(frame), strict=True)
+            self.columns[i]: Cells(
+                frame.iloc[:, positions[i]], missing, date_system=notation.date_system
+            )
+            for i in np.flatnonzero(~ready)
         }
         shared = shared_notations((cells, column.kind) for column, cells in table.items())
         # Files with semicolons come from locales that write numbers and dates differently.
         semicolons_match = (notation.separator == ";") == (self.separator == ";")
         same_locale = semicolons_match or not notation.separator
 
-        features, notes = {}, []
+        values, notes = {}, []
         for column, cells in table.items():
             default = shared[column.kind] or (column.notation if same_locale else None)
             parsed = parse_column(cells, column.kind, notation, default, column)
             notes += _compare_with_training(column, cells, parsed)
-            features[column.name] = cells.by_row(parsed.values)
-        if empty := [column.name for column, cells in table.items() if not cells.filled.any()]:
-            notes.append(f"Missing in every row: {join_truncated(empty)}.")
-        return pd.DataFrame(features), notes
+            values[column.name] = cells.by_row(parsed.values)
 
-    def _find_columns(self, frame: pd.DataFrame) -> list[str]:
-        """Return the frame's name for each column, or raise if it has no such column."""
+        names, is_empty = np.array([column.name for column in self.columns], object), ready.copy()
+        is_empty[ready] = np.isnan(numbers).all(axis=0)
+        is_empty[~ready] = [not cells.filled.any() for cells in table.values()]
+        if is_empty.any():
+            notes.append(f"Missing in every row: {join_truncated(names[is_empty].tolist())}.")
+        parts = [pd.DataFrame(numbers, columns=names[ready], copy=False), features_frame(values)]
+        return pd.concat(parts, axis=1), notes
+
+    def _take_numbers(
+        self, frame: pd.DataFrame, positions: Array, missing: tuple[str, ...]
+    ) -> tuple[Array, Array]:
+        """Return a mask of the columns that need no parsing, and their values as (rows, columns).
+
+        Taking them all at once is what makes one row of a wide table fast.
+        """
+        dtypes = frame.dtypes.to_numpy()[positions]
+        ready = np.array(
+            [
+                column.kind == "number"
+                and not column.unit
+                and isinstance(dtype, np.dtype)
+                and dtype.kind in "iuf"
+                for column, dtype in zip(self.columns, dtypes, strict=True)
+            ],
+            bool,
+        )
+        numbers = frame.iloc[:, positions[ready]].to_numpy(float)
+        if missing:
+            numbers = np.where(np.isin(numbers, numeric_markers(missing)), np.nan, numbers)
+        if (too_large := (np.abs(numbers) > MAX_MAGNITUDE).any(axis=0)).any():
+            ready[ready], numbers = ~too_large, numbers[:, ~too_large]  # Parsing has the error.
+        return ready, numbers
+
+    def _find_columns(self, frame: pd.DataFrame) -> Array:
+        """Return each column's position in the frame, or raise if it has no such column."""
         wanted = dict.fromkeys(column.name for column in self.columns)
-        others = [name for name in frame if name not in wanted]
-        matches = {name: name if name in frame else find_name(name, others) for name in wanted}
+        positions = {name: i for i, name in enumerate(frame.columns.tolist())}
+        others = [name for name in positions if name not in wanted]
+        matches = {name: name if name in positions else find_name(name, others) for name in wanted}
         if absent := [name for name in wanted if matches[name] is None]:
             hint = suggest(absent[0], others)
             hint = hint if hint.endswith("?") else f"It has: {join_truncated(list(frame))}."
             raise BadInput(
                 f"The model needs columns that the table lacks: {join_truncated(absent)}. {hint}"
             )
-        return [name for name in matches.values() if name is not None]
+        return np.array([positions[name] for name in matches.values()], int)
+
+
+def features_frame(values: dict[str, Array]) -> pd.DataFrame:
+    """Return the columns as a frame of numbers and then labels, which stay Python's strings."""
+    parts = [pd.DataFrame()]
+    for dtype in (float, object):
+        if names := [name for name, column in values.items() if column.dtype == dtype]:
+            block = np.stack([values[name] for name in names]).T
+            parts.append(pd.DataFrame(block, columns=names, dtype=dtype, copy=False))
+    return pd.concat(parts[1:] or parts, axis=1)
 
 
 def _compare_with_training(column: Column, cells: Cells, parsed: ParsedColumn) -> list[str]:

@@ -5,9 +5,11 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lockstep.tables.columns.labels import normalize_text
+from lockstep.tables.columns.strings import concatenate, fullmatch, to_numpy, utf_8_codes
 from lockstep_spec import Array
 
 CURRENCIES = "$€£¥₹₩₽"
@@ -33,7 +35,13 @@ ISO_DURATION = re.compile(
     r"(?P<sign>-)?P(?=T?-?\d)(?:(?P<days>-?\d+)D)?"
     r"(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>\d+(?:\.\d+)?)S)?)?"
 )
-PLAIN_NUMBER = r"-?[0-9]+(\.([0-9]{1,2}|[0-9]{4,}))?|-?0\.[0-9]+"  # not the ambiguous 1.234
+# The usual forms, which are parsed all at once. The braces stand for the decimal mark.
+PLAIN_NUMBER = r"-?[0-9]+(?:[{}][0-9]+)?(?:[eE][-+]?[0-9][0-9]?)?"
+MAX_PLAIN_LENGTH = 100  # A longer number could overflow, which some versions of Arrow refuse.
+SAMPLE_CELLS = 20
+FRACTION = re.compile(r"-?[0-9]*\.[0-9]*[1-9].*")
+LEADING_ZERO = "0[0-9]{3,}"  # a code, such as a postcode
+THOUSANDS = r"-?[1-9][0-9]?[0-9]?[.,][0-9][0-9][0-9]"
 
 
 class ParsedNumbers(NamedTuple):
@@ -44,14 +52,20 @@ class ParsedNumbers(NamedTuple):
     units: Array
 
     @classmethod
-    def from_text(cls, text: pd.Series) -> "ParsedNumbers":
+    def from_text(cls, text: pa.Array) -> "ParsedNumbers":
         """Parse the plain numbers all at once, for speed, and the other cells one by one."""
         with_point, with_comma, units = cls.from_values(np.full(len(text), np.nan))
-        plain = text.str.fullmatch(PLAIN_NUMBER).to_numpy()
-        with_point[plain] = text[plain].astype(float)
-        integers = plain & ~text.str.contains(".", regex=False).to_numpy()
-        with_comma[integers] = with_point[integers]
-        for i, cell in zip(np.flatnonzero(~plain), text[~plain].tolist(), strict=True):
+        rest = np.arange(len(text))  # the positions of the cells that are still in `text`
+        for mark, values, others in ((".", with_point, with_comma), (",", with_comma, with_point)):
+            plain = fullmatch(text, PLAIN_NUMBER.format(mark))
+            plain &= to_numpy(pc.binary_length(text)) <= MAX_PLAIN_LENGTH
+            if plain.all():
+                values[rest], others[rest] = _parse_plain(text, mark)
+                return cls(with_point, with_comma, units)
+            if plain.any():
+                values[rest[plain]], others[rest[plain]] = _parse_plain(text.filter(plain), mark)
+                text, rest = text.filter(~plain), rest[~plain]
+        for i, cell in zip(rest, text.to_pylist(), strict=True):
             with_point[i], with_comma[i], units[i] = _parse_cell(normalize_text(cell))
         return cls(with_point, with_comma, units)
 
@@ -70,13 +84,67 @@ class ParsedNumbers(NamedTuple):
 
     def infer_decimal_mark(self) -> str | None:
         """Return the decimal mark with which more cells can be parsed, or None for a tie."""
-        lead = np.isnan(self.with_comma).sum() - np.isnan(self.with_point).sum()
+        lead = np.count_nonzero(np.isnan(self.with_comma)) - np.count_nonzero(
+            np.isnan(self.with_point)
+        )
         return None if lead == 0 else "." if lead > 0 else ","
 
     def values(self, mark: str | None) -> Array:
         """Return the values with this decimal mark (None is a point), or else with the other."""
         preferred, other = (self.with_comma, self.with_point) if mark == "," else self[:2]
-        return np.where(np.isnan(preferred), other, preferred)
+        needs_other = np.isnan(preferred) & ~np.isnan(other)
+        return np.where(needs_other, other, preferred) if needs_other.any() else preferred
+
+
+def parse_measurements(text: pa.Array, markers: pc.SetLookupOptions) -> ParsedNumbers | None:
+    """Parse a column whose cells are plainly measurements with a decimal point, or else markers.
+
+    Return None for any other column, such as one of integers, of codes or of a single value.
+    """
+    if not any(map(FRACTION.fullmatch, text[:SAMPLE_CELLS].to_pylist())):
+        return None
+    filled = to_numpy(pc.binary_length(text)) > 0
+    if has_words := _has_other_characters(text):
+        filled = ~to_numpy(pc.is_in(pc.ascii_lower(text), options=markers))
+    cells = text if filled.all() else text.filter(filled)
+    if has_words and _has_other_characters(cells):
+        return None
+    try:
+        values, others = _parse_plain(cells, ".")
+    except pa.ArrowInvalid:  # such as 1-2
+        return None
+    are_whole = values == np.floor(values)
+    if are_whole.all() or values.min() == values.max() or not np.isnan(others).any():
+        return None
+    if are_whole.any() and fullmatch(cells.filter(are_whole), LEADING_ZERO).any():
+        return None
+    with_point, with_comma = np.full((2, len(text)), np.nan)
+    with_point[filled], with_comma[filled] = values, others
+    return ParsedNumbers(with_point, with_comma, np.broadcast_to(np.array("", object), len(text)))
+
+
+def _has_other_characters(text: pa.Array) -> bool:
+    return bool(concatenate(text).translate(None, b"0123456789.-e"))
+
+
+def _parse_plain(text: pa.Array, mark: str) -> tuple[Array, Array]:
+    """Return the values of plain numbers with their own decimal mark, and with the other one."""
+    with_points = text if mark == "." else pc.replace_substring(text, mark, ".")
+    values = to_numpy(with_points.cast(pa.float64()))
+    codes, bounds = utf_8_codes(text)
+    marks = np.flatnonzero(codes == ord(mark))
+    # No number has two marks, so usually there is no need to search for the cell of each.
+    cells = (
+        np.arange(len(text)) if len(marks) == len(text) else bounds.searchsorted(marks, "right") - 1
+    )
+    others, grouped = values.copy(), np.zeros(len(text), bool)
+    others[cells] = np.nan
+    # Only before three digits may the mark separate thousands, as in 1.234.
+    grouped[cells] = (bounds[cells + 1] - marks == 4) & (np.abs(values[cells]) >= 1)
+    if grouped.any():
+        grouped[grouped] = fullmatch(text.filter(grouped), THOUSANDS)
+        others[grouped] = np.round(values[grouped] * 1000)
+    return values, others
 
 
 def _parse_cell(cell: str) -> tuple[float, float, str]:

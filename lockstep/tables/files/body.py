@@ -1,13 +1,14 @@
 """Building a table from a file's rows, without the title, units, footnotes and totals."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lockstep.core.limits import check_table_size
 from lockstep.core.text import join_truncated, pluralize, quote_text
@@ -15,18 +16,21 @@ from lockstep.errors import BadInput
 from lockstep.tables.columns.cells import Cells
 from lockstep.tables.columns.frames import text_column
 from lockstep.tables.columns.labels import clean_name
+from lockstep.tables.columns.strings import TEXT
 from lockstep.tables.files.header import (
     SAMPLE_ROWS,
     ExpectedColumns,
     HeaderDetector,
     HeaderPosition,
-    Row,
 )
+from lockstep.tables.files.rows import Block, Row, Rows, split_blocks
 
 CHUNK_CELLS = 2**20
 MAX_FOOTNOTES = 20
 TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 SENTENCE = re.compile(r".*: .*|(\S+ ){4}.*", re.DOTALL)
+
+Chunk = Block | list[Row]
 
 
 class RawTable(NamedTuple):
@@ -36,11 +40,21 @@ class RawTable(NamedTuple):
 
 
 def parse_rows(
-    rows: Iterator[Row], title: str, has_header: bool | None, expected: ExpectedColumns
+    rows: Rows,
+    title: str,
+    has_header: bool | None,
+    expected: ExpectedColumns,
+    skip: Collection[int] = (),
+    is_text: bool = True,
 ) -> RawTable:
     """Return the table in these rows. If `has_header` is given, it begins with the first row."""
+    rows = split_blocks(rows, lambda block: any(line in block.lines for line in skip))
+    rows = (row for row in rows if isinstance(row, Block) or row.line not in skip)
     head: list[Row] = []
-    for row in rows:
+    while row := next(rows, None):
+        if isinstance(row, Block):
+            rows = chain(row.rows(), rows)
+            continue
         check_table_size(1, len(row.cells), title)
         head.append(row)
         if len(head) >= SAMPLE_ROWS and not row.is_empty:
@@ -61,11 +75,12 @@ def parse_rows(
     else:
         width = mode(len(row.cells) for row in sample[header.start :])
         names, first_line = None, first.line
-    body = _drop_footer((row for row in chain(head, rows) if row.line >= first_line), width, notes)
+    body = _drop_footer(chain((row for row in head if row.line >= first_line), rows), width, notes)
     if header.has_numbers:
         header_rows = sample[header.start : header.start + header.header_rows]
         body = _drop_repeated_header(body, header_rows, notes)
-    frame = _to_frame(_pad_rows(body, width, title, notes), width, title)
+    chunks = _to_chunks(_pad_rows(body, width, title, notes), width, title)
+    frame = _text_frame(chunks) if is_text else _typed_frame(chunks)
     if frame.empty:
         raise BadInput(f"{title} has a header, but no rows.")
     return RawTable(_drop_totals(frame, notes), names, notes)
@@ -85,7 +100,9 @@ def with_column_names(table: RawTable, title: str) -> pd.DataFrame:
                 if not frame[i].equals(frame[first]):
                     raise BadInput(f"In {title}, {both} are both named {name}. Rename one.")
                 table.notes.append(f"Read {name} only once, since {both} are identical.")
-    return frame[list(positions.values())].set_axis(list(positions), axis=1)
+    if len(positions) < frame.shape[1]:
+        frame = frame[list(positions.values())]
+    return frame.set_axis(list(positions), axis=1)
 
 
 def is_empty(column: pd.Series) -> bool:
@@ -117,10 +134,17 @@ def _has_row_names(header: Row, rows: list[Row]) -> bool:
     return are_longer and are_distinct and any(row.texts[-1] for row in rows)
 
 
-def _drop_footer(rows: Iterable[Row], width: int, notes: list[str]) -> Iterator[Row]:
+def _drop_footer(rows: Rows, width: int, notes: list[str]) -> Rows:
     """Yield the rows, except for the footnotes and any number of empty rows at the end."""
     tail: list[Row] = []  # held back until more rows show that these aren't the end
-    for row in rows:
+    for row in split_blocks(rows, lambda block: len(block.lines) <= 2 * MAX_FOOTNOTES):
+        if isinstance(row, Block):  # Hold back as many of its rows as would be held one by one.
+            count = min(len(tail), 2 * MAX_FOOTNOTES) + len(row.lines)
+            held = MAX_FOOTNOTES + (count - MAX_FOOTNOTES) % (MAX_FOOTNOTES + 1)
+            yield from tail
+            yield row.slice(0, len(row.lines) - held)
+            tail = list(row.slice(len(row.lines) - held, len(row.lines)).rows())
+            continue
         tail.append(row)
         if len(tail) > 2 * MAX_FOOTNOTES and not row.is_empty:
             yield from tail[:-MAX_FOOTNOTES]
@@ -139,13 +163,11 @@ def _is_footnote(row: Row, width: int) -> bool:
     return not others or (width > 2 and bool(SENTENCE.fullmatch(first)))
 
 
-def _drop_repeated_header(
-    rows: Iterable[Row], header: list[Row], notes: list[str]
-) -> Iterator[Row]:
+def _drop_repeated_header(rows: Rows, header: list[Row], notes: list[str]) -> Rows:
     """Yield the rows, except for the copies of the header that concatenated files have."""
     lines, header_cells = [], [row.cells for row in header]
-    for row in rows:
-        if row.cells in header_cells:
+    for row in split_blocks(rows, lambda block: any(map(block.has_row, header_cells))):
+        if isinstance(row, Row) and row.cells in header_cells:
             lines.append(row.line)
         else:
             yield row
@@ -153,11 +175,11 @@ def _drop_repeated_header(
         notes.append(f"Skipped the header where it is repeated, first in line {lines[0]}.")
 
 
-def _pad_rows(rows: Iterable[Row], width: int, title: str, notes: list[str]) -> Iterator[Row]:
+def _pad_rows(rows: Rows, width: int, title: str, notes: list[str]) -> Rows:
     """Yield each row with exactly `width` cells. Raise if a row has more filled cells."""
     short_lines = []
-    for row in rows:
-        if len(row.cells) == width:
+    for row in split_blocks(rows, lambda block: block.table.num_columns != width):
+        if isinstance(row, Block) or len(row.cells) == width:
             yield row
         elif any(row.texts[width:]):
             raise BadInput(
@@ -176,14 +198,51 @@ def _pad_rows(rows: Iterable[Row], width: int, title: str, notes: list[str]) -> 
         )
 
 
-def _to_frame(rows: Iterator[Row], width: int, title: str) -> pd.DataFrame:
-    """Build the frame in chunks, since text takes far less memory in pandas than in lists."""
-    chunks, count = [], 0
-    while chunk := list(islice(rows, CHUNK_CELLS // width)):
-        check_table_size(count := count + len(chunk), width, title)
+def _to_chunks(rows: Rows, width: int, title: str) -> Iterator[Chunk]:
+    """Yield the blocks, and the other rows in lists, since a whole table of lists is too large."""
+    count, chunk = 0, list[Row]()
+    for row in rows:
+        count += len(row.lines) if isinstance(row, Block) else 1
+        if isinstance(row, Row):
+            chunk.append(row)
+        if isinstance(row, Block) or len(chunk) == CHUNK_CELLS // width:
+            check_table_size(count, width, title)
+            if chunk:
+                yield chunk
+            if isinstance(row, Block):
+                yield row
+            chunk = []
+    if chunk:
+        check_table_size(count, width, title)
+        yield chunk
+
+
+def _text_frame(chunks: Iterable[Chunk]) -> pd.DataFrame:
+    """Return a frame of rows whose cells are all text."""
+    lines, tables = [], []
+    for chunk in chunks:
+        if isinstance(chunk, Block):
+            lines.append(np.arange(chunk.lines.start, chunk.lines.stop))
+            tables.append(chunk.table)
+        else:
+            lines.append(np.array([row.line for row in chunk]))
+            columns = zip(*(row.cells for row in chunk), strict=True)
+            tables.append(pa.table({str(i): pa.array(c, TEXT) for i, c in enumerate(columns)}))
+    if not tables:
+        return pd.DataFrame()
+    frame = pa.concat_tables(tables).to_pandas(use_threads=False)
+    frame.index = pd.Index(np.concatenate(lines), name="line")
+    frame.columns = pd.RangeIndex(frame.shape[1])
+    return frame
+
+
+def _typed_frame(chunks: Iterable[Chunk]) -> pd.DataFrame:
+    """Return a frame of a workbook's rows, with the types that pandas infers from their cells."""
+    frames = []
+    for chunk in chunks:
         lines, cells = zip(*chunk, strict=True)
-        chunks.append(pd.DataFrame(list(cells), pd.Index(lines, name="line")))
-    return pd.concat(chunks) if chunks else pd.DataFrame()
+        frames.append(pd.DataFrame(list(cells), pd.Index(lines, name="line")))
+    return pd.concat(frames) if frames else pd.DataFrame()
 
 
 def _drop_totals(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -7,14 +7,17 @@ import io
 import lzma
 import re
 import zipfile
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, NamedTuple
 
 import pyarrow as pa
 
-from lockstep.core.limits import MAX_BYTES, check_limit
+from lockstep.core.limits import MAX_BYTES, TooLarge, check_limit, check_running_total
 from lockstep.core.text import join_truncated, quote_text
 from lockstep.errors import BadInput, LockstepError, root_cause
 
@@ -55,7 +58,12 @@ UNSUPPORTED = {
     "a 7z or RAR archive": (".7z .rar", rb"7z\xbc\xaf|Rar!\x1a"),
 }
 
+ZIP = b"PK\x03\x04"
+MAX_UNCHECKED_BYTES = 2**27  # A larger file is checked in chunks before it is held in memory.
+CHUNK_BYTES = 2**20
+
 Format = Literal["workbook", "parquet", "json lines", "delimited"]
+SizeCheck = Callable[[Iterator[bytes], Format, str], None]  # takes the chunks, format and title
 
 
 class Content(NamedTuple):
@@ -65,34 +73,40 @@ class Content(NamedTuple):
     sha256: str  # of the file as it is stored
 
 
-def read_content(path: Path) -> Content:
-    """Read, hash and unpack the file. It is read once, so the hash is of the bytes parsed."""
+def read_content(path: Path, check_size: SizeCheck) -> Content:
+    """Read, hash and unpack the file. The hash is of the very bytes that are parsed."""
+    name = path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
+    title, unpacked = path.name, f"When unpacked, {path.name}"
+
+    def check(start: bytes, rest: Iterator[bytes]) -> None:
+        if not any(re.match(signature, start) for signature in [*DECOMPRESSORS, ZIP]):
+            with ignore_other_errors():
+                suffix = ".parquet" if start.startswith(b"PAR1") else Path(name).suffix.lower()
+                check_size(chain([start], rest), _detect_format(start, suffix, title), title)
+
     try:
         size = path.stat().st_size
         if not path.is_file():
             kind = "a folder" if path.is_dir() else "not a file"
             raise BadInput(f"{path} is {kind}. Give the path of a table file.")
-        check_limit(MAX_BYTES, size, path.name, "bytes")
-        with path.open("rb") as file:
-            data = _read_within_limit(file, path.name)
+        check_limit(MAX_BYTES, size, title, "bytes")
+        data = stored = _read_within_limits(lambda: path.open("rb"), title, check)
     except OSError as error:
         raise BadInput(f"Can't read {path}: {error.strerror}.") from None
 
-    sha256, title = hashlib.sha256(data).hexdigest(), path.name
-    name = path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
     is_workbook = Path(name).suffix.lower() in WORKBOOK_SUFFIXES
     with translate_parse_errors(title, "an archive"):
-        for signature, decompress in DECOMPRESSORS.items():
-            if re.match(signature, data):
-                with decompress(io.BytesIO(data)) as file:
-                    data = _read_within_limit(file, f"When unpacked, {title}")
-                break
-        if data.startswith(b"PK\x03\x04") and not is_workbook:
+        if decompress := next((d for s, d in DECOMPRESSORS.items() if re.match(s, data)), None):
+            if decompress is gzip.open:
+                _check_gzip_size(stored, unpacked)
+            data = _read_within_limits(lambda: decompress(io.BytesIO(stored)), unpacked, check)
+        if data.startswith(ZIP) and not is_workbook:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 name = _find_table(archive, title)
-                with archive.open(name) as member:
-                    data = _read_within_limit(member, f"When unpacked, {title}")
-            title += f", file {quote_text(name, 100)}"
+                title += f", file {quote_text(name, 100)}"
+                check_running_total(MAX_BYTES, archive.getinfo(name).file_size, unpacked, "bytes")
+                data = _read_within_limits(partial(archive.open, name), unpacked, check)
+    sha256 = hashlib.sha256(stored).hexdigest()
     if not data:
         raise BadInput(f"{title} is empty.")
     return Content(data, _detect_format(data, Path(name).suffix.lower(), title), title, sha256)
@@ -132,12 +146,57 @@ def translate_parse_errors(title: str, kind: str) -> Iterator[None]:
         ) from None
 
 
-def _read_within_limit(file: IO[bytes], title: str) -> bytes:
-    """Read the file, and raise once it passes MAX_BYTES, since its declared size may be wrong."""
+@contextmanager
+def ignore_other_errors() -> Iterator[None]:
+    """Let only `TooLarge` through. Reading the whole file will explain any other bad input."""
+    try:
+        yield
+    except BadInput as error:
+        if isinstance(error, TooLarge):
+            raise
+
+
+def _check_gzip_size(data: bytes, title: str) -> None:
+    """Raise if the file declares too large a size, which saves the seconds of unpacking it.
+
+    A file that was cut short ends in a random size, so its beginning has to bear the size out.
+    """
+    if (declared := int.from_bytes(data[-4:], "little")) > MAX_BYTES and len(data) > CHUNK_BYTES:
+        packed = io.BytesIO(data)
+        with gzip.open(packed) as file:
+            ratio = len(file.read(16 * CHUNK_BYTES)) / packed.tell()
+        if 1.1 * ratio * len(data) > MAX_BYTES:
+            check_running_total(MAX_BYTES, declared, title, "bytes")
+
+
+def _read_within_limits(
+    open_file: Callable[[], Any], title: str, check: Callable[[bytes, Iterator[bytes]], None]
+) -> bytes:
+    """Return a stream's bytes. A large one is read twice, and first only counted and checked."""
+    with open_file() as file:
+        chunks = _read_chunks(file, title)
+        start = _join(chunks, MAX_UNCHECKED_BYTES)
+        if len(start) <= MAX_UNCHECKED_BYTES:
+            return start
+        check(start, chunks)
+        deque(chunks, maxlen=0)
+    del start
+    with open_file() as file:
+        return _join(_read_chunks(file, title), MAX_BYTES)
+
+
+def _read_chunks(file: IO[bytes], title: str) -> Iterator[bytes]:
+    """Yield the bytes, and raise once they pass MAX_BYTES, since a declared size may be wrong."""
+    size = 0
+    while chunk := file.read(CHUNK_BYTES):
+        check_running_total(MAX_BYTES, size := size + len(chunk), title, "bytes")
+        yield chunk
+
+
+def _join(chunks: Iterator[bytes], limit: int) -> bytes:
+    """Join chunks until there are no more, or until they have more than `limit` bytes."""
     data = io.BytesIO()
-    while chunk := file.read(2**22):
-        if data.tell() + len(chunk) > MAX_BYTES:
-            raise BadInput(f"{title} has more bytes than the limit of {MAX_BYTES:,}.")
+    while data.tell() <= limit and (chunk := next(chunks, b"")):
         data.write(chunk)
     return data.getvalue()
 

@@ -1,20 +1,28 @@
 """Splitting a CSV or TSV file into rows."""
 
 import csv
+import io
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from statistics import mode
 
-from lockstep.core.limits import MAX_BYTES, MAX_CELLS, check_limit
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from lockstep.core.limits import MAX_BYTES
 from lockstep.errors import BadInput
-from lockstep.tables.files.header import Row
+from lockstep.tables.columns.strings import TEXT
+from lockstep.tables.files.rows import Block, Row
 from lockstep.tables.files.text import DecodedText
 
 # The earlier separator wins a tie, since commas also occur inside cells.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 SAMPLE_LINES = 200
+FIRST_BLOCK_LINE = 110  # The header is looked for among the rows above it.
+MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**16, 2**24
 
 csv.field_size_limit(MAX_BYTES)
 
@@ -29,16 +37,17 @@ class DelimitedReader:
         # Keep spaces after the separator where possible, so that names are the same as in pandas.
         skip_spaces = self.separator == " " or f'{self.separator} "' in "".join(sample)
         self._reader = partial(csv.reader, delimiter=self.separator, skipinitialspace=skip_spaces)
+        self._skips_spaces, self._block_bytes = skip_spaces, MAX_BLOCK_BYTES
         is_tsv = self.separator == "\t" and sample
         self._tabs_per_row = mode(line.count("\t") for line in sample) if is_tsv else 0
-        check_limit(MAX_CELLS, text.utf_8.count(self.separator.encode()), title, "cells")
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, in_blocks: bool = True) -> Iterator[Row | Block]:
         """Yield the rows. Raise if an unclosed quote would swallow the lines below it."""
         number, lines = 1, list[str]()  # the current row's line number, and the lines that it spans
+        stream, next_try = io.BytesIO(self._text.utf_8), 0
 
         def record_lines() -> Iterator[str]:
-            for line in self._text.lines():
+            for line in map(bytes.decode, stream):
                 lines.append(line)
                 yield line
 
@@ -52,6 +61,51 @@ class DelimitedReader:
                 yield Row(number, cells)
             number += len(lines)
             lines.clear()
+            if in_blocks and cells and number >= FIRST_BLOCK_LINE and stream.tell() >= next_try:
+                width = self._tabs_per_row + 1 if self._tabs_per_row else len(cells)
+                for block in self._read_blocks(stream, number, width):
+                    yield block
+                    number += len(block.lines)
+                next_try = stream.tell() + MIN_BLOCK_BYTES
+
+    def _read_blocks(self, stream: io.BytesIO, number: int, width: int) -> Iterator[Block]:
+        """Yield blocks, and move the stream past them, until an irregular line or the end is near.
+
+        A block that can't be read is halved. One that can be read lets the next be twice as large.
+        """
+        data = self._text.utf_8
+        while not self._skips_spaces:
+            start, size = stream.tell(), self._block_bytes
+            end = data.find(b"\n", start + size) + 1 or data.rfind(b"\n", start) + 1
+            if end and (block := self._read_block(data[start:end], number, width)):
+                stream.seek(end)
+                number += len(block.lines)
+                self._block_bytes = min(2 * size, MAX_BLOCK_BYTES)
+                yield block
+            elif (size := min(size, end - start)) > MIN_BLOCK_BYTES:
+                self._block_bytes = size // 2
+            else:
+                return
+
+    def _read_block(self, text: bytes, number: int, width: int) -> Block | None:
+        """Split lines with Arrow. Return None unless each is a row of `width` cells, not empty."""
+        names = list(map(str, range(width)))
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(
+                    use_threads=False, block_size=len(text) + 1, column_names=names
+                ),
+                arrow_csv.ParseOptions(delimiter=self.separator),
+                arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+            )
+        except pa.ArrowInvalid:
+            return None
+        # Arrow drops blank lines and a byte order mark, and accepts an open quote at the end.
+        if len(table) != text.count(b"\n") or text.startswith(BOM_UTF8):
+            return None
+        block = Block(range(number, number + len(table)), table)
+        return None if "\n" in table[-1][-1].as_py() or block.has_empty_row() else block
 
     def _have_all_tabs(self, lines: list[str]) -> bool:
         return all(line.count("\t") == self._tabs_per_row for line in lines if line.strip())

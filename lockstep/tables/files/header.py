@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from lockstep.tables.columns.dates import date_mask
 from lockstep.tables.columns.labels import name_key
 from lockstep.tables.columns.layout import CodePage
 from lockstep.tables.columns.numbers import ParsedNumbers
+from lockstep.tables.columns.strings import to_arrow
+from lockstep.tables.files.rows import Row
 from lockstep_spec import Array
 
 SAMPLE_ROWS = 100
@@ -21,19 +23,6 @@ MAX_HEADER_ROWS = 3
 YEAR = re.compile(r"(19|20)\d\d")
 BLANK_OR_BRACKETED = re.compile(r"-?|[(\[].*[)\]]")
 PANDAS_BLANK = re.compile(r"Unnamed: \d+_level_\d+")  # how pandas writes a blank that it once read
-
-
-class Row(NamedTuple):
-    line: int  # counted from 1, as an editor or a spreadsheet shows it
-    cells: list[Any]
-
-    @property
-    def texts(self) -> list[str]:
-        return [str(cell).strip() for cell in self.cells]
-
-    @property
-    def is_empty(self) -> bool:
-        return not any(str(cell).strip() for cell in self.cells)
 
 
 class ExpectedColumns(NamedTuple):
@@ -68,7 +57,8 @@ class HeaderDetector:
 
         cells = pd.Series(self.text.ravel(), dtype="str")
         is_missing = cells.str.lower().isin(["", *NA_MARKERS, *PLACEHOLDERS]).to_numpy()
-        is_number = ParsedNumbers.from_text(cells).valid | date_mask(cells.tolist())
+        is_number = ParsedNumbers.from_text(to_arrow(cells)).valid
+        is_number[~is_number] = date_mask(cells[~is_number].tolist())
         self.is_number = is_number.reshape(self.text.shape)  # a mask of cells, as is is_word
         self.is_word = (~is_number & ~is_missing).reshape(self.text.shape)
         lower = slice(len(rows) // 2, None)  # The lower half shows which columns are numeric.

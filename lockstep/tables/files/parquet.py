@@ -2,7 +2,8 @@
 
 import ast
 import re
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 import pyarrow as pa
@@ -15,14 +16,13 @@ from lockstep.tables.files.body import RawTable
 from lockstep.tables.files.content import translate_parse_errors
 
 UNNAMED_LEVEL = re.compile(r"__index_level_\d+__")
+METADATA_CHUNKS = 64
 
 
 def read_parquet(data: bytes, title: str, wanted: Collection[str]) -> RawTable:
     """Read the table. A file that pandas wrote gives the same columns as its DataFrame would."""
     with translate_parse_errors(title, "Parquet"):
-        file = parquet.ParquetFile(pa.BufferReader(data))
-        check_table_size(file.metadata.num_rows, len(file.schema_arrow), title)
-        table = file.read()
+        table = _open(data, title).read()
         if not table.num_rows:
             raise BadInput(f"{title} has columns, but no rows.")
         metadata = table.schema.pandas_metadata or {}
@@ -44,6 +44,19 @@ def read_parquet(data: bytes, title: str, wanted: Collection[str]) -> RawTable:
     frame = pd.DataFrame(dict(enumerate(columns)))
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
     return RawTable(frame, names, [])
+
+
+def check_parquet_size(chunks: Iterator[bytes], title: str) -> None:
+    """Raise if the table is too large, as the metadata at the end of the file's chunks tells."""
+    end = b"".join(deque(chunks, maxlen=METADATA_CHUNKS))
+    with translate_parse_errors(title, "Parquet"):
+        _open(end, title)
+
+
+def _open(data: bytes, title: str) -> parquet.ParquetFile:
+    file = parquet.ParquetFile(pa.BufferReader(data))
+    check_table_size(file.metadata.num_rows, len(file.schema_arrow), title)
+    return file
 
 
 def _join_levels(stored: str) -> str:

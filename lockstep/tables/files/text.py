@@ -4,8 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-
-import charset_normalizer
+from contextlib import suppress
 
 from lockstep.core.text import quote_text
 from lockstep.errors import BadInput
@@ -15,6 +14,7 @@ from lockstep.tables.columns.layout import CodePage
 UNICODE = ["utf_8", "utf_16", "utf_32"]
 # Only those that spreadsheets save. Among all encodings, Western text is often detected as Czech.
 CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+PREAMBLE = re.compile(rb"(\xef\xbb\xbf)?(sep=.(?=[\r\n]))?")  # a BOM and Excel's "sep=;"
 
 
 class DecodedText:
@@ -28,6 +28,26 @@ class DecodedText:
         trained: CodePage | None,
         notation: Notation,
     ) -> None:
+        self.code_page: CodePage | None = None
+        self.notes: list[str] = []
+        self.encoding = "utf-8"
+        if encoding or not data.isascii():  # ASCII needs no copy, which is slow for a large file.
+            data = self._to_utf_8(data, title, encoding, trained, notation)
+        preamble = PREAMBLE.match(data)
+        self.utf_8 = unify_line_ends(data[preamble.end() :] if preamble else data)
+
+    def lines(self) -> Iterator[str]:
+        return map(bytes.decode, io.BytesIO(self.utf_8))
+
+    def _to_utf_8(
+        self,
+        data: bytes,
+        title: str,
+        encoding: str | None,
+        trained: CodePage | None,
+        notation: Notation,
+    ) -> bytes:
+        """Decode the file, and record its encoding with a note if that is a guess."""
         is_guessed = not encoding
         hint = f"To set the encoding, use {notation.format_option('encoding', 'NAME')}."
         if encoding:
@@ -36,24 +56,29 @@ class DecodedText:
             except (LookupError, UnicodeError) as error:
                 raise BadInput(f"Can't read {title} as {encoding}: {error}.") from None
         else:
-            candidates = UNICODE + ([trained.name] if trained else CODE_PAGES)
-            matches = charset_normalizer.from_bytes(data, cp_isolation=candidates, threshold=9)
-            if not matches:
+            if not (detected := _detect(data, [trained.name] if trained else CODE_PAGES)):
                 problem = f"not {trained.name} as in training" if trained else "unusual"
                 raise BadInput(f"{title} is not text, or its encoding is {problem}. {hint}")
-            # The library ranks matches as prose. Prefer valid UTF-8, however odd the text looks.
-            best = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset)
-            text, encoding = str(best), best.encoding
+            text, encoding = detected
 
-        self.code_page: CodePage | None = None
-        self.notes: list[str] = []
-        encoding = codecs.lookup(encoding).name
+        self.encoding = encoding = codecs.lookup(encoding).name
         if not encoding.startswith("utf") and not text.isascii():
             self.code_page = CodePage(encoding, is_guessed)
             if is_guessed and (word := re.search(r"\w{0,20}[^\0-~]\w*", text)):
                 self.notes.append(f"Read as {encoding}, which gives {quote_text(word[0])}. {hint}")
-        # Drop the BOM and Excel's "sep=;". Keep bytes, since `StringIO` takes four per character.
-        self.utf_8 = re.sub(r"\A\ufeff?(sep=.(?=[\r\n]))?", "", text, count=1).encode()
+        return text.encode()
 
-    def lines(self) -> Iterator[str]:
-        return io.TextIOWrapper(io.BytesIO(self.utf_8), "utf-8", newline=None)
+
+def unify_line_ends(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _detect(data: bytes, code_pages: list[str]) -> tuple[str, str] | None:
+    """Return the text and its encoding. Valid UTF-8 is UTF-8, however odd the text looks."""
+    with suppress(UnicodeError):
+        return data.decode("utf-8-sig"), "utf-8"
+
+    import charset_normalizer
+
+    matches = charset_normalizer.from_bytes(data, cp_isolation=UNICODE + code_pages, threshold=9)
+    return (str(matches[0]), matches[0].encoding) if matches else None

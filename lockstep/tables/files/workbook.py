@@ -16,7 +16,8 @@ from lockstep.core.text import suggest
 from lockstep.errors import BadInput
 from lockstep.tables.columns.labels import find_name, name_key
 from lockstep.tables.files.content import translate_parse_errors
-from lockstep.tables.files.header import SAMPLE_ROWS, Row
+from lockstep.tables.files.header import SAMPLE_ROWS
+from lockstep.tables.files.rows import Row
 
 FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*(?<!/)>')
 # calamine knows whether a workbook counts its days from 1904, but doesn't tell Python. These are

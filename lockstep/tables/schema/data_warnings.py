@@ -18,25 +18,27 @@ def data_warnings(examples: Examples) -> Iterator[str]:
     """Yield warnings about columns that leak the target, and numbers that may mean "missing"."""
     labelled = np.arange(len(examples.actual))[examples.labelled_rows]
     rows = np.random.default_rng(0).permutation(labelled)[:SAMPLE_ROWS]
-    features, actual = examples.features.iloc[rows], examples.actual[rows]
+    actual = examples.actual[rows]
     has_classes, threshold = bool(examples.target.classes), LEAK_THRESHOLD[examples.task]
 
     y = pd.factorize(actual)[0] if has_classes else actual
-    leaks = [name for name in features if _error_ratio(features[name], y, has_classes) < threshold]
-    if leaks and len(features.columns) > 1:
+    columns, baseline = examples.layout.columns, _error(y, has_classes)
+    leaks, markers = [], dict[float, list[str]]()
+    for column in columns:
+        values = examples.features[column.name].to_numpy()[rows]
+        if baseline > 0 and _error(y[_sort_order(values)], has_classes) / baseline < threshold:
+            leaks.append(column.name)
+        for marker in _likely_markers(values) if column.kind == "number" else ():
+            markers.setdefault(marker, []).append(column.name)
+    if leaks and len(columns) > 1:
         verb = "alone predicts" if len(leaks) == 1 else "each predict"
         yield (
             f"Possible leak: {join_truncated(leaks)} {verb} the target almost perfectly. To leave "
             "out a column that you won't have when predicting, add it to the list dataset.drop."
         )
 
-    numbers = {c.name: features[c.name] for c in examples.layout.columns if c.kind == "number"}
-    if not has_classes:
-        numbers[examples.target.name] = pd.Series(actual)
-    markers: dict[float, list[str]] = {}
-    for name, column in numbers.items():
-        for marker in _likely_markers(column.dropna().to_numpy()):
-            markers.setdefault(marker, []).append(name)
+    for marker in () if has_classes else _likely_markers(actual):
+        markers.setdefault(marker, []).append(examples.target.name)
     for marker, names in markers.items():
         yield (
             f"{marker:.0f} is far from the other values in {join_truncated(names, 3)}. If it means "
@@ -44,30 +46,33 @@ def data_warnings(examples: Examples) -> Iterator[str]:
         )
 
 
-def _error_ratio(column: pd.Series, y: Array, has_classes: bool) -> float:
-    """Return the error of predicting each target from the previous row, once sorted by the column.
+def _error(y: Array, has_classes: bool) -> float:
+    """Return the error of predicting each target from the one before it."""
+    steps = np.diff(y)
+    if has_classes:
+        return float(np.count_nonzero(steps) - y.max())  # Each class has to begin somewhere.
+    return float(np.sum(steps**2))
 
-    It is relative to that error in the rows' given order, which must be random.
-    """
 
-    def error(values: Array) -> float:
-        steps = np.diff(values)
-        return float(np.sum(steps != 0) if has_classes else np.sum(steps**2))
-
-    order = np.argsort(pd.factorize(column, sort=True)[0], kind="stable")
-    unavoidable = y.max() if has_classes else 0  # Each class has to begin somewhere.
-    baseline = error(y) - unavoidable
-    return (error(y[order]) - unavoidable) / baseline if baseline > 0 else 1.0
+def _sort_order(values: Array) -> Array:
+    """Return the stable order of the values, with the missing ones first."""
+    if values.dtype == object:
+        return np.argsort(pd.factorize(values, sort=True)[0], kind="stable")
+    # NumPy's stable sort of floats takes several times as long as these two unstable ones.
+    values = np.where(np.isnan(values), -np.inf, values)
+    order = values.argsort()
+    ordered = values[order]
+    ranks = np.append(0, np.cumsum(ordered[1:] != ordered[:-1]))
+    keys = (ranks * len(values) + order).astype(np.int32)  # SAMPLE_ROWS squared fits
+    return np.sort(keys) % len(values)
 
 
 def _likely_markers(values: Array) -> Iterator[float]:
     """Yield the minimum or maximum if it is like -200 or 999, recurs, and is far from the rest."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) > 10:
-        typical_gap = np.median(np.diff(distinct))
-        for end, neighbour in ((0, 1), (-1, -2)):
-            value = distinct[end]
-            is_round = set(f"{abs(value):g}") == {"9"} or (value < 0 and value % 100 == 0)
-            is_far = abs(value - distinct[neighbour]) > 50 * typical_gap
-            if is_round and is_far and counts[end] > 2:
-                yield value
+    for value, end, neighbour in ((np.fmin.reduce(values), 0, 1), (np.fmax.reduce(values), -1, -2)):
+        if set(f"{abs(value):g}") == {"9"} or (value < 0 and value % 100 == 0):
+            distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            if len(distinct) > 10 and counts[end] > 2:
+                typical_gap = np.median(np.diff(distinct))
+                if abs(value - distinct[neighbour]) > 50 * typical_gap:
+                    yield value

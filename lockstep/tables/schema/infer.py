@@ -21,7 +21,7 @@ from lockstep.tables.columns.column import (
 )
 from lockstep.tables.columns.dates import FIRST_YEAR
 from lockstep.tables.columns.labels import category_counts, clean_name, find_name
-from lockstep.tables.columns.layout import Layout
+from lockstep.tables.columns.layout import Layout, features_frame
 from lockstep.tables.examples import Examples
 from lockstep.tables.files.body import is_empty
 from lockstep.tables.files.header import ExpectedColumns
@@ -159,7 +159,7 @@ def _parse_features(
             )
     if len(notes) > MAX_NOTES + 1:
         notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES:,} more notes like these are not shown."]
-    return columns, pd.DataFrame(features), notes
+    return columns, features_frame(features), notes
 
 
 def _build_layout(file: TableFile, columns: list[Column]) -> Layout:

@@ -24,13 +24,11 @@ COUNTER_NAME = re.compile(r"(?i:^(index|row|key|#)$|(^|[\W_])(no|nr|number)\.?$)
 
 def infer_kind(cells: Cells) -> Kind:
     """Return "number" or "date" if nearly all cells are of that kind, and otherwise "category"."""
-    # Digits with leading zeros are codes, such as postcodes, and not numbers.
-    if nearly_all(cells, number_mask(cells)) and (
-        cells.is_numeric or not cells.text[cells.filled].str.fullmatch("0[0-9]{3,}").any()
-    ):
-        serials = serials_to_seconds(cells.numbers.values(".")[cells.has_value], cells.date_system)
-        if DATE_NAME.search(cells.name) and not np.isnan(serials).any():
-            return "date"
+    if nearly_all(cells, number_mask(cells)) and not cells.has_codes:
+        if DATE_NAME.search(cells.name):
+            days = cells.numbers.values(".")[cells.has_value]
+            if not np.isnan(serials_to_seconds(days, cells.date_system)).any():
+                return "date"
         is_checkbox = cells.has_value.sum() == 1 and not cells.has_value.all()  # ticked or blank
         return "category" if is_checkbox else "number"
     text = cells.labels().tolist()
