@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 import requests
 from mlflow import pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.models import utils as model_utils
 from mlflow.pyfunc import scoring_server
 from mlflow.types import ColSpec, Schema
 from sample_tables import line_for, saved
@@ -165,6 +167,19 @@ def test_a_loaded_model_gives_a_row_for_each_row(model, assert_same_as_command):
     another = Schema([ColSpec("double", "Price")])
     parsed = scoring_server.parse_csv_input(io.StringIO("Price\n1.5\n"), another)
     assert parsed.Price.tolist() == [1.5], "other models should keep MLflow's parser"
+
+
+def test_the_signature_check_only_selects_columns_and_only_for_these_models(model):
+    loaded = pyfunc.load_model(str(model))
+    expected = loaded.predict(TYPED)
+    others = TYPED.astype({"Cover": "category", "Price": "Float64"}).assign(extra=[[1], [2], []])
+    pd.testing.assert_frame_equal(loaded.predict(others.iloc[:, ::-1]), expected)
+    with pytest.raises(MlflowException, match=r"missing inputs \['Price'\]"):
+        loaded.predict(TYPED.drop(columns="Price"))
+
+    assert model_utils._enforce_named_col_schema.__module__ == "lockstep_pyfunc"
+    with pytest.raises(MlflowException, match="Incompatible input types"):
+        model_utils._enforce_schema(TYPED, Schema([ColSpec("double", "Cover")]))
 
 
 def test_a_csv_file_needs_no_header_if_training_had_none(export, tmp_path, assert_same_as_command):

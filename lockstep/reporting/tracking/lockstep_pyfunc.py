@@ -3,6 +3,9 @@
 MLflow's scoring server reads a CSV with `pandas.read_csv`, which turns the category `None` into a
 missing value whatever the signature says. So loading a model wraps the server's CSV parser to pass
 on the raw text. Models with other signatures still get MLflow's parser.
+
+MLflow's signature check rebuilds a DataFrame cell by cell, although these inputs take any type. So
+that step is wrapped too, to only select the columns.
 """
 
 import sys
@@ -14,10 +17,13 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
+from mlflow.models import utils as model_utils
 from mlflow.pyfunc import scoring_server
 from mlflow.types import Schema
 
 _parse_with_pandas = scoring_server.parse_csv_input
+# This function is private. In a version of MLflow without it, predicting is only slower.
+_enforce_by_cell: Any = getattr(model_utils, "_enforce_named_col_schema", None)
 _lockstep_schemas: list[Schema] = []
 
 
@@ -58,7 +64,17 @@ def _load_pyfunc(data: str) -> PyfuncModel:
     if schema is not None and schema not in _lockstep_schemas:
         _lockstep_schemas.append(schema)
     scoring_server.parse_csv_input = _parse_csv_input
+    if _enforce_by_cell:
+        model_utils._enforce_named_col_schema = _select_inputs
     return PyfuncModel(Model.load(sorted(file.parent for file in Path(data).glob("*/model.json"))))
+
+
+def _select_inputs(pf_input: pd.DataFrame, input_schema: Schema) -> pd.DataFrame:
+    """Return the signature's columns. MLflow has already checked that none is missing."""
+    if input_schema not in _lockstep_schemas or not isinstance(pf_input, pd.DataFrame):
+        return _enforce_by_cell(pf_input, input_schema)
+    # A copy keeps the columns of each type together, which speeds up every later step.
+    return pf_input.copy().loc[:, pf_input.columns.isin(input_schema.input_names())]
 
 
 def _parse_csv_input(csv_input: Any, schema: Any = None) -> pd.DataFrame:
