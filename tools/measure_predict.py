@@ -3,6 +3,7 @@
 This needs Linux, about 1 GB of disk and an otherwise idle machine.
 """
 
+import gc
 import pickle
 import struct
 import subprocess
@@ -62,6 +63,7 @@ def measure(folder: Path, repeats: int) -> dict[str, Any]:
 def time_encoding(file: str, target: str) -> float:
     """Return the seconds that training takes to read, check, split and encode the file."""
     [config] = Command(_dataset(Path(file), target)).configs
+    gc.freeze()  # as the command does after its imports
     started = time.perf_counter()
     JobFactory(Path(file).parent).job(config).folds.prepare(0, config)
     return time.perf_counter() - started

@@ -123,11 +123,17 @@ def _fit_number(
     return NumberEncoder(
         column=name,
         date_part=part,
-        fill=float(np.median(known)) if len(known) else 0.0,
+        fill=_median(known) if len(known) else 0.0,
         edges=edges.tolist() if len(edges) > 2 else [],
         clip=clip,
         marks_missing=settings.mark_missing and len(known) < len(values) and part in (None, "days"),
     )
+
+
+def _median(values: Array) -> float:
+    """Return the median by sorting, which NumPy does faster than it selects the middle values."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2 : len(values) // 2 + 1].mean())
 
 
 def _fit_category(column: pd.Series, settings: PreprocessConfig) -> CategoryEncoder:

@@ -151,7 +151,7 @@ class Cells:
         return f"{quote_text(self._strings[int(self._codes[row])].as_py())} in {position}"
 
     def count_rows(self, mask: Array) -> int:
-        return int(self.counts[mask].sum())
+        return int(np.count_nonzero(mask) if self._measurements else self.counts[mask].sum())
 
 
 @cache

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lockstep.tables.columns.labels import normalize_text
-from lockstep.tables.columns.strings import concatenate, fullmatch, to_numpy, utf_8_codes
+from lockstep.tables.columns.strings import fullmatch, to_numpy, utf_8_codes
 from lockstep_spec import Array
 
 CURRENCIES = "$€£¥₹₩₽"
@@ -41,7 +41,6 @@ MAX_PLAIN_LENGTH = 100  # A longer number could overflow, which some versions of
 SAMPLE_CELLS = 20
 FRACTION = re.compile(r"-?[0-9]*\.[0-9]*[1-9].*")
 LEADING_ZERO = "0[0-9]{3,}"  # a code, such as a postcode
-THOUSANDS = r"-?[1-9][0-9]?[0-9]?[.,][0-9][0-9][0-9]"
 
 
 class ParsedNumbers(NamedTuple):
@@ -118,13 +117,17 @@ def parse_measurements(text: pa.Array, markers: pc.SetLookupOptions) -> ParsedNu
         return None
     if are_whole.any() and fullmatch(cells.filter(are_whole), LEADING_ZERO).any():
         return None
-    with_point, with_comma = np.full((2, len(text)), np.nan)
-    with_point[filled], with_comma[filled] = values, others
-    return ParsedNumbers(with_point, with_comma, np.broadcast_to(np.array("", object), len(text)))
+    if len(cells) < len(text):
+        both = np.full((2, len(text)), np.nan)
+        both[0, filled], both[1, filled] = values, others
+        values, others = both
+    return ParsedNumbers(values, others, np.broadcast_to(np.array("", object), len(text)))
 
 
 def _has_other_characters(text: pa.Array) -> bool:
-    return bool(concatenate(text).translate(None, b"0123456789.-e"))
+    """Return whether there is more than digits, "e" and "-./". A slash fails in parsing."""
+    codes = utf_8_codes(text)[0]
+    return bool((((codes < ord("-")) | (codes > ord("9"))) & (codes != ord("e"))).any())
 
 
 def _parse_plain(text: pa.Array, mark: str) -> tuple[Array, Array]:
@@ -132,18 +135,18 @@ def _parse_plain(text: pa.Array, mark: str) -> tuple[Array, Array]:
     with_points = text if mark == "." else pc.replace_substring(text, mark, ".")
     values = to_numpy(with_points.cast(pa.float64()))
     codes, bounds = utf_8_codes(text)
-    marks = np.flatnonzero(codes == ord(mark))
-    # No number has two marks, so usually there is no need to search for the cell of each.
-    cells = (
-        np.arange(len(text)) if len(marks) == len(text) else bounds.searchsorted(marks, "right") - 1
-    )
-    others, grouped = values.copy(), np.zeros(len(text), bool)
-    others[cells] = np.nan
-    # Only before three digits may the mark separate thousands, as in 1.234.
-    grouped[cells] = (bounds[cells + 1] - marks == 4) & (np.abs(values[cells]) >= 1)
-    if grouped.any():
-        grouped[grouped] = fullmatch(text.filter(grouped), THOUSANDS)
-        others[grouped] = np.round(values[grouped] * 1000)
+    others = np.full(len(text), np.nan)
+    if np.count_nonzero(codes == ord(mark)) < len(text):  # No number has two marks.
+        has_no_mark = ~np.logical_or.reduceat(codes == ord(mark), bounds[:-1])
+        others[has_no_mark] = values[has_no_mark]
+    # The mark may separate thousands if it follows 1 to 999 and precedes three digits, as in 1.234.
+    marks = bounds[1:] - 4
+    cells = np.flatnonzero((codes.take(marks, mode="clip") == ord(mark)) & (marks > bounds[:-1]))
+    marks = marks[cells]
+    first = bounds[cells] + (values[cells] < 0)
+    has_exponent = np.maximum(codes[marks + 1], codes[marks + 2]) > ord("9")
+    cells = cells[(codes[first] > ord("0")) & (marks - first <= 3) & ~has_exponent]
+    others[cells] = np.round(values[cells] * 1000)
     return values, others
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from statistics import mode
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
@@ -22,7 +23,7 @@ from lockstep.tables.files.text import DecodedText
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 SAMPLE_LINES = 200
 FIRST_BLOCK_LINE = 110  # The header is looked for among the rows above it.
-MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**16, 2**24
+MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**16, 2**25
 
 csv.field_size_limit(MAX_BYTES)
 
@@ -77,7 +78,7 @@ class DelimitedReader:
         while not self._skips_spaces:
             start, size = stream.tell(), self._block_bytes
             end = data.find(b"\n", start + size) + 1 or data.rfind(b"\n", start) + 1
-            if end and (block := self._read_block(data[start:end], number, width)):
+            if end and (block := self._read_block(memoryview(data)[start:end], number, width)):
                 stream.seek(end)
                 number += len(block.lines)
                 self._block_bytes = min(2 * size, MAX_BLOCK_BYTES)
@@ -87,12 +88,12 @@ class DelimitedReader:
             else:
                 return
 
-    def _read_block(self, text: bytes, number: int, width: int) -> Block | None:
+    def _read_block(self, text: memoryview, number: int, width: int) -> Block | None:
         """Split lines with Arrow. Return None unless each is a row of `width` cells, not empty."""
         names = list(map(str, range(width)))
         try:
             table = arrow_csv.read_csv(
-                pa.BufferReader(text),
+                pa.BufferReader(pa.py_buffer(text)),
                 arrow_csv.ReadOptions(
                     use_threads=False, block_size=len(text) + 1, column_names=names
                 ),
@@ -102,7 +103,8 @@ class DelimitedReader:
         except pa.ArrowInvalid:
             return None
         # Arrow drops blank lines and a byte order mark, and accepts an open quote at the end.
-        if len(table) != text.count(b"\n") or text.startswith(BOM_UTF8):
+        line_count = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        if len(table) != line_count or text[:3] == BOM_UTF8:
             return None
         block = Block(range(number, number + len(table)), table)
         return None if "\n" in table[-1][-1].as_py() or block.has_empty_row() else block
@@ -131,6 +133,8 @@ def _detect_separator(lines: list[str]) -> str:
     """Return the separator that splits the most rows into the same number of cells."""
 
     def count_equal_rows(separator: str) -> int:
+        if not any(separator in line for line in lines):
+            return 0
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if separator == "\t":  # In a TSV file, quotes may be plain text.

@@ -53,7 +53,7 @@ class SizeCheck(NamedTuple):
     def check_text(self, text: DecodedText, file_format: Format, title: str) -> None:
         """Check a text in memory. A small one has many cells if its rows are padded to a header."""
         longest = max(map(len, islice(text.lines(), HEAD_LINES)), default=0)
-        if longest * text.utf_8.count(b"\n") > MAX_CELLS:
+        if longest * sum(_count_rows(_split(text.utf_8), has_quotes=False)) > MAX_CELLS:
             with ignore_other_errors():
                 self._check(text, _split(text.utf_8), file_format, title)
 

@@ -22,11 +22,12 @@ def data_warnings(examples: Examples) -> Iterator[str]:
     has_classes, threshold = bool(examples.target.classes), LEAK_THRESHOLD[examples.task]
 
     y = pd.factorize(actual)[0] if has_classes else actual
-    columns, baseline = examples.layout.columns, _error(y, has_classes)
+    columns = examples.layout.columns
+    max_error = threshold * _error(y, has_classes)
     leaks, markers = [], dict[float, list[str]]()
     for column in columns:
         values = examples.features[column.name].to_numpy()[rows]
-        if baseline > 0 and _error(y[_sort_order(values)], has_classes) / baseline < threshold:
+        if max_error > 0 and _predicts(values, y, has_classes, max_error):
             leaks.append(column.name)
         for marker in _likely_markers(values) if column.kind == "number" else ():
             markers.setdefault(marker, []).append(column.name)
@@ -44,6 +45,15 @@ def data_warnings(examples: Examples) -> Iterator[str]:
             f"{marker:.0f} is far from the other values in {join_truncated(names, 3)}. If it means "
             "a missing value, add it to the list dataset.missing."
         )
+
+
+def _predicts(values: Array, y: Array, has_classes: bool, max_error: float) -> bool:
+    """Return whether the error is below `max_error` once the rows are sorted by the values."""
+    # More rows can only add to the steps, so a quarter of the rows rules out most columns.
+    part = len(y) // 4
+    steps = np.abs(np.diff(y[:part][_sort_order(values[:part])]))
+    lowest = np.count_nonzero(steps) - y.max() if has_classes else steps.sum() ** 2 / len(y)
+    return lowest < max_error and _error(y[_sort_order(values)], has_classes) < max_error
 
 
 def _error(y: Array, has_classes: bool) -> float:
