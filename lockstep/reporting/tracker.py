@@ -10,7 +10,9 @@ import pickle
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryFile
@@ -96,7 +98,7 @@ class Tracker:
     def __init__(self, command_folder: Path) -> None:
         self._folder = command_folder
         self._process: LoggingProcess | None = None
-        self._queue: SimpleQueue[Request | None] = SimpleQueue()
+        self._queue: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._queued: set[Request] = set()
         self._thread: Thread | None = None
         self._retry_at = 0.0
@@ -112,19 +114,25 @@ class Tracker:
     def log_in_background(self, busy_cores: int) -> None:
         """From now on, log in a thread, unless training keeps all the cores busy."""
         if busy_cores < len(available_cores()):
-            self._thread = Thread(target=self._send_until_stopped, daemon=True)
+            self._thread = Thread(target=self._work_until_stopped, daemon=True)
             self._thread.start()
 
     def submit(self, *request: Any) -> None:
         """Queue a request without waiting for it, unless the same one is still in the queue."""
         if self._process and request not in self._queued:
             self._queued.add(request)
-            self._queue.put(request)
+            self._queue.put(partial(self._send, request))
+
+    def share_free_core(self, work: Callable[[], None]) -> None:
+        """Do some optional work between two requests, if logging has a core to itself."""
+        if self._thread:
+            self._queue.put(work)
 
     def catch_up(self) -> None:
         """Send the queued requests now, unless a thread is sending them."""
         while not self._thread and not self._queue.empty():
-            self._send(self._queue.get())
+            if work := self._queue.get():
+                work()
 
     def call(self, *request: Any) -> Any:
         """Finish the queued requests, then send this one and return its result."""
@@ -142,14 +150,13 @@ class Tracker:
             self.start()
         return self._process.call(self._folder, request)
 
-    def _send_until_stopped(self) -> None:
-        while request := self._queue.get():
-            self._send(request)
+    def _work_until_stopped(self) -> None:
+        while work := self._queue.get():
+            work()
 
-    def _send(self, request: Request | None) -> None:
+    def _send(self, request: Request) -> None:
         """Send a queued request. A failure only warns, since the command tries again at its end."""
         assert self._process
-        assert request
         self._queued.discard(request)
         if time.monotonic() >= self._retry_at:
             try:

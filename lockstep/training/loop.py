@@ -1,6 +1,7 @@
 """The training loop: blocks of steps, with curves, checkpoints and early stopping between them."""
 
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from lockstep.training.progress import ProgressReport
 from lockstep.training.state import TrainingState
 from lockstep.training.stopwatch import Stopwatch
 from lockstep_spec import Array, Plan, Trainer
-from lockstep_spec.stack import StackedPlan, unstack_state
+from lockstep_spec.stack import StackedPlan
 
 
 def train(
@@ -54,7 +55,7 @@ def train_stack(
                 state = stack.state()
             for position in due:
                 with first.monitor.stopwatch("predict"):
-                    single.load(unstack_state(state, position))
+                    single.load(state.map(itemgetter(position)))
                 runs[position].evaluate()
         progress(first.step / plan.total_steps, losses[:, list(active)].mean(), monitors)
     return [

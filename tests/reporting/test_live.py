@@ -54,7 +54,7 @@ def test_a_run_is_running_with_growing_curves_and_ends_with_each_point_once(
     history = logged_runs(results)[0].get_metric_history(logged[0].info.run_id, "val_loss")
     curves = pd.read_csv(run.folder / f"seed{seeds - 1}/curves.csv")
     assert [point.value for point in history] == pytest.approx(curves.val_loss.tolist())
-    assert not (run.folder / "unfinished").exists()
+    assert not (run.folder / "unfinished.jsonl").exists()
 
 
 def test_an_interrupted_run_keeps_its_curves_and_is_continued_by_its_sweep(
@@ -114,9 +114,10 @@ def test_a_real_command_that_is_stopped_ends_as_killed(command, results, name):
 def test_very_long_curves_are_thinned_while_they_grow(tmp_path):
     trial_id = TrialId(None, 0)
     with LiveRun(tmp_path, Tracker(tmp_path)) as run:
-        run.add_points(trial_id, [{"epoch": epoch} for epoch in range(1, 100_001)])
+        run.start_trials([trial_id])
+        run.add_points([[{"epoch": epoch} for epoch in range(1, 100_001)]])
         run._save()
-    epochs = [point["epoch"] for point in load_points(tmp_path, trial_id)]
+    epochs = [point["epoch"] for point in load_points(tmp_path)[trial_id.name]]
     assert epochs[:1000] == list(range(1, 1001))
     assert (len(epochs) < 6000, epochs[-1] > 99_000) == (True, True)
 

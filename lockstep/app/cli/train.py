@@ -101,6 +101,8 @@ def main(arguments: list[str]) -> int:
 
         start_workers()
         with fast_imports():
+            import sklearn.model_selection  # noqa: F401  (splitting would import it more slowly)
+
             from lockstep.app.pipeline.command import run_jobs
 
         result = run_jobs(command, starter.record, workers, tracker, start_workers)

@@ -1,7 +1,9 @@
 """Drawing the figures of a job and of a sweep. Matplotlib is imported only if there are any."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 from lockstep.core.progress import progress_bar
 from lockstep.results.outcome import JobOutcome
@@ -12,12 +14,24 @@ from lockstep.results.storage.locks import comparing_lock
 from lockstep.results.storage.runs import mean_curves
 from lockstep.results.summary.ranking import rank_jobs
 from lockstep.training.job import Job
+from lockstep.training.trial import Trial
 from lockstep.verdict.overall import MAIN_FIGURE, worst_trial
+
+_matplotlib_lock = Lock()  # it is not made for two threads at once
+
+
+def draw_data_ahead(trial: Trial) -> None:
+    """Draw the figures that need no training, so that they are ready when it ends."""
+    # An error will come up again in `draw_job_figures`, which reports it.
+    with _matplotlib_lock, suppress(Exception):
+        from lockstep.reporting.figures.gallery import data_images
+
+        data_images(trial)
 
 
 def draw_job_figures(job: Job, runs: list[Run], folder: Path, position: str = "") -> None:
     """Add the figures of the worst trial to a comparison's folder, unless it has them already."""
-    with progress_bar(f"Drawing{position}"), comparing_lock(folder.parent):
+    with progress_bar(f"Drawing{position}"), comparing_lock(folder.parent), _matplotlib_lock:
         comparison, config = load_comparison(folder), job.config
         if comparison.has_figures and (comparison.gallery or not config.figures):
             return

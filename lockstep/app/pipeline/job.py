@@ -1,9 +1,10 @@
 """One job from start to end: train, compare, draw."""
 
 from dataclasses import replace
+from functools import partial
 
 from lockstep.app.pipeline.comparing import compare_runs, runs_to_compare
-from lockstep.app.pipeline.drawing import draw_job_figures
+from lockstep.app.pipeline.drawing import draw_data_ahead, draw_job_figures
 from lockstep.app.pipeline.training import BASELINE_TARGET, JobRunner
 from lockstep.errors import LockstepError
 from lockstep.results.conventions import native_conventions
@@ -27,6 +28,9 @@ def run_job(runner: JobRunner, in_sweep: bool) -> JobOutcome:
         reusable = task_runner.find_reusable_run(task_runner.metadata(impl, target))
         if not (reusable and reusable.finished):
             task_runner.worker(impl, target)  # start them all now, so that they import in parallel
+
+    if config.figures and not in_sweep:
+        runner.tracker.share_free_core(partial(draw_data_ahead, job.first_trial))
 
     runs, trained = [], []
     for task_runner, impl, target in tasks:

@@ -1,14 +1,13 @@
 """Showing a run in MLflow while it trains."""
 
 import time
-from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from threading import Timer
 from typing import Self
 
 from lockstep.reporting.tracker import Tracker
-from lockstep.results.storage.live import append_points, mark_live
+from lockstep.results.storage.live import PointsByTrial, save_points
 from lockstep.training.history import MAX_CURVE_POINTS, CurvePoint
 from lockstep.training.trial import TrialId
 
@@ -20,11 +19,9 @@ class LiveRun:
 
     def __init__(self, folder: Path, tracker: Tracker) -> None:
         self.folder, self.tracker = folder, tracker
-        self._unsaved: dict[TrialId, list[CurvePoint]] = defaultdict(list)
-        self._counts: Counter[TrialId] = Counter()
-        self._updated = time.monotonic()
-        self._is_shown = False
-        self._timer = Timer(SECONDS_BETWEEN_UPDATES, self._show)  # a baseline reports no progress
+        self._updated, self._is_shown = time.monotonic(), False
+        self._timer = Timer(SECONDS_BETWEEN_UPDATES, self._show, [{}])  # for a silent baseline
+        self.start_trials([])
 
     def __enter__(self) -> Self:
         self._timer.start()
@@ -36,13 +33,18 @@ class LiveRun:
         if self._is_shown:
             self._save()
 
-    def add_points(self, trial_id: TrialId, points: list[CurvePoint]) -> None:
-        """Add to a trial's curves. The longer they get, the fewer of their points are kept."""
-        unsaved = self._unsaved[trial_id]
-        for index, point in enumerate(points, self._counts[trial_id]):
-            if index % (1 + index // MAX_CURVE_POINTS) == 0:
-                unsaved.append(point)
-        self._counts[trial_id] += len(points)
+    def start_trials(self, trial_ids: list[TrialId]) -> None:
+        """Follow these trials from now on. The earlier ones have their own files by now."""
+        self._unsaved: PointsByTrial = {trial_id.name: [] for trial_id in trial_ids}
+        self._counts = dict.fromkeys(self._unsaved, 0)
+        self._are_new = True
+
+    def add_points(self, by_trial: list[list[CurvePoint]]) -> None:
+        """Add to each trial's curves. The longer they get, the fewer of their points are kept."""
+        for (name, unsaved), points in zip(self._unsaved.items(), by_trial, strict=True):
+            numbered = enumerate(points, self._counts[name])
+            unsaved += [point for i, point in numbered if i % (1 + i // MAX_CURVE_POINTS) == 0]
+            self._counts[name] += len(points)
 
     def update(self) -> None:
         """Have the run logged, if that is due. Call this only while training is paused."""
@@ -54,14 +56,11 @@ class LiveRun:
             self._updated = started + 5 * (time.monotonic() - started)
 
     def _save(self) -> None:
-        with suppress(OSError):  # a full disk must not stop training, whose space is reserved
-            mark_live(self.folder)
-            while self._unsaved:
-                append_points(self.folder, *self._unsaved.popitem())
-        self._show()
+        self._show(self._unsaved, replace=self._are_new)
+        self._unsaved, self._are_new = {name: [] for name in self._unsaved}, False
 
-    def _show(self) -> None:
+    def _show(self, points: PointsByTrial, replace: bool = False) -> None:
         self._is_shown = True
-        with suppress(OSError):
-            mark_live(self.folder)
+        with suppress(OSError):  # a full disk must not stop training, whose space is reserved
+            save_points(self.folder, points, replace)
         self.tracker.submit("log_job", self.folder.parent)

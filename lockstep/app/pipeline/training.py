@@ -133,8 +133,7 @@ class JobRunner:
         def report(group: list[TrialId], update: TrainingUpdate) -> None:
             share = (len(done) + update.fraction * len(set(group) - done)) / len(trial_ids)
             progress(share, f"loss {update.loss:.4g}")
-            for trial_id, points in zip(group, update.new_points, strict=True):
-                live.add_points(trial_id, points)
+            live.add_points(update.new_points)
             live.update()
 
         for fold, seeds in self.job.trials_by_fold.items():
@@ -143,6 +142,7 @@ class JobRunner:
                 for group in worker.trial_groups(self.job, fold):
                     if new := set(group) - done:
                         trials = [self.job.trial(trial_id) for trial_id in group]
+                        live.start_trials(group)
                         self._train(run, trials, new, partial(report, group))
                         done |= new
                         progress(len(done) / len(trial_ids))

@@ -31,14 +31,19 @@ _latest_table: dict[str, dict[str, bytes]] = {}
 
 def draw_gallery(folder: Path, trial: Trial, histories: dict[str, History]) -> None:
     """Save each figure that applies as FUNCTION_NAME.png."""
+    images = _render({draw.__name__: draw(trial, histories) for draw in RUN_FIGURES})
+    for name, image in (data_images(trial) | images).items():
+        (folder / f"{name}.png").write_bytes(image)
+
+
+def data_images(trial: Trial) -> dict[str, bytes]:
+    """Return the figures of a trial's data as PNG, by name."""
     config, hashes = trial.config, (trial.data_sha256, trial.data.split_sha256)
     key = repr((hashes, config.dataset, config.split, config.preprocess))
     if key not in _latest_table:
         _latest_table.clear()
         _latest_table[key] = _render({draw.__name__: draw(trial) for draw in DATA_FIGURES})
-    images = _render({draw.__name__: draw(trial, histories) for draw in RUN_FIGURES})
-    for name, image in (_latest_table[key] | images).items():
-        (folder / f"{name}.png").write_bytes(image)
+    return _latest_table[key]
 
 
 def _render(figures: dict[str, Figure | None]) -> dict[str, bytes]:

@@ -78,7 +78,8 @@ class RunLogger:
             elif run.results:
                 self._log_trial(logged, run.results[0])
             else:
-                self._log_curves(logged, load_points(run.folder, run.metadata.trial_ids[0]) or [])
+                name = run.metadata.trial_ids[0].name
+                self._log_curves(logged, load_points(run.folder).get(name, []))
             if run.finished and (members := member_folders(run)):
                 log_model(self.store, logged, members, register=True)
             if run.error:
@@ -98,12 +99,12 @@ class RunLogger:
     ) -> None:
         """Log each trial that has started as a child run, unless that is complete already."""
         results = {result.trial_id: result for result in self.run.results}
+        points = load_points(self.run.folder)
         for trial_id in self.run.metadata.trial_ids:
             existing, result = children.get(trial_id.name), results.get(trial_id)
             if existing and _is_complete_or_deleted(existing):
                 continue
-            points = None if result else load_points(self.run.folder, trial_id)
-            if not (result or existing) and points is None:
+            if not (result or existing or trial_id.name in points):
                 continue
             child = existing or self._create_child(parent_id, trial_id)
             params = {key: value for key, value in trial_id._asdict().items() if value is not None}
@@ -116,7 +117,7 @@ class RunLogger:
                     if members := member_folders(self.run, [trial_id]):
                         log_model(self.store, child, members, register=False)
                 else:
-                    self._log_curves(child, points or [])
+                    self._log_curves(child, points.get(trial_id.name, []))
 
     def _log_summary(self, run_id: str) -> None:
         """Log the mean scores and curves, and a table of the trials, on the parent."""

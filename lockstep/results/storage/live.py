@@ -1,42 +1,36 @@
 """The curves of the trials that a run is still training, or was when it was interrupted."""
 
 import json
-import shutil
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
 from lockstep.training.history import CurvePoint
-from lockstep.training.trial import TrialId
 
-FOLDER = "unfinished"
+LIVE_FILE = "unfinished.jsonl"  # a run has it once it has trained long enough to be shown
 
-
-def mark_live(run_folder: Path) -> None:
-    """Mark a run as one that has trained long enough to be shown before it ends."""
-    (run_folder / FOLDER).mkdir(exist_ok=True)
+PointsByTrial = dict[str, list[CurvePoint]]  # by the trial's name
 
 
 def is_live(run_folder: Path) -> bool:
-    return (run_folder / FOLDER).is_dir()
+    return (run_folder / LIVE_FILE).exists()
 
 
 def clear_live(run_folder: Path) -> None:
-    shutil.rmtree(run_folder / FOLDER, ignore_errors=True)
+    (run_folder / LIVE_FILE).unlink(missing_ok=True)
 
 
-def append_points(run_folder: Path, trial_id: TrialId, points: list[CurvePoint]) -> None:
-    with (run_folder / FOLDER / f"{trial_id.name}.jsonl").open("a", encoding="utf-8") as file:
-        file.writelines(json.dumps(point) + "\n" for point in points)
+def save_points(run_folder: Path, points: PointsByTrial, replace: bool = False) -> None:
+    """Add points to the curves so far, or replace those. This also marks the run as live."""
+    with (run_folder / LIVE_FILE).open("w" if replace else "a", encoding="utf-8") as file:
+        file.write(json.dumps(points) + "\n")
 
 
-def load_points(run_folder: Path, trial_id: TrialId) -> list[CurvePoint] | None:
-    """Return the curves so far, or None if the trial has not started."""
-    try:
-        text = (run_folder / FOLDER / f"{trial_id.name}.jsonl").read_text(encoding="utf-8")
-    except FileNotFoundError:
-        return None
-    points = []
-    for line in text.splitlines():
-        with suppress(ValueError):  # it is being written, or the disk was full
-            points.append(json.loads(line))
-    return points
+def load_points(run_folder: Path) -> PointsByTrial:
+    points: PointsByTrial = defaultdict(list)
+    with suppress(FileNotFoundError):
+        for line in (run_folder / LIVE_FILE).read_text(encoding="utf-8").splitlines():
+            with suppress(ValueError):  # it is being written, or the disk was full
+                for trial, new_points in json.loads(line).items():
+                    points[trial] += new_points
+    return dict(points)
