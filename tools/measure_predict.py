@@ -135,7 +135,7 @@ def _measure_refusals(folder: Path, repeats: int) -> dict[str, Any]:
             "file": name,
             "file_bytes": file.stat().st_size,
             "seconds": median_and_range(one.seconds for one in rounds),
-            "megabytes": median_and_range(sum(one.megabytes.values()) for one in rounds),
+            "megabytes": median_and_range(one.total_megabytes for one in rounds),
         }
         file.unlink()
     return measurements

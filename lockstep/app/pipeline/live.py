@@ -27,10 +27,10 @@ class LiveRun:
         self._timer.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         self._timer.cancel()
         self._timer.join()
-        if self._is_shown:
+        if error and self._is_shown:
             self._save()
 
     def start_trials(self, trial_ids: list[TrialId]) -> None:
@@ -54,6 +54,11 @@ class LiveRun:
             self.tracker.catch_up()
             # Where logging holds training up, give training at least four fifths of the time.
             self._updated = started + 5 * (time.monotonic() - started)
+
+    def trial_saved(self) -> None:
+        """Have a finished trial logged while the others of its stack are saved."""
+        if self._is_shown:
+            self.tracker.submit("log_job", self.folder.parent)
 
     def _save(self) -> None:
         self._show(self._unsaved, replace=self._are_new)

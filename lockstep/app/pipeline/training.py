@@ -26,6 +26,7 @@ from lockstep.results.storage.runs import (
     load_run,
 )
 from lockstep.results.storage.trials import save_average, save_trial
+from lockstep.training.history import History
 from lockstep.training.job import Job
 from lockstep.training.progress import TrainingUpdate
 from lockstep.training.trial import Trial, TrialId
@@ -143,7 +144,7 @@ class JobRunner:
                     if new := set(group) - done:
                         trials = [self.job.trial(trial_id) for trial_id in group]
                         live.start_trials(group)
-                        self._train(run, trials, new, partial(report, group))
+                        self._train(run, trials, new, live, partial(report, group))
                         done |= new
                         progress(len(done) / len(trial_ids))
                         live.update()
@@ -151,7 +152,9 @@ class JobRunner:
                 folders = [run.folder / trial_id.name for trial_id in seeds]
                 save_average(average, self.job.trial(seeds[0]), folders)
 
-    def _train(self, run: Run, trials: list[Trial], new: set[TrialId], report: OnUpdate) -> None:
+    def _train(
+        self, run: Run, trials: list[Trial], new: set[TrialId], live: LiveRun, report: OnUpdate
+    ) -> None:
         """Train the trials together and save the new ones, each with an equal share of the time."""
         worker = self.worker(run.impl, run.metadata.target)
         worker.wait_until_ready()  # it may have been replaced
@@ -164,7 +167,11 @@ class JobRunner:
         histories, seconds = fit
         cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
         cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
-        save = partial(save_trial, cost=cost, trainer=run.metadata.target)
+
+        def save(folder: Path, trial: Trial, history: History) -> None:
+            save_trial(folder, trial=trial, history=history, cost=cost, trainer=run.metadata.target)
+            live.trial_saved()
+
         saves = {
             trial.trial_id.name: partial(save, trial=trial, history=history)
             for trial, history in zip(trials, histories, strict=True)

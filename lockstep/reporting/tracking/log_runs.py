@@ -26,7 +26,7 @@ from lockstep.results.storage.labels import load_labels
 from lockstep.results.storage.live import load_points
 from lockstep.results.storage.models import member_folders
 from lockstep.results.storage.runs import mean_curves
-from lockstep.results.storage.trials import ARTIFACTS
+from lockstep.results.storage.trials import ARTIFACTS, load_result
 from lockstep.results.summary.estimates import run_metrics
 from lockstep.training.history import MAX_CURVE_POINTS, CurvePoint
 from lockstep.training.trial import TrialId
@@ -98,12 +98,13 @@ class RunLogger:
         self, parent_id: str, children: dict[str, LoggedRun], unfinished_status: str
     ) -> None:
         """Log each trial that has started as a child run, unless that is complete already."""
-        results = {result.trial_id: result for result in self.run.results}
         points = load_points(self.run.folder)
         for trial_id in self.run.metadata.trial_ids:
-            existing, result = children.get(trial_id.name), results.get(trial_id)
+            existing, folder = children.get(trial_id.name), self.run.folder / trial_id.name
             if existing and _is_complete_or_deleted(existing):
                 continue
+            # Read only now, since a stack's later trials are saved while its first are logged.
+            result = load_result(folder) if folder.exists() else None
             if not (result or existing or trial_id.name in points):
                 continue
             child = existing or self._create_child(parent_id, trial_id)
