@@ -157,7 +157,8 @@ def assert_whole(results, parents, children=0, epochs=1):
     for run in runs:
         run_id = run.info.run_id
         assert (run.info.status, "test_loss" in run.data.metrics) == ("FINISHED", True)
-        assert "mlflow.note.content" in run.data.tags
+        is_alone = run in trials and run.data.tags["verdict"] == "not compared"
+        assert is_alone or "mlflow.note.content" in run.data.tags
         assert len(client.get_metric_history(run_id, "train_loss")) == epochs
         files = {file.path for file in client.list_artifacts(run_id)}
         own = "trials.csv" if children and run not in trials else "weights.npz"

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from lockstep_spec import Array
 
@@ -51,6 +54,10 @@ class PreparedData:
     target: Target
     missing: dict[str, float]  # the share of the table's rows without a value, by column
     split_sha256: str
+
+    @cached_property
+    def train_and_validation_x(self) -> Array:
+        return np.vstack([self.train.x, self.validation.x])
 
     def inverse_transform(self, x: Array) -> Array:
         return x * self.input_scales + self.input_offsets

@@ -41,4 +41,4 @@ def mean_loss(loss: Loss, outputs: Array, y: Array) -> float:
 
 
 def accuracy(logits: Array, y: Array) -> float:
-    return float(np.mean(class_indices(logits) == class_indices(y)))
+    return np.count_nonzero(class_indices(logits) == class_indices(y)) / len(y)

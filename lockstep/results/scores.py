@@ -54,9 +54,11 @@ def average_outputs(target: Target, outputs: Sequence[Array]) -> Array:
 
 def predictions_table(data: PreparedData, outputs: Array) -> pd.DataFrame:
     """Return each test row's position, actual value and prediction, in the table's order."""
-    rows = pd.DataFrame({"row": data.test.rows, "actual": data.test.actual})
-    predictions = predictions_frame(data.target, outputs_to_predictions(data.target, outputs))
-    return rows.join(predictions).sort_values("row")
+    order = data.test.rows.argsort()
+    table = predictions_frame(data.target, outputs_to_predictions(data.target, outputs[order]))
+    table.insert(0, "actual", data.test.actual[order])
+    table.insert(0, "row", data.test.rows[order])
+    return table
 
 
 def compute_scores(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lockstep.core.arrays import DataSplit, PreparedData
-from lockstep.core.evaluation import accuracy, batched_outputs, mean_loss
+from lockstep.core.evaluation import MAX_BATCH_VALUES, accuracy, batched_outputs, mean_loss
 from lockstep.training.history import MAX_CURVE_POINTS, CurvePoint, History
 from lockstep.training.plot_data import input_grid
 from lockstep.training.stopwatch import Stopwatch
@@ -50,7 +50,7 @@ class Monitor:
 
     def add_point(self, epoch: int, train_loss: float, model: Predictor) -> bool:
         """Evaluate the model and add a point to the curves. Return False if it has diverged."""
-        outputs, y = self._predict(model, self.data.train.x), self.data.train.y
+        (outputs, val_outputs), y = self._curve_outputs(model), self.data.train.y
         with self.stopwatch("predict"):
             # A step's loss comes before its update, so only this shows that the last one blew up.
             is_small = np.abs(outputs).max() < SMALL_OUTPUT
@@ -59,7 +59,7 @@ class Monitor:
             train = {"loss": train_loss}
             if self.data.target.classes:
                 train["accuracy"] = accuracy(outputs, y)
-        validation = self.evaluate(model, self.data.validation) if self.data.validation else {}
+        validation = self._metrics(val_outputs, self.data.validation) if len(val_outputs) else {}
         self.points.append(
             {"epoch": epoch}
             | {f"train_{name}": value for name, value in train.items()}
@@ -84,7 +84,9 @@ class Monitor:
 
     def evaluate(self, model: Predictor, split: DataSplit) -> dict[str, float]:
         """Return the model's loss on a split, and its accuracy if the target has classes."""
-        outputs = self._predict(model, split.x)
+        return self._metrics(self._predict(model, split.x), split)
+
+    def _metrics(self, outputs: Array, split: DataSplit) -> dict[str, float]:
         with self.stopwatch("predict"):
             metrics = {"loss": mean_loss(self._loss, outputs, split.y)}
             if self.data.target.classes:
@@ -102,6 +104,15 @@ class Monitor:
         fields["curves"] = {name: np.array([p[name] for p in self.points]) for name in names}
         validation, test, grid = outputs
         return History(validation, test, grid, best=self.best, loss_limit=self.loss_limit, **fields)
+
+    def _curve_outputs(self, model: Predictor) -> list[Array]:
+        """Return the outputs for the training rows and for the validation rows."""
+        data = self.data
+        if data.train.x.size > MAX_BATCH_VALUES:
+            return [self._predict(model, split.x) for split in (data.train, data.validation)]
+        # On a small table, a call to a framework takes longer than its arithmetic.
+        outputs = self._predict(model, data.train_and_validation_x)
+        return [outputs[: len(data.train)], outputs[len(data.train) :]]
 
     def _predict(self, model: Predictor | None, x: Array) -> Array:
         if model is None or not len(x):

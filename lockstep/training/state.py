@@ -77,7 +77,10 @@ class TrainingState:
         self.finished = self.diverged or done
         if not self.diverged and (done or self.step == self._next_checkpoint):
             with self.monitor.stopwatch("record"):
-                self.checkpoints.add(self.trainer.state())
+                best = self.best_state  # it may be this very state, which then needs no copy
+                self.checkpoints.add(
+                    best if best and best.step == self.step else self.trainer.state()
+                )
         self._schedule_evaluation()
 
     def history(self) -> History:

@@ -214,7 +214,7 @@ def test_a_deleted_store_is_filled_again_but_a_deleted_run_is_not(command, ui, r
     assert ui() == 0
     runs = logged_runs(results)[1]
     assert [run.info.status for run in runs] == ["FINISHED"] * 5
-    assert all("mlflow.note.content" in run.data.tags for run in runs)
+    assert sum("mlflow.note.content" in run.data.tags for run in runs) == 3
     assert not list(results.glob("runs/*/*/unlogged*"))
 
 

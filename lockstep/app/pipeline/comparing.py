@@ -52,7 +52,10 @@ def compare_runs(runs: list[Run], runner: JobRunner) -> Comparison:
 
         for trial_id in job.trial_ids:
             trial = job.trial(trial_id)
-            histories = {run.impl: load_history(run.folder / trial_id.name) for run in runs}
+            histories = {
+                run.impl: load_history(run.folder / trial_id.name, checkpoints=len(runs) > 1)
+                for run in runs
+            }
             trials.append(compare_trial(trial, histories, targets, runner.workers, trial_progress))
     return save_comparison(runs, trials, importance)
 

@@ -13,6 +13,15 @@ from lockstep.training.history import History, StackIndex
 from lockstep_spec import Array, State, Tensors
 
 ARRAYS = ("losses", "validation_outputs", "test_outputs", "grid_outputs")
+WITHOUT_CHECKPOINTS = (
+    *ARRAYS,
+    "diverged_at",
+    "loss_limit",
+    "seat",
+    "first_steps",
+    "curves",
+    "best",
+)
 
 
 def save_history(folder: Path, history: History) -> None:
@@ -34,13 +43,15 @@ def save_history(folder: Path, history: History) -> None:
         np.savez(folder / "weights.npz", **history.weights)  # type: ignore[arg-type]
 
 
-def load_history(folder: Path) -> History:
+def load_history(folder: Path, checkpoints: bool = True) -> History:
+    """Load a history. Only a comparison and a few figures need its checkpoints."""
     with translate_read_errors(folder.parent):
-        arrays = _read_npz(folder / "trajectory.npz")
+        arrays = _read_npz(folder / "trajectory.npz", "" if checkpoints else WITHOUT_CHECKPOINTS)
+        steps = arrays["steps"].tolist() if checkpoints else []
         curves, diverged_at = _group("curves/", arrays), int(arrays["diverged_at"]) or None
         return History(
             **{name: arrays[name] for name in ARRAYS},
-            checkpoints=_unstack_states(_group("checkpoints/", arrays), arrays["steps"].tolist()),
+            checkpoints=_unstack_states(_group("checkpoints/", arrays), steps),
             curves=curves,
             weights=_read_npz(folder / "weights.npz") if curves and not diverged_at else {},
             first_steps=_group("first_steps/", arrays),
