@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, cast
-from urllib.parse import quote
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
@@ -50,22 +49,17 @@ class TaskFunction:
         values["results"] = str(absolute_path(self.results, start))
         if path := values["dataset"].get("path"):
             values["dataset"]["path"] = str(absolute_path(str(path), start))
-        with _absolute_environment(start):
+        with _absolute_data_folder(start):
             return self.task(request)
 
 
 @contextmanager
-def _absolute_environment(start: Path) -> Iterator[None]:
-    """Make the relative paths in environment variables mean what they meant in `start`."""
-    changed = {}
+def _absolute_data_folder(start: Path) -> Iterator[None]:
+    """Make a relative LOCKSTEP_DATA mean what it meant in `start`."""
     if folder := os.environ.get("LOCKSTEP_DATA"):
-        changed["LOCKSTEP_DATA"] = str(absolute_path(folder, start))
-    scheme, _, file = os.environ.get("MLFLOW_TRACKING_URI", "").partition(":///")
-    if scheme == "sqlite" and not Path(file).is_absolute():
-        changed["MLFLOW_TRACKING_URI"] = f"sqlite:///{quote(start.as_posix(), safe='/:')}/{file}"
-    original = {name: os.environ[name] for name in changed}
-    os.environ.update(changed)
+        os.environ["LOCKSTEP_DATA"] = str(absolute_path(folder, start))
     try:
         yield
     finally:
-        os.environ.update(original)
+        if folder:
+            os.environ["LOCKSTEP_DATA"] = folder

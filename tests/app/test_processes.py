@@ -2,6 +2,7 @@
 
 import ast
 import os
+import shutil
 import signal
 import sys
 from contextlib import closing
@@ -151,6 +152,26 @@ def test_a_logging_process_that_is_killed_is_replaced(tmp_path):
     gate.unlink()
     _, err = process.communicate(timeout=100)
     assert (process.returncode, "its logging process has ended" in err) == (0, True)
+    assert_whole(tmp_path / "results", parents=1)
+
+
+@pytest.mark.slow
+def test_with_chdir_a_trainer_runs_in_its_jobs_folder_and_the_store_stays_put(
+    tmp_path, empty_store, monkeypatch
+):
+    shutil.copy(empty_store, tmp_path / "runs.db")
+    environment = os.environ | WITH_FAULTS | {"GATE": "gate"}
+    environment["MLFLOW_TRACKING_URI"] = "sqlite:///runs.db"
+    waits = "impl.scratch._target_=faults.in_scratch.WaitsForLeave"
+    arguments = ("impl=scratch", waits, "train.epochs=1", "figures=false", "hydra.job.chdir=true")
+    process = start(*arguments, "hydra.run.dir=job", cwd=tmp_path, env=environment)
+    try:
+        wait_for((tmp_path / "job/gate").exists, seconds=100)
+        (tmp_path / "job/gate").unlink()
+        assert (process.communicate(timeout=100)[1], process.returncode) == ("", 0)
+    finally:
+        process.kill()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/runs.db")
     assert_whole(tmp_path / "results", parents=1)
 
 

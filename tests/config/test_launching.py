@@ -121,7 +121,6 @@ def test_labels_take_any_interpolation(launch):
 @pytest.mark.parametrize("sweep", ["", "-m"])
 def test_with_chdir_paths_mean_what_they_meant(sweep, launch, tmp_path, monkeypatch):
     monkeypatch.setenv("LOCKSTEP_DATA", "data")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///runs.db")
     seen = []
     command, [config] = launch(
         f"{sweep} {FILE} dataset.path=a.csv results=out hydra.job.chdir=true",
@@ -129,7 +128,6 @@ def test_with_chdir_paths_mean_what_they_meant(sweep, launch, tmp_path, monkeypa
     )
     assert seen[0] == tmp_path / ("hydra/0/0" if sweep else "hydra/0")
     assert Path(seen[1]["LOCKSTEP_DATA"]) == tmp_path / "data"
-    assert seen[1]["MLFLOW_TRACKING_URI"] == f"sqlite:///{tmp_path.as_posix()}/runs.db"
     assert Path(config.dataset.path) == tmp_path / "a.csv"
     assert Path(config.results) == command.results == tmp_path / "out"
     assert (Path.cwd(), os.environ["LOCKSTEP_DATA"]) == (tmp_path, "data")

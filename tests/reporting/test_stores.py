@@ -5,13 +5,12 @@ import os
 import re
 import shutil
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from namespaces import namespace
+from servers import Server
 from support import WITH_FAULTS, assert_whole, logged_runs, start, trial_for, wait_for
 
 from lockstep.app.cli.main import main
@@ -25,41 +24,11 @@ QUICK = "impl=scratch train.epochs=1"
 WAITS = "impl.scratch._target_=faults.in_scratch.WaitsForLeave"
 
 
-class Server:
-    """`mlflow server`, as docs/sweeps.md starts it."""
-
-    def __init__(self, folder):
-        self.folder, self.process = folder, None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
-
-    def start(self):
-        options = "--backend-store-uri sqlite:///mlflow.db --artifacts-destination artifacts"
-        options += f" --workers 1 --host 127.0.0.1 --port {self.port}"
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "mlflow", "server", *options.split()],
-            cwd=self.folder,
-            env=os.environ | {"PATH": str(Path(sys.executable).parent)},  # it has no Docker
-            start_new_session=True,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        wait_for(self._listens, seconds=100)
-
-    def stop(self):
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, 9)
-            self.process.wait()
-            wait_for(lambda: not self._listens(), seconds=10)
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-
 @pytest.fixture
 def server(tmp_path_factory, empty_store, monkeypatch):
-    server = Server(tmp_path_factory.mktemp("server"))
+    """`mlflow server`, as docs/sweeps.md starts it."""
+    arguments = "server --backend-store-uri sqlite:///mlflow.db --artifacts-destination artifacts"
+    server = Server(tmp_path_factory.mktemp("server"), arguments)
     shutil.copy(empty_store, server.folder)
     server.start()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.port}")

@@ -1,8 +1,6 @@
 """The links that `ui` prints, opened in a real browser."""
 
 import os
-import socket
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +10,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 from playwright.sync_api import expect
+from servers import Server
 from support import SLOW, WITH_FAULTS, logged_runs, measures, start, wait_for
 
 from lockstep.reporting.style import impl_style
@@ -150,25 +149,10 @@ def test_a_curve_grows_while_its_run_trains(page, command, results):
 def test_plain_mlflow_ui_shows_the_data_set_the_source_and_the_model(page, command, results):
     command("impl=scratch train.epochs=1 mlflow_experiment=team/first")
     [run] = logged_runs(results)[1]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = f"--backend-store-uri sqlite:///{results.name}/mlflow.db --workers 1 --port {port}"
-    server = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "ui", *options.split()],
-        cwd=results.parent,
-        env=os.environ | {"PATH": str(Path(sys.executable).parent)},  # it has no Docker
-        start_new_session=True,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
+    server = Server(results.parent, "ui --backend-store-uri sqlite:///results/mlflow.db")
+    server.start()
     try:
-        wait_for(listens, seconds=100)
-        runs = f"http://127.0.0.1:{port}/#/experiments/{run.info.experiment_id}/runs"
+        runs = f"http://127.0.0.1:{server.port}/#/experiments/{run.info.experiment_id}/runs"
         page.set_viewport_size({"width": 2200, "height": 800})
         page.goto(f"{runs}?workflowType=machine_learning")
         row = page.locator(".ag-center-cols-container .ag-row[row-index='0']")
@@ -177,5 +161,4 @@ def test_plain_mlflow_ui_shows_the_data_set_the_source_and_the_model(page, comma
         page.goto(f"{runs}/{run.info.run_id}/artifacts/config.yaml")
         expect(page.get_by_text("train:").first).to_be_visible()
     finally:
-        os.killpg(server.pid, 9)
-        server.wait()
+        server.stop()
