@@ -52,7 +52,7 @@ class Case:
         self.overrides, self.folder, self.executed_lines = overrides, folder, set()
         job = job_for(f"{SHORT} {overrides}")
         self.trials = list(map(job.trial, job.trial_ids))
-        first, host = self.trials[0], WorkerService(progress=lambda share: None)
+        first, host = self.trials[0], WorkerService(lambda update: None)
         host.start(TARGETS["scratch"])
         seeds = [trial.schedule.seed for trial in self.trials]
         sys.settrace(self._record_line)

@@ -17,7 +17,7 @@ from scratch_impl.trainer import ScratchTrainer
 def train_natively(line):
     trial = trial_for(f"mode=native {line}")
     monitor = Monitor(trial.plan(), trial.data, trial.monitoring, Stopwatch())
-    return NativeTraining(monitor, progress=lambda fraction: None).run(native.fit)
+    return NativeTraining(monitor, progress=lambda *_: None).run(native.fit)
 
 
 def test_native_mode_in_all_three_frameworks(command, results, workers):
