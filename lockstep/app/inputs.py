@@ -47,9 +47,10 @@ def _one_value_per_row(target: Any, data: pd.DataFrame) -> pd.Series:
     """Return the target with the data's index, or raise `BadInput` if its rows may not match."""
     shape = np.shape(target)
     if shape not in ((len(data),), (len(data), 1)):
+        advice = " Give labels, not one-hot rows." if len(shape) > 1 else ""
         raise BadInput(
             f"The target should have one value for each of the {len(data):,} rows, but its shape "
-            f"is {shape}. Give labels, not one-hot rows."
+            f"is {shape}.{advice}"
         )
     if isinstance(target, pd.DataFrame):
         target = target.iloc[:, 0]

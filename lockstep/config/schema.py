@@ -35,7 +35,7 @@ MAX_TRIALS = 10_000
 MAX_IMPL_NAME_BYTES = 227  # 255 for a run folder's name, less its time and id
 MAX_SYNTHETIC_VALUES = 200_000_000
 OWN_TAGS = {"command", "comparison", "data_sha256", "error", "figures", "folder", "job"}
-OWN_TAGS |= {"split_sha256", "trainer", "verdict", "weight_gap_to"}
+OWN_TAGS |= {"explanation", "split_sha256", "trainer", "verdict", "weight_gap_to"}
 
 
 class Section(BaseModel):
@@ -265,13 +265,18 @@ class Config(Section):
     tags: dict[Text, AnyText]
     mlflow_experiment: Label | None
 
-    @field_validator("tags")
+    @field_validator("tags", mode="before")
     @classmethod
-    def _check_tags(cls, tags: dict[str, str]) -> dict[str, str]:
-        for key in tags:
-            if not re.fullmatch(r"\w[\w -]{0,249}", key):
-                raise BadInput(f"Can't use the tag {key}. Use letters, digits, spaces, _ and -.")
-            if key in OWN_TAGS:
+    def _check_tags(cls, tags: Any) -> Any:
+        """Check the tags' keys. Hydra reads `+tags.git.branch=main` as a nested dict."""
+        if not isinstance(tags, dict):
+            return tags
+        for key in (tags := flatten(tags)):
+            if not re.fullmatch(r"(?=.{1,250}$)\w[\w -]*(\.\w[\w -]*)*", key):
+                raise BadInput(
+                    f"Can't use the tag {key}. Use letters, digits, spaces, _, - and dots."
+                )
+            if key in OWN_TAGS or key.startswith("version."):
                 raise BadInput(f"Lockstep sets the tag {key} itself. Choose another name for it.")
         return tags
 

@@ -98,13 +98,10 @@ class Model:
         if names is None or has_header:
             return frame
         width, target = frame.shape[1], self.target.name
-        if (
-            width == len(names) - 1
-        ):  # only the number of columns can show that the target is left out
+        if width == len(names) - 1:  # only the number of columns shows that the target is left out
             return frame.set_axis([name for name in names if name != target], axis=1)
-        if width < len(names) or not all(
-            is_empty(frame[name]) for name in frame if name not in names
-        ):
+        extra_columns = (frame[name] for name in frame if name not in names)
+        if width < len(names) or not all(map(is_empty, extra_columns)):
             raise BadInput(
                 f"The table has {width} columns and no header. It needs the same {len(names)} "
                 "columns as the training table, or all of them except the target."
@@ -133,14 +130,11 @@ class Model:
         if self.layout.numbered:
             return self.with_training_names(frame, has_header=False)
         found, width = pluralize(array.shape[1], "column"), max(map(int, names)) + 1
-        if array.shape[1] < width:
+        if array.shape[1] != width:
             raise BadInput(
                 f"The array has {found}, but the model needs {width:,}. Pass the same columns as "
-                "in training."
+                "in training, up to the last one that it used."
             )
-        if array.shape[1] > width:  # That is right if training dropped the last columns.
-            message = f"The array has {found}, and the model reads only the first {width:,}."
-            warnings.warn(message, stacklevel=3)
         return frame
 
 

@@ -170,7 +170,7 @@ def test_from_python(uninstall, workers, monkeypatch, capsys):
 @pytest.mark.slow
 def test_bench_times_the_others(uninstall, capsys):
     uninstall("keras", "torch")
-    assert main(["bench", "train.epochs=3", "--repeats", "1", "--json"]) == 0
+    assert main(["bench", "train.epochs=3", "--repeats", "1", "--json", "--training-only"]) == 0
     out, err = capsys.readouterr()
     assert [list(job["implementations"]) for job in json.loads(out)["jobs"]] == [["scratch"]]
     assert err.count("warning: Skipping impl=") == 2

@@ -169,6 +169,8 @@ def test_columns_gives_a_submission(trained, predict):
     expected = predict(TABLE).prediction.tolist()
     found = predict(TABLE.drop(columns="Churn"), "--columns", "customer id")
     assert found.to_dict("list") == {"customer id": list(TABLE["customer id"]), "Churn": expected}
+    found = predict(TABLE, "--columns", "customer id", "--probability")
+    assert found.Churn.tolist() == predict(TABLE).probability_Yes.tolist()
     table = TABLE.assign(**{"a,b": 1})
     found = predict(table, "--columns", "plan,Age", "a,b", "--columns", "Churn", "Age")
     assert list(found) == ["Plan", "Age", "a,b", "Churn_input", "Churn"]

@@ -32,7 +32,7 @@ def test_a_model_of_numbered_columns_takes_an_array(train):
         model.predict(X[0])
     with pytest.raises(BadInput, match="has 2 columns, but the model needs 3"):
         model.predict(X[:, :2])
-    with pytest.warns(UserWarning, match="has 6 columns, and the model reads only the first 3"):
+    with pytest.raises(BadInput, match="has 6 columns, but the model needs 3"):
         model.predict(np.hstack([X, X]))
 
 

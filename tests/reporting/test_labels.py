@@ -106,3 +106,22 @@ def test_a_resumed_sweep_is_shown_whole_with_a_page_for_each_experiment(command,
     state = json.loads(json.loads(wine.tags["mlflow.sharedViewState.lockstep-scores"])["state"])
     shown = store.client.search_runs([wine.experiment_id], state["searchFilter"])
     assert sorted(run.data.params["seed"] for run in shown) == ["0", "1"]
+
+
+def test_what_a_user_edits_in_mlflow_stays(command, results):
+    command(f"-m {QUICK} seed=0,1 name=first +tags.git.branch=main")
+    client, (edited, _) = logged_runs(results)
+    edits = {"mlflow.runName": "mine", "git.branch": "other", "mlflow.note.content": "My note."}
+    for key, value in edits.items():
+        client.set_tag(edited.info.run_id, key, value)
+    command("-m impl=[scratch,torch] train.epochs=1 seed=0,1")
+    edited, other = (run.data.tags for run in logged_runs(results)[1][:2])
+    assert edits.items() <= edited.items()
+    assert (edited["explanation"][:6], other["mlflow.note.content"][:6]) == ("agree:", "agree:")
+    assert (other["mlflow.runName"], other["git.branch"]) == ("first", "main")
+
+
+def test_jobs_that_differ_only_in_their_labels_are_said_to_share_a_run(command, results):
+    command(f"-m {QUICK} name=a,b")
+    assert "1 of 2 jobs repeated an earlier job, and share its runs." in command.printed
+    assert len(logged_runs(results)[1]) == 1

@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> int:
     code_page = predicting.choose_code_page(options.out, model, file)
     predictions = model.predict_features(features)
     if options.columns:
-        predictions = predictions[["prediction"]].set_axis([model.target.name], axis=1)
+        predictions = predicting.as_submission(predictions, model.target, options.probability)
     with outputs.writing(options.out, "--out") as draft:
         predicting.write_predictions(draft, table, predictions, code_page)
     print(f"Predicted {model.target.name} for {pluralize(len(features), 'row')}.")
@@ -66,6 +66,8 @@ def _parser() -> ArgumentParser:
         metavar="NAME",
         help="write only these columns of FILE, and the prediction under the target's name",
     )
+    probability = "with --columns, write the probability instead of the class"
+    parser.add_argument("--probability", action="store_true", help=probability)
     add_force(parser)
     add = parser.add_argument_group("how to read FILE (detected if not given)").add_argument
     add("--sheet", metavar="NAME", help="the sheet of a workbook")

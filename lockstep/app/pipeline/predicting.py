@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lockstep.core.arrays import Target
 from lockstep.core.text import quote_text, suggest
 from lockstep.errors import BadInput
 from lockstep.models.model import Model
@@ -43,6 +44,18 @@ def select_columns(file: TableFile, names: list[str] | None) -> pd.DataFrame:
                 )
             matches.append(match)
     return file.frame[list(dict.fromkeys(matches))]
+
+
+def as_submission(predictions: pd.DataFrame, target: Target, probability: bool) -> pd.DataFrame:
+    """Return only the prediction or the probabilities, named as Kaggle's competitions name them."""
+    if not probability:
+        return predictions[["prediction"]].set_axis([target.name], axis=1)
+    if not target.classes:
+        raise BadInput(f"--probability needs classes, but {target.name} is a number. Leave it out.")
+    if len(target.classes) == 2:
+        print(f"Writing the probability that {target.name} is {target.classes[1]}.")
+        return predictions.iloc[:, [-1]].set_axis([target.name], axis=1)
+    return predictions.iloc[:, 1:].set_axis(list(map(str, target.classes)), axis=1)
 
 
 def choose_code_page(out: Path, model: Model, file: TableFile) -> str | None:

@@ -30,13 +30,15 @@ def print_results(result: CommandResult) -> int:
             print_ranking(ranking)
     if len(jobs) > 1:
         print_verdict_counts(jobs)
-    # A search also skips a job that it proposes twice. That one is not counted.
-    if skipped := sum(
-        job.skipped and all(run.metadata.command != record.name for run in job.requested_runs)
-        for job in result.outcomes
-    ):
-        counts = f"{skipped:,} of {record.jobs:,} jobs"
+    skipped = [job for job in result.outcomes if job.skipped]
+    earlier = sum(
+        all(r.metadata.command != record.name for r in job.requested_runs) for job in skipped
+    )
+    if earlier:
+        counts = f"{earlier:,} of {record.jobs:,} jobs"
         print(f"Skipped {counts} that had already finished. To retrain them, add rerun=true.")
+    if repeats := len(skipped) - earlier:  # a search's, or jobs that differ only in their labels
+        print(f"{repeats:,} of {record.jobs:,} jobs repeated an earlier job, and share its runs.")
     print_figures_of_sweep(jobs)
     for figure in result.figures:
         print(f"Learning curves of the sweep: {relative_path(figure)}")

@@ -11,6 +11,8 @@ from lockstep.reporting.tracking.names import MAX_TAG_LENGTH, escape_for_store
 from lockstep.verdict.overall import Comparison, TrialComparison, worst_trial
 from lockstep.verdict.types import Verdict
 
+DESCRIPTION = "mlflow.note.content"
+
 
 def log_comparison(logger: RunLogger, comparison: Comparison) -> None:
     """Log a comparison and its figures on one of its runs, replacing any earlier verdict."""
@@ -45,13 +47,24 @@ def _log_verdict(
 ) -> None:
     """Tag an MLflow run with a verdict, and log its weight gaps if it has none yet."""
     note = escape_for_store(f"{verdict.kind}: {verdict.sentence}", MAX_TAG_LENGTH)
-    tags = [RunTag("verdict", verdict.kind), RunTag("mlflow.note.content", note)]
+    tags = [RunTag("verdict", verdict.kind), RunTag("explanation", note)]
+    if not _has_users_description(logged):
+        tags.append(RunTag(DESCRIPTION, note))
     metrics = []
     # MLflow can't replace a curve, so a run keeps the weight gap from its first comparison.
     if logger.run.impl in trials[0].gaps and "weight_gap_to" not in logged.data.tags:
         tags.append(RunTag("weight_gap_to", trials[0].gaps[logger.run.impl].to))
         metrics = _gap_metrics(logger, trials)
     logger.store.log_metrics(logged.info.run_id, metrics, tags)
+
+
+def _has_users_description(logged: LoggedRun) -> bool:
+    """Return whether the run's description is anything but what Lockstep last wrote there."""
+    tags = logged.data.tags
+    description = tags.get(DESCRIPTION, "")
+    if "explanation" in tags:
+        return description not in ("", tags["explanation"])
+    return bool(description) and not description.startswith(f"{tags.get('verdict')}: ")
 
 
 def _gap_metrics(logger: RunLogger, trials: list[TrialComparison]) -> list[Metric]:

@@ -33,6 +33,7 @@ from lockstep.training.trial import TrialId
 from lockstep_spec import Tensors
 
 MAX_RUN_NAME, MAX_PARAM_LENGTH = 250, 6000
+NOT_IN_NAMES = ("dataset=file", "dataset.path=", "dataset.categorical=[]")  # see the Dataset column
 
 
 class RunLogger:
@@ -151,7 +152,8 @@ class RunLogger:
 
     def _create_parent(self) -> LoggedRun:
         metadata = self.run.metadata
-        name = self.labels.name or " ".join([metadata.impl, *metadata.overrides])
+        overrides = [o for o in metadata.overrides if not o.startswith(NOT_IN_NAMES)]
+        name = self.labels.current_name or " ".join([metadata.impl, *overrides])
         tags = {"folder": self.run.name, "split_sha256": metadata.split_sha256}
         return self._create(name, tags | {"command": self.labels.command or metadata.command})
 
@@ -159,13 +161,13 @@ class RunLogger:
         tags = {"folder": f"{self.run.name}/{trial_id.name}", "mlflow.parentRunId": parent_id}
         # The UI lists the newest runs first. Dating children earlier keeps their parent above them.
         earlier_ms = 1 + self.run.metadata.trial_ids.index(trial_id)
-        return self._create(f"{self.labels.name or self.run.impl} {trial_id}", tags, earlier_ms)
+        return self._create(
+            f"{self.labels.current_name or self.run.impl} {trial_id}", tags, earlier_ms
+        )
 
     def _create(self, name: str, own_tags: dict[str, str], earlier_ms: int = 0) -> LoggedRun:
         metadata = self.run.metadata
         tags = {
-            **self.labels.tags,
-            **own_tags,
             "verdict": "not compared",
             "job": metadata.job,
             "data_sha256": metadata.data_sha256,
@@ -176,6 +178,7 @@ class RunLogger:
         }
         if not self.labels.in_sweep:  # there, MLflow's own colours tell the jobs apart
             tags["mlflow.runColor"] = impl_style(metadata.impl).color
+        tags |= self.labels.all_tags | own_tags
         tags = {key: escape_for_store(value, MAX_TAG_LENGTH) for key, value in tags.items()}
         name, start_ms = escape_for_store(name, MAX_RUN_NAME), self.start_ms - earlier_ms
         return self.client.create_run(self.experiment.experiment_id, start_ms, tags, name)

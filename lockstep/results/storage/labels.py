@@ -18,6 +18,17 @@ class Labels:
     tags: dict[str, str] = field(default_factory=dict)
     experiment: str | None = None  # None: named after its data set
     in_sweep: bool = False
+    # What earlier commands gave. MLflow has had those already, and a user may have edited them.
+    earlier_name: str | None = None
+    earlier_tags: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def current_name(self) -> str | None:
+        return self.name or self.earlier_name
+
+    @property
+    def all_tags(self) -> dict[str, str]:
+        return self.earlier_tags | self.tags
 
 
 def save_labels(run_folder: Path, labels: Labels) -> None:
@@ -36,6 +47,6 @@ def relabel(run_folder: Path, labels: Labels) -> None:
     """Add a later command's labels to a run's own, and mark the run to be logged again."""
     with logging_lock(run_folder.parent):
         old = load_labels(run_folder)
-        name, tags = labels.name or old.name, old.tags | labels.tags
-        save_labels(run_folder, replace(labels, source=old.source, name=name, tags=tags))
+        labels = replace(labels, earlier_name=old.current_name, earlier_tags=old.all_tags)
+        save_labels(run_folder, replace(labels, source=old.source))
         mark_unlogged(run_folder)
