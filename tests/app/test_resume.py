@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import psutil
 import pytest
 from mlflow import MlflowClient
-from support import assert_whole, logged_runs, shell, start, wait_for, weights_in
+from support import WITH_FAULTS, assert_whole, logged_runs, shell, start, wait_for, weights_in
 
 from lockstep.core import source_hash
 from lockstep.results.storage import checksums
@@ -184,11 +184,18 @@ def test_commands_started_together_share_a_new_store(results, lines):
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("extra", "children"),
-    [("", 0), ("impl=scratch,torch seeds=2 hydra/launcher=joblib hydra.launcher.n_jobs=2", 2)],
+    [("", 0), ("impl=[scratch,torch] seeds=2 hydra/launcher=joblib hydra.launcher.n_jobs=2", 2)],
     ids=["basic", "joblib"],
 )
-def test_a_sweep_killed_twenty_times_matches_an_uninterrupted_one(tmp_path, extra, children):
-    sweep = f"-m optimizer=sgd,adam,rmsprop seed=range(0,20,2) train.epochs=10 {extra}".split()
+def test_a_sweep_killed_twenty_times_matches_an_uninterrupted_one(
+    tmp_path, monkeypatch, extra, children
+):
+    # Each scratch run takes long enough to be shown live.
+    monkeypatch.setenv("PYTHONPATH", WITH_FAULTS["PYTHONPATH"])
+    slow = "++impl.scratch._target_=faults.in_scratch.Slow"
+    sweep = (
+        f"-m optimizer=sgd,adam,rmsprop seed=range(0,40,2) train.epochs=10 {slow} {extra}".split()
+    )
     killed, alone, rng = tmp_path / "killed", tmp_path / "alone", random.Random(0)
     assert shell(*sweep, f"results={alone}", timeout=1000).returncode == 0
 
@@ -196,13 +203,13 @@ def test_a_sweep_killed_twenty_times_matches_an_uninterrupted_one(tmp_path, extr
         before = len(list(killed.glob(pattern)))
         wait_for(lambda: len(list(killed.glob(pattern))) >= before + more, 300, pause=0.005)
 
-    left_running = 0
+    seen = Counter()
     for number in range(20):
         process = start(*sweep, f"results={killed}", start_new_session=True)
         if number % 5 == 0:  # in the start-up, or among the jobs that are skipped
-            time.sleep(rng.uniform(1, 15))
+            time.sleep(rng.uniform(1, 8))
         else:
-            wait_for_more("runs/*/*/run.json", rng.randint(1, 3))
+            wait_for_more("runs/*/*/run.json", rng.randint(1, 2))
         children_of_sweep = psutil.Process(process.pid).children(recursive=True)
         if number % 5 in (1, 2):  # in the logging of a run
             wait_for_more("artifacts/*/*", 1)
@@ -220,13 +227,13 @@ def test_a_sweep_killed_twenty_times_matches_an_uninterrupted_one(tmp_path, extr
         ]
         if (killed / "runs").exists():
             statuses = Counter(run.info.status for run in logged_runs(killed)[1])
-            left_running += bool(statuses["RUNNING"])
+            seen += statuses
             print(name, dict(statuses))
 
     done = shell(*sweep, f"results={killed}", timeout=1000)
     assert (done.returncode, "Skipped" in done.stdout) == (0, True)
-    parents = 30 * (2 if children else 3)
+    parents = 60 * (2 if children else 3)
     runs = assert_whole(killed, parents, children * parents, epochs=10)
     assert {run.data.tags["verdict"] for run in runs} == {"agree"}
     assert weights_in(killed) == weights_in(alone)
-    print(f"{left_running} kills left a run RUNNING until the next start")
+    assert seen["KILLED"], "no kill hit a live run"
