@@ -4,7 +4,9 @@ A call into TensorFlow costs far more than a small network's step, so one call r
 `trace` calls that same compiled loop for one step at a time, so its results are identical.
 """
 
+import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import keras
@@ -119,17 +121,22 @@ class KerasTrainer:
         return self._outputs(tf.constant(x, self.dtype)).numpy()
 
     def state(self) -> State:
-        step, tensors = self._read()
-        return State.of(int(step), {kind: _to_numpy(group) for kind, group in tensors.items()})
+        step, vector = (tensor.numpy() for tensor in self._read())
+        tensors: dict[str, Tensors] = {kind: {} for kind in self.variables}
+        for kind, variables in self.variables.items():
+            for name, variable in variables.items():
+                size = math.prod(variable.shape)
+                tensors[kind][name], vector = vector[:size].reshape(variable.shape), vector[size:]
+        return State.of(int(step), tensors)
 
     def load(self, state: State) -> None:
         use_precision(self.dtype)  # the setting is global, and another trainer may have changed it
         self._assign(np.array(state.step), state.tensors())
 
-    def read(self) -> Any:
-        """Return the step count and the values of all variables, as tensors."""
-        variables = (self.optimizer.iterations, self.variables)
-        return tf.nest.map_structure(tf.convert_to_tensor, variables)
+    def read(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the step count, and all variables in one vector, which is quicker to fetch."""
+        flat = [tf.reshape(v, [-1]) for group in self.variables.values() for v in group.values()]
+        return tf.convert_to_tensor(self.optimizer.iterations), tf.concat(flat, axis=0)
 
     def assign(self, step: Array, tensors: dict[str, Tensors]) -> None:
         """Set the step count and the values of all variables."""
@@ -140,7 +147,7 @@ class KerasTrainer:
 
     def _run_block(self, block: Block, start: int, stop: int) -> Any:
         """Call `loop`, compiling it first if this batch size is new."""
-        arguments = (block, tf.constant(start), tf.constant(stop))
+        arguments = (block, _step_index(start), _step_index(stop))
         if block.batch_size not in self._loops:
             self._loops[block.batch_size] = _to_graph(self.loop, *arguments, jit_compile=True)
         return self._loops[block.batch_size](*arguments)
@@ -155,6 +162,11 @@ def _to_graph(
     """
     traced = tf.function(function, jit_compile=jit_compile, autograph=False)
     return traced.get_concrete_function(*examples)
+
+
+@cache
+def _step_index(index: int) -> tf.Tensor:
+    return tf.constant(index)
 
 
 def _to_numpy(tensors: GraphTensors) -> Tensors:

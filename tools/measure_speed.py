@@ -24,7 +24,7 @@ LARGEST_NETWORK = "dataset=synthetic dataset.rows=400 model.hidden=[3100,3100] t
 COLUMNS = 12
 TABLE = f"dataset=synthetic dataset.columns={COLUMNS} model=churn"
 IMPORTS = {  # what each process has loaded before it sees any data
-    "command": "lockstep.app.pipeline.command, matplotlib.figure",
+    "command": "lockstep.app.pipeline.command, matplotlib.figure, sklearn.model_selection",
     "scratch": "lockstep.training.workers.service",
     "keras": "lockstep.training.workers.service, keras_impl.trainer",
     "torch": "lockstep.training.workers.service, torch_impl.trainer",

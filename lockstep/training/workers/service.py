@@ -28,6 +28,7 @@ class WorkerService:
     def __init__(self, send_update: Callable[[TrainingUpdate], None]) -> None:
         self.send_update = send_update
         self.stopwatch = Stopwatch()
+        self._warmed_up: set[tuple[Spec, int, int]] = set()  # with the batch size and the rows
 
     def start(self, target: str) -> bool:
         """Import the target, and return whether it can train stacks of seeds. The target is a
@@ -36,6 +37,7 @@ class WorkerService:
         with self.stopwatch("import", time.process_time), fast_imports():
             self.target = pkgutil.resolve_name(target)
         # Cached trainers stay compiled through a sweep. The pool replaces a worker with too many.
+        self._warmed_up.clear()
         self.single: Callable[[Spec], Trainer] = cache(self.target)
         self.stack: Callable[..., Trainer] = lru_cache(maxsize=2)(self.target)
         return can_stack(self.target)
@@ -53,7 +55,9 @@ class WorkerService:
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         with stopwatch("compile"):
             single = self.single(spec)
-            warm_up(single, plan)
+            if (shapes := (spec, plan.batch_size, len(plan.x))) not in self._warmed_up:
+                warm_up(single, plan)
+                self._warmed_up.add(shapes)
         if len(seeds) == 1:
             history = train(
                 single, plan, data, monitoring, stopwatch, ProgressSender(self.send_update)
