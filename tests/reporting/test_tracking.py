@@ -116,8 +116,8 @@ def test_long_curves_are_thinned_to_a_thousand_points(command, results):
 @pytest.mark.parametrize("results", ["größe (1) 50%20#, it's $x", "why?"], indirect=True)
 def test_the_results_folder_may_have_any_name(command, results):
     if "?" in results.name and version("sqlalchemy").startswith("2.0."):
-        with pytest.raises(BadInput, match=r"has a \? in its path"):
-            command("impl=scratch train.epochs=1")
+        command("impl=scratch train.epochs=1", status=2)
+        assert "has a ? in its path" in command.printed
         assert list(results.parent.iterdir()) == [results]
         return
     command("impl=scratch train.epochs=1")
