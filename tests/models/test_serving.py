@@ -178,7 +178,7 @@ def test_the_signature_check_only_selects_columns_and_only_for_these_models(mode
         loaded.predict(TYPED.drop(columns="Price"))
 
     assert model_utils._enforce_named_col_schema.__module__ == "lockstep_pyfunc"
-    with pytest.raises(MlflowException, match="Incompatible input types|Failed to convert"):
+    with pytest.raises(MlflowException, match=r"Incompatible input types|Failed to convert"):
         model_utils._enforce_schema(TYPED, Schema([ColSpec("double", "Cover")]))
 
 
