@@ -1,5 +1,6 @@
 """Turning the arrays and Series that `lockstep.run` is given into one table with a target."""
 
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +21,7 @@ def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, A
         if data.ndim != 2:
             raise BadInput(f"The data should have the shape (rows, columns), not {data.shape}.")
         data = pd.DataFrame(data)
-    elif not (data is None or isinstance(data, pd.DataFrame | str) or hasattr(data, "__fspath__")):
+    elif not isinstance(data, pd.DataFrame | str | os.PathLike | None):
         kind = type(data).__name__
         raise BadInput(f"The data should be a DataFrame, a NumPy array or a path, not a {kind}.")
     if target is None or np.ndim(target) == 0:
@@ -56,12 +57,14 @@ def _one_value_per_row(target: Any, data: pd.DataFrame) -> pd.Series:
         target = target.iloc[:, 0]
     if not isinstance(target, pd.Series):
         return pd.Series(np.ravel(target) if len(shape) == 2 else target, data.index)
+    if target.index.equals(data.index):
+        return target.set_axis(data.index)
     # An index of 0, 1, 2... says nothing about the rows, unless the other is a shuffle of it.
     same_labels = set(target.index) == set(data.index)
     has_no_labels = any(
         index.equals(pd.RangeIndex(len(data))) for index in (target.index, data.index)
     )
-    if not target.index.equals(data.index) and (same_labels or not has_no_labels):
+    if same_labels or not has_no_labels:
         raise BadInput(
             "The target's index differs from the data's, so it is unclear which rows belong "
             "together. Pass target.loc[data.index] to match them by label, or target.to_numpy() "

@@ -18,12 +18,12 @@ def serve() -> None:
     with fast_imports():
         from lockstep.reporting.tracking.publish import Publisher
 
-    publisher = None
+    publisher, served_command = None, None
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the command has ended
         while True:
             command_folder, (method, *arguments) = pickle.load(requests)
-            if not publisher or publisher.command_folder != command_folder:
-                publisher = Publisher(command_folder.parents[1], command_folder)
+            if command_folder != served_command:
+                publisher, served_command = Publisher(command_folder.parents[1]), command_folder
                 warn.cache_clear()
             with redirect_stderr(StringIO()) as messages:
                 try:

@@ -22,8 +22,8 @@ def log_comparison(logger: RunLogger, comparison: Comparison) -> None:
     run_id, tags, trials = logged.info.run_id, logged.data.tags, comparison.trials
     is_new = tags.get("comparison") != comparison.name
     if is_new:
-        is_news = {tags.get("verdict"), comparison.verdict.kind} != {"not compared"}
-        children = logger.find_children(run_id) if len(trials) > 1 and is_news else {}
+        has_verdict = {tags.get("verdict"), comparison.verdict.kind} != {"not compared"}
+        children = logger.find_children(run_id) if len(trials) > 1 and has_verdict else {}
         for trial in trials:
             if (child := children.get(trial.trial_id.name)) and is_active(child):
                 _log_verdict(logger, child, trial.verdict, [trial])

@@ -36,8 +36,8 @@ class Publisher:
     logged, the cause is written to that run's `unlogged` file, and the other runs continue.
     """
 
-    def __init__(self, results: Path, command_folder: Path | None = None) -> None:
-        self.results, self.command_folder = results, command_folder
+    def __init__(self, results: Path) -> None:
+        self.results = results
         self._store: Store | None = None
         self._running: set[Path] = set()  # the run folders that were last logged as RUNNING
 

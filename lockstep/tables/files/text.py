@@ -31,23 +31,10 @@ class DecodedText:
         self.code_page: CodePage | None = None
         self.notes: list[str] = []
         self.encoding = "utf-8"
-        if encoding or not data.isascii():  # ASCII needs no copy, which is slow for a large file.
-            data = self._to_utf_8(data, title, encoding, trained, notation)
-        preamble = PREAMBLE.match(data)
-        self.utf_8 = unify_line_ends(data[preamble.end() :] if preamble else data)
+        if not encoding and data.isascii():  # It needs no copy, which is slow for a large file.
+            self.utf_8 = _tidy(data)
+            return
 
-    def lines(self) -> Iterator[str]:
-        return map(bytes.decode, io.BytesIO(self.utf_8))
-
-    def _to_utf_8(
-        self,
-        data: bytes,
-        title: str,
-        encoding: str | None,
-        trained: CodePage | None,
-        notation: Notation,
-    ) -> bytes:
-        """Decode the file, and record its encoding with a note if that is a guess."""
         is_guessed = not encoding
         hint = f"To set the encoding, use {notation.format_option('encoding', 'NAME')}."
         if encoding:
@@ -66,11 +53,20 @@ class DecodedText:
             self.code_page = CodePage(encoding, is_guessed)
             if is_guessed and (word := re.search(r"\w{0,20}[^\0-~]\w*", text)):
                 self.notes.append(f"Read as {encoding}, which gives {quote_text(word[0])}. {hint}")
-        return text.encode()
+        self.utf_8 = _tidy(text.encode())
+
+    def lines(self) -> Iterator[str]:
+        return map(bytes.decode, io.BytesIO(self.utf_8))
 
 
 def unify_line_ends(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _tidy(utf_8: bytes) -> bytes:
+    """Return the text without its preamble, and with one kind of line end."""
+    preamble = PREAMBLE.match(utf_8)
+    return unify_line_ends(utf_8[preamble.end() :] if preamble else utf_8)
 
 
 def _detect(data: bytes, code_pages: list[str]) -> tuple[str, str] | None:

@@ -28,7 +28,6 @@ class WorkerService:
     def __init__(self, send_update: Callable[[TrainingUpdate], None]) -> None:
         self.send_update = send_update
         self.stopwatch = Stopwatch()
-        self._warmed_up: set[tuple[Spec, int, int]] = set()  # with the batch size and the rows
 
     def start(self, target: str) -> bool:
         """Import the target, and return whether it can train stacks of seeds. The target is a
@@ -37,7 +36,7 @@ class WorkerService:
         with self.stopwatch("import", time.process_time), fast_imports():
             self.target = pkgutil.resolve_name(target)
         # Cached trainers stay compiled through a sweep. The pool replaces a worker with too many.
-        self._warmed_up.clear()
+        self._warmed_up: set[tuple[Spec, int, int]] = set()  # with the batch size and the rows
         self.single: Callable[[Spec], Trainer] = cache(self.target)
         self.stack: Callable[..., Trainer] = lru_cache(maxsize=2)(self.target)
         return can_stack(self.target)
@@ -58,19 +57,16 @@ class WorkerService:
             if (shapes := (spec, plan.batch_size, len(plan.x))) not in self._warmed_up:
                 warm_up(single, plan)
                 self._warmed_up.add(shapes)
+        progress = ProgressSender(self.send_update)
         if len(seeds) == 1:
-            history = train(
-                single, plan, data, monitoring, stopwatch, ProgressSender(self.send_update)
-            )
+            history = train(single, plan, data, monitoring, stopwatch, progress)
             return [history], stopwatch.seconds
         with stopwatch("compile"):
             stack = self.stack(spec, stack=(len(seeds),))
             warm_up(SeedView(stack, single, StackIndex(0, len(seeds))), plan)
         stacked = StackedPlan(plan, seeds)
         monitors = [Monitor(seed_plan, data, monitoring, stopwatch) for seed_plan in stacked.plans]
-        return train_stack(
-            stack, single, stacked, monitors, ProgressSender(self.send_update)
-        ), stopwatch.seconds
+        return train_stack(stack, single, stacked, monitors, progress), stopwatch.seconds
 
     def fit_natively(
         self, spec: Spec, schedule: Schedule, data: PreparedData, monitoring: MonitorSettings
@@ -79,9 +75,8 @@ class WorkerService:
         stopwatch = self._library_stopwatch()
         plan = Plan(spec, schedule, data.train.x, data.train.y)
         monitor = Monitor(plan, data, monitoring, stopwatch)
-        return [
-            NativeTraining(monitor, ProgressSender(self.send_update)).run(self.target)
-        ], stopwatch.seconds
+        training = NativeTraining(monitor, ProgressSender(self.send_update))
+        return [training.run(self.target)], stopwatch.seconds
 
     def fit_baseline(self, *arguments: Any) -> FitResult:
         stopwatch = self._library_stopwatch()
