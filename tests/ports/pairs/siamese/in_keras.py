@@ -20,5 +20,5 @@ def build():
 def inputs(rng):
     # Near and far pairs, so that some probabilities fall below the loss's floor.
     left = rng.normal(size=(12, 6))
-    right = left + np.geomspace(0.1, 15, 12)[:, None] * rng.normal(size=(12, 6))
+    right = left + np.geomspace(0.1, 60, 12)[:, None] * rng.normal(size=(12, 6))
     return left.astype("float32"), right.astype("float32")
