@@ -1,22 +1,36 @@
 """What a check found, as text and as JSON."""
 
 import textwrap
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from lockstep.check.findings import Finding
+PHASES = ("forward", "loss", "gradient", "update")
+WIDTH = 96
 
 
-@dataclass(frozen=True)
+class Finding(NamedTuple):
+    phase: str  # one of PHASES
+    layer: str | None  # the user's own name for it, or None for the whole network
+    cause: str | None  # None if no known cause gives the same numbers
+    kind: str  # "bug" or "convention"
+    fix: str
+    place: str | None = None  # the file and the line
+    other_layers: tuple[str, ...] = ()  # further layers that have the same cause
+
+
+@dataclass
 class Report:
-    subject: str  # what was checked, and against what
-    findings: list[Finding]
-    not_checked: list[str]
-    notes: list[str]
+    """The result of a check. Each stage adds what it found, and what it did and did not compare."""
+
+    title: str
+    findings: list[Finding] = field(default_factory=list)
+    covered: list[str] = field(default_factory=list)  # whole sentences
+    not_checked: list[str] = field(default_factory=list)  # noun phrases. Any of them fails a check
+    notes: list[str] = field(default_factory=list)  # whole sentences
 
     @property
     def verdict(self) -> str:
-        if any(each.kind == "bug" for each in self.findings):
+        if any(finding.kind == "bug" for finding in self.findings):
             return "bug"
         return "not checked" if self.not_checked else "convention" if self.findings else "match"
 
@@ -24,29 +38,69 @@ class Report:
     def passed(self) -> bool:
         return self.verdict in ("match", "convention")
 
+    @property
+    def ordered_findings(self) -> list[Finding]:
+        """The findings with bugs first, and then in the order of a training step."""
+        return sorted(self.findings, key=lambda found: (found.kind, PHASES.index(found.phase)))
+
+    @property
+    def summary(self) -> str:
+        bugs = [finding for finding in self.findings if finding.kind == "bug"]
+        if not all(bug.cause for bug in bugs):
+            return "there is a difference whose cause is not known."
+        if bugs:
+            return "the causes above explain every difference that was found."
+        if self.not_checked:
+            return "no bug was found, but a part could not be checked."
+        if self.findings:
+            return "no bug was found, only the conventions above."
+        return "no difference was found in what was covered."
+
     def as_dict(self) -> dict[str, Any]:
-        found = [each._asdict() for each in self.findings]
-        return {"verdict": self.verdict, "findings": found, "not_checked": self.not_checked}
+        findings = [
+            {
+                "phase": found.phase,
+                "layer": found.layer,
+                "cause": found.cause,
+                "kind": found.kind,
+                "fix": f"{found.fix} See {found.place}" if found.place else found.fix,
+            }
+            for found in self.ordered_findings
+        ]
+        return {
+            "verdict": self.verdict,
+            "findings": findings,
+            "not_checked": self.not_checked,
+            "covered": self.covered,
+        }
 
     def __str__(self) -> str:
-        extras = [f"Not checked: {each}." for each in self.not_checked]
-        extras += [f"Note: {each}" for each in self.notes]
-        paragraphs = [self.subject, *map(_paragraph, self.findings), "\n".join(extras)]
-        return "\n\n".join([*filter(None, paragraphs), f"{self.verdict}: {self._summary()}"])
-
-    def _summary(self) -> str:
-        bugs = [each for each in self.findings if each.kind == "bug"]
-        if bugs and not all(each.cause for each in bugs):
-            return "it differs for a reason that is not known. More may lie behind that."
-        if self.not_checked:
-            return "a part of it is unknown to Lockstep, so its numbers were not compared."
-        if bugs:
-            return "the causes above explain every difference."
-        return "no bug, only choices." if self.findings else "the same numbers on every probe."
+        remarks = [f"Not checked: {part}." for part in self.not_checked]
+        remarks += [f"Note: {note}" for note in self.notes]
+        paragraphs = [
+            self.title,
+            *map(_paragraph, self.ordered_findings),
+            "\n".join(["Covered:", *(_wrap(line, "- ") for line in self.covered)]),
+            "\n".join(_wrap(remark, "") for remark in remarks),
+            f"{self.verdict}: {self.summary}",
+        ]
+        return "\n\n".join(filter(None, paragraphs))
 
 
 def _paragraph(finding: Finding) -> str:
     where = f", at {finding.layer}" if finding.layer else ""
-    texts = (textwrap.fill(text, 96) for text in (finding.cause, finding.fix) if text)
-    body = textwrap.indent("\n".join(texts), "  ")
-    return f"{finding.kind}, in the {finding.phase} phase{where}:\n{body}"
+    lines = [_wrap(text, "  ") for text in (finding.cause, finding.fix) if text]
+    if finding.place:
+        lines.append(f"  {finding.place}")
+    return "\n".join([f"{finding.kind}, in the {finding.phase} phase{where}:", *lines])
+
+
+def _wrap(text: str, first: str) -> str:
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

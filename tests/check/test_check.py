@@ -11,10 +11,10 @@ from networks.styles import IN_FLOAT32, STYLES, network, source
 from numpy.testing import assert_allclose
 
 from lockstep.check.check import report_on
-from lockstep.check.probes import probes_for
-from lockstep.check.recipe import Layer, Recipe
-from lockstep.check.reference import trained
-from lockstep.check.subjects.asking import observation_of
+from lockstep.check.handwritten.probes import probes_for
+from lockstep.check.handwritten.recipe import Layer, Recipe
+from lockstep.check.handwritten.reference import trained
+from lockstep.check.handwritten.asking import observation_of
 from lockstep_spec import Batch, Network, Optimizer, Spec, State, Steps
 from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.trainer import ScratchTrainer

@@ -1,0 +1,84 @@
+"""What a model of any framework offers to a check. Only NumPy arrays cross this interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from lockstep.check.graph.graph import Graph
+from lockstep.check.graph.views import Tensor, Weights
+from lockstep.check.process.user_file import UserFile
+
+Inputs = tuple[Tensor, ...]  # one batch, with an array for each input of the model
+InputSpec = tuple[tuple[int | None, ...], str]  # one example's shape, and its dtype
+Masks = Mapping[int, Tensor]  # the factors of each dropout call, by its number in the pass
+CONSTANT_NOISE = 0.5  # what normal noise is replaced with, since no two frameworks draw alike
+
+
+class Model(ABC):
+    """Dropout drops nothing in any of these methods, unless it is given masks."""
+
+    framework: str
+    file: UserFile
+
+    @property
+    @abstractmethod
+    def can_train(self) -> bool:
+        """Whether the file gives a loss and an optimizer."""
+
+    @abstractmethod
+    def input_specs(self) -> list[InputSpec] | None:
+        """Return the inputs that the model declares, if it does."""
+
+    def guess_input_specs(self) -> list[list[InputSpec]]:
+        """Return inputs that the model might take, judging by its layers."""
+        return []
+
+    @abstractmethod
+    def get_weights(self) -> Weights:
+        """Return a copy of every floating-point variable, including running statistics."""
+
+    @abstractmethod
+    def set_weights(self, weights: Weights) -> None:
+        """Assign the variables that are named."""
+
+    @abstractmethod
+    def trainable(self) -> dict[str, bool]:
+        """Return whether each parameter is trainable. Buffers are left out."""
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> list[Tensor]:
+        """Return the outputs, computed as a user would and with nothing intercepted but noise."""
+
+    @abstractmethod
+    def trace(self, inputs: Inputs, training: bool) -> Graph:
+        """Record one forward pass."""
+
+    @abstractmethod
+    def gradients(self, inputs: Inputs, output_gradients: list[Tensor], masks: Masks) -> Weights:
+        """Backpropagate in training mode. Variables that get no gradient are left out."""
+
+    @abstractmethod
+    def set_eps(self, variable: str, eps: float) -> None:
+        """Change the eps of the built-in norm that owns a variable."""
+
+    @abstractmethod
+    def save_weights(self, path: Path) -> None:
+        """Write a file that the framework loads without Lockstep."""
+
+    @abstractmethod
+    def load_weights(self, path: Path) -> None:
+        """Read a file that `save_weights` wrote."""
+
+
+def flatten(structure: Any, is_tensor: Callable[[Any], bool]) -> Iterator[Any]:
+    """Yield the tensors in nested tuples, lists, dicts and dataclasses, in their written order."""
+    if is_tensor(structure):
+        yield structure
+    elif isinstance(structure, Mapping):
+        yield from flatten(list(structure.values()), is_tensor)
+    elif isinstance(structure, list | tuple):
+        for item in structure:
+            yield from flatten(item, is_tensor)
+    elif hasattr(structure, "__dataclass_fields__"):
+        yield from flatten(vars(structure), is_tensor)

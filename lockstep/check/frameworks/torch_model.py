@@ -1,0 +1,173 @@
+"""A PyTorch or Lightning module behind the interface that checks use."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from lockstep.check.frameworks.model import Inputs, InputSpec, Masks, Model, flatten
+from lockstep.check.frameworks.torch_noise import Repeatable
+from lockstep.check.graph.graph import Graph
+from lockstep.check.graph.views import Tensor, Weights
+from lockstep.check.process.user_file import UserFile
+from lockstep.errors import BadInput
+
+IMAGE_SIZES = (32, 28, 64, 16, 8, 224, 12, 24, 48, 96, 128, 256)
+SEQUENCE_LENGTHS = (12, 8, 10, 16, 20, 28, 32, 50, 64, 100, 128)
+
+
+class TorchModel(Model):
+    framework = "torch"
+
+    def __init__(self, file: UserFile, built: Any) -> None:
+        """`built` is a module, or (module, optimizer, loss_fn) with an optional scheduler."""
+        parts = [*built] if isinstance(built, tuple | list) else [built, None, None]
+        if not (
+            len(parts) in (3, 4)
+            and isinstance(parts[0], nn.Module)
+            and isinstance(parts[1], torch.optim.Optimizer | None)
+        ):
+            raise BadInput(
+                "build() should return a module, or (module, optimizer, loss_fn) in that order, "
+                "with a scheduler as an optional fourth item."
+            )
+        self.file = file
+        self.module: nn.Module = parts[0]
+        self.optimizer, self.loss_fn, self.scheduler = [*parts, None][1:4]
+
+    @property
+    def is_lightning(self) -> bool:
+        return any(base.__name__ == "LightningModule" for base in type(self.module).__mro__)
+
+    @property
+    def can_train(self) -> bool:
+        if self.optimizer is not None:
+            return self.loss_fn is not None or hasattr(self.file.module, "step")
+        return self.is_lightning and not any(
+            getattr(type(self.module), name).__qualname__.startswith("LightningModule.")
+            for name in ("training_step", "configure_optimizers")
+        )
+
+    @property
+    def variables(self) -> dict[str, torch.Tensor]:
+        named = [*self.module.named_parameters(), *self.module.named_buffers()]
+        return {name: tensor for name, tensor in named if tensor.is_floating_point()}
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        return next((each.dtype for each in self.variables.values()), torch.get_default_dtype())
+
+    def to_tensors(self, arrays: Inputs) -> list[torch.Tensor]:
+        """Convert floats to the model's dtype, and integers to the int64 that PyTorch expects."""
+        dtypes = {"f": self.dtype, "b": torch.bool}
+        return [
+            torch.tensor(array.copy(), dtype=dtypes.get(array.dtype.kind, torch.int64))
+            for array in arrays
+        ]
+
+    def forward(self, tensors: list[torch.Tensor], training: bool) -> list[torch.Tensor]:
+        """Call the model in one of its modes. For predictions, the file's predict() has the say."""
+        if not training and hasattr(self.file.module, "predict"):
+            x = tensors[0] if len(tensors) == 1 else tuple(tensors)
+            outputs = self.file.module.predict(self.module.train(), x)
+            outputs = torch.as_tensor(outputs) if hasattr(outputs, "__array__") else outputs
+        else:
+            outputs = self.call_module(self.module.train(training), tensors)
+        return list(flatten(outputs, torch.is_tensor))
+
+    def call_module(self, module: nn.Module, tensors: list[torch.Tensor]) -> Any:
+        """Pass several inputs as several arguments, or as one tuple if forward() takes one."""
+        try:
+            inspect.signature(module.forward).bind(*tensors)
+        except TypeError:
+            if len(tensors) > 1:
+                return module(tuple(tensors))
+        return module(*tensors)
+
+    @contextmanager
+    def keeping_buffers(self) -> Iterator[None]:
+        """Undo what a pass in training mode does to the running statistics."""
+        before = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
+        try:
+            yield
+        finally:
+            for buffer, values in before:
+                buffer.data.copy_(values)
+
+    def input_specs(self) -> list[InputSpec] | None:
+        example = getattr(self.module, "example_input_array", None)
+        tensors = list(flatten(example, torch.is_tensor))
+        return [(tuple(each.shape[1:]), to_array(each).dtype.name) for each in tensors] or None
+
+    def guess_input_specs(self) -> list[list[InputSpec]]:
+        guesses: list[InputSpec] = []
+        for layer in self.module.modules():
+            if isinstance(layer, nn.Embedding):
+                guesses += [((length,), "int64") for length in SEQUENCE_LENGTHS]
+            elif isinstance(layer, nn.RNNBase):
+                guesses += [((n, layer.input_size), "float32") for n in SEQUENCE_LENGTHS]
+            elif isinstance(layer, nn.Linear):
+                guesses.append(((layer.in_features,), "float32"))
+            elif isinstance(layer, nn.MultiheadAttention):
+                guesses.append(((SEQUENCE_LENGTHS[0], layer.embed_dim), "float32"))
+            elif hasattr(layer, "in_channels") and hasattr(layer, "kernel_size") and not guesses:
+                rank = len(layer.kernel_size)
+                sizes = {1: SEQUENCE_LENGTHS, 2: IMAGE_SIZES}.get(rank, (8, 16, 32))
+                guesses += [((layer.in_channels, *[size] * rank), "float32") for size in sizes]
+        return [[guess] for guess in dict.fromkeys(guesses)]
+
+    def get_weights(self) -> Weights:
+        return {name: to_array(tensor) for name, tensor in self.variables.items()}
+
+    def set_weights(self, weights: Weights) -> None:
+        variables = self.variables
+        for name, values in weights.items():
+            variables[name].data.copy_(torch.tensor(values))
+
+    def trainable(self) -> dict[str, bool]:
+        return {name: each.requires_grad for name, each in self.module.named_parameters()}
+
+    def predict(self, inputs: Inputs) -> list[Tensor]:
+        with self.file.running("Predicting"), self.keeping_buffers(), torch.no_grad(), Repeatable():
+            return [to_array(each) for each in self.forward(self.to_tensors(inputs), False)]
+
+    def trace(self, inputs: Inputs, training: bool) -> Graph:
+        from lockstep.check.frameworks.torch_trace import trace
+
+        return trace(self, inputs, training)
+
+    def gradients(self, inputs: Inputs, output_gradients: list[Tensor], masks: Masks) -> Weights:
+        trainable = {name: each for name, each in self.variables.items() if each.requires_grad}
+        with self.file.running("Backpropagation"), self.keeping_buffers():
+            with Repeatable(masks):
+                outputs = self.forward(self.to_tensors(inputs), training=True)
+            total = sum(
+                (output * torch.tensor(gradient.copy())).sum()
+                for output, gradient in zip(outputs, output_gradients, strict=True)
+            )
+            if not (isinstance(total, torch.Tensor) and total.requires_grad):
+                return {}
+            found = torch.autograd.grad(total, list(trainable.values()), allow_unused=True)
+        pairs = zip(trainable, found, strict=True)
+        return {name: to_array(each.to_dense()) for name, each in pairs if each is not None}
+
+    def set_eps(self, variable: str, eps: float) -> None:
+        owner: Any = self.module.get_submodule(variable.rpartition(".")[0])
+        owner.eps = eps
+
+    def save_weights(self, path: Path) -> None:
+        torch.save(self.module.state_dict(), path)
+
+    def load_weights(self, path: Path) -> None:
+        self.module.load_state_dict(torch.load(path, weights_only=True))
+
+
+def to_array(tensor: torch.Tensor) -> Tensor:
+    """Return a contiguous copy. NumPy has no bfloat16."""
+    tensor = tensor.detach()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()

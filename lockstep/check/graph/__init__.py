@@ -1,0 +1,1 @@
+"""One forward pass of a model as a graph of NumPy values, whatever its framework."""

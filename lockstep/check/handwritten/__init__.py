@@ -1,0 +1,1 @@
+"""Checking a dense network that is written in NumPy against a reference."""

@@ -1,0 +1,23 @@
+"""What every form of file offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lockstep.check.handwritten.findings import Finding
+from lockstep.check.handwritten.network import Tensors
+from lockstep.check.handwritten.probes import Probe
+from lockstep.check.handwritten.recipe import Recipe
+
+Function = Callable[[Probe], Tensors]
+
+
+@dataclass
+class Subject:
+    form: str  # "plain", "keras" or "torch"
+    declared: Recipe | None  # with PyTorch's conventions. None if nothing of it could be read
+    read: Recipe | None  # with its framework's own
+    functions: dict[str, Function] = field(default_factory=dict)
+    rows: int | None = None
+    not_checked: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)  # that needed no search
+    notes: list[str] = field(default_factory=list)

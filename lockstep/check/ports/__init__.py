@@ -1,0 +1,1 @@
+"""Comparing two models: their architecture, their weights and their gradients."""

@@ -1,0 +1,1 @@
+"""Running a user's file in a process of its own."""

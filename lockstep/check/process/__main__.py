@@ -1,0 +1,67 @@
+"""The process that runs a user's file. It calls the functions that its parent sends."""
+
+import faulthandler
+import io
+import os
+import pickle
+import sys
+import time
+import traceback
+from threading import Thread, main_thread
+from typing import Any, BinaryIO, NoReturn
+
+from lockstep.check.process.places import current_place
+from lockstep.check.process.user_file import UserFile
+from lockstep.core.child_process import take_over_streams
+from lockstep.errors import BadInput, WorkerFailed
+
+STUCK_TIME_FACTOR = 20  # times the limit on a call, for code that never lets another thread run
+
+
+class DiscardedOutput(io.TextIOWrapper):
+    """Stands for standard output, and notes the first line of the user's code that prints."""
+
+    def __init__(self, file: UserFile) -> None:
+        super().__init__(sys.stdout.buffer)
+        self.file = file
+
+    def write(self, text: str) -> int:
+        self.file.printed_at = self.file.printed_at or current_place()
+        return len(text)
+
+
+def serve(seconds: float) -> NoReturn:
+    requests, replies = take_over_streams()
+    file = UserFile(seconds)
+    sys.stdout, sys.dont_write_bytecode = DiscardedOutput(file), True
+    Thread(target=_enforce_time_limit, args=(file, replies), daemon=True).start()
+    while requests.peek(1):  # type: ignore[attr-defined]
+        function, arguments = pickle.load(requests)
+        try:
+            _reply(replies, function(file, *arguments))
+        except BadInput as error:
+            _reply(replies, BadInput(str(error)))
+        except Exception:
+            _reply(replies, WorkerFailed(f"Lockstep failed on it.\n{traceback.format_exc()}"))
+    os._exit(0)  # whatever threads the user's code has started
+
+
+def _reply(replies: BinaryIO, result: Any) -> None:
+    pickle.dump(result, replies, pickle.HIGHEST_PROTOCOL)
+    replies.flush()
+
+
+def _enforce_time_limit(file: UserFile, replies: BinaryIO) -> NoReturn:
+    while True:
+        faulthandler.dump_traceback_later(STUCK_TIME_FACTOR * max(file.time_limit, 1), exit=True)
+        time.sleep(0.1)
+        call, limit = file.call, file.time_limit
+        if call and time.monotonic() - call[1] > limit:
+            place = current_place(sys._current_frames()[main_thread().ident or 0])
+            text = f"{call[0]} didn't end within {limit:g} s. If it is only slow, raise --timeout."
+            _reply(replies, BadInput(f"{text}\nAt {place}" if place else text))
+            os._exit(0)
+
+
+if __name__ == "__main__":
+    serve(float(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""Checking how a model is trained: its loss, optimizer, schedule and loop body."""
