@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lockstep.check.handwritten.asking import observation_of
+from lockstep.check.handwritten.config import PHASES, ReferenceConfig, undone
 from lockstep.check.handwritten.explain import Explanation, explain
 from lockstep.check.handwritten.findings import Finding, findings
-from lockstep.check.handwritten.observe import Observation
-from lockstep.check.handwritten.recipe import PHASES, Recipe
+from lockstep.check.process.client import UserProcess
+from lockstep.check.report import Report
 
 FLOAT32 = Finding(
     "forward",
@@ -18,11 +20,17 @@ FLOAT32 = Finding(
 
 
 class Diagnosis(NamedTuple):
-    recipe: Recipe  # as far as it is known
-    findings: list[Finding]
+    report: Report
+    declared: ReferenceConfig
+    config: ReferenceConfig  # with the conventions that were found, but without the bugs
 
 
-def diagnose(observation: Observation, declared: Recipe, read: Recipe) -> Diagnosis:
+def check_handwritten(process: UserProcess, steps: int = 200) -> Diagnosis:
+    """Compare the hand-written network that a process has loaded with the reference."""
+    observation = process.call(observation_of)
+    read = declared = observation.subject.declared
+    assert read is not None
+    assert declared is not None
     found: dict[str, Explanation] = {}
     for function in observation.answers:  # from the simplest
         hints = [change for each in found.values() for change in each.changes]
@@ -40,10 +48,20 @@ def diagnose(observation: Observation, declared: Recipe, read: Recipe) -> Diagno
     rest = sorted(rests, key=lambda each: each.kind)[:1]
     precision = [FLOAT32] * observation.is_float32("train")
     every = [*observation.subject.findings, *told.values(), *rest, *precision]
-    return Diagnosis(recipe, sorted(every, key=_first_bugs_first))
+    for change, each in findings(declared, recipe):
+        if each.kind == "bug":
+            recipe = undone(recipe, change, declared)
+    covered = ["Its functions were compared with the reference for up to 4 steps."]
+    title = f"{process.name}, compared with the reference."
+    report = Report(
+        title, sorted(every, key=_first_bugs_first), covered, notes=observation.subject.notes
+    )
+    return Diagnosis(report, declared, recipe)
 
 
-def _told(declared: Recipe, recipe: Recipe, found: Explanation) -> Iterator[tuple[str, Finding]]:
+def _told(
+    declared: ReferenceConfig, recipe: ReferenceConfig, found: Explanation
+) -> Iterator[tuple[str, Finding]]:
     """Each by its own cause, and with its equal readings."""
     for change, each in findings(declared, recipe):
         causes = dict.fromkeys([str(each.cause), *found.equals.get(change, [])])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lockstep.check.handwritten.config import ReferenceConfig
 from lockstep.check.handwritten.network import Key, Noise, Tensors
 from lockstep.check.handwritten.probes import LIVE_INPUTS, Probe
-from lockstep.check.handwritten.recipe import Recipe
-from lockstep.check.handwritten.reference import predicted, trained
+from lockstep.check.handwritten.reference import predict, train
 from lockstep_spec import Array
 
 # The relative noise in a network's numbers that it would take to explain a difference.
@@ -40,7 +40,7 @@ class Evidence:
         self.steps, self.work = sum(len(each.batches) for each in self.probes.values()), 0.0
         self.change = (after - self.start).clip(-HUGE, HUGE)
         self.size = len(after) * self.steps / len(answers) / VALUES_IN_A_STEP
-        self._levels: dict[Recipe, Array] = {}
+        self._levels: dict[ReferenceConfig, Array] = {}
         self.lengths = np.array([answers[name][key].size for name, key in self.pieces])
         self.starts = np.cumsum(self.lengths) - self.lengths
         precision = np.finfo(np.float32 if rough else np.float64).eps
@@ -79,15 +79,15 @@ class Evidence:
             probes, {name: cut(each) for name, each in self.answers.items()}, self.rough
         )
 
-    def expected(self, recipe: Recipe, noise: Noise | None = None) -> Array:
+    def expected(self, recipe: ReferenceConfig, noise: Noise | None = None) -> Array:
         """The recipe's own change."""
         found, self.work = {}, self.work + self.steps * len(recipe.layers) + self.size
         with np.errstate(all="ignore"):
             for name, (tensors, batches) in self.probes.items():
                 if self.predicts:
-                    found[name] = {OUTPUT: predicted(recipe, tensors, batches[0][0], noise)}
+                    found[name] = {OUTPUT: predict(recipe, tensors, batches[0][0], noise)}
                 else:
-                    found[name] = trained(recipe, tensors, batches, noise)
+                    found[name] = train(recipe, tensors, batches, noise)
             change = self._joined(found) - self.start
         return np.nan_to_num(change, nan=HUGE).clip(-HUGE, HUGE)
 
@@ -99,7 +99,7 @@ class Evidence:
         beyond = np.maximum(np.abs(self.change - expected) - self.rounding, 0)
         return np.sqrt(self.sums(beyond**2) / (self.sums(self.change**2 + expected**2) + 1e-300))
 
-    def distance(self, recipe: Recipe) -> float:
+    def distance(self, recipe: ReferenceConfig) -> float:
         """In powers of ten, so that a piece that comes right counts for much. Half of it is for a
         piece's direction alone, so that a right formula at a wrong rate counts too."""
         expected, floor = self.expected(recipe), 1e-5 if self.rough else 1e-12
@@ -108,14 +108,14 @@ class Evidence:
         both = np.concatenate([self.errors(expected), turned[self.lengths > 1]])
         return float(np.log10(both / floor + 1).mean())
 
-    def levels(self, recipe: Recipe) -> Array:
+    def levels(self, recipe: ReferenceConfig) -> Array:
         """For each piece, the noise that would explain its difference. The recipe is run with
         noise, to see what that grows to: Adam makes a whole step of a gradient of round-off."""
         if recipe not in self._levels:
             self._levels[recipe] = self._measured(recipe)
         return self._levels[recipe]
 
-    def _measured(self, recipe: Recipe) -> Array:
+    def _measured(self, recipe: ReferenceConfig) -> Array:
         expected, random = self.expected(recipe), np.random.default_rng(0)
 
         def noise(values: Array) -> Array:
@@ -127,7 +127,7 @@ class Evidence:
         worst, grown = (np.maximum.reduceat(each, self.starts) for each in (beyond, grown))
         return NOISE * worst / (grown + 1e-300)
 
-    def level(self, recipe: Recipe) -> float:
+    def level(self, recipe: ReferenceConfig) -> float:
         return float(self.levels(recipe).max())
 
     def _joined(self, tensors: dict[str, Tensors]) -> Array:

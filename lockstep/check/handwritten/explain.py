@@ -4,10 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lockstep.check.handwritten.asking import Observation
+from lockstep.check.handwritten.config import (
+    PHASES,
+    Change,
+    ReferenceConfig,
+    changes,
+    phase_of,
+    undone,
+)
 from lockstep.check.handwritten.evidence import CLOSE, EXACT, Evidence
 from lockstep.check.handwritten.findings import Finding, findings
-from lockstep.check.handwritten.observe import Observation
-from lockstep.check.handwritten.recipe import PHASES, Change, Recipe, changes, phase_of, undone
 from lockstep.check.handwritten.search import GAIN, Search, guarded
 from lockstep.check.handwritten.unexplained import confirmed, first_difference
 
@@ -23,7 +30,7 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    observation: Observation, function: str, read: Recipe, hints: list[Change]
+    observation: Observation, function: str, read: ReferenceConfig, hints: list[Change]
 ) -> Explanation:
     """The hints are the changes that other functions of the file needed."""
     form = observation.subject.form
@@ -62,14 +69,14 @@ def explain(
     return Explanation(changes(start, recipe), equals, rest)
 
 
-def _descending(recipe: Recipe) -> Recipe:
+def _descending(recipe: ReferenceConfig) -> ReferenceConfig:
     """A step of this is the gradient of the loss alone."""
     every = tuple(range(len(recipe.layers)))
     unpenalised = (Change(name, 0.0, every) for name in ("l2", "l2_bias", "decay", "decay_bias"))
     return recipe.but(Change("optimizer", "sgd"), Change("lr", 1.0), *unpenalised)
 
 
-def _equals(search: Search, recipe: Recipe, change: Change) -> list[str]:
+def _equals(search: Search, recipe: ReferenceConfig, change: Change) -> list[str]:
     if phase_of(change.name) != "gradient" and change.name not in ("error", "loss"):
         return []
     without = undone(recipe, change, search.start)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from lockstep.check.handwritten.catalogue.loss import PENALTY_DIVISOR
-from lockstep.check.handwritten.recipe import Recipe
+from lockstep.check.handwritten.config import ReferenceConfig
 
 AMOUNTS = ("l1", "l2", "l2_bias", "decay", "decay_bias")
 PENALTIES = (*AMOUNTS, "penalty_divisor")
@@ -15,7 +15,7 @@ def is_near(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=5e-3)
 
 
-def reasons_for_scale(recipe: Recipe) -> str:
+def reasons_for_scale(recipe: ReferenceConfig) -> str:
     """The fewest known factors whose product it is. Equal readings are named together."""
     outputs, factors = recipe.sizes[-1], {}
     if recipe.loss == "mse":
@@ -37,7 +37,7 @@ def reasons_for_scale(recipe: Recipe) -> str:
     return ""
 
 
-def nominal_size(recipe: Recipe) -> int | None:
+def nominal_size(recipe: ReferenceConfig) -> int | None:
     """What a sum over the rows is divided by, if that is a whole number with no other reason."""
     size = 1 / abs(recipe.scale)
     is_whole = size > 1.5 and is_near(size, round(size))
@@ -48,7 +48,7 @@ def nominal_size(recipe: Recipe) -> int | None:
     )
 
 
-def with_scale_as_eps(recipe: Recipe) -> Recipe:
+def with_scale_as_eps(recipe: ReferenceConfig) -> ReferenceConfig:
     """To an adaptive optimizer, a factor on the gradient is the same as another eps."""
     if not recipe.is_adaptive or recipe.scale == 1 or recipe.scale <= 0:
         return recipe
@@ -64,7 +64,7 @@ def with_scale_as_eps(recipe: Recipe) -> Recipe:
     return replace(recipe, layers=layers, scale=1.0, eps=eps, limit=unscaled(recipe.limit))
 
 
-def with_a_decay_that_shrinks(recipe: Recipe) -> Recipe:
+def with_a_decay_that_shrinks(recipe: ReferenceConfig) -> ReferenceConfig:
     """A negative decay at a negative rate is a right one, beside a gradient of the wrong sign."""
     if recipe.lr >= 0 or recipe.layers[0].decay >= 0:
         return recipe
@@ -74,7 +74,7 @@ def with_a_decay_that_shrinks(recipe: Recipe) -> Recipe:
     return replace(recipe, layers=layers, lr=-recipe.lr, scale=-recipe.scale)
 
 
-def penalties_of(recipe: Recipe) -> str:
+def penalties_of(recipe: ReferenceConfig) -> str:
     layer, parts = max(recipe.layers, key=lambda each: abs(each.l1 + each.l2 + each.decay)), []
     over = PENALTY_DIVISOR[recipe.penalty_divisor].cause if recipe.penalty_divisor else ""
     if layer.l1:

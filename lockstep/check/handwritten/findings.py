@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from lockstep.check.handwritten.catalogue import CATALOGUE
+from lockstep.check.handwritten.config import Change, Layer, ReferenceConfig, changes, phase_of
 from lockstep.check.handwritten.factors import (
     AMOUNTS,
     PENALTIES,
@@ -15,7 +16,7 @@ from lockstep.check.handwritten.factors import (
     with_a_decay_that_shrinks,
     with_scale_as_eps,
 )
-from lockstep.check.handwritten.recipe import Change, Layer, Recipe, changes, phase_of
+from lockstep.check.report import Finding
 
 ONLY_TINY = "It matters only for gradients as small as eps."
 DERIVATIVES = {"sigmoid": "a * (1 - a)", "tanh": "1 - a**2", "relu": "z > 0", "linear": "1"}
@@ -28,14 +29,6 @@ DEFAULTS = {  # what differs between the frameworks, and how a sentence names it
 }
 LOSSES = {"mse": "MSE", "mae": "MAE", "huber": "Huber's loss", "crossentropy": "cross-entropy"}
 LOSSES |= {"binary_crossentropy": "binary cross-entropy"}
-
-
-class Finding(NamedTuple):
-    phase: str
-    layer: str | None
-    cause: str | None  # None if nothing known gives the same numbers
-    kind: str  # "bug" or "convention"
-    fix: str
 
 
 WRONG_SIGN = Finding(
@@ -57,7 +50,7 @@ def finding(change: Change, kind: str, cause: str, fix: str) -> Finding:
     return Finding(phase, names[-1] if phase == "gradient" else names[0], cause, kind, fix)
 
 
-def of_variation(change: Change, recipe: Recipe) -> Finding:
+def of_variation(change: Change, recipe: ReferenceConfig) -> Finding:
     variation = CATALOGUE[change.name][change.value]
     activation = recipe.layers[max(change.layers, default=-1)].activation
     words = vars(recipe) | {"activation": activation, "lr": abs(recipe.lr * recipe.scale)}
@@ -72,7 +65,7 @@ def of_variation(change: Change, recipe: Recipe) -> Finding:
     return finding(change, variation.kind, cause, fix)
 
 
-def findings(declared: Recipe, found: Recipe) -> list[tuple[Change, Finding]]:
+def findings(declared: ReferenceConfig, found: ReferenceConfig) -> list[tuple[Change, Finding]]:
     """Each with the change that it tells of."""
     found = with_a_decay_that_shrinks(found)
     if not (reasons_for_scale(found) or nominal_size(found)):
@@ -84,7 +77,7 @@ def findings(declared: Recipe, found: Recipe) -> list[tuple[Change, Finding]]:
     return told
 
 
-def _about(change: Change, declared: Recipe, found: Recipe) -> Iterator[Finding]:
+def _about(change: Change, declared: ReferenceConfig, found: ReferenceConfig) -> Iterator[Finding]:
     name, value, layers = change
     if name in (*PENALTIES, "limit", "guard", "penalises_last") or value is None:
         return
@@ -100,7 +93,7 @@ def _about(change: Change, declared: Recipe, found: Recipe) -> Iterator[Finding]
         yield finding(change, *_about_setting(change, declared.get(name, layers), found))
 
 
-def _about_setting(change: Change, was: Any, found: Recipe) -> tuple[str, str, str]:
+def _about_setting(change: Change, was: Any, found: ReferenceConfig) -> tuple[str, str, str]:
     """The kind, the cause and the fix."""
     name, value, layers = change
     if value == "gelu_tanh":
@@ -109,7 +102,7 @@ def _about_setting(change: Change, was: Any, found: Recipe) -> tuple[str, str, s
     if name == "eps":
         cause = f"The optimizer has an eps of {value:.3g}, in place of {was:g}."
         return "convention", cause, f"{ONLY_TINY} A factor on the gradient does the same."
-    if name in DEFAULTS and was == getattr(Layer if layers else Recipe, name):
+    if name in DEFAULTS and was == getattr(Layer if layers else ReferenceConfig, name):
         cause = f"{DEFAULTS[name]} is {value:g}. PyTorch's is {was:g}."
         return "convention", cause, f"That is a choice. To match PyTorch, use {was:g}."
     if name == "gives":
@@ -127,7 +120,9 @@ def _about_setting(change: Change, was: Any, found: Recipe) -> tuple[str, str, s
     )
 
 
-def _about_rate(change: Change, declared: Recipe, found: Recipe) -> Iterator[Finding]:
+def _about_rate(
+    change: Change, declared: ReferenceConfig, found: ReferenceConfig
+) -> Iterator[Finding]:
     factor = abs(change.value / declared.get(change.name))
     if not factor:
         fix = "Return the new weights. In PyTorch, call zero_grad(), backward() and step() in turn."
@@ -164,7 +159,7 @@ def _about_factor(change: Change) -> tuple[str, str]:
     return cause, "Scale every tensor's gradient alike."
 
 
-def _about_penalties(change: Change, declared: Recipe, found: Recipe) -> Finding:
+def _about_penalties(change: Change, declared: ReferenceConfig, found: ReferenceConfig) -> Finding:
     now, layer = penalties_of(found), found.layers[0]
     cause = f"{now[0].upper()}{now[1:]}."
     if any(getattr(declared.layers[0], name) for name in AMOUNTS):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes
 from lockstep.check.handwritten.evidence import Evidence
-from lockstep.check.handwritten.recipe import Change, Recipe, changes
 from lockstep.check.handwritten.views import Views
 
 FITTED = ("scale", "lr", "l1", "l2", "l2_bias", "decay", "decay_bias", "bias_factor", "limit")
@@ -11,7 +11,7 @@ ON_WEIGHTS = ("l1", "l2", "decay")
 ROUNDS = 8
 
 
-def free_numbers(start: Recipe, recipe: Recipe) -> list[Change]:
+def free_numbers(start: ReferenceConfig, recipe: ReferenceConfig) -> list[Change]:
     """Those that were changed to something other than 0, or a mere sign."""
     return [
         change
@@ -20,7 +20,7 @@ def free_numbers(start: Recipe, recipe: Recipe) -> list[Change]:
     ]
 
 
-def refitted(start: Recipe, recipe: Recipe, views: Views) -> Recipe:
+def refitted(start: ReferenceConfig, recipe: ReferenceConfig, views: Views) -> ReferenceConfig:
     """With each number that differs from the start's fitted again, on the probes that show it."""
     if recipe.is_adaptive and recipe.scale != start.scale:  # a fit reaches only so far
         scales = (Change("scale", recipe.scale * factor) for factor in (1, 30, 1 / 30))
@@ -32,7 +32,7 @@ def refitted(start: Recipe, recipe: Recipe, views: Views) -> Recipe:
     return fitted(recipe, others, views.whole if is_clipped else views.factors)
 
 
-def fitted(recipe: Recipe, numbers: list[Change], evidence: Evidence) -> Recipe:
+def fitted(recipe: ReferenceConfig, numbers: list[Change], evidence: Evidence) -> ReferenceConfig:
     """By Gauss-Newton. Each piece counts by how well it fits already, so that the pieces that some
     other fault spoils don't pull the numbers off."""
     for _ in range(ROUNDS if numbers else 0):

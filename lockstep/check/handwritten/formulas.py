@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lockstep.check.handwritten.recipe import Layer, Recipe
+from lockstep.check.handwritten.config import Layer, ReferenceConfig
 from lockstep_spec import Array
 from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.losses import log_softmax
@@ -45,7 +45,7 @@ def softmax(z: Array) -> Array:
     return np.exp(log_softmax(z))
 
 
-def loss_slope(recipe: Recipe, a: Array, y: Array) -> Array:
+def loss_slope(recipe: ReferenceConfig, a: Array, y: Array) -> Array:
     """The derivative of each row's loss by the network's outputs."""
     match recipe.loss:
         case "crossentropy":
@@ -61,10 +61,10 @@ def loss_slope(recipe: Recipe, a: Array, y: Array) -> Array:
     return slope / y.shape[1]
 
 
-def has_natural_output(recipe: Recipe) -> bool:
+def has_natural_output(recipe: ReferenceConfig) -> bool:
     """Whether the loss and the last activation together have the derivative a - y."""
     return NATURAL_OUTPUTS.get(recipe.loss) == recipe.layers[-1].activation
 
 
-def natural_error(recipe: Recipe, a: Array, y: Array) -> Array:
+def natural_error(recipe: ReferenceConfig, a: Array, y: Array) -> Array:
     return (a - y) / (y.shape[1] if recipe.loss == "binary_crossentropy" else 1)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from lockstep.check.handwritten.catalogue import CATALOGUE
+from lockstep.check.handwritten.config import Change, Layer, ReferenceConfig
 from lockstep.check.handwritten.formulas import NATURAL_OUTPUTS
-from lockstep.check.handwritten.recipe import Change, Layer, Recipe
 from scratch_impl.activations import ACTIVATIONS
 
 Move = tuple[Change, ...]
@@ -19,14 +19,14 @@ OPTIMIZERS = ("sgd", "momentum", "nesterov", "rmsprop", "adam")
 DECADES = (1e-3, 1e-6, 1e-5, 1e-4, 1e-2, 0.1, 1)
 
 
-def moves(recipe: Recipe) -> Iterator[Move]:
+def moves(recipe: ReferenceConfig) -> Iterator[Move]:
     """Of two that explain as much, the earlier is named."""
     yield from _of_the_catalogue(recipe)
     yield from _of_structure(recipe)
     yield from _of_the_optimizer(recipe)
 
 
-def knobs(recipe: Recipe) -> Iterator[list[Move]]:
+def knobs(recipe: ReferenceConfig) -> Iterator[list[Move]]:
     """For each number that can be fitted, the guesses to start from. Under plain descent a step is
     linear in most of them, so any will do."""
     every, adaptive = tuple(range(len(recipe.layers))), recipe.is_adaptive
@@ -56,11 +56,11 @@ def _groups(numbers: list[int], last: int) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(filter(None, groups)))
 
 
-def _is_penalised(recipe: Recipe) -> bool:
+def _is_penalised(recipe: ReferenceConfig) -> bool:
     return any(layer.l1 or layer.l2 for layer in recipe.layers)
 
 
-def _of_the_catalogue(recipe: Recipe) -> Iterator[Move]:
+def _of_the_catalogue(recipe: ReferenceConfig) -> Iterator[Move]:
     every = range(len(recipe.layers))
     # Guards and clipping come with a number, and a divisor needs a penalty to divide.
     skipped = {"guarding", "clipping", None if _is_penalised(recipe) else "penalty_divisor"}
@@ -76,7 +76,7 @@ def _of_the_catalogue(recipe: Recipe) -> Iterator[Move]:
     yield Change("divisor", "sum"), Change("bias_gradient", "mean", tuple(every))
 
 
-def _of_structure(recipe: Recipe) -> Iterator[Move]:
+def _of_structure(recipe: ReferenceConfig) -> Iterator[Move]:
     layers, last = recipe.layers, len(recipe.layers) - 1
     for group in _groups(list(range(last)), last):
         yield from ((Change("activation", name, group),) for name in ACTIVATIONS)
@@ -101,7 +101,7 @@ def _of_structure(recipe: Recipe) -> Iterator[Move]:
                 yield from [(weight,), (weight, bias)]
 
 
-def _of_the_optimizer(recipe: Recipe) -> Iterator[Move]:
+def _of_the_optimizer(recipe: ReferenceConfig) -> Iterator[Move]:
     every, first = tuple(range(len(recipe.layers))), recipe.layers[0]
     yield from ((Change("lr", rate),) for rate in (0.0, -recipe.lr))
     if recipe.is_adaptive:  # Keras' defaults, of which none helps much alone

@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lockstep.check import formulas
-from lockstep.check.handwritten.catalogue.forward import NORM_MODE, PRODUCT, RUNNING_VARIANCE, SQUASH
+from lockstep.check.handwritten import formulas
+from lockstep.check.handwritten.catalogue.forward import (
+    NORM_MODE,
+    PRODUCT,
+    RUNNING_VARIANCE,
+    SQUASH,
+)
 from lockstep.check.handwritten.catalogue.gradient import BACK, BIAS_GRADIENT, SLOPE
 from lockstep.check.handwritten.catalogue.loss import DIVISOR, ERROR, GUARDING
-from lockstep.check.handwritten.recipe import Layer, Recipe
+from lockstep.check.handwritten.config import Layer, ReferenceConfig
 from lockstep_spec import Array
 
 Key = tuple[int, str]  # a layer's number, and "weight", "bias", "norm_weight" and so on
@@ -28,7 +33,12 @@ class Pass:
     """One batch's way forward. Noise stands for round-off, to see what it would grow to."""
 
     def __init__(
-        self, recipe: Recipe, tensors: Tensors, x: Array, training: bool, noise: Noise | None = None
+        self,
+        recipe: ReferenceConfig,
+        tensors: Tensors,
+        x: Array,
+        training: bool,
+        noise: Noise | None = None,
     ) -> None:
         self.recipe, self.tensors, self.noise = recipe, tensors, noise or (lambda values: values)
         self.kept: dict[tuple[int, str], Any] = {}

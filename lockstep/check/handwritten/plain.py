@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from lockstep.check.handwritten.config import Change, Layer, ReferenceConfig
+from lockstep.check.handwritten.declaration import read_network
 from lockstep.check.handwritten.evidence import OUTPUT
 from lockstep.check.handwritten.findings import Finding, of_variation
 from lockstep.check.handwritten.formulas import NATURAL_OUTPUTS
 from lockstep.check.handwritten.network import Tensors
 from lockstep.check.handwritten.probes import Probe, probes_for
-from lockstep.check.handwritten.recipe import Change, Layer, Recipe
-from lockstep.check.handwritten.reference import predicted
-from lockstep.check.handwritten.declaration import read_network
-from lockstep.check.process.places import defined_at, place_of
+from lockstep.check.handwritten.reference import predict
 from lockstep.check.handwritten.subject import Subject
+from lockstep.check.process.places import defined_at, place_of
 from lockstep.core.limits import check_network_size
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
@@ -42,7 +42,7 @@ def plain_subject(module: ModuleType) -> Subject:
     return subject
 
 
-def _recipe(network: dict[str, Any]) -> Recipe:
+def _recipe(network: dict[str, Any]) -> ReferenceConfig:
     sizes, settings = network["sizes"], network["optimizer"]
     hidden, has_bias = network.get("activation", "linear"), bool(network.get("bias", True))
     check_network_size(sizes)
@@ -70,7 +70,7 @@ def _recipe(network: dict[str, Any]) -> Recipe:
         Layer(*shape, str(activation), has_bias=has_bias, **shrinking)
         for shape, activation in zip(pairwise(sizes), [*hidden, output], strict=True)
     )
-    return Recipe(
+    return ReferenceConfig(
         layers,
         network["loss"],
         optimizer="adam" if name == "adamw" else name,
@@ -84,7 +84,7 @@ def _recipe(network: dict[str, Any]) -> Recipe:
 class _Calls:
     """The user's functions, on copies of a probe, with their results checked."""
 
-    def __init__(self, module: ModuleType, recipe: Recipe, notes: list[str]) -> None:
+    def __init__(self, module: ModuleType, recipe: ReferenceConfig, notes: list[str]) -> None:
         self.module, self.recipe, self.notes = module, recipe, notes
         self.changed: set[tuple[str, str]] = set()
 
@@ -208,7 +208,7 @@ def _random_predictions(calls: _Calls, rows: int | None) -> Finding | None:
         tensors[number, "weight"] *= not recipe.layers[number].has_bias
     seen = np.vstack([calls.predict(Probe(tensors, same_rows))[OUTPUT] for _ in range(30)])
     tensors[last, "weight"] *= 0
-    dropped = np.isclose(seen, predicted(recipe, tensors, x[:1]), 1e-5).all(axis=1)
+    dropped = np.isclose(seen, predict(recipe, tensors, x[:1]), 1e-5).all(axis=1)
     if (
         last
         and 0 < dropped.sum() < len(seen)

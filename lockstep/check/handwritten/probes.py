@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lockstep.check.handwritten.config import GROWS_EVENLY, ReferenceConfig
 from lockstep.check.handwritten.formulas import NATURAL_OUTPUTS
 from lockstep.check.handwritten.network import Pass, Tensors, tensor_names
-from lockstep.check.handwritten.recipe import GROWS_EVENLY, Recipe
 from lockstep.check.handwritten.reference import Batch
 from lockstep_spec import Array
 
@@ -21,7 +21,7 @@ class Probe(NamedTuple):
     batches: list[Batch]
 
 
-def probes_for(recipe: Recipe, rows: int | None = None) -> dict[str, Probe]:
+def probes_for(recipe: ReferenceConfig, rows: int | None = None) -> dict[str, Probe]:
     """The rows are those of every batch, if the code takes no other number."""
     maker = _Maker(recipe, rows)
     fewest = 4 if any(layer.norm == "batch" for layer in recipe.layers) else 1
@@ -43,7 +43,7 @@ def probes_for(recipe: Recipe, rows: int | None = None) -> dict[str, Probe]:
 
 
 class _Maker:
-    def __init__(self, recipe: Recipe, rows: int | None) -> None:
+    def __init__(self, recipe: ReferenceConfig, rows: int | None) -> None:
         self.recipe, self.rows, self.random = recipe, rows, np.random.default_rng(0)
 
     def probe(

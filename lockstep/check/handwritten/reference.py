@@ -3,23 +3,32 @@
 import numpy as np
 
 from lockstep.check.handwritten.catalogue.loss import PENALTY_DIVISOR
-from lockstep.check.handwritten.catalogue.update import CLIPPING, CLOCK, CORRECTION, ROOT, VELOCITY, Velocity
+from lockstep.check.handwritten.catalogue.update import (
+    CLIPPING,
+    CLOCK,
+    CORRECTION,
+    ROOT,
+    VELOCITY,
+    Velocity,
+)
+from lockstep.check.handwritten.config import ReferenceConfig
 from lockstep.check.handwritten.network import Key, Noise, Pass, Tensors
-from lockstep.check.handwritten.recipe import Recipe
 from lockstep_spec import Array
 
 Batch = tuple[Array, Array]
 
 
-def predicted(recipe: Recipe, tensors: Tensors, x: Array, noise: Noise | None = None) -> Array:
+def predict(
+    recipe: ReferenceConfig, tensors: Tensors, x: Array, noise: Noise | None = None
+) -> Array:
     forward = Pass(recipe, tensors, x, training=False, noise=noise)
     if recipe.gives == "logits":
         return forward.z
     return np.log(forward.output) if recipe.gives == "logarithms" else forward.output
 
 
-def trained(
-    recipe: Recipe, tensors: Tensors, batches: list[Batch], noise: Noise | None = None
+def train(
+    recipe: ReferenceConfig, tensors: Tensors, batches: list[Batch], noise: Noise | None = None
 ) -> Tensors:
     if recipe.batching == "by row":
         batches = [(x[[row]], y[[row]]) for x, y in batches for row in range(len(x))]
@@ -30,7 +39,7 @@ def trained(
 
 
 class Training:
-    def __init__(self, recipe: Recipe, tensors: Tensors, sizes: list[int]) -> None:
+    def __init__(self, recipe: ReferenceConfig, tensors: Tensors, sizes: list[int]) -> None:
         self.recipe, self.tensors, self.sizes = recipe, dict(tensors), sizes
         self.velocity = VELOCITY[recipe.velocity].formula if recipe.velocity else Velocity()
         self.moments: dict[Key, tuple[Array | float, Array | float]] = {}

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from lockstep.check.handwritten.catalogue.loss import GUARDING
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes, phase_of, undone
 from lockstep.check.handwritten.evidence import CLOSE, EXACT, Evidence
 from lockstep.check.handwritten.fitting import ON_WEIGHTS, free_numbers, refitted
 from lockstep.check.handwritten.formulas import has_natural_output
 from lockstep.check.handwritten.moves import Move, knobs, moves
-from lockstep.check.handwritten.recipe import Change, Recipe, changes, phase_of, undone
 from lockstep.check.handwritten.views import Views
 
 MOST_WORK = 22_000  # steps of a small layer. Not seconds, so that every machine gives one answer
@@ -27,15 +27,15 @@ SEEN_LATE = ("bias_gradient", "bias_factor", "running_variance", *WITH_NUMBERS)
 class Search:
     """Best first: it varies the recipe that has come closest, in every way that it knows."""
 
-    def __init__(self, start: Recipe, evidence: Evidence, phases: Collection[str]) -> None:
+    def __init__(self, start: ReferenceConfig, evidence: Evidence, phases: Collection[str]) -> None:
         """It makes changes only in these phases."""
         self.start, self.phases = start, phases
         self.views = Views(evidence, start.is_adaptive)
         self.level = self.views.whole.level
-        self.distances: dict[Recipe, float] = {}  # of every recipe that was considered
-        self.costs: dict[Recipe, float] = {}
+        self.distances: dict[ReferenceConfig, float] = {}  # of every recipe that was considered
+        self.costs: dict[ReferenceConfig, float] = {}
 
-    def run(self, hints: list[Recipe]) -> Recipe:
+    def run(self, hints: list[ReferenceConfig]) -> ReferenceConfig:
         """The best that it finds, which need not fit."""
         for recipe in (self.start, *hints):
             self._consider(recipe)
@@ -47,13 +47,13 @@ class Search:
             self._vary(recipe)
         return self.ranked()[0]
 
-    def ranked(self) -> list[Recipe]:
+    def ranked(self) -> list[ReferenceConfig]:
         return sorted(self.costs, key=self.costs.__getitem__)
 
-    def refitted(self, recipe: Recipe) -> Recipe:
+    def refitted(self, recipe: ReferenceConfig) -> ReferenceConfig:
         return refitted(self.start, recipe, self.views)
 
-    def equals(self, recipe: Recipe, change: Change) -> Iterator[Change]:
+    def equals(self, recipe: ReferenceConfig, change: Change) -> Iterator[Change]:
         """Other single changes that give the same numbers in this one's place."""
         without, distance = undone(recipe, change, self.start), self.views.formulas.distance
         limit = distance(recipe) + PRICE
@@ -63,7 +63,7 @@ class Search:
             if distance(rival := without.but(other)) <= limit and self._is_as_good(rival, recipe):
                 yield other
 
-    def _by_promise(self) -> Iterator[Recipe]:
+    def _by_promise(self) -> Iterator[ReferenceConfig]:
         """One that is as far off as an earlier one is most likely the same in other words."""
         seen: list[float] = []
         while True:
@@ -75,7 +75,7 @@ class Search:
             seen.append(self.distances[recipe])
             yield recipe
 
-    def _polished(self, recipe: Recipe) -> Recipe:
+    def _polished(self, recipe: ReferenceConfig) -> ReferenceConfig:
         """In float64 a small fault may hide in a recipe that is close, so it gets one more go."""
         recipe = self._pruned(recipe)
         if self.views.whole.rough or self.level(recipe) <= EXACT:
@@ -84,7 +84,7 @@ class Search:
         best = self.ranked()[0]
         return self._pruned(best) if self.level(best) <= CLOSE else recipe
 
-    def _consider(self, recipe: Recipe) -> float:
+    def _consider(self, recipe: ReferenceConfig) -> float:
         """Gives its cost. Of two that are equal, the one considered first costs less."""
         if recipe not in self.costs:
             count = len(changes(self.start, recipe)) + len(free_numbers(self.start, recipe)) / 2
@@ -93,7 +93,7 @@ class Search:
             self.costs[recipe] = self.distances[recipe] + PRICE * count + lateness
         return self.costs[recipe]
 
-    def _vary(self, recipe: Recipe) -> None:
+    def _vary(self, recipe: ReferenceConfig) -> None:
         others = {recipe.but(*move): move[0].name for move in self._moves(recipe)}
         others.pop(recipe, None)
         best = sorted(self._screened(others), key=self._consider)
@@ -109,9 +109,9 @@ class Search:
                 guess = min((recipe.but(*move) for move in guesses), key=view.distance)
                 self._consider(self.refitted(guess))
 
-    def _screened(self, others: dict[Recipe, str]) -> Iterator[Recipe]:
+    def _screened(self, others: dict[ReferenceConfig, str]) -> Iterator[ReferenceConfig]:
         """The best few of each phase, by a probe or two. Each comes with the field it changes."""
-        groups: dict[tuple[str, Evidence], list[Recipe]] = {}
+        groups: dict[tuple[str, Evidence], list[ReferenceConfig]] = {}
         for other, name in others.items():
             is_late = name in SEEN_LATE or phase_of(name) == "update"
             view = self.views.updates if is_late else self.views.formulas
@@ -120,7 +120,7 @@ class Search:
             distances = [round(view.distance(each), 3) for each in group]
             yield from (group[at] for at in np.argsort(distances, kind="stable")[:SCREENED])
 
-    def _moves(self, recipe: Recipe) -> list[Move]:
+    def _moves(self, recipe: ReferenceConfig) -> list[Move]:
         found, whole = list(filter(self._allows, moves(recipe))), self.views.whole
         if whole.predicts:
             return [(Change("gives", "logits"),), *found]
@@ -131,11 +131,11 @@ class Search:
     def _allows(self, move: Move) -> bool:
         return all(phase_of(each.name) in self.phases for each in move)
 
-    def _is_as_good(self, other: Recipe, recipe: Recipe) -> bool:
+    def _is_as_good(self, other: ReferenceConfig, recipe: ReferenceConfig) -> bool:
         allowed = CLOSE if self.views.whole.rough else max(EXACT, GAIN * self.level(recipe))
         return self.level(other) <= min(CLOSE, allowed)
 
-    def _pruned(self, best: Recipe) -> Recipe:
+    def _pruned(self, best: ReferenceConfig) -> ReferenceConfig:
         """Without the changes that it can do without, in any of their layers."""
         recipe = best
         for change in changes(self.start, best):
@@ -148,7 +148,7 @@ class Search:
         return recipe
 
 
-def guarded(recipe: Recipe, sure: Evidence) -> Recipe:
+def guarded(recipe: ReferenceConfig, sure: Evidence) -> ReferenceConfig:
     """With the guard on probabilities that explains this evidence best, if any does better than
     none. A guard is too slight to matter to the search for anything else."""
     if not has_natural_output(recipe) or sure.level(recipe) <= EXACT:

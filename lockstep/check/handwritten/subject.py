@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from lockstep.check.handwritten.config import ReferenceConfig
 from lockstep.check.handwritten.findings import Finding
 from lockstep.check.handwritten.network import Tensors
 from lockstep.check.handwritten.probes import Probe
-from lockstep.check.handwritten.recipe import Recipe
 
 Function = Callable[[Probe], Tensors]
 
@@ -14,8 +14,10 @@ Function = Callable[[Probe], Tensors]
 @dataclass
 class Subject:
     form: str  # "plain", "keras" or "torch"
-    declared: Recipe | None  # with PyTorch's conventions. None if nothing of it could be read
-    read: Recipe | None  # with its framework's own
+    declared: (
+        ReferenceConfig | None
+    )  # with PyTorch's conventions. None if nothing of it could be read
+    read: ReferenceConfig | None  # with its framework's own
     functions: dict[str, Function] = field(default_factory=dict)
     rows: int | None = None
     not_checked: list[str] = field(default_factory=list)

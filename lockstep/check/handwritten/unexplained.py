@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes, phase_of, undone
 from lockstep.check.handwritten.evidence import CLOSE, Evidence
 from lockstep.check.handwritten.factors import PENALTIES
 from lockstep.check.handwritten.findings import Finding
 from lockstep.check.handwritten.fitting import fitted
-from lockstep.check.handwritten.recipe import Change, Recipe, changes, phase_of, undone
 from lockstep.check.handwritten.search import Search
 from lockstep.core.text import pluralize
 
@@ -17,7 +17,7 @@ CANDIDATES = 40
 NOTHING_FITS = "No known mistake or convention gives these numbers."
 
 
-def confirmed(search: Search) -> tuple[Recipe, list[Change]]:
+def confirmed(search: Search) -> tuple[ReferenceConfig, list[Change]]:
     """The error passes from the last layer to the first, so a change is certain if with it, and
     only with it, every layer from the last down to its own is right in the first steps.
     Gives the recipe that is right the furthest down, and those of its changes that are certain."""
@@ -41,7 +41,7 @@ def confirmed(search: Search) -> tuple[Recipe, list[Change]]:
 
 
 def first_difference(
-    evidence: Evidence, recipe: Recipe, function: str, limit: float = CLOSE
+    evidence: Evidence, recipe: ReferenceConfig, function: str, limit: float = CLOSE
 ) -> Finding:
     """In the plainest probe that shows one, and there in the last layer that does."""
     expected, pieces = evidence.expected(recipe), evidence.pieces
@@ -80,14 +80,14 @@ def first_difference(
     return Finding(phase, f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
 
 
-def _right_at_the_end(start: Recipe, evidence: Evidence) -> Iterator[Recipe]:
+def _right_at_the_end(start: ReferenceConfig, evidence: Evidence) -> Iterator[ReferenceConfig]:
     """With the factor that suits the last weights. The search may have preferred other layers."""
     last = evidence.of(evidence.probes, (len(start.layers) - 1, "weight"))
     for divisor in (start.divisor, "sum"):
         yield fitted(start.but(Change("divisor", divisor)), [Change("scale", 1.0)], last)
 
 
-def _lowest_right_layer(evidence: Evidence, recipe: Recipe) -> float:
+def _lowest_right_layer(evidence: Evidence, recipe: ReferenceConfig) -> float:
     """A half stands for a layer of which only the weights are right."""
     wrong = [
         piece.key

@@ -1,6 +1,6 @@
 """Known mistakes and conventions. Each is a formula that takes the place of one of the reference's.
 
-They are grouped by the field of a `Recipe` or a `Layer` that names them. Above each group stands
+They are grouped by the field of a `ReferenceConfig` or a `Layer` that names them. Above each group stands
 the formula that is right.
 """
 

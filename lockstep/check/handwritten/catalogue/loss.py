@@ -3,25 +3,25 @@
 import numpy as np
 
 from lockstep.check.handwritten.catalogue.variation import bug, convention, has_loss
+from lockstep.check.handwritten.config import ReferenceConfig
 from lockstep.check.handwritten.formulas import activate, back_through, loss_slope, natural_error
-from lockstep.check.handwritten.recipe import Recipe
 from lockstep_spec import Array
 
 
-def _twice(recipe: Recipe, z: Array, a: Array, y: Array) -> Array:
+def _twice(recipe: ReferenceConfig, z: Array, a: Array, y: Array) -> Array:
     last = recipe.layers[-1]
     once = activate(last, z)
     return back_through(last, natural_error(recipe, activate(last, once), y), z, once)
 
 
-def _raw(recipe: Recipe, z: Array, a: Array, y: Array) -> Array:
+def _raw(recipe: ReferenceConfig, z: Array, a: Array, y: Array) -> Array:
     total = z.sum(axis=1, keepdims=True) if recipe.loss == "crossentropy" else 1
     p = z / total
     d_p = np.where((p > 1e-7) & (p < 1 - 1e-7), loss_slope(recipe, p, y), 0)
     return (d_p - (d_p * p).sum(axis=1, keepdims=True) * (recipe.loss == "crossentropy")) / total
 
 
-def _broadcast(recipe: Recipe, z: Array, a: Array, y: Array) -> Array:
+def _broadcast(recipe: ReferenceConfig, z: Array, a: Array, y: Array) -> Array:
     slopes = loss_slope(recipe, a, y.T).sum(axis=1, keepdims=True)
     return back_through(recipe.layers[-1], slopes, z, a)
 
@@ -80,12 +80,12 @@ ERROR = {
 }
 
 
-def _divided_by(recipe: Recipe, y: Array, p: Array, q: Array) -> Array:
+def _divided_by(recipe: ReferenceConfig, y: Array, p: Array, q: Array) -> Array:
     """The cross-entropy's derivative, with p and q standing for a and 1 - a."""
     return -y / p if recipe.loss == "crossentropy" else ((1 - y) / q - y / p) / y.shape[1]
 
 
-def _clipped(recipe: Recipe, a: Array, y: Array) -> Array:
+def _clipped(recipe: ReferenceConfig, a: Array, y: Array) -> Array:
     return loss_slope(recipe, np.clip(a, recipe.guard, 1 - recipe.guard), y)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from lockstep.check.handwritten.recipe import Layer, Recipe
+from lockstep.check.handwritten.config import Layer, ReferenceConfig
 
 
 class Variation(NamedTuple):
@@ -11,7 +11,7 @@ class Variation(NamedTuple):
     cause: str  # {activation} and the recipe's other fields are filled in
     fix: str
     formula: Any
-    applies: Callable[[Recipe, Layer], Any]
+    applies: Callable[[ReferenceConfig, Layer], Any]
 
 
 def bug(cause: str, fix: str, formula: Any, applies: Any = lambda *_: True) -> Variation:
@@ -22,17 +22,17 @@ def convention(cause: str, fix: str, formula: Any, applies: Any = lambda *_: Tru
     return Variation("convention", cause, fix, formula, applies)
 
 
-def is_square(_: Recipe, layer: Layer) -> bool:
+def is_square(_: ReferenceConfig, layer: Layer) -> bool:
     return layer.inputs == layer.outputs > 1
 
 
-def activated_by(*names: str) -> Callable[[Recipe, Layer], bool]:
+def activated_by(*names: str) -> Callable[[ReferenceConfig, Layer], bool]:
     return lambda _, layer: layer.activation in names
 
 
-def has_loss(*names: str) -> Callable[[Recipe, Layer], bool]:
+def has_loss(*names: str) -> Callable[[ReferenceConfig, Layer], bool]:
     return lambda recipe, _: recipe.loss in names
 
 
-def optimized_by(*names: str) -> Callable[[Recipe, Layer], bool]:
+def optimized_by(*names: str) -> Callable[[ReferenceConfig, Layer], bool]:
     return lambda recipe, _: recipe.optimizer in names

@@ -57,7 +57,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ReferenceConfig:
     layers: tuple[Layer, ...]
     loss: str
     optimizer: str  # AdamW is "adam", with a decay
@@ -101,7 +101,7 @@ class Recipe:
     def get(self, name: str, layers: Iterable[int] = ()) -> Any:
         return getattr(next((self.layers[number] for number in layers), self), name)
 
-    def but(self, *changes: "Change") -> "Recipe":
+    def but(self, *changes: "Change") -> "ReferenceConfig":
         recipe = self
         for name, value, numbers in changes:
             if numbers:
@@ -125,7 +125,7 @@ def phase_of(name: str) -> str:
     return next((phase for phase in FIELDS if name in FIELDS[phase].split()), "update")
 
 
-def changes(old: Recipe, new: Recipe) -> list[Change]:
+def changes(old: ReferenceConfig, new: ReferenceConfig) -> list[Change]:
     """Of recipes with equally many layers. The same change in several layers is one."""
     found = [
         Change(name, value)
@@ -140,13 +140,13 @@ def changes(old: Recipe, new: Recipe) -> list[Change]:
     return found + [Change(name, value, tuple(at)) for (name, value, _), at in alike.items()]
 
 
-def undone(recipe: Recipe, change: Change, old: Recipe) -> Recipe:
+def undone(recipe: ReferenceConfig, change: Change, old: ReferenceConfig) -> ReferenceConfig:
     return recipe.but(change._replace(value=old.get(change.name, change.layers)))
 
 
-def standard(recipe: Recipe) -> Recipe:
+def standard(recipe: ReferenceConfig) -> ReferenceConfig:
     """Without any variation."""
     every = tuple(range(len(recipe.layers)))
-    own = [Change(each.name, None) for each in fields(Recipe) if each.default is None]
+    own = [Change(each.name, None) for each in fields(ReferenceConfig) if each.default is None]
     of_layers = [Change(each.name, None, every) for each in fields(Layer) if each.default is None]
     return recipe.but(*own, *of_layers)
