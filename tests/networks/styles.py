@@ -1,4 +1,4 @@
-"""Correct networks, in three styles. A fault is planted by editing the text of the first."""
+"""Correct networks, in three styles. A fault is injected by editing the text of the first."""
 
 import re
 
@@ -158,9 +158,28 @@ def train(weights, batches):
     return in_float64(cast(weights), [cast(batch) for batch in batches])
 """
 
+# Edits that put only a part of the first style's work in float32.
+MIXED_PRECISION = {
+    "weights": [
+        ("= list(weights[::2])", '= [w.astype("f4") for w in weights[::2]]'),
+        ("2 * l, W[l], dW)", '2 * l, W[l], dW).astype("f4")'),
+    ],
+    "biases": [("2 * l + 1, B[l], db)", '2 * l + 1, B[l], db).astype("f4")')],
+    "activations": [("F[kind](Z[-1])", 'F[kind](Z[-1].astype("f4"))')],
+    "gradients": [("W[l], dW)", 'W[l], dW.astype("f4").astype("f8"))')],
+    "moments": [("self.v[i] = m, v", "self.v[i] = np.float32(m), np.float32(v)")],
+    "learning rate": [("LEAK = 0.01", "LEAK, LR = 0.01, np.float32(LR)")],
+    "momentum": [
+        (
+            '"momentum": 0.9, "beta1": 0.9',
+            '"momentum": np.float32(0.9), "beta1": float(np.float32(0.9))',
+        )
+    ],
+}
+
 
 def source(network, style="rows", *edits):
-    """Each edit is an old text, which must be there, and a new one."""
+    """Return a file's text. Each edit is an old text, which must be there, and a new one."""
     text = HEAD.format(network=network) + STYLES[style]
     for old, new in edits:
         assert old in text, old
@@ -169,7 +188,7 @@ def source(network, style="rows", *edits):
 
 
 def network(line):
-    """From such as "4-5-3 tanh crossentropy adam". The output's activation may follow."""
+    """Return the NETWORK for "4-5-3 tanh crossentropy adam". An output activation may follow."""
     sizes, activation, loss, optimizer, *output = line.split()
     rate = {"sgd": 0.1, "momentum": 0.05, "nesterov": 0.02}.get(optimizer, 0.01)
     return {

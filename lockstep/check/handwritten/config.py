@@ -1,152 +1,143 @@
-"""A recipe says exactly what a network computes, mistakes included.
+"""The settings that say exactly what the reference network computes, mistakes included.
 
-A field that is None by default names a variation from the catalogue.
+A field of type `str | None` names an entry of the catalogue. None means the standard formula.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-ADAPTIVE = ("rmsprop", "adam")  # a factor on the gradient barely changes their steps
-GROWS_EVENLY = ("linear", "relu", "leaky_relu")  # f(c * z) = c * f(z), for c >= 0
-PHASES = ("forward", "loss", "gradient", "update")
-# The fields of each phase. Any other belongs to the update.
-FIELDS = {
-    "forward": "gives inputs outputs activation leak alpha has_bias order dropout input_dropout "
-    "norm norm_eps norm_momentum norm_learns product squash running_variance norm_mode "
-    "dropout_mode",
-    "loss": "loss delta smoothing class_weights scale error guarding guard divisor l1 l2 l2_bias "
-    "penalty_divisor",
-    "gradient": "slope back bias_gradient weight_factor bias_factor",
+# The fields that belong to each phase of a training step. All others belong to the update.
+PHASE_FIELDS = {
+    "forward": "predicts_logits activation negative_slope linear_map output_activation "
+    "output_guard output_guard_size",
+    "loss": "loss loss_scale output_error loss_guard loss_guard_size loss_divisor row_limit "
+    "l1 l2 l2_bias penalty_divisor",
+    "gradient": "derivative backward bias_gradient weight_gradient_scale bias_gradient_scale",
 }
+_PHASE_OF_FIELD = {name: phase for phase, names in PHASE_FIELDS.items() for name in names.split()}
 
 
 @dataclass(frozen=True)
-class Layer:
-    """A dense layer, and what follows it."""
+class LayerConfig:
+    """A dense layer and its activation."""
 
     inputs: int
     outputs: int
     activation: str = "linear"
-    leak: float = 0.01  # of leaky_relu
-    alpha: float = 1.0  # of elu
+    negative_slope: float = 0.01  # of leaky_relu
     has_bias: bool = True
-    order: tuple[str, ...] = ("activation",)  # with "norm" and "dropout", if it has them
-    dropout: float = 0.0  # only ever compared, since no two frameworks draw the same masks
-    norm: str = "none"
-    norm_eps: float = 1e-5
-    norm_momentum: float = 0.1  # the new value's share
-    norm_learns: bool = True  # it has a weight and a bias
-    # What is added to a gradient, times the sign of the weight or times the weight.
-    l1: float = 0.0
-    l2: float = 0.0
+    l1: float = 0.0  # l1 * sign(w) is added to the gradient
+    l2: float = 0.0  # l2 * w is added to the gradient
     l2_bias: float = 0.0
-    # The share by which a step shrinks a tensor, over the rate.
-    decay: float = 0.0
+    decay: float = 0.0  # each step subtracts lr * decay * w, as in AdamW
     decay_bias: float = 0.0
-    weight_factor: float = 1.0  # on its gradient
-    bias_factor: float = 1.0
+    weight_gradient_scale: float = 1.0
+    bias_gradient_scale: float = 1.0
 
-    product: str | None = None
-    slope: str | None = None
-    back: str | None = None
+    linear_map: str | None = None
+    derivative: str | None = None
+    backward: str | None = None
     bias_gradient: str | None = None
-    running_variance: str | None = None
-    norm_mode: str | None = None
-    dropout_mode: str | None = None
+
+
+class RowLimit(NamedTuple):
+    """A mistake that affects only batches of more than `rows` rows."""
+
+    kind: str  # an entry of the catalogue
+    rows: int
+
+
+class Change(NamedTuple):
+    """A new value for one field of a config."""
+
+    field: str
+    value: Any
+    layers: tuple[int, ...] = ()  # empty for a field of `ReferenceConfig` itself
+
+    @property
+    def phase(self) -> str:
+        return _PHASE_OF_FIELD.get(self.field, "update")
 
 
 @dataclass(frozen=True)
 class ReferenceConfig:
-    layers: tuple[Layer, ...]
+    """A dense network, its loss and its optimizer."""
+
+    layers: tuple[LayerConfig, ...]
     loss: str
-    optimizer: str  # AdamW is "adam", with a decay
+    optimizer: str  # AdamW is "adam" with a `decay` in each layer
     lr: float
-    gives: str = "values"  # what it predicts: or "logits", or "logarithms" of probabilities
-    input_dropout: float = 0.0
-    delta: float = 1.0  # of huber
-    smoothing: float = 0.0
-    class_weights: tuple[float, ...] = ()
-    scale: float = 1.0  # on the loss
-    schedule: tuple[float, ...] = ()  # on the rate, in the first steps
+    predicts_logits: bool = False
+    loss_scale: float = 1.0
     momentum: float = 0.9
     beta1: float = 0.9
     beta2: float = 0.999
     rho: float = 0.99
     eps: float = 1e-8
-    limit: float = 0.0  # of clipping
-    penalises_last: bool = False  # after any clipping, as PyTorch's weight_decay does
-    guard: float = 0.0  # how far probabilities are kept from 0 and 1
+    clip_limit: float = 0.0
+    penalty_after_clipping: bool = False  # as with PyTorch's weight_decay
+    output_guard_size: float = 0.0
+    loss_guard_size: float = 0.0
+    row_limit: RowLimit | None = None
 
-    squash: str | None = None
-    error: str | None = None
-    guarding: str | None = None
-    divisor: str | None = None
+    output_activation: str | None = None
+    output_guard: str | None = None
+    output_error: str | None = None
+    loss_guard: str | None = None
+    loss_divisor: str | None = None
     penalty_divisor: str | None = None
     batching: str | None = None
     clipping: str | None = None
-    velocity: str | None = None
-    root: str | None = None
-    correction: str | None = None
-    clock: str | None = None
+    nesterov_form: str | None = None
+    eps_placement: str | None = None
+    bias_correction: str | None = None
+    step_count: str | None = None
 
     @property
     def sizes(self) -> list[int]:
         return [self.layers[0].inputs, *(layer.outputs for layer in self.layers)]
 
     @property
+    def all_layers(self) -> tuple[int, ...]:
+        return tuple(range(len(self.layers)))
+
+    @property
     def is_adaptive(self) -> bool:
-        return self.optimizer in ADAPTIVE
+        """Whether the optimizer divides by the gradient's size, which hides a factor on it."""
+        return self.optimizer in ("rmsprop", "adam")
 
-    def get(self, name: str, layers: Iterable[int] = ()) -> Any:
-        return getattr(next((self.layers[number] for number in layers), self), name)
+    def get(self, field: str, layers: Iterable[int] = ()) -> Any:
+        """Return a field of the first of these layers, or of the config if there are none."""
+        return getattr(next((self.layers[index] for index in layers), self), field)
 
-    def but(self, *changes: "Change") -> "ReferenceConfig":
-        recipe = self
-        for name, value, numbers in changes:
-            if numbers:
-                layers = tuple(
-                    replace(layer, **{name: value}) if number in numbers else layer
-                    for number, layer in enumerate(recipe.layers)
-                )
-                recipe = replace(recipe, layers=layers)
-            else:
-                recipe = replace(recipe, **{name: value})
-        return recipe
+    def with_changes(self, *changes: Change) -> "ReferenceConfig":
+        """Return a copy with the changes applied in order."""
+        layers, fields = list(self.layers), {}
+        for field, value, indices in changes:
+            for index in indices:
+                layers[index] = replace(layers[index], **{field: value})
+            if not indices:
+                fields[field] = value
+        return replace(self, layers=tuple(layers), **fields)
 
-
-class Change(NamedTuple):
-    name: str  # of a field
-    value: Any
-    layers: tuple[int, ...] = ()  # none for a field of the recipe itself
+    def without(self, change: Change, original: "ReferenceConfig") -> "ReferenceConfig":
+        """Return a copy in which the changed field has its value from `original` again."""
+        return self.with_changes(change._replace(value=original.get(change.field, change.layers)))
 
 
-def phase_of(name: str) -> str:
-    return next((phase for phase in FIELDS if name in FIELDS[phase].split()), "update")
-
-
-def changes(old: ReferenceConfig, new: ReferenceConfig) -> list[Change]:
-    """Of recipes with equally many layers. The same change in several layers is one."""
-    found = [
-        Change(name, value)
-        for name, value in vars(new).items()
-        if name != "layers" and value != getattr(old, name)
+def changes_between(old: ReferenceConfig, new: ReferenceConfig) -> list[Change]:
+    """Return the changes that turn `old` into `new`. Equal changes in several layers are merged."""
+    changes = [
+        Change(field, value)
+        for field, value in vars(new).items()
+        if field != "layers" and value != getattr(old, field)
     ]
-    alike: dict[tuple[str, Any, Any], list[int]] = {}
-    for number, (before, after) in enumerate(zip(old.layers, new.layers, strict=True)):
-        for name, value in vars(after).items() if before != after else ():
-            if value != getattr(before, name):
-                alike.setdefault((name, value, getattr(before, name)), []).append(number)
-    return found + [Change(name, value, tuple(at)) for (name, value, _), at in alike.items()]
-
-
-def undone(recipe: ReferenceConfig, change: Change, old: ReferenceConfig) -> ReferenceConfig:
-    return recipe.but(change._replace(value=old.get(change.name, change.layers)))
-
-
-def standard(recipe: ReferenceConfig) -> ReferenceConfig:
-    """Without any variation."""
-    every = tuple(range(len(recipe.layers)))
-    own = [Change(each.name, None) for each in fields(ReferenceConfig) if each.default is None]
-    of_layers = [Change(each.name, None, every) for each in fields(Layer) if each.default is None]
-    return recipe.but(*own, *of_layers)
+    layers_of: dict[tuple[str, Any, Any], list[int]] = {}
+    for index, (before, after) in enumerate(zip(old.layers, new.layers, strict=True)):
+        for field, value in vars(after).items() if before != after else ():
+            if value != getattr(before, field):
+                layers_of.setdefault((field, value, getattr(before, field)), []).append(index)
+    return changes + [
+        Change(field, value, tuple(layers)) for (field, value, _), layers in layers_of.items()
+    ]

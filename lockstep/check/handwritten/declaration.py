@@ -1,11 +1,25 @@
-"""Validate the NETWORK dict of a checked file. An autograder has only NumPy, so no pydantic."""
+"""Reading a file's NETWORK dict. An autograder has only NumPy, so this can't use pydantic."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from lockstep.check.handwritten.config import LayerConfig, ReferenceConfig
+from lockstep.check.handwritten.formulas import CANONICAL_OUTPUTS
+from lockstep.check.process.user_file import UserFile
+from lockstep.core.limits import check_network_size
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
+from scratch_impl.activations import ACTIVATIONS
+
+FUNCTIONS = ("predict", "gradients", "train")
+
+
+class Declaration(NamedTuple):
+    config: ReferenceConfig
+    rows: int | None  # the batch size, if the code accepts only one
+    functions: list[str]  # those of FUNCTIONS that the file defines
 
 
 class Rule(NamedTuple):
@@ -16,14 +30,67 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool] = lambda value: True
 
 
-def read_network(declared: Any) -> dict[str, Any]:
-    """Return NETWORK with its values converted, and without the optional keys that are None."""
-    network = _read("NETWORK", declared, NETWORK_RULES, required=("sizes", "loss", "optimizer"))
-    optimizer = _read('NETWORK["optimizer"]', network["optimizer"], OPTIMIZER_RULES, ("name",))
-    return network | {"optimizer": optimizer}
+def read_declaration(file: UserFile) -> Declaration:
+    """Validate the NETWORK of a loaded file, and return what it declares."""
+    with file.running("Reading NETWORK"):
+        required = ("sizes", "loss", "optimizer")
+        network = _read("NETWORK", file.module.NETWORK, NETWORK_RULES, required)
+        optimizer = _read('NETWORK["optimizer"]', network["optimizer"], OPTIMIZER_RULES, ["name"])
+    functions = [name for name in FUNCTIONS if callable(getattr(file.module, name, None))]
+    if "train" not in functions:
+        raise BadInput("It has NETWORK, but no function train(weights, batches).")
+    return Declaration(_to_config(network, optimizer), network.get("rows"), functions)
+
+
+def _to_config(network: dict[str, Any], optimizer: dict[str, Any]) -> ReferenceConfig:
+    sizes, loss, name = network["sizes"], network["loss"], optimizer["name"]
+    check_network_size(sizes)
+    activations = _activations(network)
+    if loss == "crossentropy" and sizes[-1] == 1:
+        raise BadInput('With one output, the loss should be "binary_crossentropy".')
+    if name == "sgd" and optimizer.get("momentum"):
+        name = "momentum"
+    decay = optimizer.get("weight_decay", 0.01 if name == "adamw" else 0.0)
+    decay_fields = ("decay", "decay_bias") if name == "adamw" else ("l2", "l2_bias")
+    decays: dict[str, Any] = dict.fromkeys(decay_fields, decay)
+    layers = tuple(
+        LayerConfig(inputs, outputs, activation, has_bias=bool(network.get("bias", True)), **decays)
+        for (inputs, outputs), activation in zip(pairwise(sizes), activations, strict=True)
+    )
+    return ReferenceConfig(
+        layers,
+        loss,
+        optimizer="adam" if name == "adamw" else name,
+        lr=optimizer.get("lr", 0.01 if name == "rmsprop" else 0.001),
+        penalty_after_clipping=bool(decay) and name != "adamw",
+        predicts_logits=network.get("output") == "linear" and loss in CANONICAL_OUTPUTS,
+        **{key: optimizer[key] for key in optimizer.keys() - {"name", "lr", "weight_decay"}},
+    )
+
+
+def _activations(network: dict[str, Any]) -> list[str]:
+    """Return the activation of each layer. A cross-entropy's own is counted as the last layer's."""
+    count, hidden = len(network["sizes"]) - 2, network.get("activation", "linear")
+    if count and "activation" not in network:
+        raise BadInput('NETWORK has hidden layers, but no "activation".')
+    hidden = [hidden] * count if isinstance(hidden, str) else hidden
+    if len(hidden) != count:
+        raise BadInput(
+            f'NETWORK["activation"]: expected {count}, one for each hidden layer, but got '
+            f"{len(hidden)}."
+        )
+    output = network.get("output", "linear")
+    if output == "linear":
+        output = CANONICAL_OUTPUTS.get(network["loss"], "linear")
+    known = [*ACTIVATIONS, "softmax"]
+    for name in [*hidden, output]:
+        if name not in known:
+            raise BadInput(f"NETWORK names the activation {name}. {suggest(name, known)}")
+    return [*hidden, output]
 
 
 def _read(name: str, given: Any, rules: dict[str, Rule], required: Iterable[str]) -> dict[str, Any]:
+    """Return a dict with its values converted, and without the optional keys that are None."""
     if not isinstance(given, Mapping):
         raise BadInput(f"{name} should be a dict. See check --template numpy.")
     for key in given:
@@ -33,13 +100,13 @@ def _read(name: str, given: Any, rules: dict[str, Rule], required: Iterable[str]
         if given.get(key) is None:
             raise BadInput(f'{name}["{key}"] is missing. It should be {rules[key].expected}.')
     return {
-        key: _checked(f'{name}["{key}"]', value, rules[key])
+        key: _convert(f'{name}["{key}"]', value, rules[key])
         for key, value in given.items()
         if value is not None or key == "bias"  # None might mean "no bias" as well as "the default"
     }
 
 
-def _checked(name: str, value: Any, rule: Rule) -> Any:
+def _convert(name: str, value: Any, rule: Rule) -> Any:
     with suppress(TypeError, ValueError, OverflowError):
         if rule.accepts(converted := rule.convert(value)):
             return converted

@@ -1,19 +1,24 @@
-"""One file's findings, from those on each of its functions."""
+"""The entry point, which checks each function of a hand-written network and writes the report."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lockstep.check.handwritten.asking import observation_of
-from lockstep.check.handwritten.config import PHASES, ReferenceConfig, undone
-from lockstep.check.handwritten.explain import Explanation, explain
-from lockstep.check.handwritten.findings import Finding, findings
+from lockstep.check.handwritten.config import ReferenceConfig
+from lockstep.check.handwritten.declaration import read_declaration
+from lockstep.check.handwritten.findings import describe_changes, without_bugs
+from lockstep.check.handwritten.function_check import FunctionCheck
+from lockstep.check.handwritten.probes import short_probes
+from lockstep.check.handwritten.randomness import random_predictions, require_repeatable_training
+from lockstep.check.handwritten.user_function import UserFunction
 from lockstep.check.process.client import UserProcess
-from lockstep.check.report import Report
+from lockstep.check.report import Finding, Report
 
+DEFAULT_STEPS = 200
+NOT_COVERED = "Initialisation, data loading and the value of the loss were not compared."
 FLOAT32 = Finding(
     "forward",
     None,
-    "It computes in float32.",
+    "Some or all of the computation is in float32.",
     "convention",
     "Results differ from float64's from about the seventh digit, which hides any smaller fault.",
 )
@@ -21,52 +26,71 @@ FLOAT32 = Finding(
 
 class Diagnosis(NamedTuple):
     report: Report
-    declared: ReferenceConfig
-    config: ReferenceConfig  # with the conventions that were found, but without the bugs
+    declared: ReferenceConfig  # what NETWORK says
+    config: ReferenceConfig  # with the conventions that train() follows, but without its bugs
 
 
-def check_handwritten(process: UserProcess, steps: int = 200) -> Diagnosis:
-    """Compare the hand-written network that a process has loaded with the reference."""
-    observation = process.call(observation_of)
-    read = declared = observation.subject.declared
-    assert read is not None
-    assert declared is not None
-    found: dict[str, Explanation] = {}
-    for function in observation.answers:  # from the simplest
-        hints = [change for each in found.values() for change in each.changes]
-        found[function] = explain(observation, function, read, hints)
+def check_handwritten(process: UserProcess, steps: int = DEFAULT_STEPS) -> Diagnosis:
+    """Compare the network that a process has loaded with the reference, for up to `steps` steps.
 
-    recipe = read.but(*found["train"].changes)
-    told = dict(_told(declared, recipe, found["train"]))
-    for function in [name for name in found if name != "train"]:
-        prefix = f"In {function}(): " * (observation.subject.form == "plain")
-        for cause, each in _told(read, read.but(*found[function].changes), found[function]):
-            told.setdefault(cause, each._replace(cause=f"{prefix}{each.cause}"))
+    Raises `BadInput` if the file is malformed, or if its code fails.
+    """
+    declared, rows, names = process.call(read_declaration)
+    report = Report(f"{process.name} ({describe_network(declared)}), compared with the reference.")
+    probes = short_probes(declared, rows)
+    checks: dict[str, FunctionCheck] = {}
+    for name in names:  # from the simplest, so that its causes are tried first on the next
+        function, probe = UserFunction(process, declared, name), probes["3 rows"]
+        if name == "train":
+            require_repeatable_training(function, probe)
+        report.notes += function.mutation_notes(probe)
+        if name == "predict" and (finding := random_predictions(function, probes["7 rows"])):
+            report.findings.append(finding)
+            report.covered.append("predict() was not compared, because it is random.")
+            continue
+        hints = [change for check in checks.values() for change in check.explanation.changes]
+        checks[name] = check = FunctionCheck(function, probes, hints)
+        if rows is None:
+            check.check_large_batches()
+        if name == "train":
+            check.check_long_run(steps, rows)
+        report.covered += check.covered
 
-    # What is unexplained in one function is most likely the same in the next.
-    rests = [each.rest for each in found.values() if each.rest]
-    rest = sorted(rests, key=lambda each: each.kind)[:1]
-    precision = [FLOAT32] * observation.is_float32("train")
-    every = [*observation.subject.findings, *told.values(), *rest, *precision]
-    for change, each in findings(declared, recipe):
-        if each.kind == "bug":
-            recipe = undone(recipe, change, declared)
-    covered = ["Its functions were compared with the reference for up to 4 steps."]
-    title = f"{process.name}, compared with the reference."
-    report = Report(
-        title, sorted(every, key=_first_bugs_first), covered, notes=observation.subject.notes
-    )
-    return Diagnosis(report, declared, recipe)
-
-
-def _told(
-    declared: ReferenceConfig, recipe: ReferenceConfig, found: Explanation
-) -> Iterator[tuple[str, Finding]]:
-    """Each by its own cause, and with its equal readings."""
-    for change, each in findings(declared, recipe):
-        causes = dict.fromkeys([str(each.cause), *found.equals.get(change, [])])
-        yield str(each.cause), each._replace(cause=" Equally: ".join(causes))
+    report.findings += _merge_findings(declared, checks)
+    report.findings = report.ordered_findings
+    report.covered.append(NOT_COVERED)
+    found = declared.with_changes(*checks["train"].explanation.changes)
+    return Diagnosis(report, declared, without_bugs(declared, found))
 
 
-def _first_bugs_first(finding: Finding) -> tuple[str, int]:
-    return finding.kind, PHASES.index(finding.phase)
+def describe_network(config: ReferenceConfig) -> str:
+    """Return a summary such as "6-4-1 relu sigmoid, binary_crossentropy, adam"."""
+    activations = dict.fromkeys(layer.activation for layer in config.layers)
+    shape = " ".join(["-".join(map(str, config.sizes)), *activations])
+    is_adamw = config.optimizer == "adam" and config.layers[0].decay
+    return f"{shape}, {config.loss}, {'adamw' if is_adamw else config.optimizer}"
+
+
+def _merge_findings(
+    declared: ReferenceConfig, checks: dict[str, FunctionCheck]
+) -> Iterator[Finding]:
+    """Yield one finding for each cause, listing causes that give the same numbers together."""
+    reported = set()
+    for name in sorted(checks, key=lambda name: name != "train"):
+        explanation, prefix = checks[name].explanation, "" if name == "train" else f"In {name}(): "
+        found = declared.with_changes(*explanation.changes)
+        for change, finding in describe_changes(declared, found):
+            if finding.cause not in reported:
+                reported.add(finding.cause)
+                causes = [str(finding.cause), *explanation.equivalents.get(change, [])]
+                cause = " Or, with the same numbers: ".join(dict.fromkeys(causes))
+                yield finding._replace(cause=prefix + cause)
+
+    # An unexplained difference in one function most likely causes those in the next.
+    remainders = (check.explanation.remainder for check in checks.values())
+    if remainder := next(filter(None, remainders), None):
+        yield remainder
+    if late_finding := checks["train"].late_finding:
+        yield late_finding
+    if any(check.explanation.data.is_float32 for check in checks.values()):
+        yield FLOAT32

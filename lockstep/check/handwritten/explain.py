@@ -1,89 +1,92 @@
-"""What one of the user's functions computes."""
+"""Explaining the results of one of the user's functions on the short probes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
-from lockstep.check.handwritten.asking import Observation
-from lockstep.check.handwritten.config import (
-    PHASES,
-    Change,
-    ReferenceConfig,
-    changes,
-    phase_of,
-    undone,
-)
-from lockstep.check.handwritten.evidence import CLOSE, EXACT, Evidence
-from lockstep.check.handwritten.findings import Finding, findings
-from lockstep.check.handwritten.search import GAIN, Search, guarded
-from lockstep.check.handwritten.unexplained import confirmed, first_difference
+from lockstep.check.handwritten.candidates import COMMON_SETTINGS
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes_between
+from lockstep.check.handwritten.findings import describe_changes
+from lockstep.check.handwritten.measurements import Measurements
+from lockstep.check.handwritten.search import Search
+from lockstep.check.handwritten.unexplained import first_difference, partial_explanation
+from lockstep.check.report import PHASES, Finding
 
-PHASES_OF = {"predict": PHASES[:1], "gradients": PHASES[:3], "train": PHASES}
-MOST_EQUALS = 3
-AT_THE_ENDS = "It differs only where a probability is close to 0 or 1, as under a guard on them."
+FUNCTION_PHASES = {"predict": PHASES[:1], "gradients": PHASES[:3], "train": PHASES}
+MAX_EQUIVALENTS = 3
 
 
-class Explanation(NamedTuple):
-    changes: list[Change]  # to the recipe that was read. With them, it gives the function's numbers
-    equals: dict[Change, list[str]]  # other causes that would too
-    rest: Finding | None  # what they leave unexplained
+@dataclass
+class Explanation:
+    """What one function computes, as far as that is known."""
+
+    data: Measurements
+    start: ReferenceConfig  # what the function should compute
+    config: ReferenceConfig  # the closest one that was found
+    changes: list[Change]  # to `start`. Only those that are certain are listed
+    equivalents: dict[Change, list[str]] = field(default_factory=dict)  # other possible causes
+    remainder: Finding | None = None  # a difference that the changes do not explain
 
 
 def explain(
-    observation: Observation, function: str, read: ReferenceConfig, hints: list[Change]
+    function: str, data: Measurements, declared: ReferenceConfig, hints: list[Change]
 ) -> Explanation:
-    """The hints are the changes that other functions of the file needed."""
-    form = observation.subject.form
-    rough = observation.is_float32(function) or form != "plain"
-    evidence = Evidence(observation.probes, observation.answers[function], rough)
-    start = _descending(read) if function == "gradients" else read
-    search = Search(start, evidence, PHASES_OF[function])
-    forward = [each for each in hints if phase_of(each.name) == "forward"]
-    recipe = search.run([start.but(*forward), start.but(*hints)])
+    """Search for the function's differences. `hints` are changes that other functions needed."""
+    start = _as_gradient_step(declared) if function == "gradients" else declared
+    search = Search(start, data, FUNCTION_PHASES[function])
+    forward_hints = [change for change in hints if change.phase == "forward"]
+    config = search.run([start.with_changes(*forward_hints), start.with_changes(*hints)])
 
-    every_input = evidence.of(["7 rows", "no input", "every input"])
-    if search.level(recipe) > CLOSE:
-        known, certain = confirmed(search)
-        closest = known if search.level(known) > CLOSE else recipe
-        return Explanation(certain, {}, first_difference(search.views.whole, closest, function))
-    # Round-off or a small constant would show in the first step too.
-    if not rough and search.views.first_steps.level(recipe) <= EXACT < search.level(recipe) / GAIN:
-        later = first_difference(search.views.whole, recipe, function, EXACT)
-        return Explanation(changes(start, recipe), {}, later)
-    if every_input.level(recipe) > CLOSE:
-        return Explanation([], {}, first_difference(every_input, recipe, function))
+    if not search.is_close(config):
+        closest, certain = partial_explanation(search)
+        closest = config if search.is_close(closest) else closest
+        return Explanation(
+            data, start, closest, certain, {}, first_difference(search.main, closest, function)
+        )
+    if not search.main.matches(config) and _has_float32_settings(search, config):
+        in_float32 = Measurements(data.probes, data.results, is_float32=True)
+        return explain(function, in_float32, declared, hints)
 
-    equals = {each: _equals(search, recipe, each) for each in changes(start, recipe)}
-    rest = None
-    if "sure" in evidence.probes and form != "torch":  # there, float32 itself is the guard
-        sure = evidence.of(["sure", "7 rows"]).narrowed()
-        if sure.level(guard := guarded(recipe, sure)) <= CLOSE:
-            recipe = guard
-        elif not rough:
-            rest = Finding("loss", None, None, "convention", AT_THE_ENDS)
-    if not (rough or rest) and search.level(recipe) > GAIN * EXACT:
-        whole = search.views.whole
-        size = np.abs(whole.change - whole.expected(recipe)).max()
-        near = f"It is within {size:.0e} of the reference, as with float32 or a small constant."
-        rest = Finding("forward" if whole.predicts else "gradient", None, None, "convention", near)
-    return Explanation(changes(start, recipe), equals, rest)
+    changes = changes_between(start, config)
+    equivalents = {change: _equivalent_causes(search, config, change) for change in changes}
+    # In float32 a saturated probability rounds to 0 or 1, so that probe cannot be held against it.
+    final = data.select(data.probes.keys() - ({"saturated"} if data.is_float32 else set()))
+    remainder = None if final.matches(config) else first_difference(final, config, function)
+    return Explanation(data, start, config, changes, equivalents, remainder)
 
 
-def _descending(recipe: ReferenceConfig) -> ReferenceConfig:
-    """A step of this is the gradient of the loss alone."""
-    every = tuple(range(len(recipe.layers)))
-    unpenalised = (Change(name, 0.0, every) for name in ("l2", "l2_bias", "decay", "decay_bias"))
-    return recipe.but(Change("optimizer", "sgd"), Change("lr", 1.0), *unpenalised)
+def _as_gradient_step(config: ReferenceConfig) -> ReferenceConfig:
+    """Return a config whose training step subtracts exactly the gradient of the loss."""
+    penalties = ("l2", "l2_bias", "decay", "decay_bias")
+    no_penalty = (Change(name, 0.0, config.all_layers) for name in penalties)
+    return config.with_changes(Change("optimizer", "sgd"), Change("lr", 1.0), *no_penalty)
 
 
-def _equals(search: Search, recipe: ReferenceConfig, change: Change) -> list[str]:
-    if phase_of(change.name) != "gradient" and change.name not in ("error", "loss"):
+def _has_float32_settings(search: Search, config: ReferenceConfig) -> bool:
+    """Return whether the numbers match once some settings are rounded to float32."""
+    names = ["lr", *COMMON_SETTINGS[config.optimizer], *["eps"] * config.is_adaptive]
+    settings = [Change(name, config.get(name)) for name in names]
+    if config.layers[0].activation == "leaky_relu":
+        slope = config.layers[0].negative_slope
+        settings.append(Change("negative_slope", slope, config.all_layers))
+    rounded = [change._replace(value=float(np.float32(change.value))) for change in settings]
+    options = [
+        search.fit_on_all_probes(config.with_changes(*subset))
+        for count in range(len(rounded))
+        for subset in combinations(rounded, count + 1)
+    ]
+    return search.main.matches(min(options, key=search.main.distance))
+
+
+def _equivalent_causes(search: Search, config: ReferenceConfig, change: Change) -> list[str]:
+    if change.phase != "gradient" and change.field not in ("output_error", "loss"):
         return []
-    without = undone(recipe, change, search.start)
+    without = config.without(change, search.start)
     causes = (
-        each.cause
-        for other in search.equals(recipe, change)
-        for told, each in findings(without, without.but(other))
-        if told == other and each.cause
+        finding.cause
+        for other in search.equivalents(config, change)
+        for described, finding in describe_changes(without, without.with_changes(other))
+        if described == other and finding.cause
     )
-    return list(dict.fromkeys(causes))[:MOST_EQUALS]
+    return list(dict.fromkeys(causes))[:MAX_EQUIVALENTS]

@@ -1,56 +1,72 @@
-"""Fitting a recipe's numbers, such as a factor on the loss or a penalty."""
+"""Fitting the numbers in a config, such as a factor on the loss or the size of a penalty."""
 
 import numpy as np
 
-from lockstep.check.handwritten.config import Change, ReferenceConfig, changes
-from lockstep.check.handwritten.evidence import Evidence
-from lockstep.check.handwritten.views import Views
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes_between
+from lockstep.check.handwritten.measurements import Measurements, ProbeSubsets
 
-FITTED = ("scale", "lr", "l1", "l2", "l2_bias", "decay", "decay_bias", "bias_factor", "limit")
-ON_WEIGHTS = ("l1", "l2", "decay")
-ROUNDS = 8
+WEIGHT_PENALTIES = ("l1", "l2", "decay")
+FITTED_FIELDS = (
+    *WEIGHT_PENALTIES,
+    *("l2_bias", "decay_bias", "loss_scale", "lr", "bias_gradient_scale", "clip_limit"),
+)
+MAX_ITERATIONS = 8
+RELATIVE_STEP = 1e-4  # of the finite differences
 
 
-def free_numbers(start: ReferenceConfig, recipe: ReferenceConfig) -> list[Change]:
-    """Those that were changed to something other than 0, or a mere sign."""
+def free_parameters(start: ReferenceConfig, config: ReferenceConfig) -> list[Change]:
+    """Return the changed numbers that need a fit: those that are not merely zeroed or negated."""
     return [
         change
-        for change in changes(start, recipe)
-        if change.name in FITTED and change.value not in (0, -start.get(change.name, change.layers))
+        for change in changes_between(start, config)
+        if change.field in FITTED_FIELDS
+        and change.value not in (0, -start.get(change.field, change.layers))
     ]
 
 
-def refitted(start: ReferenceConfig, recipe: ReferenceConfig, views: Views) -> ReferenceConfig:
-    """With each number that differs from the start's fitted again, on the probes that show it."""
-    if recipe.is_adaptive and recipe.scale != start.scale:  # a fit reaches only so far
-        scales = (Change("scale", recipe.scale * factor) for factor in (1, 30, 1 / 30))
-        recipe = min(map(recipe.but, scales), key=views.factors.distance)
-    numbers = free_numbers(start, recipe)
-    recipe = fitted(recipe, [each for each in numbers if each.name in ON_WEIGHTS], views.penalties)
-    is_clipped = recipe.clipping != start.clipping  # which one step of Adam hides
-    others = [each for each in numbers if each.name not in ON_WEIGHTS]
-    return fitted(recipe, others, views.whole if is_clipped else views.factors)
+def refit(
+    start: ReferenceConfig, config: ReferenceConfig, subsets: ProbeSubsets
+) -> ReferenceConfig:
+    """Fit each number that differs from `start` again, on the probes that show it best."""
+    if config.is_adaptive and config.loss_scale != start.loss_scale:  # the fit converges locally
+        scales = (Change("loss_scale", config.loss_scale * factor) for factor in (1, 30, 1 / 30))
+        config = min(map(config.with_changes, scales), key=subsets.factors.distance)
+    parameters = free_parameters(start, config)
+    penalties = [change for change in parameters if change.field in WEIGHT_PENALTIES]
+    others = [change for change in parameters if change.field not in WEIGHT_PENALTIES]
+    config = fit(config, penalties, subsets.penalties)
+    is_clipped = config.clipping != start.clipping  # a single step of Adam hides clipping
+    return fit(config, others, subsets.main if is_clipped else subsets.factors)
 
 
-def fitted(recipe: ReferenceConfig, numbers: list[Change], evidence: Evidence) -> ReferenceConfig:
-    """By Gauss-Newton. Each piece counts by how well it fits already, so that the pieces that some
-    other fault spoils don't pull the numbers off."""
-    for _ in range(ROUNDS if numbers else 0):
-        values = np.array([recipe.get(each.name, each.layers) for each in numbers], float)
-        expected = evidence.expected(recipe)
-        nudged = (
-            recipe.but(each._replace(value=value * (1 + 1e-4)))
-            for each, value in zip(numbers, values, strict=True)
-        )
-        slopes = np.column_stack([(evidence.expected(each) - expected) / 1e-4 for each in nudged])
-        residual = evidence.change - expected
-        spread = evidence.sums(residual**2 + evidence.rounding**2) / evidence.lengths + 1e-60
-        weights = np.repeat((spread * evidence.lengths) ** -0.5, evidence.lengths)
-        shares = np.linalg.lstsq(slopes * weights[:, None], residual * weights, rcond=1e-12)[0]
-        if recipe.is_adaptive:  # far from linear, so a step may overshoot
-            shares = shares.clip(-0.8, 4)
-        found = (values * np.where(np.abs(1 + shares) < 1e-9, 1, 1 + shares)).tolist()  # never 0
-        recipe = recipe.but(*(n._replace(value=v) for n, v in zip(numbers, found, strict=True)))
-        if np.abs(shares).max() < (1e-6 if evidence.rough else 1e-12):
+def fit(config: ReferenceConfig, parameters: list[Change], data: Measurements) -> ReferenceConfig:
+    """Fit the fields that `parameters` name by Gauss-Newton iteration.
+
+    A segment is weighted by how well it fits already, so one that another fault spoils is ignored.
+    """
+    for _ in range(MAX_ITERATIONS if parameters else 0):
+        expected = data.expected(config)
+        nudged = (_scale(config, [change], [1 + RELATIVE_STEP]) for change in parameters)
+        jacobian = np.column_stack([data.expected(other) - expected for other in nudged])
+        residual = data.observed - expected
+        squares = data.segment_sums(residual**2 + data.rounding**2) + 1e-60 * data.lengths
+        weights = np.repeat(squares**-0.5, data.lengths)
+        weighted = jacobian / RELATIVE_STEP * weights[:, None]
+        steps = np.linalg.lstsq(weighted, residual * weights, rcond=1e-12)[0]
+        if config.is_adaptive:  # far from linear, so a full step may overshoot
+            steps = steps.clip(-0.8, 4)
+        factors = np.where(np.abs(1 + steps) < 1e-9, 1, 1 + steps)  # a 0 could never be left again
+        config = _scale(config, parameters, factors.tolist())
+        if np.abs(steps).max() < (1e-6 if data.is_float32 else 1e-12):
             break
-    return recipe
+    return config
+
+
+def _scale(
+    config: ReferenceConfig, parameters: list[Change], factors: list[float]
+) -> ReferenceConfig:
+    changes = (
+        change._replace(value=config.get(change.field, change.layers) * factor)
+        for change, factor in zip(parameters, factors, strict=True)
+    )
+    return config.with_changes(*changes)

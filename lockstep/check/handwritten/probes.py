@@ -1,130 +1,176 @@
-"""Weights and batches that make a fault show. Every number of them is a float32 too."""
+"""Probes: weights and batches that are designed to make faults show.
 
-from dataclasses import replace
+Every value is exact in float32. Of a network with many inputs, most probes use only the first few.
+The others, and their weights, are 0 when the user's code runs, and the reference leaves them out.
+The search therefore does the same work, and finds the same causes, for any number of inputs.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from lockstep.check.handwritten.config import GROWS_EVENLY, ReferenceConfig
-from lockstep.check.handwritten.formulas import NATURAL_OUTPUTS
-from lockstep.check.handwritten.network import Pass, Tensors, tensor_names
-from lockstep.check.handwritten.reference import Batch
+from lockstep.check.handwritten.backpropagation import ForwardPass, Weights
+from lockstep.check.handwritten.config import ReferenceConfig
+from lockstep.check.handwritten.formulas import CANONICAL_OUTPUTS, activate
+from lockstep.check.handwritten.reference import Batch, Trainer
 from lockstep_spec import Array
 
-LIVE_INPUTS = 8  # of a wider network, the others are 0 but in one probe, so a search can skip them
+MAX_ACTIVE_INPUTS = 8
 LARGE = 256
-TINY = 1e-7  # gradients of this size let an optimizer's eps matter
+TINY = 1e-7  # an optimizer's eps matters for gradients of this size
+SATURATED_LOGIT = 22
+FLOAT32_SATURATED_LOGIT = 12  # beyond this, 1 - p has less than two correct digits
+SAFE_MARGIN = 0.01  # round-off never carries a value this far, across a kink
+HOMOGENEOUS = ("linear", "relu", "leaky_relu")  # f(c * z) = c * f(z), for c >= 0
 
 
 class Probe(NamedTuple):
-    tensors: Tensors
+    weights: Weights
     batches: list[Batch]
 
+    def first_steps(self, count: int) -> "Probe":
+        return Probe(self.weights, self.batches[:count])
 
-def probes_for(recipe: ReferenceConfig, rows: int | None = None) -> dict[str, Probe]:
-    """The rows are those of every batch, if the code takes no other number."""
-    maker = _Maker(recipe, rows)
-    fewest = 4 if any(layer.norm == "batch" for layer in recipe.layers) else 1
+
+def short_probes(config: ReferenceConfig, rows: int | None = None) -> dict[str, Probe]:
+    """Return the probes that the search uses, by name. If `rows` is given, every batch has it."""
+    builder = _ProbeBuilder(config, rows)
     probes = {
-        "few rows": maker.probe([fewest]),
-        "3 rows": maker.probe([3]),
-        "7 rows": maker.probe([7]),
-        "no input": maker.probe([3], size=0),  # the first layer's gradient is the penalty alone
-        "tiny input": maker.probe([7], size=TINY),
-        "tiny error": maker.probe([5], last=TINY),  # the hidden layers' gradients are tiny
-        "steps": maker.fading(maker.probe([7, 7, 7, 3])),  # the last batch is short
-        "tiny steps": maker.probe([3, 3], size=TINY),
-        "large input": maker.enlarged(maker.probe([5])),  # a gradient that any clipping cuts
-        "every input": maker.probe([7], live=recipe.sizes[0]),
+        "1 row": builder.probe([1]),
+        "3 rows": builder.probe([3]),
+        "7 rows": builder.probe([7]),
+        "no input": builder.probe([3], input_scale=0),  # only a penalty moves the first weights
+        "tiny input": builder.probe([7], input_scale=TINY),
+        "tiny error": builder.probe([5], output_scale=TINY),  # tiny gradients in hidden layers
+        "steps": _with_faint_third_batch(builder.probe([7, 7, 7, 3])),
+        "tiny steps": builder.probe([3, 3], input_scale=TINY),
+        "large input": _with_large_inputs(config, builder.probe([5])),  # triggers any clipping
+        "every input": builder.probe([7], inputs=config.sizes[0]),
     }
-    if recipe.loss in NATURAL_OUTPUTS:
-        probes["sure"] = maker.sure(probes["7 rows"])
+    if config.loss in CANONICAL_OUTPUTS:
+        probes["saturated"] = _with_saturated_outputs(config, probes["7 rows"])
     return probes
 
 
-class _Maker:
-    def __init__(self, recipe: ReferenceConfig, rows: int | None) -> None:
-        self.recipe, self.rows, self.random = recipe, rows, np.random.default_rng(0)
+def training_probe(
+    config: ReferenceConfig, batch_sizes: list[int], is_float32: bool
+) -> tuple[Probe, int]:
+    """Return a probe of any length, and for how many steps its outputs stay unsaturated.
+
+    Round-off can push a value across ReLU's kink, which changes a gradient completely. So the
+    reference is trained along the way, and each batch gets rows that are far from any kink.
+    """
+    builder = _ProbeBuilder(config, None)
+    weights, batches = builder.probe([7]).weights, []
+    trainer, unsaturated_steps = Trainer(config, weights, batch_sizes), len(batch_sizes)
+    limit = FLOAT32_SATURATED_LOGIT if is_float32 else SATURATED_LOGIT
+    if config.layers[-1].activation not in ("sigmoid", "softmax"):
+        limit = LARGE  # outputs that are unbounded can only diverge
+    with np.errstate(all="ignore"):
+        for step, rows in enumerate(batch_sizes):
+            x, y = builder.random_batch(2 * rows + 2)
+            forward = ForwardPass(config, trainer.weights, x)
+            kinks = [*forward.z, forward.a[-1] - y] if config.loss == "mae" else forward.z
+            is_unsaturated = _logit_ranges(forward.z[-1]) <= limit
+            margins = np.abs(np.hstack(kinks)).min(axis=1).clip(max=SAFE_MARGIN)
+            chosen = np.argsort(-margins * is_unsaturated, kind="stable")[:rows]
+            if not is_unsaturated[chosen].all():
+                unsaturated_steps = min(unsaturated_steps, step)
+            batches.append((x[chosen], y[chosen]))
+            trainer.step(*batches[-1])
+    return Probe(weights, batches), unsaturated_steps
+
+
+class _ProbeBuilder:
+    def __init__(self, config: ReferenceConfig, rows: int | None) -> None:
+        self.config, self.rows, self.random = config, rows, np.random.default_rng(0)
+        inputs, outputs = config.sizes[:2]
+        # A square matrix stays whole, because it may be transposed by mistake.
+        self.inputs = inputs if inputs == outputs else min(inputs, MAX_ACTIVE_INPUTS)
 
     def probe(
-        self, sizes: list[int], size: float = 1, last: float = 1, live: int = LIVE_INPUTS
+        self, sizes: list[int], input_scale: float = 1, output_scale: float = 1, inputs: int = 0
     ) -> Probe:
-        sizes = [self.rows or each for each in sizes]
-        x = size * self.random.normal(size=(max(sum(sizes), 9), self.recipe.sizes[0]))
-        x[:, live:] = 0
-        tensors = self._tensors(x, size, last)
-        ends = np.cumsum(sizes)
-        return Probe(
-            tensors, [self._batch(x[end - n : end]) for n, end in zip(sizes, ends, strict=True)]
-        )
+        sizes = [self.rows or size for size in sizes]
+        x = input_scale * self.random.normal(size=(max(sum(sizes), 9), inputs or self.inputs))
+        weights = self._weights(x, input_scale, output_scale)
+        parts = np.split(x, np.cumsum(sizes))[:-1]
+        return Probe(weights, [self._with_targets(part, every_class=True) for part in parts])
 
-    def enlarged(self, probe: Probe) -> Probe:
-        """The same outputs, from larger inputs and smaller weights. Where the activations allow,
-        the hidden layers' outputs are larger too."""
-        *hidden, _ = layers = self.recipe.layers
-        can_grow = hidden and all(e.activation in GROWS_EVENLY and e.norm == "none" for e in hidden)
-        growth, tensors = 16 if can_grow else 1, dict(probe.tensors)
-        tensors[0, "weight"] = tensors[0, "weight"] * growth / LARGE
-        tensors[len(layers) - 1, "weight"] = tensors[len(layers) - 1, "weight"] / growth
-        biases = [key for key in tensors if key[1] == "bias" and key[0] < len(hidden)]
-        tensors |= {key: tensors[key] * growth for key in biases}
-        return Probe(tensors, [(x * LARGE, y) for x, y in probe.batches])
+    def random_batch(self, rows: int) -> Batch:
+        return self._with_targets(self.random.normal(size=(rows, self.inputs)), every_class=False)
 
-    def fading(self, probe: Probe) -> Probe:
-        """With a third batch so faint that a running square shrinks."""
-        first, second, (x, y), *others = probe.batches
-        return Probe(probe.tensors, [first, second, (x / LARGE, y), *others])
-
-    def sure(self, probe: Probe) -> Probe:
-        """Logits so far apart that probabilities come close to 0 and 1, where guards matter."""
-        key, x = (len(self.recipe.layers) - 1, "weight"), probe.batches[0][0]
-        z = Pass(self.recipe, probe.tensors, x, training=True).z
-        factor = 22 / max(np.abs(z).max(), np.ptp(z, axis=1).max())
-        scaled = [each for each in probe.tensors if each[0] == key[0]]
-        tensors = probe.tensors | {each: _rounded(probe.tensors[each] * factor) for each in scaled}
-        wrong = np.eye(z.shape[1])[z.argmin(axis=1)] if z.shape[1] > 1 else (z < 0) * 1.0
-        return Probe(tensors, [(x, wrong)])
-
-    def _batch(self, x: Array) -> Batch:
-        outputs, last = self.recipe.sizes[-1], self.recipe.layers[-1].activation
-        turns = np.arange(len(x)) + self.random.integers(outputs + 1)
-        if self.recipe.loss in NATURAL_OUTPUTS or last == "softmax":
-            y = np.eye(outputs)[turns % outputs] if outputs > 1 else (turns % 2.0)[:, None]
-        elif last == "linear":
+    def _with_targets(self, x: Array, every_class: bool) -> Batch:
+        outputs, activation = self.config.sizes[-1], self.config.layers[-1].activation
+        if every_class:
+            labels = np.arange(len(x)) + self.random.integers(outputs + 1)
+        else:
+            labels = self.random.integers(max(outputs, 2), size=len(x))
+        if self.config.loss in CANONICAL_OUTPUTS or activation == "softmax":
+            y = labels[:, None] % outputs == np.arange(outputs) if outputs > 1 else labels % 2
+        elif activation == "linear":
             y = self.random.normal(0, 1.5, size=(len(x), outputs))
         else:
             y = self.random.random((len(x), outputs))
-        return _rounded(x), _rounded(y)
+        return _round_to_float32(x), _round_to_float32(y.reshape(len(x), outputs))
 
-    def _tensors(self, x: Array, size: float, last: float) -> Tensors:
-        """Layer by layer, so that each unit's z spreads a little to both sides of its kink, and
-        no bias is 0."""
-        layers, random, tensors = self.recipe.layers, self.random, Tensors()
-        for number, layer in enumerate(layers):
-            w = random.normal(size=(layer.inputs, layer.outputs))
+    def _weights(self, x: Array, input_scale: float, output_scale: float) -> Weights:
+        """Draw weights so that each unit's z falls on both sides of 0, and no bias is 0."""
+        layers, is_ordinary, weights = self.config.layers, input_scale == 1, {}
+        for index, layer in enumerate(layers):
+            w = self.random.normal(size=(x.shape[1], layer.outputs))
             w += 0.3 * np.sign(w)
-            spread = (x @ w).std(axis=0) if size == 1 and layer.has_bias else 0
-            w *= 0.8 / np.maximum(spread, np.linalg.norm(w, axis=0) / (4 if size == 1 else 1))
-            if number == 0 and size < 1:  # a penalty's gradient then has every size
-                w *= np.resize(np.logspace(0, -10, w[:LIVE_INPUTS].size), w.shape)
-            if number == len(layers) - 1:
-                w *= last
+            spread = (x @ w).std(axis=0) if is_ordinary and layer.has_bias else 0
+            min_spread = np.linalg.norm(w, axis=0) / (4 if is_ordinary else 1)
+            # With equal spreads, the gradients of a softmax's units would cancel in a lone input.
+            w *= self.random.uniform(0.7, 0.9, layer.outputs) / np.maximum(spread, min_spread)
+            if index == 0 and not is_ordinary:  # gives a penalty's gradient every order of size
+                w *= np.resize(np.logspace(0, -10, w[:MAX_ACTIVE_INPUTS].size), w.shape)
+            if index == len(layers) - 1:
+                w *= output_scale
             signs = np.where(np.arange(layer.outputs) % 3 == 1, -1, 1)
-            middle = signs * random.uniform(0.15, 0.4, layer.outputs)
-            drawn = {
-                "weight": w,
-                "bias": middle - np.median(x @ w, axis=0),
-                "norm_weight": random.uniform(0.6, 1.4, layer.outputs),
-                "norm_bias": middle,
-                "running_mean": random.normal(0, 0.3, layer.outputs),
-                "running_var": random.uniform(0.5, 1.5, layer.outputs),
-            }
-            tensors |= {(number, name): _rounded(drawn[name]) for name in tensor_names(layer)}
-            alone = replace(self.recipe, layers=(layer,))
-            own = {(0, name): tensors[number, name] for name in tensor_names(layer)}
-            x = Pass(alone, own, x, training=True).output
-        return tensors
+            median_z = signs * self.random.uniform(0.15, 0.4, layer.outputs)
+            weights[index, "weight"] = _round_to_float32(w)
+            if layer.has_bias:
+                weights[index, "bias"] = _round_to_float32(median_z - np.median(x @ w, axis=0))
+            x = activate(layer, x @ weights[index, "weight"] + weights.get((index, "bias"), 0))
+        return weights
 
 
-def _rounded(values: Array) -> Array:
+def _with_large_inputs(config: ReferenceConfig, probe: Probe) -> Probe:
+    """Return a probe with the same outputs, but larger inputs and, if possible, hidden values."""
+    last = len(config.layers) - 1
+    can_grow = last and all(layer.activation in HOMOGENEOUS for layer in config.layers[:-1])
+    growth, weights = 16 if can_grow else 1, dict(probe.weights)
+    weights[0, "weight"] = weights[0, "weight"] * growth / LARGE
+    weights[last, "weight"] = weights[last, "weight"] / growth
+    weights |= {key: weights[key] * growth for key in weights if key[1] == "bias" and key[0] < last}
+    return Probe(weights, [(x * LARGE, y) for x, y in probe.batches])
+
+
+def _with_faint_third_batch(probe: Probe) -> Probe:
+    """Shrink the inputs of the third batch, so that an optimizer's mean square falls."""
+    first, second, (x, y), *others = probe.batches
+    return Probe(probe.weights, [first, second, (x / LARGE, y), *others])
+
+
+def _with_saturated_outputs(config: ReferenceConfig, probe: Probe) -> Probe:
+    """Return a probe on which the network is confident and wrong, where guards on log(0) act."""
+    last, x = len(config.layers) - 1, probe.batches[0][0]
+    z = ForwardPass(config, probe.weights, x).z[-1]
+    factor = SATURATED_LOGIT / (_logit_ranges(z).max() or 1)
+    scaled = {
+        key: _round_to_float32(w * factor) for key, w in probe.weights.items() if key[0] == last
+    }
+    wrong_labels = np.eye(z.shape[1])[z.argmin(axis=1)] if z.shape[1] > 1 else (z < 0) * 1.0
+    # An adaptive optimizer reveals the size of a gradient only in the step after it.
+    next_batches = [(x / 2, wrong_labels)] if config.is_adaptive else []
+    return Probe(probe.weights | scaled, [(x, wrong_labels), *next_batches])
+
+
+def _logit_ranges(z: Array) -> Array:
+    return np.maximum(np.abs(z).max(axis=1), np.ptp(z, axis=1))
+
+
+def _round_to_float32(values: Array) -> Array:
     return values.astype(np.float32).astype(np.float64)

@@ -1,123 +1,124 @@
-"""What a recipe answers to a probe: its predictions, or its tensors after some steps."""
+"""Predicting and training with the reference network that a config describes."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lockstep.check.handwritten.catalogue.loss import PENALTY_DIVISOR
-from lockstep.check.handwritten.catalogue.update import (
-    CLIPPING,
-    CLOCK,
-    CORRECTION,
-    ROOT,
-    VELOCITY,
-    Velocity,
-)
+from lockstep.check.handwritten.backpropagation import ForwardPass, Key, Noise, Weights
+from lockstep.check.handwritten.catalogue.loss import LOSS_DIVISOR, PENALTY_DIVISOR, ROW_LIMIT
+from lockstep.check.handwritten.catalogue.update import CLIPPING
 from lockstep.check.handwritten.config import ReferenceConfig
-from lockstep.check.handwritten.network import Key, Noise, Pass, Tensors
+from lockstep.check.handwritten.optimizer import Optimizer
 from lockstep_spec import Array
 
 Batch = tuple[Array, Array]
+StepHook = Callable[["Trainer", int], None]  # is called before each step, which counts from 1
 
 
 def predict(
-    recipe: ReferenceConfig, tensors: Tensors, x: Array, noise: Noise | None = None
+    config: ReferenceConfig, weights: Weights, x: Array, noise: Noise | None = None
 ) -> Array:
-    forward = Pass(recipe, tensors, x, training=False, noise=noise)
-    if recipe.gives == "logits":
-        return forward.z
-    return np.log(forward.output) if recipe.gives == "logarithms" else forward.output
+    """Return the network's probabilities or values, or its logits if the config says so."""
+    forward = ForwardPass(config, weights, x, noise)
+    return forward.z[-1] if config.predicts_logits else forward.a[-1]
 
 
 def train(
-    recipe: ReferenceConfig, tensors: Tensors, batches: list[Batch], noise: Noise | None = None
-) -> Tensors:
-    if recipe.batching == "by row":
-        batches = [(x[[row]], y[[row]]) for x, y in batches for row in range(len(x))]
-    training = Training(recipe, tensors, [len(x) for x, _ in batches])
-    for x, y in batches:
-        training.step(x, y, noise)
-    return training.tensors
+    config: ReferenceConfig,
+    weights: Weights,
+    batches: Sequence[Batch],
+    noise: Noise | None = None,
+    hooks: Sequence[StepHook] = (),
+) -> Weights:
+    """Return the weights after one step on each batch, starting with a new optimizer."""
+    trainer = Trainer(config, weights, [len(x) for x, _ in batches], noise)
+    for step, (x, y) in enumerate(batches, 1):
+        for hook in hooks:
+            hook(trainer, step)
+        trainer.step(x, y)
+    return trainer.weights
 
 
-class Training:
-    def __init__(self, recipe: ReferenceConfig, tensors: Tensors, sizes: list[int]) -> None:
-        self.recipe, self.tensors, self.sizes = recipe, dict(tensors), sizes
-        self.velocity = VELOCITY[recipe.velocity].formula if recipe.velocity else Velocity()
-        self.moments: dict[Key, tuple[Array | float, Array | float]] = {}
-        self.earlier: Tensors = {}
-        self.t, self.rate = 0, recipe.lr
+class Trainer:
+    """Trains step by step. Some conventions divide by `batch_sizes`, those of the whole run."""
 
-    def step(self, x: Array, y: Array, noise: Noise | None) -> None:
-        recipe, at = self.recipe, self.tensors
-        self.rate = recipe.lr * (recipe.schedule[self.t :] or (1,))[0]
-        self.t, self.rows = self.t + 1, len(x)
-        if self.velocity.looks_ahead:
-            reach = self.rate * recipe.momentum
-            at = {key: at[key] - reach * self.moments.get(key, (0,))[0] for key in at}
-        forward = Pass(recipe, at, x, training=True, noise=noise)
-        found = forward.gradients(y, self.sizes, self._foreseen)
-        if not recipe.penalises_last:
-            found = {key: self._whole(key, gradient) for key, gradient in found.items()}
-        if recipe.batching == "accumulated":
-            found = self.earlier = {key: found[key] + self.earlier.get(key, 0) for key in found}
-        if recipe.clipping:
-            clipped = CLIPPING[recipe.clipping].formula(list(found.values()), recipe.limit)
-            found = dict(zip(found, clipped, strict=True))
-        if recipe.penalises_last:
-            found = {key: self._whole(key, gradient) for key, gradient in found.items()}
-        for key, gradient in found.items():
-            self.tensors[key], self.moments[key] = self._next(key, gradient)
-        self.tensors |= forward.statistics
+    def __init__(
+        self,
+        config: ReferenceConfig,
+        weights: Weights,
+        batch_sizes: list[int],
+        noise: Noise | None = None,
+    ) -> None:
+        self.config, self.weights, self.noise = config, dict(weights), noise
+        self.batch_sizes = [1] * sum(batch_sizes) if config.batching == "by row" else batch_sizes
+        self.optimizer = Optimizer(config)
+        self.loss_scale = config.loss_scale
+        self._accumulated: Weights = {}
+        self._rows = 0
 
-    def _foreseen(self, key: Key, gradient: Array) -> Array:
-        return self._next(key, self._whole(key, gradient) + self.earlier.get(key, 0))[0]
+    def step(self, x: Array, y: Array) -> None:
+        """Train on one batch. That is a single update, unless the config has a mistake."""
+        limit = self.config.row_limit
+        if self.config.batching == "by row":
+            for row in range(len(x)):
+                self._update(x[[row]], y[[row]], 1)
+        elif limit and len(x) > limit.rows:
+            for part, counted_rows in ROW_LIMIT[limit.kind].formula(len(x), limit.rows):
+                self._update(x[part], y[part], counted_rows)
+        else:
+            self._update(x, y, len(x))
 
-    def _whole(self, key: Key, gradient: Array) -> Array:
-        """With the penalty's."""
-        layer, w, divisor = (
-            self.recipe.layers[key[0]],
-            self.tensors[key],
-            self.recipe.penalty_divisor,
-        )
+    def _update(self, x: Array, y: Array, rows: int) -> None:
+        config, optimizer, weights = self.config, self.optimizer, self.weights
+        optimizer.step_count += 1
+        self._rows = divisor = rows
+        if config.loss_divisor:
+            divisor = LOSS_DIVISOR[config.loss_divisor].formula(rows, self.batch_sizes)
+        if optimizer.nesterov.looks_ahead:
+            weights = {key: optimizer.look_ahead(key, w) for key, w in weights.items()}
+        forward = ForwardPass(config, weights, x, self.noise)
+        gradients = forward.gradients(y, self.loss_scale / divisor, self._preview_update)
+        if not config.penalty_after_clipping:
+            gradients = {key: self._add_penalty(key, g) for key, g in gradients.items()}
+        if config.batching == "accumulated":
+            gradients = {key: g + self._accumulated.get(key, 0) for key, g in gradients.items()}
+            self._accumulated = gradients
+        if config.clipping:
+            clipped = CLIPPING[config.clipping].formula([*gradients.values()], config.clip_limit)
+            gradients = dict(zip(gradients, clipped, strict=True))
+        if config.penalty_after_clipping:
+            gradients = {key: self._add_penalty(key, g) for key, g in gradients.items()}
+        for key, g in gradients.items():
+            self.weights[key], optimizer.moments[key] = optimizer.updated(key, self.weights[key], g)
+
+    def _preview_update(self, key: Key, gradient: Array) -> Array:
+        gradient = self._add_penalty(key, gradient) + self._accumulated.get(key, 0)
+        return self.optimizer.updated(key, self.weights[key], gradient)[0]
+
+    def _add_penalty(self, key: Key, gradient: Array) -> Array:
+        layer, w = self.config.layers[key[0]], self.weights[key]
         l1, l2 = (layer.l1, layer.l2) if key[1] == "weight" else (0, layer.l2_bias)
         if not (l1 or l2):
             return gradient
-        over = PENALTY_DIVISOR[divisor].formula(self.rows, self.sizes) if divisor else 1
-        return gradient + (l1 * np.sign(w) + l2 * w) / over
+        variant = self.config.penalty_divisor
+        divisor = PENALTY_DIVISOR[variant].formula(self._rows, self.batch_sizes) if variant else 1
+        return gradient + (l1 * np.sign(w) + l2 * w) / divisor
 
-    def _next(self, key: Key, g: Array) -> tuple[Array, tuple[Array | float, Array | float]]:
-        """A tensor and its moments after this step."""
-        recipe, layer = self.recipe, self.recipe.layers[key[0]]
-        m, v = self.moments.get(key, (0.0, 0.0))
-        rate, direction = self.rate, g
-        if recipe.optimizer in ("momentum", "nesterov"):
-            if self.velocity.holds_rate:
-                rate, g = 1, rate * g
-            direction = m = recipe.momentum * m + g
-            if self.velocity.step:
-                direction = self.velocity.step(recipe.momentum, m, g)
-            elif recipe.optimizer == "nesterov":
-                direction = recipe.momentum * m + g
-        elif recipe.optimizer == "rmsprop":
-            v = recipe.rho * v + (1 - recipe.rho) * g**2
-            direction = g / self._root(v, 1)
-        elif recipe.optimizer != "sgd":
-            m = recipe.beta1 * m + (1 - recipe.beta1) * g
-            v = recipe.beta2 * v + (1 - recipe.beta2) * g**2
-            c1, c2 = self._corrections(key)
-            direction = m / c1 / self._root(v, c2)
-            if recipe.correction == "stored":
-                m, v = m / c1, v / c2
-        decay = layer.decay if key[1] == "weight" else layer.decay_bias
-        return self.tensors[key] * (1 - self.rate * decay) - rate * direction, (m, v)
 
-    def _root(self, v: Array | float, c: float) -> Array:
-        root, eps = self.recipe.root, self.recipe.eps
-        return ROOT[root].formula(v, c, eps) if root else np.sqrt(v / c) + eps
+def weights_from_list(config: ReferenceConfig, arrays: Sequence[Array]) -> Weights:
+    """Convert [W0, b0, W1, b1, ...] to `Weights`, leaving out biases that the network lacks."""
+    weights = {}
+    for index, layer in enumerate(config.layers):
+        weights[index, "weight"] = arrays[2 * index]
+        if layer.has_bias:
+            weights[index, "bias"] = arrays[2 * index + 1]
+    return weights
 
-    def _corrections(self, key: Key) -> tuple[float, float]:
-        recipe, t = self.recipe, self.t
-        if recipe.clock:
-            t = CLOCK[recipe.clock].formula(t, key[0], key[1] == "bias", len(recipe.layers))
-        if recipe.correction:
-            return CORRECTION[recipe.correction].formula(recipe.beta1, recipe.beta2, t)
-        return 1 - recipe.beta1**t, 1 - recipe.beta2**t
+
+def weights_to_list(config: ReferenceConfig, weights: Weights) -> list[Array]:
+    """Convert `Weights` to [W0, b0, W1, b1, ...], with zeros for biases that the network lacks."""
+    return [
+        weights.get((index, name), np.zeros(layer.outputs))
+        for index, layer in enumerate(config.layers)
+        for name in ("weight", "bias")
+    ]

@@ -1,162 +1,203 @@
-"""The smallest set of variations with which the reference gives the user's numbers."""
+"""The search for the fewest changes with which the reference gives the user's numbers."""
 
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from lockstep.check.handwritten.catalogue.loss import GUARDING
-from lockstep.check.handwritten.config import Change, ReferenceConfig, changes, phase_of, undone
-from lockstep.check.handwritten.evidence import CLOSE, EXACT, Evidence
-from lockstep.check.handwritten.fitting import ON_WEIGHTS, free_numbers, refitted
-from lockstep.check.handwritten.formulas import has_natural_output
-from lockstep.check.handwritten.moves import Move, knobs, moves
-from lockstep.check.handwritten.views import Views
+from lockstep.check.handwritten.candidates import (
+    Candidate,
+    candidates,
+    guard_candidates,
+    initial_guesses,
+)
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes_between
+from lockstep.check.handwritten.fitting import WEIGHT_PENALTIES, fit, free_parameters, refit
+from lockstep.check.handwritten.measurements import (
+    FLOAT32_TOLERANCE,
+    FLOAT64_TOLERANCE,
+    Measurements,
+    ProbeSubsets,
+)
 
-MOST_WORK = 22_000  # steps of a small layer. Not seconds, so that every machine gives one answer
-SCREENED = 5  # of each phase's moves, so many are tried on every probe
-REFITTED = 4
-PRICE = 0.05  # of each change, in the units of `Evidence.distance`
-GAIN = 30  # a change to a recipe that is close already must bring it so much closer
-GUARDS = (1e-7, 1e-8, 1e-9, 1e-10, 1e-12, 1e-15, 1e-6, 1e-5, 1e-4, 1e-3)
-# A change to one of these shows its worth only once the recipe's numbers are fitted again.
-WITH_NUMBERS = ("divisor", "penalty_divisor", "root", "velocity", "l2")
-# A single step may hide a change to one of these, as it does one to the update.
-SEEN_LATE = ("bias_gradient", "bias_factor", "running_variance", *WITH_NUMBERS)
+MAX_WORK = 22_000  # in steps of a small layer, not seconds, so every machine gives the same answer
+MAX_SCREENED = 5  # this many candidates of each phase go on to be tried on every probe
+MAX_REFITTED = 4
+MAX_GUARD_ATTEMPTS = 2
+CHANGE_COST = 0.05  # of each change, in the units of `Measurements.distance`
+MIN_GAIN = 30  # a change to a config that is close already must make it this much closer
+CLOSE = FLOAT32_TOLERANCE  # the noise level at which only small faults can be left
+ROUGHLY_RIGHT = 0.1  # the noise level that a missing guard or an inexact fit can cause
+# A change to one of these fields shows its worth only after the numbers are fitted again.
+NEEDS_REFIT = ("loss_divisor", "penalty_divisor", "eps_placement", "nesterov_form", "l2")
+# A single step may hide a change to one of these fields, as it does a change to the update.
+NEEDS_SEVERAL_STEPS = ("bias_gradient", "bias_gradient_scale", *NEEDS_REFIT)
 
 
 class Search:
-    """Best first: it varies the recipe that has come closest, in every way that it knows."""
+    """A best-first search, which tries every candidate on the config that is closest so far."""
 
-    def __init__(self, start: ReferenceConfig, evidence: Evidence, phases: Collection[str]) -> None:
-        """It makes changes only in these phases."""
+    def __init__(self, start: ReferenceConfig, data: Measurements, phases: Collection[str]) -> None:
+        """Prepare a search that makes changes only in the given phases."""
         self.start, self.phases = start, phases
-        self.views = Views(evidence, start.is_adaptive)
-        self.level = self.views.whole.level
-        self.distances: dict[ReferenceConfig, float] = {}  # of every recipe that was considered
-        self.costs: dict[ReferenceConfig, float] = {}
+        self.subsets = ProbeSubsets(data, start.is_adaptive)
+        self.main = self.subsets.main
+        self._distances: dict[ReferenceConfig, float] = {}
+        self._costs: dict[ReferenceConfig, float] = {}
 
     def run(self, hints: list[ReferenceConfig]) -> ReferenceConfig:
-        """The best that it finds, which need not fit."""
-        for recipe in (self.start, *hints):
-            self._consider(recipe)
-        for recipe in self._by_promise():
-            if self.level(recipe) <= CLOSE:
-                return self._polished(recipe)
-            if self.views.work > MOST_WORK:
+        """Return the best config that was found, which need not match."""
+        for config in (self.start, *hints):
+            self._cost(config)
+        guard_attempts = 0
+        for config in self._best_first():
+            if self.is_close(config):
+                return self._refine(config)
+            # A large guard shows on every probe, and a small one once training has diverged.
+            if (
+                guard_attempts < MAX_GUARD_ATTEMPTS
+                and self.subsets.single_steps.noise_level(config) < ROUGHLY_RIGHT
+            ):
+                guard_attempts += 1
+                if self.is_close(guarded := self._with_guards(config)):
+                    return self._refine(guarded)
+            if self.main.noise_level(config) < ROUGHLY_RIGHT:
+                fitted = self.fit_on_all_probes(config)
+                if self.is_close(fitted):
+                    return self._refine(fitted)
+            if self.subsets.work > MAX_WORK:
                 break
-            self._vary(recipe)
+            self._expand(config)
         return self.ranked()[0]
 
+    def is_close(self, config: ReferenceConfig) -> bool:
+        return self.main.noise_level(config) <= CLOSE
+
     def ranked(self) -> list[ReferenceConfig]:
-        return sorted(self.costs, key=self.costs.__getitem__)
+        """Return every config that was tried on all probes, with the best first."""
+        return sorted(self._costs, key=self._costs.__getitem__)
 
-    def refitted(self, recipe: ReferenceConfig) -> ReferenceConfig:
-        return refitted(self.start, recipe, self.views)
+    def fit_on_all_probes(self, config: ReferenceConfig) -> ReferenceConfig:
+        """Fit the config's numbers together, which is slower but more exact than `refit`."""
+        return fit(config, free_parameters(self.start, config), self.main)
 
-    def equals(self, recipe: ReferenceConfig, change: Change) -> Iterator[Change]:
-        """Other single changes that give the same numbers in this one's place."""
-        without, distance = undone(recipe, change, self.start), self.views.formulas.distance
-        limit = distance(recipe) + PRICE
-        for other, *more in self._moves(without):
-            if more or other[:2] == change[:2] or phase_of(other.name) not in ("loss", "gradient"):
+    def equivalents(self, config: ReferenceConfig, change: Change) -> Iterator[Change]:
+        """Yield the other single changes that give the same numbers in place of this one."""
+        without, distance = config.without(change, self.start), self.subsets.formulas.distance
+        limit = distance(config) + CHANGE_COST
+        for other, *more in self._candidates(without):
+            if more or other[:2] == change[:2] or other.phase not in ("loss", "gradient"):
                 continue
-            if distance(rival := without.but(other)) <= limit and self._is_as_good(rival, recipe):
+            rival = without.with_changes(other)
+            if distance(rival) <= limit and self._is_as_good(rival, config):
                 yield other
 
-    def _by_promise(self) -> Iterator[ReferenceConfig]:
-        """One that is as far off as an earlier one is most likely the same in other words."""
+    def _best_first(self) -> Iterator[ReferenceConfig]:
+        """Yield configs by cost. One as distant as an earlier one is taken for its equivalent."""
         seen: list[float] = []
         while True:
-            new = (
-                e for e in self.ranked() if not np.isclose(self.distances[e], seen, 0, 1e-3).any()
-            )
-            if (recipe := next(new, None)) is None:
+            for config in self.ranked():
+                if all(abs(self._distances[config] - distance) > 1e-3 for distance in seen):
+                    seen.append(self._distances[config])
+                    yield config
+                    break
+            else:
                 return
-            seen.append(self.distances[recipe])
-            yield recipe
 
-    def _polished(self, recipe: ReferenceConfig) -> ReferenceConfig:
-        """In float64 a small fault may hide in a recipe that is close, so it gets one more go."""
-        recipe = self._pruned(recipe)
-        if self.views.whole.rough or self.level(recipe) <= EXACT:
-            return recipe
-        self._vary(recipe)
-        best = self.ranked()[0]
-        return self._pruned(best) if self.level(best) <= CLOSE else recipe
+    def _cost(self, config: ReferenceConfig) -> float:
+        """Record a config and return its cost. Of two equal ones, the earlier costs less."""
+        if config not in self._costs:
+            count = len(changes_between(self.start, config))
+            count_cost = CHANGE_COST * (count + len(free_parameters(self.start, config)) / 2)
+            tie_break = 1e-4 * len(self._costs) ** 0.5
+            self._distances[config] = self.main.distance(config)
+            self._costs[config] = self._distances[config] + count_cost + tie_break
+        return self._costs[config]
 
-    def _consider(self, recipe: ReferenceConfig) -> float:
-        """Gives its cost. Of two that are equal, the one considered first costs less."""
-        if recipe not in self.costs:
-            count = len(changes(self.start, recipe)) + len(free_numbers(self.start, recipe)) / 2
-            lateness = 1e-4 * len(self.costs) ** 0.5
-            self.distances[recipe] = self.views.whole.distance(recipe)
-            self.costs[recipe] = self.distances[recipe] + PRICE * count + lateness
-        return self.costs[recipe]
-
-    def _vary(self, recipe: ReferenceConfig) -> None:
-        others = {recipe.but(*move): move[0].name for move in self._moves(recipe)}
-        others.pop(recipe, None)
-        best = sorted(self._screened(others), key=self._consider)
-        if self.views.whole.predicts or self.level(best[0]) <= EXACT:
+    def _expand(self, config: ReferenceConfig) -> None:
+        """Record the most promising configs that are one candidate away from this one."""
+        neighbours = {config.with_changes(*tried): tried[0] for tried in self._candidates(config)}
+        neighbours.pop(config, None)
+        best = sorted(self._screen(neighbours), key=self._cost)
+        if self.main.is_prediction or self.main.noise_level(best[0]) <= FLOAT64_TOLERANCE:
             return
-        for each in [*best[:REFITTED], *(e for e in others if others[e] in WITH_NUMBERS)]:
-            self._consider(self.refitted(each))
-        has_penalty = self.views.penalties.level(recipe) > EXACT
-        for guesses in knobs(recipe):
-            is_penalty = guesses[0][0].name in ON_WEIGHTS
-            if self._allows(guesses[0]) and (has_penalty or not is_penalty):
-                view = self.views.penalties if is_penalty else self.views.factors
-                guess = min((recipe.but(*move) for move in guesses), key=view.distance)
-                self._consider(self.refitted(guess))
+        unfitted = [other for other, change in neighbours.items() if change.field in NEEDS_REFIT]
+        for other in [*best[:MAX_REFITTED], *unfitted]:
+            self._cost(self._refit(other))
+        lacks_penalty = self.subsets.penalties.noise_level(config) > FLOAT64_TOLERANCE
+        for guesses in initial_guesses(config):
+            is_penalty = guesses[0][0].field in WEIGHT_PENALTIES
+            if self._allows(guesses[0]) and (lacks_penalty or not is_penalty):
+                data = self.subsets.penalties if is_penalty else self.subsets.factors
+                best_guess = min((config.with_changes(*g) for g in guesses), key=data.distance)
+                self._cost(self._refit(best_guess))
 
-    def _screened(self, others: dict[ReferenceConfig, str]) -> Iterator[ReferenceConfig]:
-        """The best few of each phase, by a probe or two. Each comes with the field it changes."""
-        groups: dict[tuple[str, Evidence], list[ReferenceConfig]] = {}
-        for other, name in others.items():
-            is_late = name in SEEN_LATE or phase_of(name) == "update"
-            view = self.views.updates if is_late else self.views.formulas
-            groups.setdefault((phase_of(name), view), []).append(other)
-        for (_, view), group in groups.items():
-            distances = [round(view.distance(each), 3) for each in group]
-            yield from (group[at] for at in np.argsort(distances, kind="stable")[:SCREENED])
+    def _screen(self, neighbours: dict[ReferenceConfig, Change]) -> Iterator[ReferenceConfig]:
+        """Yield the best few neighbours of each phase, judged on only a few probes."""
+        groups: dict[tuple[str, Measurements], list[ReferenceConfig]] = {}
+        for config, change in neighbours.items():
+            needs_steps = change.field in NEEDS_SEVERAL_STEPS or change.phase == "update"
+            data = self.subsets.updates if needs_steps else self.subsets.formulas
+            groups.setdefault((change.phase, data), []).append(config)
+        for (_, data), group in groups.items():
+            distances = [round(data.distance(config), 3) for config in group]
+            yield from (group[i] for i in np.argsort(distances, kind="stable")[:MAX_SCREENED])
 
-    def _moves(self, recipe: ReferenceConfig) -> list[Move]:
-        found, whole = list(filter(self._allows, moves(recipe))), self.views.whole
-        if whole.predicts:
-            return [(Change("gives", "logits"),), *found]
-        sizes = {len(x) for probe in whole.probes.values() for x, _ in probe.batches}
-        # With batches of one size, that is just another rate.
-        return [move for move in found if len(sizes) > 1 or move[0] != Change("divisor", "twice")]
+    def _candidates(self, config: ReferenceConfig) -> list[Candidate]:
+        allowed = list(filter(self._allows, candidates(config)))
+        if self.main.is_prediction:
+            return [(Change("predicts_logits", True),), *allowed]
+        sizes = {len(x) for probe in self.main.probes.values() for x, _ in probe.batches}
+        # If all batches have one size, dividing by it twice is just another learning rate.
+        divided_twice = Change("loss_divisor", "twice")
+        return [tried for tried in allowed if len(sizes) > 1 or tried[0] != divided_twice]
 
-    def _allows(self, move: Move) -> bool:
-        return all(phase_of(each.name) in self.phases for each in move)
+    def _allows(self, candidate: Candidate) -> bool:
+        return all(change.phase in self.phases for change in candidate)
 
-    def _is_as_good(self, other: ReferenceConfig, recipe: ReferenceConfig) -> bool:
-        allowed = CLOSE if self.views.whole.rough else max(EXACT, GAIN * self.level(recipe))
-        return self.level(other) <= min(CLOSE, allowed)
+    def _refit(self, config: ReferenceConfig) -> ReferenceConfig:
+        return refit(self.start, config, self.subsets)
 
-    def _pruned(self, best: ReferenceConfig) -> ReferenceConfig:
-        """Without the changes that it can do without, in any of their layers."""
-        recipe = best
-        for change in changes(self.start, best):
-            is_divisible = isinstance(change.value, str) and change.layers[1:]
-            singles = [change._replace(layers=(at,)) for at in change.layers if is_divisible]
+    def _refine(self, config: ReferenceConfig) -> ReferenceConfig:
+        """Simplify a config that is close, and look for the small differences that may be left."""
+        config = self._with_guards(self._prune(config))
+        config = min(config, self.fit_on_all_probes(config), key=self.main.noise_level)
+        if not self.main.matches(config):
+            self._cost(config)
+            self._expand(config)
+            best = self.ranked()[0]
+            if MIN_GAIN * self.main.noise_level(best) < self.main.noise_level(config):
+                config = self._with_guards(self._prune(best))
+        return config
+
+    def _with_guards(self, config: ReferenceConfig) -> ReferenceConfig:
+        """Add the guards against log(0) and overflow that clearly improve the fit, if any do."""
+        data, unguarded = self.subsets.guards, config
+        fields = ["output_guard", "loss_guard"] if "loss" in self.phases else ["output_guard"]
+        while fields and not data.matches(config):
+            options = {
+                config.with_changes(*guard): field
+                for field in fields
+                for guard in guard_candidates(config, field)
+            }
+            best = min(options, key=lambda option: round(data.distance(option), 3), default=config)
+            if data.distance(best) > data.distance(config) - 10 * CHANGE_COST:
+                break
+            config = best
+            fields.remove(options[best])
+        return config if data.noise_level(config) <= CLOSE else unguarded
+
+    def _is_as_good(self, other: ReferenceConfig, config: ReferenceConfig) -> bool:
+        allowed = max(self.main.tolerance, MIN_GAIN * self.main.noise_level(config))
+        return self.main.noise_level(other) <= min(CLOSE, allowed)
+
+    def _prune(self, best: ReferenceConfig) -> ReferenceConfig:
+        """Undo each change that the fit does not need, in all of its layers or in single ones."""
+        config = best
+        for change in changes_between(self.start, best):
+            is_divisible = isinstance(change.value, str) and len(change.layers) > 1
+            singles = [change._replace(layers=(i,)) for i in change.layers if is_divisible]
             for part in [change, *singles]:
-                simpler = self.refitted(undone(recipe, part, self.start))
+                simpler = self._refit(config.without(part, self.start))
                 if self._is_as_good(simpler, best):
-                    recipe = simpler
-        return recipe
-
-
-def guarded(recipe: ReferenceConfig, sure: Evidence) -> ReferenceConfig:
-    """With the guard on probabilities that explains this evidence best, if any does better than
-    none. A guard is too slight to matter to the search for anything else."""
-    if not has_natural_output(recipe) or sure.level(recipe) <= EXACT:
-        return recipe
-    guards = [
-        recipe.but(Change("guarding", name), Change("guard", guard))
-        for guard in GUARDS
-        for name in GUARDING
-    ]
-    best = min(guards, key=sure.distance)
-    return best if sure.distance(best) < sure.distance(recipe) - 10 * PRICE else recipe
+                    config = simpler
+        return config

@@ -1,97 +1,104 @@
-"""What can still be said when no recipe gives the user's numbers."""
+"""What can still be reported when no config gives the user's numbers."""
 
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from lockstep.check.handwritten.config import Change, ReferenceConfig, changes, phase_of, undone
-from lockstep.check.handwritten.evidence import CLOSE, Evidence
-from lockstep.check.handwritten.factors import PENALTIES
-from lockstep.check.handwritten.findings import Finding
-from lockstep.check.handwritten.fitting import fitted
-from lockstep.check.handwritten.search import Search
+from lockstep.check.handwritten.config import Change, ReferenceConfig, changes_between
+from lockstep.check.handwritten.fitting import fit
+from lockstep.check.handwritten.measurements import Measurements
+from lockstep.check.handwritten.scaling import PENALTY_FIELDS
+from lockstep.check.handwritten.search import CLOSE, Search
+from lockstep.check.report import Finding
 from lockstep.core.text import pluralize
 
-CANDIDATES = 40
-NOTHING_FITS = "No known mistake or convention gives these numbers."
+MAX_CONFIGS = 40  # of those that the search ranks highest
+MIN_LARGE_LEVEL = 100 * CLOSE  # beside such a difference, small ones are ignored
+NO_KNOWN_CAUSE = "No known mistake or convention gives these numbers."
 
 
-def confirmed(search: Search) -> tuple[ReferenceConfig, list[Change]]:
-    """The error passes from the last layer to the first, so a change is certain if with it, and
-    only with it, every layer from the last down to its own is right in the first steps.
-    Gives the recipe that is right the furthest down, and those of its changes that are certain."""
-    start, evidence = search.start, search.views.first_steps
-    if evidence.predicts:
+def partial_explanation(search: Search) -> tuple[ReferenceConfig, list[Change]]:
+    """Return the config that matches the most layers, and those of its changes that are certain.
+
+    Backpropagation runs from the last layer to the first. So a change is certain if it is what
+    makes its own layer and all later ones match on the single-step probes.
+    """
+    start, data = search.start, search.subsets.single_steps
+    if data.is_prediction:
         return start, []
-    reach = partial(_lowest_right_layer, evidence)
-    best = min([*search.ranked()[:CANDIDATES], *_right_at_the_end(start, evidence)], key=reach)
-    reached = reach(best)
-    if start.is_adaptive and reached:  # its first step shows little more than signs
+    wrong_layers = partial(_count_wrong_layers, data)
+    best = min([*search.ranked()[:MAX_CONFIGS], *_fit_last_layer(start, data)], key=wrong_layers)
+    still_wrong = wrong_layers(best)
+    if start.is_adaptive and still_wrong:  # its first step shows little more than signs
         return start, []
-    for change in changes(start, best):
-        if reach(simpler := undone(best, change, start)) <= reached:
+    for change in changes_between(start, best):
+        if wrong_layers(simpler := best.without(change, start)) <= still_wrong:
             best = simpler
-    # If the first step is right, a factor in it may be the unknown optimizer's.
-    doubtful = () if reached else ("scale", "divisor", *PENALTIES)
-    made = changes(start, best)
+    # If the first step matches, a factor in it may belong to an unknown optimizer.
+    doubtful = () if still_wrong else ("loss_scale", "loss_divisor", *PENALTY_FIELDS)
     return best, [
-        each for each in made if phase_of(each.name) != "update" and each.name not in doubtful
+        change
+        for change in changes_between(start, best)
+        if change.phase != "update" and change.field not in doubtful
     ]
 
 
-def first_difference(
-    evidence: Evidence, recipe: ReferenceConfig, function: str, limit: float = CLOSE
-) -> Finding:
-    """In the plainest probe that shows one, and there in the last layer that does."""
-    expected, pieces = evidence.expected(recipe), evidence.pieces
-    errors, wrong = evidence.errors(expected), np.flatnonzero(evidence.levels(recipe) > limit)
+def first_difference(data: Measurements, config: ReferenceConfig, function: str) -> Finding:
+    """Describe the difference on the simplest probe that shows it, in the last layer that does."""
+    expected, levels = data.expected(config), data.noise_levels(config)
+    errors = data.relative_errors(expected)
+    wrong = np.flatnonzero(levels > (CLOSE if levels.max() > MIN_LARGE_LEVEL else data.tolerance))
 
-    def plainness(at: int) -> tuple[bool, bool, int, float]:
-        probe, (layer, _) = pieces[at]
-        return probe.endswith("rows"), probe in evidence.first_steps, layer, errors[at]
+    def simplicity(segment: int) -> tuple[bool, bool, int, float]:
+        probe, (layer, _) = data.segments[segment]
+        is_ordinary = probe in ("1 row", "3 rows", "7 rows")
+        return is_ordinary, probe in data.single_step_probes, layer, errors[segment]
 
-    at = max(wrong.tolist(), key=plainness)
-    is_plain, is_first_step, number, error = plainness(at)
-    ours, theirs = (np.split(each, evidence.starts[1:])[at] for each in (expected, evidence.change))
-    gap, largest = np.abs(theirs - ours).max(), np.abs(ours).max()
-    size = f"by up to {gap:.1e}, where the reference has up to {largest:.1e}"
-    if evidence.predicts:
-        return Finding("forward", None, None, "bug", f"Predictions differ {size}. {NOTHING_FITS}")
+    segment = max(wrong.tolist(), key=simplicity)
+    is_ordinary, is_single_step, layer, error = simplicity(segment)
+    ours, theirs = (np.split(v, data.offsets[1:])[segment] for v in (expected, data.observed))
+    size = describe_size(np.abs(theirs - ours).max(), np.abs(ours).max())
+    if data.is_prediction:
+        return unexplained_bug("forward", None, f"The output of predict() differs {size}.")
 
-    batches, tensor = evidence.probes[pieces[at].probe].batches, pieces[at].key[1]
-    name = f"dense{number}.{tensor}".replace(f"dense{number}.norm_", f"norm{number}.")
-    if not is_first_step:
-        told = f"The first step is right, but after {len(batches)} steps {name} differs {size}."
-        return Finding("update", f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
+    probe, (_, tensor) = data.segments[segment]
+    batches, name = data.probes[probe].batches, f"dense{layer}.{tensor}"
+    if not is_single_step:
+        text = f"The first step matches, but after {len(batches)} steps {name} differs {size}."
+        return unexplained_bug("update", layer, text)
 
-    phase = "forward" if tensor.startswith("running") else "gradient"
-    # The length of an adaptive first step is the optimizer's doing, and its signs the gradient's.
-    if (
-        recipe.is_adaptive
-        and is_plain
-        and error > 0.01
-        and (np.sign(ours) == np.sign(theirs)).all()
-    ):
-        phase = "update"
-    subject = "gradient" if function == "gradients" else "step"
-    told = f"On {pluralize(len(batches[0][0]), 'row')}, the {subject} of {name} differs {size}."
-    told += " The layers after it are right." if number < len(recipe.layers) - 1 else ""
-    return Finding(phase, f"dense{number}", None, "bug", f"{told} {NOTHING_FITS}")
+    # In an adaptive first step, the signs come from the gradient and the size from the optimizer.
+    has_same_signs = (np.sign(ours) == np.sign(theirs)).all()
+    is_update = config.is_adaptive and is_ordinary and error > 0.01 and has_same_signs
+    quantity = "gradient" if function == "gradients" else "update"
+    text = f"On {pluralize(len(batches[0][0]), 'row')}, the {quantity} of {name} differs {size}."
+    if layer < len(config.layers) - 1:
+        text += " The layers after it match."
+    if probe == "saturated":
+        text += " This happens only where a probability is close to 0 or 1."
+    return unexplained_bug("update" if is_update else "gradient", layer, text)
 
 
-def _right_at_the_end(start: ReferenceConfig, evidence: Evidence) -> Iterator[ReferenceConfig]:
-    """With the factor that suits the last weights. The search may have preferred other layers."""
-    last = evidence.of(evidence.probes, (len(start.layers) - 1, "weight"))
-    for divisor in (start.divisor, "sum"):
-        yield fitted(start.but(Change("divisor", divisor)), [Change("scale", 1.0)], last)
+def describe_size(difference: float, reference_size: float) -> str:
+    return f"by up to {difference:.1e}, where the reference has up to {reference_size:.1e}"
 
 
-def _lowest_right_layer(evidence: Evidence, recipe: ReferenceConfig) -> float:
-    """A half stands for a layer of which only the weights are right."""
-    wrong = [
-        piece.key
-        for piece, level in zip(evidence.pieces, evidence.levels(recipe), strict=True)
-        if level > CLOSE
-    ]
-    return max((number + (1 if name == "weight" else 0.5) for number, name in wrong), default=0)
+def unexplained_bug(phase: str, layer: int | None, description: str) -> Finding:
+    name = None if layer is None else f"dense{layer}"
+    return Finding(phase, name, None, "bug", f"{description} {NO_KNOWN_CAUSE}")
+
+
+def _fit_last_layer(start: ReferenceConfig, data: Measurements) -> Iterator[ReferenceConfig]:
+    """Yield configs whose loss scale suits the last layer, which the search may have neglected."""
+    last = data.select(data.probes, (len(start.layers) - 1, "weight"))
+    for divisor in (start.loss_divisor, "sum"):
+        config = start.with_changes(Change("loss_divisor", divisor))
+        yield fit(config, [Change("loss_scale", 1.0)], last)
+
+
+def _count_wrong_layers(data: Measurements, config: ReferenceConfig) -> float:
+    """Count the layers up to the last wrong one, which counts half if only its bias is wrong."""
+    levels = zip(data.segments, data.noise_levels(config), strict=True)
+    wrong = [segment.key for segment, level in levels if level > CLOSE]
+    return max((layer + (1 if name == "weight" else 0.5) for layer, name in wrong), default=0)

@@ -5,51 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from lockstep.check.handwritten.catalogue.variation import Variation, activated_by, bug, is_square
+from lockstep.check.handwritten.catalogue.variation import Variation, bug, has_activation, is_square
 from lockstep_spec import Array
 from scratch_impl.activations import ACTIVATIONS
 
-OF_A = {"sigmoid": lambda a: a * (1 - a), "tanh": lambda a: 1 - a**2}
-OWN_DERIVATIVE = "Use the derivative of {activation}{derivative}."
+DERIVATIVE_FROM_OUTPUT = {"sigmoid": lambda a: a * (1 - a), "tanh": lambda a: 1 - a**2}
+USE_OWN_DERIVATIVE = "Use the derivative of {activation}{derivative}."
 
 
-def _of_z(name: str) -> Callable[[Array], Array]:
+def _derivative_from_input(name: str) -> Callable[[Array], Array]:
     function, slope = ACTIVATIONS[name]
     return lambda z: slope(z, function(z))
 
 
-def _slopes_of(name: str) -> dict[str, Variation]:
-    """An activation's derivative is a formula in z or in a, and may be given the other one."""
-    of_z, of_a = _of_z(name), OF_A.get(name)
+def _misuses_of_derivative(name: str) -> dict[str, Variation]:
+    """Return the ways to use an activation's derivative in a wrong layer or on a wrong value."""
+    from_z, from_a = _derivative_from_input(name), DERIVATIVE_FROM_OUTPUT.get(name)
 
-    def borrowed(formula: Any) -> Variation:
+    def wrong_layer(formula: Any) -> Variation:
         cause = f"The derivative of {name} is used for a layer of {{activation}}."
-        others = (name, "softmax", "gelu_tanh")
-        return bug(cause, OWN_DERIVATIVE, formula, lambda _, layer: layer.activation not in others)
-
-    def confused(given: str, expected: str, formula: Any) -> Variation:
-        cause = (
-            f"The derivative of {name} is taken of {given}, where its formula expects {expected}."
+        excluded = (name, "softmax", "gelu_tanh")
+        return bug(
+            cause, USE_OWN_DERIVATIVE, formula, lambda _, layer: layer.activation not in excluded
         )
-        return bug(cause, f"Give it {expected}.", formula, activated_by(name))
 
-    output, z_itself = "the output a", "the input z"
-    found = {name: borrowed(lambda z, a: of_z(z))}
+    def wrong_value(given: str, expected: str, formula: Any) -> Variation:
+        cause = f"The derivative of {name} is taken of {given}, but its formula expects {expected}."
+        return bug(cause, f"Pass it {expected}.", formula, has_activation(name))
+
+    a_name, z_name = "the output a", "the input z"
+    misuses = {name: wrong_layer(lambda z, a: from_z(z))}
     if name not in ("relu", "leaky_relu"):
-        found[f"own {name} of a"] = confused(output, z_itself, lambda z, a: of_z(a))
-    if of_a:
-        found[f"own {name} in a, of z"] = confused(z_itself, output, lambda z, a: of_a(z))
-        found[f"{name} in a"] = borrowed(lambda z, a: of_a(a))
-        found[f"{name} of a"] = borrowed(lambda z, a: of_z(a))
-        found[f"{name} in a, of z"] = borrowed(lambda z, a: of_a(z))
-    return found
+        misuses[f"own {name}, given a"] = wrong_value(a_name, z_name, lambda z, a: from_z(a))
+    if from_a:
+        misuses[f"own {name}, given z"] = wrong_value(z_name, a_name, lambda z, a: from_a(z))
+        misuses[f"{name} from a"] = wrong_layer(lambda z, a: from_a(a))
+        misuses[f"{name} from z, given a"] = wrong_layer(lambda z, a: from_z(a))
+        misuses[f"{name} from a, given z"] = wrong_layer(lambda z, a: from_a(z))
+    return misuses
 
 
-# The activation's slope at z, where it gives a.
-SLOPE = {
+# The activation's derivative at z, where its output is a.
+DERIVATIVE = {
     "none": bug(
         "The derivative of {activation} is left out.",
-        "Multiply the error by it{derivative}.",
+        "Multiply the error by the derivative{derivative}.",
         lambda z, a: 1,
         lambda _, layer: layer.activation != "linear",
     ),
@@ -57,29 +57,29 @@ SLOPE = {
         "ReLU's derivative is taken as a >= 0, which always holds.",
         "Use a > 0.",
         lambda z, a: a >= 0,
-        activated_by("relu"),
+        has_activation("relu"),
     ),
     "p(1 - p)": bug(
         "Softmax's derivative is taken as p(1 - p), which is only the diagonal of its Jacobian.",
-        "Use p * (d - sum(d * p)) in each row. With cross-entropy that comes to p - y.",
+        "Use p * (d - sum(d * p)) in each row. With cross-entropy that simplifies to p - y.",
         lambda z, a: a * (1 - a),
-        activated_by("softmax"),
+        has_activation("softmax"),
     ),
     **{
-        key: each
+        key: variation
         for name in ACTIVATIONS
         if name != "linear"
-        for key, each in _slopes_of(name).items()
+        for key, variation in _misuses_of_derivative(name).items()
     },
     "itself": bug(
-        "The activation {activation} stands where its derivative belongs.",
-        OWN_DERIVATIVE,
+        "The activation {activation} is used in place of its derivative.",
+        USE_OWN_DERIVATIVE,
         lambda z, a: a,
     ),
 }
 
-# d_z @ w.T. `updated` gives the weights as this step leaves them.
-BACK = {
+# d_z @ w.T. `updated()` returns the weights as this step will leave them.
+BACKWARD = {
     "updated": bug(
         "Weights are updated before the error is passed back through them.",
         "Compute every gradient first, and update afterwards.",
@@ -98,8 +98,8 @@ BACK = {
         is_square,
     ),
     "averaged": bug(
-        "The error is divided by the rows again as it is passed back.",
-        "Divide by the rows once: in the loss's derivative, or in each layer's own gradients.",
+        "The error is divided by the batch size again as it is passed back.",
+        "Divide by the batch size once: in the loss's derivative, or in each layer's gradients.",
         lambda d_z, w, updated: d_z @ w.T / len(d_z),
     ),
 }
@@ -108,7 +108,7 @@ PER_UNIT = (
     "Give each bias its own unit's error, summed or averaged over the rows as for the weights."
 )
 
-# d_z.sum(axis=0), where d_z has been divided by the rows already.
+# d_z.sum(axis=0), where d_z has been divided by the batch size already.
 BIAS_GRADIENT = {
     "one number": bug(
         "The bias gradient is summed to one number, which all of a layer's biases share.",
@@ -123,14 +123,14 @@ BIAS_GRADIENT = {
         lambda _, layer: layer.outputs > 1,
     ),
     "mean": bug(
-        "The bias gradient is divided by the rows once more than the weights' is: it is averaged "
-        "twice, or averaged while theirs is summed.",
+        "The bias gradient is divided by the batch size once more than the weight gradient: it is "
+        "averaged twice, or averaged while the weight gradient is summed.",
         PER_UNIT,
         lambda d_z: d_z.mean(axis=0),
     ),
     "sum": bug(
-        "The bias gradient is summed over the rows while the weights' is averaged.",
-        "Divide both by the rows, or neither.",
+        "The bias gradient is summed over the rows while the weight gradient is averaged.",
+        "Divide both by the batch size, or neither.",
         lambda d_z: d_z.sum(axis=0) * len(d_z),
     ),
     "one mean of means": bug(
@@ -153,7 +153,7 @@ BIAS_GRADIENT = {
         lambda d_z: np.full(d_z.shape[1], len(d_z)),
     ),
     "constant over the rows": bug(
-        "The bias gradient is a constant over the rows: it doesn't depend on the error.",
+        "The bias gradient is a constant, 1 / batch size: it doesn't depend on the error.",
         PER_UNIT,
         lambda d_z: np.full(d_z.shape[1], 1 / len(d_z)),
     ),

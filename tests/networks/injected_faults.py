@@ -1,17 +1,18 @@
-"""What people really write, as edits to a correct network."""
+"""Mistakes and conventions that people really write, as edits to a correct network."""
 
 from typing import NamedTuple
 
 
-class Plant(NamedTuple):
+class Fault(NamedTuple):
     kind: str
-    words: str  # a pattern that the right cause, or an equal reading, has
+    pattern: str  # is found in the right cause, or in an equivalent one
     networks: list[str]
     edits: list[tuple[str, str]]
 
 
-def plant(kind, words, networks, *texts):
-    return Plant(kind, words, networks, list(zip(texts[::2], texts[1::2], strict=True)))
+def fault(kind, pattern, networks, *texts):
+    """Return a fault whose edits are given as old text, new text, old text, and so on."""
+    return Fault(kind, pattern, networks, list(zip(texts[::2], texts[1::2], strict=True)))
 
 
 SMOOTH = ["6-4-1 sigmoid bce sgd", "3-5-4-3 tanh crossentropy momentum", "4-6-2 sigmoid mse adam"]
@@ -53,23 +54,23 @@ GUARDED = (
 
 
 def bug(*arguments):
-    return plant("bug", *arguments)
+    return fault("bug", *arguments)
 
 
 def convention(*arguments):
-    return plant("convention", *arguments)
+    return fault("convention", *arguments)
 
 
-PLANTS = {
+FAULTS = {
     "summed over rows": convention("summed over the rows", ANY, "n = len(x)", "n = 1"),
     "summed over outputs": convention("summed over the outputs", MSE[1:], "y) / K * D", "y) * D"),
     "half": convention("half", MSE, "return 2 * (p - y)", "return (p - y)"),
     "nominal size": convention("nominal", ANY, "n = len(x)", "n = len(batches[0][0])"),
     "nominal 32": convention("nominal size of 32", ANY, "n = len(x)", "n = 32"),
     "L2": convention(r"adds 0.01 \* w to the gradient, on", ANY, DW, f"{DW} + 0.01 * W[l]"),
-    "L2 by batch": convention("0.3 .*batch's rows", ANY, DW, f"{DW} + 0.3 * W[l] / len(x)"),
+    "L2 by batch": convention("0.3 .*batch size", ANY, DW, f"{DW} + 0.3 * W[l] / len(x)"),
     "L2 by data": convention(
-        "0.5 .*data's rows", ANY, DW, f"{DW} + 0.5 * W[l] / sum(len(b[0]) for b in batches)"
+        "0.5 .*dataset size", ANY, DW, f"{DW} + 0.5 * W[l] / sum(len(b[0]) for b in batches)"
     ),
     "coupled decay": convention(
         "L2 penalty adds 0.02 .*biases too",
@@ -101,6 +102,17 @@ PLANTS = {
     ),
     "guarded": convention(
         "1e-08 is added", BINARY + CLASSES, *GUARDED, "GUARD", "lambda p: p + 1e-8"
+    ),
+    "softmax padded": convention(
+        "adds 1e-08 to its denominator",
+        CLASSES,
+        "keepdims=True)\n\nF",
+        "keepdims=True) + 1e-8)\n\nF",
+        "e / e.sum",
+        "e / (e.sum",
+    ),
+    "logits clipped": convention(
+        "clipped at 15", BINARY, "np.exp(-z))", "np.exp(-z.clip(-15, 15)))"
     ),
     "Keras' Adam": convention(
         "before the bias correction",
@@ -183,7 +195,7 @@ PLANTS = {
     "no update": bug("Nothing is ever", ANY, "return w - LR * DECAY * w - LR * step", "return w"),
     "wrong sign": bug("wrong sign", ANY, "- LR * step", "+ LR * step"),
     "no correction": bug("correction is missing[.]", ADAM, HATS, "m_hat, v_hat = m, v"),
-    "no power": bug("without the power", ADAM, "**self.t", ""),
+    "no power": bug("lacks the power", ADAM, "**self.t", ""),
     "correction stored": bug("stored back", ADAM, HATS, f"m, v = {HATS}"),
     "counter for each tensor": bug(
         "for each tensor",
@@ -214,17 +226,82 @@ PLANTS = {
     ),
 }
 
-# Faults that the catalogue lacks, and where each starts.
+# Faults that the catalogue lacks, with the phase and layer at which each starts.
 UNLISTED = {
     "slope squared": bug("gradient dense0", SMOOTH[::2], SLOPE, f"{SLOPE} ** 2"),
     "units reversed": bug("gradient dense0", SMOOTH[::2], "old.T", "old.T[:, ::-1]"),
     "last row lost": bug("gradient", ANY, DW, "dW = A[l][:-1].T @ delta[:-1] / n"),
     "input for output": bug("gradient dense1", SMOOTH[::2], DW, "dW = ([x] + Z)[l].T @ delta / n"),
-    "rate halves": bug("update", ANY, "- LR * step", "- LR * step / 2 ** (self.t - 1)"),
     "capped": bug("", ["3-5-1 relu mse sgd"], "lambda z: z * (z > 0)", "lambda z: z.clip(0, 6)"),
     "largest square": bug(
         "update", ADAM, "b2 * v + (1 - b2) * g * g", "np.maximum(v, b2 * v + (1 - b2) * g * g)"
     ),
     "no root": bug("", ADAM, "np.sqrt(v_hat)", "v_hat"),
-    "velocity doubled": bug("update", MOMENTUM, "mu * m + g", "mu * m * (self.t % 2) + g"),
+    "velocity squared": bug("update", MOMENTUM, "mu * m + g", "mu * m * m + g"),
+    "slope off by 1e-4": bug("gradient dense0", SMOOTH[::2], SLOPE, f"{SLOPE} + 1e-4"),
+    "slope off by 1e-8": bug("gradient dense0", SMOOTH[:1], SLOPE, f"{SLOPE} + 1e-8"),
+}
+
+STEP, START = "- LR * step", "        optimizer.t += 1\n"
+STATEFUL = [MOMENTUM[1], ADAM[1], RMSPROP[0], NESTEROV[2]]
+
+
+def at_start_of_step(code):
+    """Return an edit that runs some code before each step. `done` counts the earlier steps."""
+    return (
+        START,
+        f"        done += 1\n        {code}\n{START}",
+        "    for x, y in",
+        "    done = -1\n    for x, y in",
+    )
+
+
+# Faults that only a long run or a large batch shows.
+LATE_FAULTS = {
+    "ascends": bug(
+        "From step 5, the update has the wrong sign",
+        ANY,
+        STEP,
+        f"{STEP} * (1 if self.t < 5 else -1)",
+    ),
+    "ascends late": bug(
+        "From step 150, the update has the wrong",
+        ANY,
+        STEP,
+        f"{STEP} * (1 if self.t < 150 else -1)",
+    ),
+    "gradient negated": bug(
+        "From step 21, the (gradient|update) has the wrong",
+        STATEFUL,
+        "        step = g\n",
+        "        step = g = g if self.t < 21 else -g\n",
+    ),
+    "stops": bug(
+        "From step 101, the weights are no longer", ANY, STEP, f"{STEP} * (self.t <= 100)"
+    ),
+    "rate drops": bug(
+        "changes at step 31, from 0.01 to 0.001[.]", ADAM, STEP, f"{STEP} * 0.1 ** (self.t > 30)"
+    ),
+    "rate halves": bug("rate changes at step 2,", ANY, STEP, f"{STEP} / 2 ** (self.t - 1)"),
+    "new optimizer": bug(
+        "state is reset before step 11, and again every 10 steps",
+        STATEFUL,
+        *at_start_of_step("if done % 10 == 0: optimizer = Optimizer()"),
+    ),
+    "moments cleared": bug(
+        "moments, but not its step count, are reset before step 41[.]",
+        ADAM,
+        *at_start_of_step("if done == 40: optimizer.m, optimizer.v = {}, {}"),
+    ),
+    "first 4 rows": bug("first 4 rows", ANY, *at_start_of_step("x, y = x[:4], y[:4]")),
+    "first 8 rows": bug("first 8 rows", ANY, *at_start_of_step("x, y = x[:8], y[:8]")),
+    "first 128 rows": bug("first 128 rows", ANY, *at_start_of_step("x, y = x[:128], y[:128]")),
+    "last 50 rows": bug("last 50 rows", ANY, *at_start_of_step("x, y = x[-50:], y[-50:]")),
+    "divisor capped": bug("as if it had only 32 rows", ANY, "n = len(x)", "n = min(len(x), 32)"),
+    "split": convention(
+        "more than 64 rows is split",
+        ANY,
+        "in batches:",
+        "in [(x[i:i + 64], y[i:i + 64]) for x, y in batches for i in range(0, len(x), 64)]:",
+    ),
 }
