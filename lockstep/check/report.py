@@ -18,6 +18,21 @@ class Finding(NamedTuple):
     other_layers: tuple[str, ...] = ()  # further layers that have the same cause
 
 
+class Cell(NamedTuple):
+    """A layer, or a few operations in a row, as the page shows it."""
+
+    name: str
+    operations: str
+    shape: tuple[int, ...]  # of one example's output
+    place: str | None
+    kind: str | None  # of the worst difference that it has
+
+
+class Row(NamedTuple):
+    a: Cell | None
+    b: Cell | None
+
+
 @dataclass
 class Report:
     """The result of a check. Each stage adds what it found, and what it did and did not compare."""
@@ -27,6 +42,7 @@ class Report:
     covered: list[str] = field(default_factory=list)  # whole sentences
     not_checked: list[str] = field(default_factory=list)  # noun phrases. Any of them fails a check
     notes: list[str] = field(default_factory=list)  # whole sentences
+    rows: list[Row] = field(default_factory=list)  # two models, side by side
 
     @property
     def verdict(self) -> str:

@@ -12,7 +12,14 @@ import numpy as np
 import tensorflow as tf
 
 from lockstep.check.frameworks.keras_noise import all_layers, repeatable
-from lockstep.check.frameworks.model import Inputs, InputSpec, Masks, Model, flatten
+from lockstep.check.frameworks.model import (
+    Inputs,
+    InputSpec,
+    Masks,
+    Model,
+    OutputGradients,
+    flatten,
+)
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.user_file import UserFile
@@ -114,15 +121,24 @@ class KerasModel(Model):
 
         return trace(self, inputs, training)
 
-    def gradients(self, inputs: Inputs, output_gradients: list[Tensor], masks: Masks) -> Weights:
+    def has_embedding(self) -> bool:
+        return any(isinstance(layer, keras.layers.Embedding) for layer in all_layers(self.model))
+
+    def statistics_after(self, inputs: Inputs) -> Weights:
+        with self.file.running("Its forward pass"), self.keeping_buffers(), repeatable(self.model):
+            self.forward(self.to_tensors(inputs), training=True)
+            return self.get_weights()
+
+    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
         flags = self.trainable()
         trainable = {name: each for name, each in self.variables.items() if flags.get(name)}
         with self.file.running("Backpropagation"), self.keeping_buffers():
             with repeatable(self.model, masks), tf.GradientTape() as tape:
                 outputs = self.forward(self.to_tensors(inputs), training=True)
+                mixes = output_gradients([each.numpy() for each in outputs])
                 totals = [
-                    tf.reduce_sum(output * tf.constant(gradient, output.dtype))
-                    for output, gradient in zip(outputs, output_gradients, strict=True)
+                    tf.reduce_sum(output * tf.constant(mix, output.dtype))
+                    for output, mix in zip(outputs, mixes, strict=True)
                     if output.dtype.is_floating
                 ]
             found = tape.gradient(totals, list(trainable.values()))

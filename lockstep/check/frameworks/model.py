@@ -12,6 +12,7 @@ from lockstep.check.process.user_file import UserFile
 Inputs = tuple[Tensor, ...]  # one batch, with an array for each input of the model
 InputSpec = tuple[tuple[int | None, ...], str]  # one example's shape, and its dtype
 Masks = Mapping[int, Tensor]  # the factors of each dropout call, by its number in the pass
+OutputGradients = Callable[[list[Tensor]], list[Tensor]]  # from the outputs themselves
 CONSTANT_NOISE = 0.5  # what normal noise is replaced with, since no two frameworks draw alike
 
 
@@ -55,7 +56,15 @@ class Model(ABC):
         """Record one forward pass."""
 
     @abstractmethod
-    def gradients(self, inputs: Inputs, output_gradients: list[Tensor], masks: Masks) -> Weights:
+    def has_embedding(self) -> bool:
+        """Return whether any layer looks up ids."""
+
+    @abstractmethod
+    def statistics_after(self, inputs: Inputs) -> Weights:
+        """Return the variables as a pass in training mode would leave them."""
+
+    @abstractmethod
+    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
         """Backpropagate in training mode. Variables that get no gradient are left out."""
 
     @abstractmethod

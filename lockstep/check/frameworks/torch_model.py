@@ -10,7 +10,14 @@ from typing import Any
 import torch
 from torch import nn
 
-from lockstep.check.frameworks.model import Inputs, InputSpec, Masks, Model, flatten
+from lockstep.check.frameworks.model import (
+    Inputs,
+    InputSpec,
+    Masks,
+    Model,
+    OutputGradients,
+    flatten,
+)
 from lockstep.check.frameworks.torch_noise import Repeatable
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.views import Tensor, Weights
@@ -141,15 +148,22 @@ class TorchModel(Model):
 
         return trace(self, inputs, training)
 
-    def gradients(self, inputs: Inputs, output_gradients: list[Tensor], masks: Masks) -> Weights:
+    def has_embedding(self) -> bool:
+        return any(isinstance(layer, nn.Embedding) for layer in self.module.modules())
+
+    def statistics_after(self, inputs: Inputs) -> Weights:
+        with self.file.running("Its forward pass"), self.keeping_buffers():
+            with torch.no_grad(), Repeatable():
+                self.forward(self.to_tensors(inputs), training=True)
+            return self.get_weights()
+
+    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
         trainable = {name: each for name, each in self.variables.items() if each.requires_grad}
         with self.file.running("Backpropagation"), self.keeping_buffers():
             with Repeatable(masks):
                 outputs = self.forward(self.to_tensors(inputs), training=True)
-            total = sum(
-                (output * torch.tensor(gradient.copy())).sum()
-                for output, gradient in zip(outputs, output_gradients, strict=True)
-            )
+            mixes = map(torch.tensor, output_gradients([to_array(each) for each in outputs]))
+            total = sum((output * mix).sum() for output, mix in zip(outputs, mixes, strict=True))
             if not (isinstance(total, torch.Tensor) and total.requires_grad):
                 return {}
             found = torch.autograd.grad(total, list(trainable.values()), allow_unused=True)

@@ -18,7 +18,7 @@ class Node:
 
     A node of one of the `LAYERS` kinds is described completely by its settings and weights, and
     has its features on the last axis. Any other node is known only through `run`. Of those, the
-    kinds "dropout", "softmax", "concat" and "pad" are told apart, and the rest are "operation".
+    kinds "dropout", "softmax" and "concat" are told apart, and the rest are "operation".
     """
 
     kind: str
@@ -31,11 +31,30 @@ class Node:
     weights: dict[str, View] = field(default_factory=dict)
     run: Callable[..., list[Tensor]] | None = None  # only in the process that traced it
     is_whole_layer: bool = False  # `layer` is built in, and no container of the user's
+    layer_type: str = ""  # the class of `layer`
     constants: tuple[float, ...] = ()  # the numbers among its arguments
 
     @property
     def is_layer(self) -> bool:
         return self.kind in LAYERS
+
+    @property
+    def family(self) -> str:
+        """Layers of one family can stand in each other's place."""
+        if self.kind in ("dense", "conv", "conv_transpose"):
+            return "linear"
+        return (
+            "norm" if self.kind in NORMS else "recurrent" if self.kind in RECURRENT else self.kind
+        )
+
+    @property
+    def main_weight(self) -> View | None:
+        return next(iter(self.weights.values()), None)
+
+    @property
+    def name(self) -> str:
+        """The layer's name or, if the model itself calls the function, its weight's name."""
+        return self.layer or (self.main_weight.variable if self.main_weight else "")
 
 
 @dataclass(eq=False)
@@ -87,6 +106,32 @@ class Graph:
                 found.add(node)
                 waiting += node.inputs
         return sorted(found, key=self.positions.__getitem__)
+
+    def layers_before(self, values: list[int]) -> list[Node]:
+        """Return, in order, the nearest layers that these values come from."""
+        nodes = self.ancestors(values, stop=self._layer_outputs)
+        sources = {*values, *(value for node in nodes for value in node.inputs)}
+        layers = {self.producers[value] for value in sources & self._layer_outputs}
+        return sorted(layers, key=self.positions.__getitem__)
+
+    def name_near(self, node: Node) -> str | None:
+        """Return the name by which a user finds a node: its own layer's, or the previous one's."""
+        if node.is_layer or node.is_whole_layer:
+            return node.name
+        before = self.layers_before(node.inputs)
+        return before[-1].name if before else node.layer or None
+
+    @cached_property
+    def _layer_outputs(self) -> set[int]:
+        return {value for node in self.nodes if node.is_layer for value in node.outputs}
+
+    def with_nodes(self, nodes: list[Node]) -> "Graph":
+        """Return a graph of those of these nodes that the outputs depend on."""
+        nodes = replace(self, nodes=nodes).ancestors(self.outputs, stop=self.parameters)
+        used = {*self.inputs, *self.outputs}.union(*(n.inputs + n.outputs for n in nodes))
+        values = {value: array for value, array in self.values.items() if value in used}
+        parameters = {value: view for value, view in self.parameters.items() if value in used}
+        return replace(self, nodes=nodes, values=values, parameters=parameters)
 
     def portable(self, with_numbers: bool = True) -> "Graph":
         """Return a copy that can be sent to another process, perhaps with its outputs alone."""

@@ -29,6 +29,7 @@ class Link:
     b: tuple[Term, ...]
     kind: str = "parameter"  # of the layer
     unordered: View | None = None  # A's view before its features were put in B's order
+    reordered_by: str = ""  # what B does that gives its features that order
 
 
 class OutputPair(NamedTuple):
@@ -37,8 +38,11 @@ class OutputPair(NamedTuple):
     a: int
     b: int
     indices: Tensor
-    activation_of_a: str | None = None  # "softmax" or "sigmoid", if only that side applies it
+    activation_of_a: str | None = None  # "softmax", "log_softmax" or "sigmoid", if only A has it
     activation_of_b: str | None = None  # "exp" stands for probabilities beside their logarithms
+    axis: int = -1  # of the classes in B's output, for such an activation
+    layer: str | None = None  # B's name for the layer that gives the output
+    place: str | None = None
 
 
 @dataclass

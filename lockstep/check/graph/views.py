@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from operator import itemgetter, methodcaller
 from typing import Any
 
@@ -25,6 +26,12 @@ class View:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @cached_property
+    def key(self) -> tuple[str, int]:
+        """What views of the same entries have in common, however they are arranged."""
+        is_whole = self.size == math.prod(self.variable_shape)
+        return self.variable, 0 if is_whole else int(self.indices().min())
 
     def read(self, weights: Mapping[str, Tensor]) -> Tensor:
         values = weights[self.variable]

@@ -30,7 +30,9 @@ class UserProcess:
     def load(self, source: Source, name: str) -> bool:
         """Run a file, which messages call `name`. Return whether it is a hand-written network."""
         if not source.path.is_file():
-            raise BadInput(f"{source.path} is not a file. For one to fill in, see check --template.")
+            raise BadInput(
+                f"{source.path} is not a file. For one to fill in, see check --template."
+            )
         self.name = name
         return self.call(_load, source._replace(path=source.path.resolve()))
 

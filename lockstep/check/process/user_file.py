@@ -1,5 +1,6 @@
 """A user's file as the process that runs it sees it."""
 
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -86,6 +87,7 @@ class UserFile:
 
 def _describe(error: BaseException) -> str:
     text = f"{type(error).__name__}: {getattr(error, 'msg', error)}".rstrip(": ")
+    text = re.sub(r"\x1b\[\d+m", "", text)  # Keras puts parts of its messages in bold.
     if isinstance(error, ModuleNotFoundError) and error.name in FRAMEWORKS:
         text += f". To install it, run: {install_command(error.name)}"
     place = place_of(error)

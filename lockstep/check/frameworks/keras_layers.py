@@ -1,0 +1,197 @@
+"""Reading Keras' own layers into the layouts that every framework shares."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from lockstep.check.graph.functions import ACTIVATIONS
+from lockstep.check.graph.recorder import Recorder
+from lockstep.check.graph.views import View
+
+CELLS = {layers.SimpleRNNCell: "rnn", layers.LSTMCell: "lstm", layers.GRUCell: "gru"}
+
+
+class LayerReader:
+    def __init__(self, recorder: Recorder, variables: dict[str, keras.Variable]) -> None:
+        self.recorder = recorder
+        self.names = {id(variable): name for name, variable in variables.items()}
+        readers: dict[Callable[..., None], list[Any]] = {
+            self._dense: [layers.Dense],
+            self._embedding: [layers.Embedding],
+            self._conv: [layers.Conv1D, layers.Conv2D, layers.Conv3D],
+            self._depthwise: [layers.DepthwiseConv2D, layers.SeparableConv2D],
+            self._transposed: [layers.Conv2DTranspose],
+            self._batch_norm: [layers.BatchNormalization],
+            self._layer_norm: [layers.LayerNormalization, layers.RMSNormalization],
+            self._group_norm: [layers.GroupNormalization],
+            self._recurrent: [layers.RNN, layers.SimpleRNN, layers.LSTM, layers.GRU],
+        }
+        # By `call`, which the other ranks share, and which a subclass may override.
+        self.readers = {each.call: read for read, classes in readers.items() for each in classes}
+
+    def knows(self, layer: Any) -> bool:
+        if type(layer).call not in self.readers or getattr(layer, "rms_scaling", False):
+            return False
+        if isinstance(layer, layers.RNN):
+            names = _activation_names(layer.cell)
+            is_usual = type(layer.cell) in CELLS and not layer.stateful
+            return is_usual and all(name in ACTIVATIONS for name in names)
+        has_own_kernel = id(getattr(layer, "kernel", None)) in self.names  # not so with LoRA
+        return has_own_kernel or not hasattr(layer, "kernel")
+
+    def record(self, layer: Any, args: Any, kwargs: dict[str, Any], outputs: Any) -> None:
+        """Record a call that was made without the layer's activation."""
+        x = args[0] if args else next(iter(kwargs.values()))
+        if args[1:]:
+            kwargs = kwargs | {"initial_state": args[1]}
+        self.readers[type(layer).call](layer, x, outputs, kwargs)
+
+    def _view(self, variable: keras.Variable | None) -> Any:
+        return None if variable is None else self.recorder.whole(self.names[id(variable)])
+
+    def _dense(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        weights = {"kernel": self._view(layer.kernel), "bias": self._view(layer.bias)}
+        self.recorder.layer_along([-1], "dense", x, y, weights, {})
+
+    def _embedding(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        table = {"table": self._view(layer.embeddings)}
+        self.recorder.layer_along([-1], "embedding", x, y, table, {"padding_idx": None})
+
+    def _conv(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        weights = {"kernel": self._view(layer.kernel), "bias": self._view(layer.bias)}
+        settings = _conv_settings(layer, x.shape, layer.groups)
+        self.recorder.layer_along([_channel_axis(layer)], "conv", x, y, weights, settings)
+
+    def _depthwise(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        """A separable convolution is a depthwise one, and then one with a window of 1."""
+        recorder, axis, bias = self.recorder, _channel_axis(layer), self._view(layer.bias)
+        is_separable = hasattr(layer, "pointwise_kernel")
+        kernel = self._view(layer.depthwise_kernel if is_separable else layer.kernel)
+        weights = {"kernel": kernel.reshape(*layer.kernel_size, 1, -1)}
+        settings = _conv_settings(layer, x.shape, groups=x.shape[axis])
+        value = recorder.apply(
+            "transpose", lambda x: np.moveaxis(x, axis, -1), recorder.value_of(x)
+        )
+        if is_separable:
+            [value] = recorder.layer("conv", [value], weights, settings)
+            weights, ones = {"kernel": self._view(layer.pointwise_kernel)}, (1,) * layer.rank
+            settings = settings | {"stride": ones, "dilation": ones, "groups": 1}
+            settings["padding"] = ((0, 0),) * layer.rank
+        output = np.moveaxis(np.asarray(y), axis, -1)
+        [value] = recorder.layer("conv", [value], weights | {"bias": bias}, settings, output)
+        recorder.bind(y, recorder.apply("transpose", lambda y: np.moveaxis(y, -1, axis), value))
+
+    def _transposed(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        cuts = []
+        sizes = zip(_image_size(layer, x.shape), _image_size(layer, y.shape), strict=True)
+        for (size, output), span, stride in zip(sizes, _spans(layer), layer.strides, strict=True):
+            excess = (size - 1) * stride + span - output
+            before = max(excess, 0) // 2 if layer.padding == "same" else 0
+            cuts.append((before, excess - before))
+        kernel = self._view(layer.kernel).transpose(*range(layer.rank), layer.rank + 1, layer.rank)
+        weights = {"kernel": kernel, "bias": self._view(layer.bias)}
+        settings = {"stride": layer.strides, "dilation": layer.dilation_rate}
+        settings |= {"groups": 1, "padding": tuple(cuts)}
+        self.recorder.layer_along([_channel_axis(layer)], "conv_transpose", x, y, weights, settings)
+
+    def _norm_weights(self, layer: Any) -> dict[str, View | None]:
+        variables = {"scale": "gamma", "bias": "beta"}
+        variables |= {"mean": "moving_mean", "variance": "moving_variance"}
+        if isinstance(layer, layers.RMSNormalization):
+            variables = {"scale": "scale"}
+        views = {role: self._view(getattr(layer, name, None)) for role, name in variables.items()}
+        return {role: view and view.reshape(-1) for role, view in views.items()}
+
+    def _batch_norm(self, layer: Any, x: Any, y: Any, kwargs: dict[str, Any]) -> None:
+        is_training = bool(kwargs.get("training") and layer.trainable)
+        settings = {"eps": layer.epsilon, "batch_statistics": is_training}
+        weights = self._norm_weights(layer)
+        self.recorder.layer_along([layer.axis], "batch_norm", x, y, weights, settings)
+
+    def _layer_norm(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        kind = "rms_norm" if isinstance(layer, layers.RMSNormalization) else "layer_norm"
+        axes = sorted(int(axis) % len(x.shape) for axis in np.atleast_1d(layer.axis))
+        weights = self._norm_weights(layer)
+        self.recorder.layer_along(axes, kind, x, y, weights, {"eps": layer.epsilon})
+
+    def _group_norm(self, layer: Any, x: Any, y: Any, _: Any) -> None:
+        settings = {"eps": layer.epsilon, "groups": layer.groups}
+        weights = self._norm_weights(layer)
+        self.recorder.layer_along([layer.axis], "group_norm", x, y, weights, settings)
+
+    def _recurrent(self, layer: Any, x: Any, outputs: Any, kwargs: dict[str, Any]) -> None:
+        recorder, cell = self.recorder, layer.cell
+        roles = ("kernel", "recurrent_kernel", "bias")
+        weights = {role: self._view(getattr(cell, role)) for role in roles}
+        if (bias := weights["bias"]) and len(bias.shape) == 2:
+            rows = [bias.take(range(row, row + 1), axis=0).reshape(-1) for row in (0, 1)]
+            weights["bias"], weights["recurrent_bias"] = rows
+        mask = keras.tree.flatten(kwargs.get("mask"))[0]
+        activation, gate_activation = _activation_names(cell)
+        settings = {
+            "activation": activation,
+            "gate_activation": gate_activation,
+            "reset_after": getattr(cell, "reset_after", True),
+            "reverse": layer.go_backwards,
+            "mask": None if mask is None else np.asarray(mask).reshape(x.shape[:2]),
+            "zeroes_masked": layer.zero_output_for_mask,
+        }
+        value = recorder.value_of(x)
+        if kwargs.get("training") and cell.dropout:
+            value = recorder.dropout(value, rate=cell.dropout)
+        initial = [s for s in keras.tree.flatten(kwargs.get("initial_state")) if s is not None]
+        inputs = [value, *map(recorder.value_of, initial)]
+        sequence, *states = recorder.layer(CELLS[type(cell)], inputs, weights, settings)
+        if kwargs.get("training") and cell.recurrent_dropout:
+            settings["recurrent_dropout"] = cell.recurrent_dropout
+        if layer.go_backwards:
+            sequence = recorder.apply("flip", lambda x: x[:, ::-1], sequence)
+        if layer.return_sequences:
+            output = sequence
+        elif layer.zero_output_for_mask:
+            output = recorder.apply("select", lambda x: x[:, -1], sequence)
+        else:
+            output = states[0]
+        for tensor, value in zip(keras.tree.flatten(outputs), [output, *states], strict=False):
+            recorder.bind(tensor, value)
+
+
+def _activation_names(cell: Any) -> list[str]:
+    functions = [getattr(cell, "activation", None)]
+    functions.append(getattr(cell, "recurrent_activation", keras.activations.sigmoid))
+    is_keras = [getattr(each, "__module__", "").startswith("keras.") for each in functions]
+    return [each.__name__ if own else "" for each, own in zip(functions, is_keras, strict=True)]
+
+
+def _channel_axis(layer: Any) -> int:
+    return -1 if layer.data_format == "channels_last" else 1
+
+
+def _image_size(layer: Any, shape: Any) -> list[int]:
+    return list(shape[1:-1] if layer.data_format == "channels_last" else shape[2:])
+
+
+def _spans(layer: Any) -> list[int]:
+    window = zip(layer.kernel_size, layer.dilation_rate, strict=True)
+    return [(size - 1) * dilation + 1 for size, dilation in window]
+
+
+def _conv_settings(layer: Any, shape: Any, groups: int) -> dict[str, Any]:
+    padding = []
+    for size, span, stride in zip(
+        _image_size(layer, shape), _spans(layer), layer.strides, strict=True
+    ):
+        total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
+        same = (total // 2, total - total // 2)
+        padding.append({"valid": (0, 0), "causal": (span - 1, 0), "same": same}[layer.padding])
+    return {
+        "stride": tuple(layer.strides),
+        "dilation": tuple(layer.dilation_rate),
+        "groups": groups,
+        "padding": tuple(padding),
+        "padding_mode": "zeros",
+    }

@@ -1,0 +1,169 @@
+"""Stage 1: following model B node by node, and pairing its layers with A's by their inputs.
+
+Several layers of A may get the same input, as a query, a key and a value do, and a difference may
+have several readings. All such choices are followed side by side, as in a beam search. A wrong one
+soon leads to a layer whose input A doesn't have, and is dropped.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.ports import gaps, layer_causes, orders, outputs
+from lockstep.check.ports.layouts import ValueIndex
+from lockstep.check.ports.pairing import fits, likeliest_first, pair
+from lockstep.check.ports.parameters import assign_parameters
+from lockstep.check.ports.reconcile import reconcile
+from lockstep.check.ports.state import State
+
+BEAM_WIDTH = 24
+COST_MARGIN = 2.0  # A reading that needs this many more differences than the best is dropped.
+MAX_EXPLAINED = 6  # states for which one gap is explained
+MAX_CANDIDATES = 3  # layers of A that a layer of B is tried as, if none has its input
+
+Advance = Callable[[State], list[State]]
+
+
+def align(a: Graph, b: Graph) -> State:
+    """Return the pairing of the two graphs that needs the fewest differences."""
+    a, b = reconcile(a, b)
+    start = State(a, b, ValueIndex(a))
+    for value in b.inputs:
+        start.carry_on_from(value, b.values[value])
+    last_uses = {value: at for at, node in enumerate(b.nodes) for value in node.inputs}
+    last_uses |= dict.fromkeys(b.outputs, len(b.nodes))
+
+    states = [start]
+    for position, node in enumerate(b.nodes):
+        if node.is_layer:
+            states = _advance(states, partial(_pair_exactly, node), partial(_pair_anyway, node))
+        else:
+            states = [choice for state in states for choice in assign_parameters(state, node)]
+            for state in states:
+                orders.learn_concatenation(state, node)
+                state.run(node)
+        if len(states) > 1:
+            states = _best(states, [v for v, last in last_uses.items() if last > position])
+    return _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)[0]
+
+
+def _advance(states: list[State], exactly: Advance, anyway: Advance) -> list[State]:
+    """A state that meets a gap is dropped if another with the same differences meets none."""
+    results = [(state, exactly(state)) for state in states]
+    advanced = [successor for _, successors in results for successor in successors]
+    fine = {_reading(state) for state, successors in results if successors}
+    stuck = [state for state, found in results if not found and _reading(state) not in fine]
+    return advanced + [successor for state in stuck[:MAX_EXPLAINED] for successor in anyway(state)]
+
+
+def _reading(state: State) -> tuple[object, ...]:
+    unpaired = (node for node in state.setups if node not in state.partners)
+    return (*(each.finding for each in state.differences), *unpaired)
+
+
+def _best(states: list[State], live_values: list[int]) -> list[State]:
+    """Keep the cheapest states, and only one of those that would go on alike."""
+    states = sorted(
+        states, key=lambda state: (round(state.cost, 6), -len(state.matches), state.rank)
+    )
+    distinct: dict[object, State] = {}
+    for state in states:
+        if state.cost <= states[0].cost + COST_MARGIN:
+            live = [v for v in live_values if v in state.values]
+            found = [
+                state.matches[v].value if v in state.matches else id(state.values[v]) for v in live
+            ]
+            used = frozenset(state.settled), frozenset(state.linked_in_a())
+            distinct.setdefault((*found, *used), state)
+    return list(distinct.values())[:BEAM_WIDTH]
+
+
+def _pair_exactly(node: Node, state: State) -> list[State]:
+    """Pair a layer with each layer of A that fits it and has the same input."""
+    candidates = _with_same_input(state, node, partial(fits, node))
+    if not candidates and gaps.ignore_padded_positions(state, node.inputs[0], _inputs(state, node)):
+        candidates = _with_same_input(state, node, partial(fits, node))
+    if not candidates and not node.weights:  # A may compute this norm by hand.
+        state.run(node)
+        return [state]
+    successors = []
+    for rank, partner in enumerate(likeliest_first(state, node, candidates)):
+        successor = state.fork()
+        successor.rank += rank
+        if orders.pair_in_any_order(successor, node, partner):
+            successors.append(successor)
+    return successors
+
+
+def _with_same_input(state: State, node: Node, accepts: Callable[[Node], bool]) -> list[Node]:
+    x = state.get(node.inputs[0])
+    values = [] if x is None else state.index.similar(x)
+    layers = (each for value in values for each in state.a.consumers[value] if each.is_layer)
+    return [
+        layer
+        for layer in dict.fromkeys(layers)
+        if layer.inputs[0] in values and layer not in state.settled and accepts(layer)
+    ]
+
+
+def _inputs(state: State, node: Node) -> list[int]:
+    return [layer.inputs[0] for layer in _nearest(state, node)]
+
+
+def _nearest(state: State, node: Node) -> list[Node]:
+    """Return the free layers of A that fit, beginning with those that skip the fewest others."""
+    free = [each for each in state.a.nodes if each.is_layer and each not in state.settled]
+    fitting, matched = [each for each in free if fits(node, each)], state.matched_in_a()
+    likeliest = likeliest_first(state, node, fitting[: 4 * MAX_CANDIDATES])
+    likeliest.sort(key=lambda layer: len(gaps.skipped_layers(state, layer.inputs[0], matched)))
+    return likeliest[:MAX_CANDIDATES]
+
+
+def _pair_anyway(node: Node, state: State) -> list[State]:
+    """Go on past a layer whose input A doesn't have, in each way that might be right."""
+    corrected = state.fork()
+    gaps.correct_layers(corrected, node.inputs[0], lambda trial: _has_partner(trial, node))
+    if _has_partner(corrected, node):
+        return _pair_exactly(node, corrected)
+    return [
+        *_after_explaining(corrected, node),
+        *_as_other_layer(corrected, node),
+        _as_extra(state, node),
+    ]
+
+
+def _has_partner(state: State, node: Node) -> bool:
+    return bool(_pair_exactly(node, state.fork()))
+
+
+def _after_explaining(state: State, node: Node) -> Iterator[State]:
+    for rank, partner in enumerate(_nearest(state, node)):
+        successor = state.fork()
+        successor.rank += rank
+        gaps.explain(successor, node.inputs[0], partner.inputs[0], node)
+        if layout := successor.layout(partner.inputs[0], node.inputs[0]):
+            pair(successor, node, partner, layout)
+            yield successor
+
+
+def _as_other_layer(state: State, node: Node) -> Iterator[State]:
+    """Pair a layer with one of another size or kind, and carry on from that one's output."""
+    for partner in _with_same_input(state, node, lambda other: other.family == node.family):
+        successor = state.fork()
+        successor.partners[node] = partner
+        successor.settled.add(partner)
+        if difference := layer_causes.other_layer(successor, node, partner):
+            successor.report(difference)
+        for value, value_of_a in zip(node.outputs, partner.outputs, strict=False):
+            successor.carry_on_from(value, state.a.values[value_of_a])
+        yield successor
+
+
+def _as_extra(state: State, node: Node) -> State:
+    """Let a layer compute with its own weights. The next gap will report it."""
+    state = state.fork()
+    follows_extra = any(each not in state.partners for each in state.b.layers_before(node.inputs))
+    state.cost += gaps.FURTHER_LAYER_COST if follows_extra else 1
+    state.setups[node] = state.own_setup(node)
+    state.run(node)
+    return state

@@ -1,0 +1,75 @@
+"""A difference between the two models, and how several of them become findings."""
+
+from typing import NamedTuple
+
+from lockstep.check.graph.graph import Node
+from lockstep.check.report import Finding
+from lockstep.core.text import join_truncated
+
+
+class Difference(NamedTuple):
+    topic: str  # such as "eps", "activation" or "missing layer"
+    finding: Finding
+    in_a: tuple[Node, ...] = ()
+    in_b: tuple[Node, ...] = ()
+
+    @property
+    def changes_predictions(self) -> bool:
+        """Whether it shows in a pass that drops nothing."""
+        return self.topic not in ("dropout", "harmless bias", "sharing")
+
+
+def merge_moves(differences: list[Difference], a: str, b: str) -> list[Difference]:
+    """Report as one difference what B lacks in one place and has too many of just after it."""
+    merged: list[Difference] = []
+    for later in differences:
+        recent = [each for each in merged[-3:] if _are_opposite(each, later)]
+        if not recent:
+            merged.append(later)
+            continue
+        earlier = recent[-1]
+        missing, extra = (
+            (earlier, later) if earlier.topic.startswith("missing") else (later, earlier)
+        )
+        first, second = (a, b) if missing is earlier else (b, a)
+        if extra.topic == "extra layer":
+            cause = f"The norm comes before the block in {first}, and after it in {second}."
+            fix = (
+                f"In {b}, move it. In a built-in transformer layer, norm_first says where it goes."
+            )
+            moved_too = ("other residual",)
+        else:
+            cause = f"The order differs: {first} applies {extra.topic.removeprefix('extra ')} "
+            cause += f"before the neighbouring layer, and {second} after it."
+            fix, moved_too = f"In {b}, swap the two.", ("",)
+        at = merged.index(earlier)
+        merged[at:] = [each for each in merged[at + 1 :] if each.topic not in moved_too]
+        finding = extra.finding._replace(cause=cause, fix=fix)
+        merged.append(Difference("order", finding, missing.in_a, extra.in_b))
+    return merged
+
+
+def _are_opposite(one: Difference, other: Difference) -> bool:
+    words = [each.topic.partition(" ") for each in (one, other)]
+    if {word[0] for word in words} != {"missing", "extra"} or words[0][2] != words[1][2]:
+        return False
+    if words[0][2] != "layer":
+        return words[0][2] != "residual"
+    nodes = [node for each in (one, other) for node in each.in_a + each.in_b]
+    return len(nodes) == 2 and nodes[0].kind == nodes[1].kind and nodes[0].family == "norm"
+
+
+def merge_repeats(findings: list[Finding]) -> list[Finding]:
+    """Report a cause once, however many layers have it."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(finding._replace(layer=None, place=None), []).append(finding)
+    merged = []
+    for first, *repeats in groups.values():
+        names = dict.fromkeys(each.layer for each in repeats if each.layer != first.layer)
+        if others := [name for name in names if name]:
+            also = f" The same goes for {join_truncated(others)}."
+            field = "cause" if first.cause else "fix"
+            first = first._replace(**{field: getattr(first, field) + also})
+        merged.append(first._replace(other_layers=(*first.other_layers, *others)))
+    return merged

@@ -1,0 +1,133 @@
+"""Comparing where, when and how much the two models drop, and drawing masks that they share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import zip_longest
+
+import numpy as np
+
+from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.graph.views import Tensor
+from lockstep.check.ports.difference import Difference
+from lockstep.check.ports.layouts import have_same_numbers
+from lockstep.check.ports.state import State
+from lockstep.check.report import Finding
+
+VARIANTS = {"elements": "single entries", "channels": "whole channels", "alpha": "with noise"}
+SharedMasks = tuple[dict[int, Tensor], dict[int, Tensor]]
+
+
+def active_dropouts(graph: Graph) -> list[Node]:
+    nodes = [node for node in graph.nodes if node.kind == "dropout"]
+    return [
+        node for node in nodes if node.settings["rate"] and node.settings.get("is_active", True)
+    ]
+
+
+def compare(state: State, training: bool) -> tuple[list[Difference], SharedMasks]:
+    differences = list(_recurrent_dropout(state))
+    masks: SharedMasks = ({}, {})
+    for theirs, own in _counterparts(state):
+        if described := _describe(state, theirs, own, training):
+            node = own or _node_after(state, theirs)
+            name, fix = node and state.b.name_near(node), f"In {state.b.name}, {described[1]}."
+            finding = Finding("forward", name, described[0], "bug", fix, node and node.place)
+            nodes = ((each,) if each else () for each in (theirs, own))
+            differences.append(Difference("dropout", finding, *nodes))
+        elif theirs and own and "call" in theirs.settings and "call" in own.settings:
+            if layout := state.layout(theirs.inputs[0], own.inputs[0]):
+                rate, call = theirs.settings["rate"], theirs.settings["call"]
+                draws = np.random.default_rng(call).random(state.a.values[theirs.inputs[0]].shape)
+                masks[0][call] = mask = ((draws >= rate) / max(1 - rate, 1e-9)).astype(np.float32)
+                masks[1][own.settings["call"]] = layout.apply(mask)
+    return differences, masks
+
+
+def _counterparts(state: State) -> Iterator[tuple[Node | None, Node | None]]:
+    """Pair the dropouts that follow the same layers: by their inputs, or else in order."""
+    groups: dict[frozenset[Node], tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
+    paired_in_a = set(state.partners.values())
+    for node in active_dropouts(state.a):
+        groups[_latest(state.a, node, {n: n for n in paired_in_a})][0].append(node)
+    for node in active_dropouts(state.b):
+        groups[_latest(state.b, node, state.partners)][1].append(node)
+    for in_a, in_b in groups.values():
+        for own in list(in_b):
+            if same := [each for each in in_a if state.layout(each.inputs[0], own.inputs[0])]:
+                in_a.remove(same[0])
+                in_b.remove(own)
+                yield same[0], own
+        yield from zip_longest(in_a, in_b)
+
+
+def _latest(graph: Graph, node: Node, partners: dict[Node, Node]) -> frozenset[Node]:
+    """Return the nearest paired layers before a node, as layers of A."""
+    outputs = {value for layer in partners for value in layer.outputs}
+    sources = {
+        *node.inputs,
+        *(v for each in graph.ancestors(node.inputs, outputs) for v in each.inputs),
+    }
+    return frozenset(partners[graph.producers[value]] for value in sources & outputs)
+
+
+def _describe(
+    state: State, theirs: Node | None, own: Node | None, training: bool
+) -> tuple[str, str] | None:
+    a, b = state.a.name, state.b.name
+    if not (theirs and own):
+        rate = next(node.settings["rate"] for node in (theirs, own) if node)
+        if not training:
+            cause = f"Dropout stays in training mode when {b if own else a} predicts."
+            return (
+                cause,
+                "pass on the mode, as in training=self.training" if own else "keep it on too",
+            )
+        if own:
+            return f"{b} has a dropout of {rate:g} here, and {a} has none.", "remove it"
+        return f"{a} has a dropout of {rate:g} here, and {b} has none.", f"add Dropout({rate:g})"
+    rates = [node.settings["rate"] for node in (theirs, own)]
+    variants = [VARIANTS[node.settings.get("variant", "elements")] for node in (theirs, own)]
+    if not np.isclose(*rates):
+        return (
+            f"The dropout rate is {rates[0]:g} in {a} and {rates[1]:g} in {b}.",
+            f"use Dropout({rates[0]:g})",
+        )
+    if variants[0] != variants[1]:
+        cause = f"Dropout drops {variants[0]} in {a}, and {variants[1]} in {b}."
+        return cause, f"use a dropout that drops {variants[0]}"
+    if not (state.differences or _commutes(state, theirs, own)):
+        cause = f"The dropout of {rates[0]:g} comes before an operation in one model, and after it in the other."
+        return cause, f"put it where {a} has it"
+    return None
+
+
+def _commutes(state: State, theirs: Node, own: Node) -> bool:
+    """Return whether at most a (leaky) ReLU or a factor lies between the two dropouts."""
+    x, y = state.a.values[theirs.inputs[0]], state.get(own.inputs[0])
+    if y is None or have_same_numbers(x, y) or "call" not in theirs.settings.keys() & own.settings:
+        return True
+    if x.size != y.size:
+        return False
+    positive = [np.maximum(each, 0) / max(each.max(), 1e-30) for each in (x, y)]
+    # In attention, Keras and PyTorch give padded queries different weights.
+    return have_same_numbers(*positive) or (
+        min(x.min(), y.min()) >= 0 and x.ndim > 2 and x.max() <= 1
+    )
+
+
+def _node_after(state: State, theirs: Node | None) -> Node | None:
+    """Return the node of B after which a dropout of A would stand."""
+    group = state.index.groups.get(theirs.inputs[0], []) if theirs else []
+    values = [value for value, found in state.matches.items() if found.value in group]
+    return state.b.producers.get(values[0]) if values else None
+
+
+def _recurrent_dropout(state: State) -> Iterator[Difference]:
+    for node, partner in state.partners.items():
+        theirs, own = (each.settings.get("recurrent_dropout", 0) for each in (partner, node))
+        if theirs != own:
+            a, b = state.a.name, state.b.name
+            cause = f"The dropout on the recurrent state is {theirs:g} in {a} and {own:g} in {b}."
+            fix = "Use the same recurrent_dropout. PyTorch's recurrent layers have none."
+            finding = Finding("forward", node.name, cause, "bug", fix, node.place)
+            yield Difference("dropout", finding, (partner,), (node,))

@@ -1,0 +1,156 @@
+"""Finding a tensor of model B among the values of model A, however its axes are arranged."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.check.graph.graph import Graph
+from lockstep.check.graph.tolerance import MASKED, STEP_TOLERANCE, is_close
+from lockstep.check.graph.views import Tensor
+
+Shape = tuple[int, ...]
+SAMPLE_SIZE = 64  # so many entries rule out most layouts, before whole tensors are compared
+MAX_AXES = 6
+ROUND_OFF = 3e-7  # Values of one model that are this close are the same numbers.
+
+
+class Layout(NamedTuple):
+    """Turns A's tensor into B's: reshape, reorder one axis, transpose, and reshape again."""
+
+    shape: Shape
+    axes: tuple[int, ...]
+    target: Shape
+    order: tuple[int, Tensor] | None = None  # an axis, and the order of its entries
+
+    def apply(self, x: Tensor) -> Tensor:
+        return self.transposed(x).reshape(self.target)
+
+    def transposed(self, x: Tensor) -> Tensor:
+        x = x.reshape(self.shape)
+        return (x.take(self.order[1], self.order[0]) if self.order else x).transpose(self.axes)
+
+    def indices(self) -> Tensor:
+        """Return, in B's shape, where each entry lies in A's flattened tensor."""
+        return self.apply(np.arange(np.prod(self.shape, dtype=int)))
+
+    @property
+    def keeps_order(self) -> bool:
+        return not self.order and list(self.axes) == sorted(self.axes)
+
+
+class Match(NamedTuple):
+    value: int  # of A
+    layout: Layout
+
+
+class Signature(NamedTuple):
+    """What a tensor keeps when its entries are rearranged."""
+
+    length: float
+    total: float
+
+    @classmethod
+    def of(cls, x: Tensor) -> "Signature":
+        flat = np.nan_to_num(x.astype(float).ravel(order="K"), copy=False).clip(-MASKED, MASKED)
+        return cls(float(np.sqrt(flat @ flat)), float(flat.sum() / np.sqrt(max(flat.size, 1))))
+
+    def is_near(self, other: "Signature", tolerance: float = 2 * STEP_TOLERANCE) -> bool:
+        gap = max(abs(self.length - other.length), abs(self.total - other.total))
+        return gap <= tolerance * self.length
+
+
+def have_same_numbers(a: Tensor, b: Tensor) -> bool:
+    return a.size == b.size and is_close(np.sort(a, axis=None), np.sort(b, axis=None))
+
+
+class ValueIndex:
+    """The activations of model A, in groups of tensors that are rearrangements of each other."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.groups: dict[int, list[int]] = {}  # the group of each value, in order
+        self._by_size: dict[int, list[tuple[Signature, list[int]]]] = defaultdict(list)
+        for value in [*graph.inputs, *(v for node in graph.nodes for v in node.outputs)]:
+            if value in graph.activations:
+                self._add(value)
+
+    def _add(self, value: int) -> None:
+        array = self.graph.values[value]
+        signature, known = Signature.of(array), self._by_size[array.size]
+        group = next((group for other, group in known if signature.is_near(other, ROUND_OFF)), None)
+        if group is None:
+            known.append((signature, group := []))
+        group.append(value)
+        self.groups[value] = group
+
+    def similar(self, x: Tensor) -> list[int]:
+        """Return the values that may have the same numbers, the closest first."""
+        if not (known := self._by_size.get(x.size)):
+            return []
+        signature = Signature.of(x)
+        near = [pair for pair in known if signature.is_near(pair[0])]
+        near.sort(key=lambda pair: abs(pair[0].length - signature.length))
+        return [value for _, group in near for value in group]
+
+    def find(self, x: Tensor, orders: Sequence[Tensor], shapes: Sequence[Shape]) -> Match | None:
+        """Return a value of A that equals `x`. See `layout` for the other arguments."""
+        values = self.similar(x)
+        for value in sorted(values, key=lambda v: self.graph.values[v].shape != x.shape):
+            if layout := self.layout(value, x, orders, shapes):
+                return Match(value, layout)
+        return None
+
+    def layout(
+        self, value: int, x: Tensor, orders: Sequence[Tensor], shapes: Sequence[Shape]
+    ) -> Layout | None:
+        """Return how a value of A becomes `x`, if it does.
+
+        `orders` are the orders of channels or rows that B is known to use. `shapes` are those that
+        B's numbers had on their way here; they and A's say which axes a flattened tensor hides.
+        """
+        array = self.graph.values[value]
+        if array.size != x.size or not x.size:
+            return None
+        relatives = [self.graph.values[each].shape for each in self.groups.get(value, [])]
+        sample = np.random.default_rng(0).integers(x.size, size=SAMPLE_SIZE)
+        expected = x.flat[sample]
+        swapped = [(shape[1], shape[0], *shape[2:]) for shape in [x.shape, *shapes] if shape[2:]]
+        for layout in _layouts([array.shape, *relatives, *shapes, *swapped], x.shape, orders):
+            candidate = layout.transposed(array)
+            if is_close(candidate.flat[sample], expected, 100 * STEP_TOLERANCE) and is_close(
+                candidate.reshape(x.shape), x
+            ):
+                return layout
+        return None
+
+
+def _layouts(shapes: list[Shape], target: Shape, orders: Sequence[Tensor]) -> Iterator[Layout]:
+    shapes = list(dict.fromkeys(tuple(n for n in shape if n != 1) for shape in shapes))
+    yield Layout(shapes[0], tuple(range(len(shapes[0]))), target)
+    for order in [None, *orders]:
+        for shape in (shape for shape in shapes if len(shape) <= MAX_AXES):
+            if order is None:
+                reorderings: list[tuple[int, Tensor] | None] = [None]
+            else:
+                reorderings = [(axis, order) for axis, n in enumerate(shape) if n == len(order)]
+            for axes in permutations(range(len(shape))):
+                if _can_become([shape[axis] for axis in axes], target):
+                    yield from (Layout(shape, axes, target, each) for each in reorderings)
+
+
+def _can_become(shape: list[int], target: Shape) -> bool:
+    """Return whether merging or splitting whole axes turns one shape into the other."""
+    ends, target_ends = set(np.cumprod(shape).tolist()), set(np.cumprod(target).tolist()) - {1}
+    return all(max(a, b) % min(a, b) == 0 for a in ends for b in target_ends)
+
+
+def axis_orders(x: Tensor, target: Shape) -> Iterator[Tensor]:
+    """Yield each transposition of `x` that has the target's shape, apart from axes of length 1."""
+    x, wanted = np.squeeze(x), [length for length in target if length != 1]
+    if x.ndim == len(wanted) <= MAX_AXES:
+        for axes in permutations(range(x.ndim)):
+            if [x.shape[axis] for axis in axes] == wanted:
+                yield x.transpose(axes).reshape(target)

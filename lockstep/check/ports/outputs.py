@@ -1,0 +1,114 @@
+"""Pairing the outputs of the two models."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lockstep.check.graph.functions import log_softmax, sigmoid, softmax
+from lockstep.check.graph.links import OutputPair
+from lockstep.check.graph.tolerance import is_close
+from lockstep.check.graph.views import Tensor
+from lockstep.check.ports import gaps, orders
+from lockstep.check.ports.difference import Difference
+from lockstep.check.ports.layouts import axis_orders
+from lockstep.check.ports.state import State
+from lockstep.check.report import Finding
+
+# Each takes the axis of the classes.
+OUTPUT_ACTIVATIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
+    "exp": lambda x, axis: np.exp(x),
+    "softmax": softmax,
+    "log_softmax": log_softmax,
+    "sigmoid": lambda x, axis: sigmoid(x),
+}
+
+
+def pair_exactly(state: State) -> list[State]:
+    state = state.fork()
+    found = [_match(state, a, b) for a, b in _counterparts(state)]
+    state.outputs = [pair for pair in found if pair]
+    return [state] if all(found) else []
+
+
+def pair_anyway(state: State) -> list[State]:
+    state = state.fork()
+    for a, b in _counterparts(state):
+        value_of_a, value = state.a.outputs[a], state.b.outputs[b]
+        is_paired = partial(_is_paired, a=a, b=b)
+        if not is_paired(state) and gaps.ignore_padded_positions(state, value, [value_of_a]):
+            _report(state, b, "padding", "convention", "The outputs differ at padded positions.")
+        if not is_paired(state):
+            gaps.correct_layers(state, value, is_paired)
+        if not (is_paired(state) or orders.reorder_outputs_before(state, value, value_of_a)):
+            own = state.get(value)
+            gaps.explain(state, value, value_of_a, None)
+            if not is_paired(state):
+                wanted = state.a.values[value_of_a]
+                shape = wanted.shape if own is None else own.shape
+                state.carry_on_from(value, next(axis_orders(wanted, shape), wanted))
+        state.outputs += filter(None, [_match(state, a, b)])
+    return [state]
+
+
+def _is_paired(state: State, a: int, b: int) -> bool:
+    return _match(state.fork(), a, b) is not None
+
+
+def _counterparts(state: State) -> list[tuple[int, int]]:
+    """Say which output of B stands for which of A: by position, or else by size and value."""
+    of_a = [state.a.values[value] for value in state.a.outputs]
+    of_b = [state.b.values[value] for value in state.b.outputs]
+    if [each.size for each in of_a] == [each.size for each in of_b]:
+        return [(at, at) for at in range(len(of_a))]
+    candidates = sorted(
+        (not _is_paired(state, a, b), of_a[a].size != of_b[b].size, a, b)
+        for a, b in np.ndindex(len(of_a), len(of_b))
+    )
+    chosen: dict[int, int] = {}
+    for *_, a, b in candidates:
+        if a not in chosen and b not in chosen.values():
+            chosen[a] = b
+    return sorted(chosen.items())
+
+
+def _match(state: State, a: int, b: int) -> OutputPair | None:
+    """Pair two outputs that are equal, or that are the probabilities and the logits of one."""
+    wanted, own = state.a.values[state.a.outputs[a]], state.get(state.b.outputs[b])
+    if own is None or own.size != wanted.size:
+        return None
+    positions = np.arange(wanted.size).reshape(wanted.shape)
+    arrangements = [positions.reshape(own.shape), *axis_orders(positions, own.shape)]
+    for indices in arrangements:
+        if is_close(wanted.ravel()[indices], own):
+            return OutputPair(a, b, indices)
+    node = state.b.producers.get(state.b.outputs[b])
+    where = (state.b.name_near(node), node.place) if node else (None, None)
+    for indices in arrangements:
+        for name, axis in _activations_between(own, wanted.ravel()[indices]):
+            return OutputPair(a, b, indices, name, None, axis, *where)
+        for name, axis in _activations_between(wanted.ravel()[indices], own):
+            return OutputPair(a, b, indices, None, name, axis, *where)
+    return None
+
+
+def _activations_between(logits: Tensor, probabilities: Tensor) -> list[tuple[str, int]]:
+    """Return the activations that turn logits into these probabilities, each with its axis."""
+    axes = range(min(1, logits.ndim - 1), logits.ndim)[::-1]
+    is_squashed = logits.dtype.kind != "f" or ((logits >= 0) & (logits <= 1)).all()
+    with np.errstate(all="ignore"):
+        return [
+            (name, axis)
+            for name, activation in OUTPUT_ACTIVATIONS.items()
+            for axis in axes
+            if is_close(probabilities, activation(logits, axis))
+            and (name != "exp" or np.allclose(probabilities.sum(axis), 1))
+            and not (is_squashed and (name == "sigmoid" or np.allclose(logits.sum(axis), 1)))
+        ]
+
+
+def _report(state: State, b: int, topic: str, kind: str, cause: str) -> None:
+    node = state.b.producers[state.b.outputs[b]]
+    fix = "Leave those positions out of the loss and the predictions, in both models."
+    finding = Finding("forward", state.b.name_near(node), cause, kind, fix, node.place)
+    state.report(Difference(topic, finding, in_b=(node,)), 0.5)

@@ -1,0 +1,113 @@
+"""Cutting two graphs into layers of the same size, where one fuses what the other keeps apart."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.graph.simplify import add_value, as_operation, operation, rewrite
+from lockstep.check.graph.views import Tensor
+
+SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its output is cut up
+
+
+def reconcile(a: Graph, b: Graph) -> tuple[Graph, Graph]:
+    for rule in (_split_fused, _split_into_heads, _expose_weights):
+        a, b = (rewrite(one, partial(rule, other)) for one, other in ((a, b), (b, a)))
+    return a, b
+
+
+def _dense_shapes(graph: Graph) -> Counter[tuple[int, ...]]:
+    linear = (node for node in graph.nodes if node.family == "linear")
+    return Counter(node.weights["kernel"].shape[-2:] for node in linear)
+
+
+def _split_fused(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
+    """Split a dense layer that gives, for example, the query, the key and the value at once."""
+    if node.kind != "dense" or not (parts := _parts(graph, node)):
+        return None
+    shape = node.weights["kernel"].shape
+    twins = [n for n in other.nodes if n.family == "linear"]
+    twins = [n for n in twins if n.weights["kernel"].shape[-2:] == shape]
+    if twins and not any(twin.kind == "dense" and _parts(other, twin) for twin in twins):
+        return None
+    return _split(graph, node, parts)
+
+
+def _parts(graph: Graph, node: Node) -> list[Tensor] | None:
+    """Return the features of each piece that a layer's output is cut into, if it is cut up."""
+    output = graph.values[node.outputs[0]]
+    width, parts, values = output.shape[-1], {}, node.outputs
+    for _ in range(SEARCH_DEPTH):
+        consumers = [each for value in values for each in graph.consumers.get(value, [])]
+        values = []
+        for value in (v for each in consumers if not each.is_layer for v in each.outputs):
+            piece = graph.values[value]
+            if piece.size == output.size and np.isin(piece.flat[:3], output).all():
+                values.append(value)
+            elif 0 < piece.size < output.size and piece.size * width % output.size == 0:
+                is_in_piece = np.isin(output.reshape(-1, width)[:8], piece).all(axis=0)
+                if is_in_piece.sum() == piece.size * width // output.size:
+                    parts[int(is_in_piece.argmax())] = np.flatnonzero(is_in_piece)
+    found = [parts[first] for first in sorted(parts)]
+    is_partition = found and np.array_equal(np.sort(np.concatenate(found)), np.arange(width))
+    return found if is_partition else None
+
+
+def _split_into_heads(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
+    """Split a projection into heads, if the other model has a dense layer for each head."""
+    if node.kind != "dense":
+        return None
+    (inputs, width), theirs = node.weights["kernel"].shape, _dense_shapes(other)
+    own = _dense_shapes(graph)
+    if theirs[inputs, width] >= own[inputs, width] or not _feeds_attention(graph, node):
+        return None
+    for heads in range(2, width + 1):
+        shape = (inputs, width // heads)
+        if width % heads == 0 and theirs[shape] >= own[shape] + 3 * heads:
+            return _split(graph, node, np.split(np.arange(width), heads))
+    return None
+
+
+def _feeds_attention(graph: Graph, node: Node) -> bool:
+    """Return whether a layer's output meets a softmax's before the next layer, or goes into one."""
+    for later in graph.nodes[graph.positions[node] + 1 :]:
+        if later.is_layer and node in graph.layers_before(later.inputs):
+            outputs = {
+                value for each in graph.layers_before(later.inputs) for value in each.outputs
+            }
+            between = graph.ancestors(later.inputs, stop=outputs)
+            return any(each.kind == "softmax" for each in between)
+    return False
+
+
+def _split(graph: Graph, node: Node, parts: list[Tensor]) -> list[Node]:
+    output, order = graph.values[node.outputs[0]], np.argsort(np.concatenate(parts))
+    pieces = [
+        replace(
+            node,
+            outputs=[add_value(graph, output[..., features])],
+            weights={role: view.take(features, -1) for role, view in node.weights.items()},
+            settings={"part": number},
+        )
+        for number, features in enumerate(parts)
+    ]
+    values = [piece.outputs[0] for piece in pieces]
+    joined = operation(node, lambda *x: np.concatenate(x, -1)[..., order], values, node.outputs[0])
+    return [*pieces, joined]
+
+
+def _expose_weights(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
+    """Treat a layer's weights as bare parameters, if that is how the other model has them."""
+    if not node.main_weight:
+        return None
+    size = node.main_weight.size
+    has_counterpart = any(
+        each.family == node.family and each.main_weight and each.main_weight.size == size
+        for each in other.nodes
+    )
+    sizes = Counter(view.size for view in node.weights.values())
+    is_bare_there = sizes <= Counter(view.size for view in other.parameters.values())
+    return as_operation(graph, node) if is_bare_there and not has_counterpart else None

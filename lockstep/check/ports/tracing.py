@@ -1,0 +1,126 @@
+"""Tracing a model with random weights, and aligning it. These run in the model's own process."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lockstep.check.frameworks.model import Inputs, Masks, Model
+from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.graph.links import Pairing
+from lockstep.check.graph.simplify import simplify
+from lockstep.check.graph.views import Tensor, View
+from lockstep.check.ports import dropout, norms
+from lockstep.check.ports.alignment import align
+from lockstep.check.ports.difference import Difference, merge_moves
+from lockstep.check.ports.outline import outline
+from lockstep.check.ports.state import State
+from lockstep.check.report import Row
+
+GAIN = 1.2  # Weights of this size keep the activations of a deep network from fading or growing.
+
+
+@dataclass
+class Alignment:
+    """What the parent process learns from aligning the models in one of their two modes."""
+
+    pairing: Pairing
+    differences: list[Difference]
+    notes: list[str]
+    cost: float
+    layer_count: int
+    rows: list[Row]
+    masks: tuple[Masks, Masks]  # that drop the same entries in A and in B
+    norms: list[norms.NormPair]
+    partners: list[tuple[Node, Node]]  # of A and of B
+    used_variables: tuple[set[str], set[str]]  # those that an output depends on
+    is_input_found: bool  # B's first layer gets what one of A's does, arranged alike
+    gradient_stops: str | None  # a sentence, if the models stop the gradient in different places
+
+
+def randomize(model: Model, inputs: Inputs, seed: int) -> None:
+    """Give a model weights that hide nothing: no bias is 0, and no scale or variance is 1."""
+    graph, random = model.trace(inputs, training=False), np.random.default_rng(seed)
+    roles = {v.variable: (role, v) for n in graph.nodes for role, v in n.weights.items()}
+    trainable, fixed = model.trainable(), _frozen_tables(model, graph)
+    weights = {}
+    for name, own in graph.weights.items():
+        if name in roles or (name in trainable and name not in fixed):
+            noise = random.standard_normal(own.shape, np.float32)
+            weights[name] = np.asarray(
+                _random_values(noise, own, *roles.get(name, ("", None))), own.dtype
+            )
+    model.set_weights({name: values for name, values in weights.items() if name not in fixed})
+
+
+def _frozen_tables(model: Model, graph: Graph) -> set[str]:
+    """Return the frozen weights that may be a fixed table, which a port can hold as a constant."""
+    on_inputs = [node for node in graph.nodes if graph.activations.intersection(node.inputs)]
+    in_layers = {view.variable for node in on_inputs for view in node.weights.values()}
+    return {name for name, is_trained in model.trainable().items() if not is_trained} - in_layers
+
+
+def _random_values(noise: Tensor, own: Tensor, role: str, view: View | None) -> Tensor:
+    if view and role.endswith("kernel"):
+        return noise * np.float32(GAIN / np.sqrt(view.size / view.shape[-1]))
+    if role in ("scale", "variance"):
+        return np.exp(0.25 * noise)
+    if role:
+        return noise * np.float32(1 if role == "table" else 0.25)
+    if sum(length > 1 for length in own.shape) > 1:
+        return noise / np.sqrt(max(own.shape[0], own.shape[-1]))
+    return own + 0.25 * noise
+
+
+def trace(model: Model, inputs: Inputs, training: bool, name: str) -> Graph:
+    """Return a simplified graph, in which buffers that belong to no layer are constants."""
+    graph, trainable = model.trace(inputs, training), model.trainable()
+    parameters = {v: view for v, view in graph.parameters.items() if view.variable in trainable}
+    return simplify(replace(graph, name=name, parameters=parameters))
+
+
+def trace_portably(model: Model, inputs: Inputs, training: bool, name: str) -> Graph:
+    return trace(model, inputs, training, name).portable()
+
+
+def align_with(model: Model, a: Graph, inputs: Inputs, training: bool, name: str) -> Alignment:
+    """Trace this model as B, and align it with the graph of A."""
+    state = align(a, trace(model, inputs, training, name))
+    of_dropout, masks = dropout.compare(state, training)
+    differences = merge_moves(state.differences, a.name, name) + of_dropout
+    return Alignment(
+        Pairing(list(state.links.values()), state.outputs),
+        [each._replace(in_a=(), in_b=()) for each in differences],
+        state.notes,
+        state.cost,
+        len({node.name for node in state.partners if node.weights}),
+        outline(state, differences),
+        masks,
+        norms.pairs(state),
+        [(partner, node) for node, partner in state.partners.items()],
+        (_variables(state.a), _variables(state.b)),
+        _is_input_found(state),
+        _gradient_stops(state),
+    )
+
+
+def _variables(graph: Graph) -> set[str]:
+    views = [*graph.parameters.values(), *(v for n in graph.nodes for v in n.weights.values())]
+    return {view.variable for view in views}
+
+
+def _is_input_found(state: State) -> bool:
+    first = next((node for node in state.b.nodes if node.is_layer), None)
+    return first in state.partners and not any(first in each.in_b for each in state.differences)
+
+
+def _gradient_stops(state: State) -> str | None:
+    def stops(graph: Graph) -> dict[int, Node]:
+        nodes = [n for n in graph.nodes if n.operation in ("detach", "data", "StopGradient")]
+        return {node.outputs[0]: node for node in nodes if graph.layers_before(node.inputs)}
+
+    in_a, in_b = stops(state.a), stops(state.b)
+    if len(in_a) == len(in_b):
+        return None
+    graph, nodes = (state.a, in_a) if len(in_a) > len(in_b) else (state.b, in_b)
+    place = next(iter(nodes.values())).place
+    return f"Only {graph.name} stops the gradient on one path (detach or stop_gradient), at {place}"

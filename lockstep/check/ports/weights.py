@@ -1,0 +1,103 @@
+"""Stage 2: whether B's own weights are A's, each in the right place."""
+
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from lockstep.check.graph.graph import RECURRENT
+from lockstep.check.graph.links import Link, total
+from lockstep.check.graph.tolerance import is_close
+from lockstep.check.graph.views import Tensor, Weights
+from lockstep.check.ports.layouts import have_same_numbers
+from lockstep.check.report import Finding
+
+TOLERANCE = 1e-5
+ROLE_NAMES = {"mean": "running mean", "variance": "running variance", "table": "embedding table"}
+GATE_COUNTS = {"gru": 3, "lstm": 4}
+
+
+def holds_copy(links: list[Link], of_a: Weights, of_b: Weights) -> bool:
+    """Return whether B has the values of at least half of A's weights that aren't constant."""
+    sources = {link.a[0].view.variable for link in links}
+    varied = [of_a[name] for name in sources if np.ptp(of_a[name])]
+    entries = [of_b[link.b[0].view.variable] for link in links]
+    largest = np.array([np.abs(each).max() for each in entries])
+    copies = sum(bool(np.isclose(largest, np.abs(each).max(), 1e-6, 0).any()) for each in varied)
+    exact = (
+        sum(
+            is_close(total(link.a, of_a), total(link.b, of_b), TOLERANCE)
+            for link in links
+            if np.ptp(total(link.a, of_a))
+        )
+        if 2 * copies < len(varied)
+        else 0
+    )
+    return bool(varied) and 2 * max(copies, exact) >= len(varied)
+
+
+def misplaced(
+    links: list[Link], of_a: Weights, of_b: Weights, names: list[str]
+) -> Iterator[Finding]:
+    """Yield a finding for each weight of B that doesn't hold what A's does."""
+    for link in links:
+        wanted, own = total(link.a, of_a), total(link.b, of_b)
+        if not is_close(wanted, own, TOLERANCE):
+            cause, fix = _explain(link, links, of_a, of_b, names)
+            fix = f"{fix} Or let convert copy the weights."
+            yield Finding("forward", link.layer, cause, "bug", fix, link.place)
+
+
+def _explain(
+    link: Link, links: list[Link], of_a: Weights, of_b: Weights, names: list[str]
+) -> tuple[str, str]:
+    (a, b), what = names, ROLE_NAMES.get(link.role, link.role.replace("_", " "))
+    wanted, own = total(link.a, of_a), total(link.b, of_b)
+    stored_a, stored_b = of_a[link.a[0].view.variable], of_b[link.b[0].view.variable]
+    if link.unordered and is_close(link.unordered.read(of_a), own, TOLERANCE):
+        cause = (
+            f"The weights were copied for the order of features in {a}, but {b} has another: it "
+            f"{link.reordered_by}."
+        )
+        return cause, "Reorder the weights, or the features before them."
+    if link.kind in GATE_COUNTS and _is_in_other_gate_order(wanted, own, GATE_COUNTS[link.kind]):
+        cause = (
+            "The gates were copied in the wrong order. A GRU's are (z, r, h) in Keras and (r, z, n) "
+            "in PyTorch, and an LSTM's are (i, f, c, o) in both."
+        )
+        return cause, "Reorder the blocks of its kernels and biases."
+    if link.kind in RECURRENT and is_close(2 * wanted, own, TOLERANCE):
+        cause = "The bias was copied into both of PyTorch's biases, which are added."
+        return cause, "Put it in bias_ih, and set bias_hh to 0."
+    if have_same_numbers(wanted, own):
+        if is_close(stored_a.ravel(), stored_b.ravel(), TOLERANCE):
+            cause = f"The {what} was copied without a transpose."
+        elif own.ndim > 2 and is_close(np.flip(wanted, tuple(range(own.ndim - 2))), own, TOLERANCE):
+            return "The kernel was flipped when it was copied.", "Neither framework flips it."
+        elif _transpose(stored_a, stored_b):
+            cause = f"The {what} was copied with the wrong transpose, so its axes are mixed up."
+        else:
+            return f"The {what} has the values of {a}, but in another order.", "Reorder them."
+        axes = _transpose(stored_a, _as_stored(link, wanted, stored_b))
+        return cause, f"Copy it with transpose{axes}." if axes else "Transpose it."
+    for other in links:
+        if other is not link and np.ptp(own) and have_same_numbers(total(other.a, of_a), own):
+            theirs = ROLE_NAMES.get(other.role, other.role.replace("_", " "))
+            return f"The {what} holds the values of the {theirs} of {other.layer}.", "Swap them."
+    return f"The {what} was not copied from {a}, although other weights were.", "Copy it too."
+
+
+def _is_in_other_gate_order(wanted: Tensor, own: Tensor, count: int) -> bool:
+    gates = np.split(wanted, count, axis=-1)
+    return any(is_close(np.concatenate(order, -1), own, TOLERANCE) for order in permutations(gates))
+
+
+def _as_stored(link: Link, values: Tensor, stored: Tensor) -> Tensor:
+    weights = {link.b[0].view.variable: stored.copy()}
+    link.b[0].view.write(weights, values)
+    return weights[link.b[0].view.variable]
+
+
+def _transpose(source: Tensor, target: Tensor) -> tuple[int, ...] | None:
+    orders = permutations(range(source.ndim))
+    return next((axes for axes in orders if is_close(source.transpose(axes), target)), None)
