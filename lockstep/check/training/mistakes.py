@@ -1,0 +1,152 @@
+"""The bugs that one side's training shows without a second model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lockstep.check.report import Finding
+from lockstep.check.training.explain import Explanation
+from lockstep.check.training.losses import Loss, Observation
+from lockstep.check.training.run import Run
+from lockstep.core.text import join_with_and
+
+
+def loss_mistakes(run: Run) -> list[Finding]:
+    found = map(loss_mistake, [run] * len(run.heads), run.observations, run.losses)
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Finding | None:
+    """Return the bug if a known loss is given something other than what it takes."""
+    if seen is None or loss is None:
+        return None
+    ending, is_binary = seen.activation.name, loss.name == "binary cross-entropy"
+    function = "sigmoid" if is_binary else "softmax"
+    if loss.broadcasts:
+        cause = (
+            "Targets of shape (n,) are broadcast against outputs of shape (n, 1), or the reverse, "
+            "so the loss compares every output with every target."
+        )
+        fix = "Give the loss outputs and targets of one shape, as with y.reshape(outputs.shape)."
+    elif loss.takes == "logits" and ending in ("softmax", "sigmoid"):
+        cause = (
+            f"The {function} is applied twice: at the end of the model, and again in the loss."
+            if ending == function
+            else f"The model ends in a {ending}, and the loss applies a {function} after it."
+        )
+        fix = f"Remove the {ending} from the model, and apply it only to predictions."
+    elif loss.takes == "probabilities" and (seen.outputs.min() < 0 or seen.outputs.max() > 1):
+        cause = f"The loss takes logits for probabilities: the model doesn't end in a {function}."
+        in_torch = "BCEWithLogitsLoss" if is_binary else "CrossEntropyLoss"
+        fix = run.choose("Give the loss from_logits=True.", f"Use {in_torch}, which takes logits.")
+    elif loss.takes == "logarithms" and ending != "log_softmax":
+        mix_up = "probabilities for their logarithms" if ending else "logits for log-probabilities"
+        cause = f"The loss takes {mix_up}, as NLLLoss does."
+        fix = "End the model in a log_softmax, or give logits to CrossEntropyLoss."
+    else:
+        return None
+    return Finding("loss", None, cause, "bug", fix, run.record.loss_place)
+
+
+def mode_mistakes(run: Run) -> Iterator[Finding]:
+    if kinds := run.record.evaluating:
+        verb = "are" if len(kinds) > 1 else "is"
+        cause = f"{join_with_and(kinds)} {verb} left in evaluation mode during the training step."
+        fix = run.choose(
+            "Give call() a `training` argument, and call the model with training=True.",
+            "Call module.train() before the forward pass.",
+        )
+        yield Finding("forward", None, cause, "bug", fix, run.record.step_place)
+
+
+def never_updated(run: Run) -> Finding | None:
+    record = run.record
+    if record.updates.any():
+        return None
+    if not record.has_gradient.any():
+        fix = "No gradient reaches the weights. Backpropagate a loss of the model's own outputs."
+    elif not record.stepped.any():
+        fix = run.choose(
+            "Pass the gradients to self.optimizer.apply().",
+            "Give the optimizer this module's parameters, and call optimizer.zero_grad(), "
+            "backward() and optimizer.step() in that order.",
+        )
+    elif not record.settings["lr"].any():
+        fix = "The learning rate is 0. Raise it."
+    elif record.gradients.any() and not record.seen.any():
+        fix = "The gradients are cleared before the optimizer's step. Clear them after it."
+    else:
+        return None  # The updates are too small for the weights' precision, or the loss is flat.
+    return Finding("update", None, "Nothing is ever updated.", "bug", fix, record.step_place)
+
+
+def left_out(run: Run) -> Finding:
+    """Return the bug of a layer that gets gradients and no updates, yet to be placed."""
+    cause = "The layer never trains: it gets gradients, but is left out of the optimizer."
+    fix = run.choose(
+        "Pass its variables to the optimizer, or set trainable=False if it should stay fixed.",
+        "Give its parameters to the optimizer, or call requires_grad_(False) if it should stay "
+        "fixed.",
+    )
+    return Finding("update", None, cause, "bug", fix)
+
+
+def cut_off(run: Run) -> Finding:
+    """Return the bug of a layer that gets no gradients, yet to be placed."""
+    cause = "The layer never trains: it is cut off from the loss, so no gradient reaches it."
+    culprit = run.choose("stop_gradient", "detach() or no_grad()")
+    fix = f"Look for a {culprit} after it. If it is not meant to train, freeze or remove it."
+    return Finding("gradient", None, cause, "bug", fix)
+
+
+def direction(explained: Explanation) -> float:
+    """Return -1 if the updates go up the gradient that backpropagation gave, and otherwise 1."""
+    turns = [
+        explained.is_reversed,
+        bool(explained.rule.settings["maximize"].any()),
+        explained.loop is not None and explained.loop.factor < 0,
+    ]
+    return (-1.0) ** sum(turns)
+
+
+def loop_mistakes(run: Run, explained: Explanation, loss_sign: float | None) -> Iterator[Finding]:
+    """`loss_sign` is -1 for the negative of a loss, and None if that is not known."""
+    place, resets = run.record.step_place, explained.rule.resets
+    if explained.loop and not explained.loop.is_cleared:
+        cause = "Gradients are never cleared, as without zero_grad: each adds to those before it."
+        fix = "Call optimizer.zero_grad() before each backward pass."
+        yield Finding("gradient", None, cause, "bug", fix, place)
+    if loss_sign and loss_sign * direction(explained) < 0:
+        cause = "The update has the wrong sign: it is gradient ascent, and raises the loss."
+        fix = "Remove the minus sign from the loss or the update, or maximize=True."
+        yield Finding("update", None, cause, "bug", fix, place)
+    if resets:
+        often = "at every step" if resets.step == 1 else f"every {resets.step} steps"
+        cause = (
+            f"The optimizer's state is reset {often if len(resets) > 1 else 'once'}, "
+            f"so the updates are wrong from step {resets[0] + 1}."
+        )
+        fix = "Make the optimizer once, and keep its state from one step to the next."
+        yield Finding("update", None, cause, "bug", fix, place)
+
+
+def unexplained_update(run: Run, explained: Explanation) -> Finding | None:
+    """Return the bug if a stock optimizer's updates follow no known rule."""
+    record, mismatch = run.record, explained.mismatch
+    if explained.loop is None:
+        gaps = ~np.isclose(record.seen, record.gradients, rtol=1e-3, atol=0).all(2)
+        step = int(gaps.any(1).argmax())
+        fix = (
+            f"From step {step + 1}, the optimizer doesn't get the gradients that backpropagation "
+            "gave, and no accumulation or clipping explains the difference."
+        )
+        finding = Finding("gradient", None, None, "bug", fix, record.step_place)
+        return finding if gaps[step].all() else run.at_layers(finding, gaps[step] | ~gaps.any())
+    if explained.is_reproduced or mismatch is None or record.is_custom:
+        return None
+    sample = run.samples[mismatch.sample]
+    fix = (
+        f"From step {mismatch.step + 1}, the update of {sample.variable} differs by "
+        f"{mismatch.size:.2%} from what {record.optimizer} gives for its gradients."
+    )
+    return Finding("update", sample.layer, None, "bug", fix, record.step_place)

@@ -1,0 +1,77 @@
+"""One side's recorded training, with what the references make of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lockstep.check.graph.views import Tensor
+from lockstep.check.report import Finding
+from lockstep.check.training.losses import Loss, Observation, recognise
+from lockstep.check.training.record import Plan, Record, Sample
+from lockstep.check.training.targets import Head
+
+PER_SAMPLE = ("gradients", "seen", "updates", "stepped", "norms")
+
+
+@dataclass(eq=False)
+class Run:
+    name: str  # of the file
+    framework: str
+    plan: Plan
+    record: Record
+    heads: list[Head]  # one for each output
+
+    @property
+    def samples(self) -> list[Sample]:
+        return self.plan.samples
+
+    @property
+    def is_trained(self) -> Tensor:
+        """Whether the optimizer got a gradient for each sample, or it changed all the same."""
+        return self.record.stepped.any(0) | self.record.updates.any((0, 2))
+
+    @cached_property
+    def observations(self) -> list[Observation | None]:
+        """What the loss did with each output, if it could be run apart from the network."""
+        if self.record.probe is None:
+            return [None] * len(self.heads)
+        found: list[Observation | None] = []
+        for head, gradient in zip(self.heads, self.record.probe.output_gradients, strict=True):
+            outputs = head.probe_output.astype(self.record.weights.dtype).astype(float)
+            targets = np.resize(head.probe_targets, gradient.shape).astype(float)
+            ahead = head.activation.backward(outputs, gradient)
+            found.append(Observation(head.activation, outputs, targets, head.class_axis, ahead))
+        return found
+
+    @cached_property
+    def losses(self) -> list[Loss | None]:
+        """The known loss of each output, if it has one."""
+        return [seen and recognise(seen) for seen in self.observations]
+
+    def select(self, keep: Tensor) -> "Run":
+        """Return the run with only some of its samples."""
+        record, probe = self.record, self.record.probe
+        record = replace(
+            record,
+            weights=record.weights[keep],
+            has_gradient=record.has_gradient[keep],
+            settings={name: values[:, keep] for name, values in record.settings.items()},
+            probe=probe and probe._replace(penalty_gradients=probe.penalty_gradients[keep]),
+            **{name: getattr(record, name)[:, keep] for name in PER_SAMPLE},
+        )
+        samples = [each for each, is_kept in zip(self.samples, keep, strict=True) if is_kept]
+        selected = replace(self, plan=self.plan._replace(samples=samples), record=record)
+        selected.observations, selected.losses = self.observations, self.losses
+        return selected
+
+    def choose(self, in_keras: str, in_torch: str) -> str:
+        """Return the wording for this side's framework."""
+        return in_keras if self.framework == "keras" else in_torch
+
+    def at_layers(self, finding: Finding, chosen: Tensor) -> Finding:
+        """Place a finding at the first of the chosen samples, and list the others' layers."""
+        samples = [self.samples[at] for at in np.flatnonzero(chosen)]
+        first, *others = dict.fromkeys(each.layer for each in samples)
+        place = samples[0].place or finding.place
+        return finding._replace(layer=first, place=place, other_layers=tuple(others))

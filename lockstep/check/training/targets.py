@@ -1,0 +1,161 @@
+"""Making targets that suit the losses, and outputs on which two losses can be compared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lockstep.check.frameworks.model import Inputs
+from lockstep.check.graph.links import OutputPair
+from lockstep.check.graph.views import Tensor
+from lockstep.check.training.losses import Activation
+from lockstep.check.training.record import Output
+from lockstep.errors import BadInput
+
+PROBES = 6  # sets of targets for the loss alone
+MAX_LOGIT = 8.0  # Beyond this, float32 probabilities lose too many digits.
+KIND_ORDER = ("classes", "binary", "real")  # Each of them suits the losses of those after it.
+
+
+@dataclass(eq=False)
+class Head:
+    """One output of one side, with all that its loss is given."""
+
+    activation: Activation
+    probe_output: Tensor
+    targets: Tensor  # (batches, *the output's shape)
+    probe_targets: Tensor  # (probes, *the output's shape)
+    class_axis: int | None  # counted from the end
+    is_flat: bool = False  # the user's own targets lack a last axis of length 1
+    is_saturated: bool = False  # its real probabilities are at the limits of float32
+
+
+def make_head(
+    output: Output, batches: list[Inputs], given: list[Tensor], rng: np.random.Generator
+) -> Head:
+    """Make the targets of one output, unless the user has given some."""
+    activation, shape = _activation(output), output.values.shape
+    kind = output.target_kind or ("classes" if "softmax" in str(activation.name) else "binary")
+    axis = output.class_axis if output.target_kind else activation.axis
+    axis = axis - len(shape) if axis > 0 else axis
+    if kind == "classes" and (len(shape) < 2 or shape[axis] == 1):
+        kind = "binary"
+    first_inputs = np.array([batch[0] for batch in batches])
+    is_reconstruction = (first_inputs.shape[1:], first_inputs.dtype.kind) == (shape, "f") and (
+        kind == "real" or (kind == "binary" and 0 <= first_inputs.min() <= first_inputs.max() <= 1)
+    )
+    if given:
+        targets = np.array([_dense(each, shape, axis) for each in given])
+    elif is_reconstruction:
+        targets = first_inputs.astype(float)
+    else:
+        targets = _draw(kind, output.values, axis, len(batches), rng)
+    if is_reconstruction and np.array_equal(targets, first_inputs):
+        probe_targets = targets[:1]  # A step may take its inputs for the targets.
+    elif given and not output.target_kind:
+        probe_targets = targets
+    else:
+        probe_targets = _draw(kind, output.values, axis, PROBES, rng)
+    logits = _logits(output.values.astype(float), activation)
+    limited = _limited(logits, activation)
+    return Head(
+        activation,
+        activation.apply(limited),
+        targets,
+        probe_targets,
+        axis if kind == "classes" else None,
+        is_flat=bool(given) and (*given[0].shape, 1) == shape,
+        is_saturated=bool(activation.name) and np.abs(logits).max() > 2 * MAX_LOGIT - 2,
+    )
+
+
+def make_heads(
+    a: Output,
+    b: Output,
+    pair: OutputPair,
+    batches: list[Inputs],
+    given: list[Tensor],
+    rng: np.random.Generator,
+) -> tuple[Head, Head]:
+    """Make one set of targets for two outputs that correspond, each in its own layout."""
+    a = a._replace(is_sigmoid=a.is_sigmoid or pair.activation_of_a == "sigmoid")
+    b = b._replace(is_sigmoid=b.is_sigmoid or pair.activation_of_b == "sigmoid")
+    indices = pair.indices.reshape(b.values.shape)
+    kind = next((each for each in KIND_ORDER if each in (a.target_kind, b.target_kind)), None)
+    if kind != a.target_kind:
+        axis = _matching_axis(np.argsort(indices, None).reshape(a.values.shape), b, b.class_axis)
+        a = a._replace(target_kind=kind, class_axis=axis or -1)
+    head, activation = make_head(a, batches, given, rng), _activation(b)
+    logits = _logits(head.probe_output, head.activation).ravel()[indices]
+    if activation.name and not head.activation.name:
+        logits = _limited(logits, activation)
+        head.probe_output.flat[indices] = logits
+    return head, Head(
+        activation,
+        activation.apply(logits),
+        head.targets.reshape(len(head.targets), -1)[:, indices],
+        head.probe_targets.reshape(len(head.probe_targets), -1)[:, indices],
+        None if head.class_axis is None else _matching_axis(indices, a, head.class_axis),
+        head.is_flat,
+        make_head(b, batches, [], rng).is_saturated,
+    )
+
+
+def _matching_axis(indices: Tensor, source: Output, axis: int) -> int | None:
+    """Return the axis of `indices` that runs along an axis of the output that they point into."""
+    shape = source.values.shape
+    positions = np.unravel_index(indices, shape)[axis]
+    for candidate in range(-1, -indices.ndim, -1):
+        if indices.shape[candidate] == shape[axis] and np.ptp(positions, candidate).all():
+            return candidate
+    return None
+
+
+def _activation(output: Output) -> Activation:
+    values = output.values.astype(float)
+    for axis in range(-1, -values.ndim, -1):
+        if values.shape[axis] > 1:
+            if values.min() >= 0 and np.allclose(values.sum(axis), 1, atol=1e-4):
+                return Activation("softmax", axis)
+            if values.max() <= 0 and np.allclose(np.exp(values).sum(axis), 1, atol=1e-4):
+                return Activation("log_softmax", axis)
+    return Activation("sigmoid" if output.is_sigmoid else None)
+
+
+def _logits(values: Tensor, activation: Activation) -> Tensor:
+    if activation.name not in ("softmax", "sigmoid"):
+        return values
+    logs = np.log(np.maximum(values, 1e-30))
+    return logs - np.log(np.maximum(1 - values, 1e-30)) if activation.name == "sigmoid" else logs
+
+
+def _limited(logits: Tensor, activation: Activation) -> Tensor:
+    if activation.name == "sigmoid":
+        return logits.clip(-MAX_LOGIT, MAX_LOGIT)
+    if activation.name:
+        return np.maximum(logits, logits.max(activation.axis, keepdims=True) - MAX_LOGIT)
+    return logits
+
+
+def _draw(kind: str, like: Tensor, axis: int, count: int, rng: np.random.Generator) -> Tensor:
+    shape = (count, *like.shape)
+    if kind == "real":  # Errors of many sizes fall on both sides of any Huber delta.
+        return (like + rng.normal(size=shape) * 10 ** rng.uniform(-1.5, 0.7, shape)).astype("f4")
+    if kind == "binary":
+        return rng.integers(0, 2, shape).astype(float)
+    scores = rng.random(shape)
+    return (scores == scores.max(axis, keepdims=True)).astype(float)
+
+
+def _dense(target: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
+    """Return a target of the user's in the shape of its output."""
+    size = int(np.prod(shape))
+    if target.size == size:
+        return target.reshape(shape).astype(float)
+    if target.size * shape[axis] != size or not np.isin(target, range(shape[axis])).all():
+        raise BadInput(
+            f"Expected targets of shape {shape}, or class indices from 0 to {shape[axis] - 1}, "
+            f"but --data has a `y` of shape {target.shape}, from {target.min()} to {target.max()}."
+        )
+    labels = target.reshape(np.delete(shape, axis)).astype(int)
+    one_hot = labels[..., None] == np.arange(shape[axis])
+    return np.moveaxis(one_hot, -1, axis).astype(float)

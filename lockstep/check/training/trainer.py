@@ -1,0 +1,213 @@
+"""Running a model's own training step. All of this happens in the process of its file."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from copy import copy
+from dataclasses import dataclass, field
+from itertools import islice, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lockstep.check.frameworks.model import Inputs, Model
+from lockstep.check.graph.views import Tensor, Weights
+from lockstep.check.training.record import Description, LossProbe, Output, Plan, Record, Targets
+from lockstep.check.training.recorder import Recorder
+from lockstep.check.training.rule import KNOWN_OPTIMIZERS
+from lockstep.errors import BadInput
+
+MAX_TARGET_FORMS = 32
+TARGET_KINDS = {  # by a pattern for the name of the loss. The first that fits counts
+    "binary": "binary|dice|tversky",
+    "classes": "categorical|cross_?entropy|nll|kl_?div|multi_margin",
+    "real": "mse|mae|mean_?(squared|absolute)_?error|l1_loss|huber|log_?cosh",
+}
+Form = tuple[str | int, ...]  # for each target: "dense", "flat", or the axis of class indices
+
+
+class LossCall(NamedTuple):
+    """A call of one of the framework's own losses."""
+
+    name: str
+    size: int  # of the predictions
+    classes: int  # the length of the axis that it would take for classes
+    broadcasts: bool = False
+    place: str | None = None
+
+    @property
+    def target_kind(self) -> str | None:
+        kinds = (kind for kind, names in TARGET_KINDS.items() if re.search(names, self.name, re.I))
+        return next(kinds, None)
+
+
+@dataclass
+class DryRun:
+    """What a step did up to its backward pass, where it was stopped."""
+
+    calls: list[LossCall] = field(default_factory=list)
+    reached_backward: bool = False
+    output_gradients: list[Tensor | None] = field(default_factory=list)
+    weight_gradients: Weights = field(default_factory=dict)
+    evaluating: list[str] = field(default_factory=list)
+    error: BadInput | None = None
+
+
+class StopStep(BaseException):
+    """Ends a dry run. The user's `except Exception` lets it through."""
+
+
+class Trainer(ABC):
+    """One framework's way to take a step. Targets reach it in the form that the step wants."""
+
+    optimizer_name: str
+    is_custom: bool  # as in a Record
+    prefers_indices = False
+    has_documented_batch = True  # If not, a step that raises may only want another kind of batch.
+    class_axes: list[int | None]
+
+    @abstractmethod
+    def outputs(self, inputs: Inputs) -> list[Output]:
+        """Return the outputs in training mode."""
+
+    @abstractmethod
+    def layers(self) -> dict[str, tuple[str, str | None]]:
+        """Return the name and the place of each variable's layer."""
+
+    @abstractmethod
+    def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
+        """Start a step and change nothing. `outputs` take the place of the model's own."""
+
+    @abstractmethod
+    def recording(
+        self, recorder: Recorder
+    ) -> AbstractContextManager[Callable[[Inputs, Targets, float], Weights]]:
+        """Give a function that takes a step with a gain on its gradients.
+
+        It returns the weights after the step, and puts back those from before it.
+        """
+
+
+def make_trainer(model: Any) -> Trainer:
+    if model.framework == "keras":
+        from lockstep.check.frameworks.keras_training import KerasTrainer
+
+        return KerasTrainer(model)
+    if model.optimizer is None:
+        from lockstep.check.frameworks.lightning_training import LightningTrainer
+
+        return LightningTrainer(model)
+    from lockstep.check.frameworks.torch_training import TorchTrainer
+
+    return TorchTrainer(model)
+
+
+def describe(model: Model, inputs: Inputs) -> Description:
+    """Find out what targets the loss wants, by starting a step with several forms of them."""
+    trainer = make_trainer(model)
+    outputs = trainer.outputs(inputs)
+    targets = tuple(np.zeros(each.values.shape) for each in outputs)
+    trainer.class_axes = [None] * len(outputs)
+    run = DryRun()
+    choices = [["dense", *range(each.ndim - 1, 0, -1), "flat"] for each in targets]
+    for form in islice(product(*choices), MAX_TARGET_FORMS):
+        tried = trainer.dry_run(inputs, encode(targets, form))
+        run = tried if len(tried.calls) >= len(run.calls) else run
+        if not tried.error:
+            break
+    calls = [call for call in run.calls if call.target_kind]
+    for at, output in enumerate(outputs):
+        shape = output.values.shape
+        if call := next((each for each in calls if each.size == output.values.size), None):
+            calls.remove(call)
+            is_image = model.framework == "torch" and len(shape) > 3
+            axes = [1, -1] if is_image else [-1, 1][: len(shape)]
+            axis = next((each for each in axes if shape and shape[each] == call.classes), -1)
+            outputs[at] = output._replace(target_kind=call.target_kind, class_axis=axis)
+        elif not run.error and isinstance(taken := form[at], int) and shape[taken] > 1:
+            outputs[at] = output._replace(target_kind="classes", class_axis=taken)
+    is_known = trainer.optimizer_name in KNOWN_OPTIMIZERS
+    return Description(outputs, trainer.layers(), is_known and run.reached_backward)
+
+
+def record_training(model: Model, plan: Plan) -> Record | str:
+    """Take the steps of a plan. If no batch suits the step, return the error that it raised."""
+    trainer = make_trainer(model)
+    trainer.class_axes = plan.class_axes
+    form, first = _choose_form(trainer, plan)
+    if first.error:
+        if trainer.has_documented_batch:
+            raise first.error
+        return str(first.error)
+    recorder = Recorder(plan.samples, model.get_weights(), len(plan.gains))
+    record = recorder.record
+    record.optimizer, record.is_custom = trainer.optimizer_name, trainer.is_custom
+    record.evaluating = first.evaluating
+    record.loss_place = next((call.place for call in first.calls), None)
+    targets = [encode(each, form) for each in plan.targets]
+    with trainer.recording(recorder) as take_step:
+        for step, gain in enumerate(plan.gains):
+            batch = step % len(targets)
+            recorder.end_step(take_step(plan.batches[batch], targets[batch], float(gain)))
+    if first.reached_backward:
+        record.probe = _probe_loss(trainer, plan, form, recorder)
+    return record
+
+
+def encode(targets: Targets, form: Form) -> Targets:
+    def encoded(target: Tensor, how: str | int) -> Tensor:
+        if isinstance(how, int):
+            return target.argmax(how)
+        return target[..., 0] if how == "flat" and target.shape[-1:] == (1,) else target
+
+    return tuple(map(encoded, targets, form))
+
+
+def replace_tensors(
+    structure: Any, is_tensor: Callable[[Any], bool], change: Callable[[Any], Any]
+) -> Any:
+    """Return nested tuples, lists and dicts with each tensor changed, in their written order."""
+    if is_tensor(structure):
+        return change(structure)
+    if isinstance(structure, Mapping):
+        changed: Any = copy(structure)
+        for key, item in structure.items():
+            changed[key] = replace_tensors(item, is_tensor, change)
+        return changed
+    if isinstance(structure, list | tuple):
+        items = [replace_tensors(item, is_tensor, change) for item in structure]
+        return getattr(structure, "_make", type(structure))(items)
+    return structure
+
+
+def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
+    """Return the first form of targets that the step takes, if possible without broadcasting."""
+    choices: list[list[str | int]] = []
+    for target, axis in zip(plan.targets[0], plan.class_axes, strict=True):
+        if axis is not None:
+            choices.append([axis, "dense"] if trainer.prefers_indices else ["dense", axis])
+        elif target.ndim > 1 and target.shape[-1] == 1:
+            choices.append(["flat", "dense"] if plan.has_flat_targets else ["dense", "flat"])
+        else:
+            choices.append(["dense"])
+    tried = []
+    for form in islice(product(*choices), MAX_TARGET_FORMS):
+        run = trainer.dry_run(plan.batches[0], encode(plan.targets[0], form))
+        broadcasts = any(call.broadcasts for call in run.calls)
+        if not run.error and (plan.has_flat_targets or not broadcasts):
+            return form, run
+        tried.append((form, run))
+    return min(tried, key=lambda each: each[1].error is not None)
+
+
+def _probe_loss(trainer: Trainer, plan: Plan, form: Form, recorder: Recorder) -> LossProbe | None:
+    found = []
+    for targets in plan.probe_targets:
+        run = trainer.dry_run(plan.batches[0], encode(targets, form), plan.probe_outputs)
+        if all(each is None for each in run.output_gradients):
+            return None
+        pairs = zip(run.output_gradients, plan.probe_outputs, strict=True)
+        found.append([np.zeros(like.shape) if each is None else each for each, like in pairs])
+    gradients = [np.array(each, float) for each in zip(*found, strict=True)]
+    return LossProbe(gradients, recorder.entries(run.weight_gradients))

@@ -1,0 +1,211 @@
+"""Putting each difference between two rules into words, with the change to make in B."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from lockstep.check.graph.views import Tensor
+from lockstep.check.report import Finding
+from lockstep.check.training import wording
+from lockstep.check.training.loss_differences import scale_finding
+from lockstep.check.training.rule import Rule
+from lockstep.check.training.rule_differences import unequal
+from lockstep.check.training.run import Run
+
+
+class Decay(NamedTuple):
+    """What shrinks one tensor."""
+
+    l2: float
+    coupled: float
+    decoupled: float
+
+    @property
+    def added(self) -> float:
+        """The factor on the weights that is added to their gradient."""
+        return 2 * self.l2 + self.coupled
+
+    def __str__(self) -> str:
+        parts = [
+            f"an L2 penalty of {self.l2:.4g} in the loss" * bool(self.l2),
+            f"a coupled weight decay of {self.coupled:.4g}" * bool(self.coupled),
+            f"a decoupled weight decay of {self.decoupled:.4g}" * bool(self.decoupled),
+        ]
+        return " and ".join(filter(None, parts)) or "no weight decay or L2 penalty"
+
+
+class RulePair(NamedTuple):
+    a: Run
+    b: Run
+    of_a: Rule
+    of_b: Rule
+
+    def findings(self, aspect: str) -> Iterator[Finding]:
+        if aspect == "scale":
+            yield scale_finding(self.a, self.b, self.of_b.scale / self.of_a.scale)
+        elif aspect == "decay":
+            yield from self._decays()
+        elif aspect in wording.SETTINGS:
+            yield from self._setting(aspect)
+        else:
+            yield getattr(self, f"_{aspect}")()
+
+    @property
+    def _is_across(self) -> bool:
+        return {self.a.framework, self.b.framework} == set(wording.FRAMEWORKS)
+
+    def _finding(self, cause: str, change: str, is_default: bool = False) -> Finding:
+        kind = "convention" if is_default and self._is_across else "bug"
+        return Finding("update", None, cause, kind, f"In {self.b.name}, {change}.")
+
+    def _differ(self, what: str, of_a: str, of_b: str) -> str:
+        return f"{what} {of_a} in {self.a.name}, and {of_b} in {self.b.name}."
+
+    def _placed(self, finding: Finding, chosen: Tensor) -> Finding:
+        return finding if chosen.all() else self.b.at_layers(finding, chosen)
+
+    def _of_keras(self) -> Rule:
+        return self.of_a if self.a.framework == "keras" else self.of_b
+
+    def _optimizer(self) -> Finding:
+        names = self.of_a.optimizer, self.of_b.optimizer
+        return self._finding(self._differ("The optimizer is", *names), f"use {names[0]}")
+
+    def _setting(self, name: str) -> Iterator[Finding]:
+        """Yield a finding for each group of samples that differ in the same way."""
+        of_a, of_b = self.of_a.settings[name], self.of_b.settings[name]
+        is_unequal = unequal(of_a, of_b)
+        is_default = wording.is_default(self.a.framework, self.of_a, name)
+        is_default &= wording.is_default(self.b.framework, self.of_b, name)
+        for chosen in _groups(np.concatenate([of_a, of_b]).T, is_unequal.any(0)):
+            at = chosen.argmax()
+            cause, change = self._setting_texts(name, of_a[:, at], of_b[:, at])
+            yield self._placed(self._finding(cause, change, is_default), chosen)
+
+    def _setting_texts(self, name: str, of_a: Tensor, of_b: Tensor) -> tuple[str, str]:
+        title = wording.SETTINGS[name][0]
+        argument = wording.argument(self.b.framework, self.of_b.optimizer, name, of_a[0])
+        if name in wording.SWITCHES:
+            states = ["on" if each[0] else "off" for each in (of_a, of_b)]
+            return self._differ(f"{title} is", *states), f"use {argument}"
+        if not unequal(of_a * of_b[0], of_b * of_a[0]).any() and of_a[0] != of_b[0]:
+            verb = "starts at" if len(wording.changes(of_a)) else "is"
+            values = f"{of_a[0]:.6g}", f"{of_b[0]:.6g}"
+            return self._differ(f"{title} {verb}", *values), f"use {argument}"
+        varies = [len(wording.changes(each)) > 0 for each in (of_a, of_b)]
+        how = "follows another schedule" if all(varies) else "has a schedule on one side only"
+        step = int(unequal(of_a, of_b).argmax())
+        cause = (
+            f"{title} {how}, and differs from step {step + 1}, where it is {of_a[step]:.6g} in "
+            f"{self.a.name} and {of_b[step]:.6g} in {self.b.name}."
+        )
+        if not varies[0]:
+            return cause, f"remove the schedule, and use {argument}"
+        schedule = self.b.choose("a schedule", "a scheduler")
+        return cause, f"use {schedule} by which it {wording.schedule_text(of_a)}"
+
+    def _eps_placement(self) -> Finding:
+        places = [wording.EPS_PLACEMENTS[each.eps_placement] for each in (self.of_a, self.of_b)]
+        cause = self._differ("The optimizer's eps is added", *places)
+        change = wording.eps_placement_change(self.b.framework, self.of_a)
+        return self._finding(cause, change, self._of_keras().eps_placement != "after")
+
+    def _rate_inside(self) -> Finding:
+        inside, outside = (self.a, self.b) if self.of_a.rate_inside else (self.b, self.a)
+        cause = (
+            f"With momentum, {inside.name} keeps the rate inside the velocity, as Keras does, and "
+            f"{outside.name} applies it afterwards. That shows once the rate changes."
+        )
+        ratio = "old_rate / new_rate" if self.of_a.rate_inside else "new_rate / old_rate"
+        change = f"multiply the velocity by {ratio} whenever the rate changes"
+        return self._finding(cause, change, self._of_keras().rate_inside)
+
+    def _accumulation(self) -> Finding:
+        count = self.of_a.accumulation
+        periods = [
+            f"every {each.accumulation} steps" if each.accumulation > 1 else "at every step"
+            for each in (self.of_a, self.of_b)
+        ]
+        cause = self._differ("Gradient accumulation differs: the weights are updated", *periods)
+        change = self.b.choose(
+            f"use gradient_accumulation_steps={count if count > 1 else None}",
+            f"call optimizer.step() and zero_grad() {periods[0]}"
+            + f", and divide the loss by {count}" * (count > 1),
+        )
+        return self._finding(cause, change)._replace(place=self.b.record.step_place)
+
+    def _clipping(self) -> Finding:
+        texts = [wording.clipping_text(each.clipping) for each in (self.of_a, self.of_b)]
+        cause = f"In {self.a.name}, {texts[0]}. In {self.b.name}, {texts[1]}."
+        finding = self._finding(
+            cause, wording.clipping_change(self.b.framework, self.of_a.clipping)
+        )
+        return finding._replace(phase="gradient", place=self.b.record.step_place)
+
+    def _l1(self) -> Finding:
+        of_a, of_b = np.ravel(self.of_a.l1), np.ravel(self.of_b.l1)
+        chosen = unequal(of_a, of_b)
+        wanted, found = f"{of_a[chosen][0]:.4g}", f"{of_b[chosen][0]:.4g}"
+        change = self.b.choose(f"use L1({wanted})", f"add {wanted} * w.abs().sum() to the loss")
+        change = change if of_a[chosen][0] else "remove the L1 penalty"
+        finding = self._finding(self._differ("The L1 penalty is", wanted, found), change)
+        return self._placed(finding._replace(phase="loss"), chosen)
+
+    def _decays(self) -> Iterator[Finding]:
+        of_a, of_b = _decay_table(self.of_a), _decay_table(self.of_b)
+        effects = [np.transpose([each @ [2, 1, 0], each[:, 2]]) for each in (of_a, of_b)]
+        chosen = unequal(*effects).any(1)
+        if not chosen.any():  # Only clipping can tell the two apart, or a later step.
+            chosen = unequal(of_a, of_b).any(1)
+        if not chosen.any():
+            yield self._finding("The weight decay follows another schedule.", "use the same one")
+        for group in _groups(np.hstack([of_a, of_b]), chosen):
+            at = group.argmax()
+            yield self._placed(self._decay(Decay(*of_a[at]), Decay(*of_b[at]), group), group)
+
+    def _decay(self, of_a: Decay, of_b: Decay, chosen: Tensor) -> Finding:
+        cause = f"{self.a.name} has {of_a}, and {self.b.name} has {of_b}."
+        if not chosen.all():
+            cause = f"For {self.b.samples[chosen.argmax()].variable}, {cause}"
+        in_keras, in_torch = (of_a, of_b) if self.a.framework == "keras" else (of_b, of_a)
+        defaults = wording.DEFAULTS["Adam"]["decoupled_decay"]
+        is_default = np.allclose([in_keras, in_torch], np.outer(defaults, [0, 0, 1]), 1e-6, 0)
+        if np.allclose(in_keras, [0, 0, in_torch.coupled]) and not in_torch.l2 + in_torch.decoupled:
+            is_default = True
+            cause += " Keras' weight_decay is always decoupled, and PyTorch's only in AdamW."
+        if of_a.l2 and of_b.coupled:
+            cause += " A penalty of c equals a coupled decay of 2c, but comes before any clipping."
+        return self._finding(cause, self._decay_change(of_a), is_default)
+
+    def _decay_change(self, wanted: Decay) -> str:
+        changes = []
+        if wanted.added:
+            in_torch = f"use a coupled weight_decay={wanted.added:.4g}"
+            if wanted.l2 and self.of_a.clipping:
+                in_torch = f"add {wanted.l2:.4g} * (w**2).sum() to the loss"
+            changes.append(
+                self.b.choose(f"use the regularizer L2({wanted.added / 2:.4g})", in_torch)
+            )
+        if wanted.decoupled:
+            factor = f"{wanted.decoupled:.4g}"
+            in_torch = f"multiply the weights by 1 - lr * {factor} before each update"
+            if self.of_a.optimizer == "Adam":
+                in_torch = f"use AdamW(weight_decay={factor})"
+            changes.append(self.b.choose(f"use weight_decay={factor}", in_torch))
+        return " and ".join(changes) or "leave these weights without decay or penalty"
+
+
+def _decay_table(rule: Rule) -> Tensor:
+    """Return a row for each sample, with the fields of `Decay` at the first step."""
+    decays = [rule.settings[name][0] for name in ("coupled_decay", "decoupled_decay")]
+    return np.transpose([np.ravel(rule.l2), *decays])
+
+
+def _groups(rows: Tensor, chosen: Tensor) -> Iterator[Tensor]:
+    """Split the chosen samples into those with equal rows."""
+    remaining = chosen.copy()
+    while remaining.any():
+        group = remaining & np.isclose(rows, rows[remaining.argmax()], 1e-4, 0).all(1)
+        remaining &= ~group
+        yield group
