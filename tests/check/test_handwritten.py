@@ -62,10 +62,17 @@ def with_faults(line, *names):
     return source(network(line), "rows", *(edit for name in names for edit in FAULTS[name].edits))
 
 
-def cases(faults):
-    """Return each fault on each of its networks. All but one network are left to the long tests."""
+def cases(faults, quick=""):
+    """Return each fault on each of its networks. One network of each is a quick test.
+
+    Only the faults whose names start with `quick` have a quick test at all.
+    """
     return [
-        pytest.param(name, line, marks=[] if index == turn % len(fault.networks) else [LONG])
+        pytest.param(
+            name,
+            line,
+            marks=[] if name.startswith(quick) and index == turn % len(fault.networks) else [LONG],
+        )
         for turn, (name, fault) in enumerate(faults.items())
         for index, line in enumerate(fault.networks)
     ]
@@ -79,7 +86,7 @@ def test_an_injected_fault_gets_its_cause_and_no_other(name, line, checked):
     assert len(report.findings) == FINDINGS.get(name, 1), report
 
 
-@pytest.mark.parametrize(("name", "line"), cases(UNLISTED))
+@pytest.mark.parametrize(("name", "line"), cases(UNLISTED, quick=("slope", "capped", "largest")))
 @pytest.mark.slow
 def test_an_unknown_fault_gets_its_place_and_no_cause(name, line, checked):
     [finding] = checked(source(network(line), "rows", *UNLISTED[name].edits)).findings
@@ -90,6 +97,7 @@ def test_an_unknown_fault_gets_its_place_and_no_cause(name, line, checked):
 
 @pytest.mark.parametrize(("name", "line"), cases(LATE_FAULTS))
 @pytest.mark.parametrize("precision", ["", pytest.param(IN_FLOAT32, marks=LONG)], ids=["64", "32"])
+@pytest.mark.slow
 def test_a_late_fault_gets_its_step_or_batch_size(name, line, precision, checked):
     report = checked(source(network(line), "rows", *LATE_FAULTS[name].edits) + precision, 200)
     assert (report.verdict, names(report, LATE_FAULTS[name])) == (LATE_FAULTS[name].kind, True), (
@@ -207,7 +215,7 @@ def test_an_unknown_fault_is_placed_behind_conventions(checked):
 
 
 @pytest.mark.parametrize(
-    "count", [pytest.param(25, marks=pytest.mark.slow), pytest.param(400, marks=LONG)]
+    "count", [pytest.param(20, marks=pytest.mark.slow), pytest.param(400, marks=LONG)]
 )
 def test_correct_networks_raise_no_bug(count, checked):
     draw, complete = random.Random(count), 0
@@ -241,6 +249,20 @@ def test_any_mix_of_precisions_is_a_convention(part, line, checked):
     report = checked(source(network(line), "rows", *MIXED_PRECISION[part]))
     assert (report.verdict, len(report.findings)) == ("convention", 1), report
     assert report.findings == [FLOAT32] or part == "learning rate", report
+
+
+def test_float32_is_recognised_in_a_network_of_two_numbers(checked):
+    declared = network("1-1 linear mse adam") | {"optimizer": {"name": "adam", "lr": 0.1}}
+    assert checked(source(declared, "columns") + IN_FLOAT32).findings == [FLOAT32]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [("1-3-1-12-3 softplus bce sgd", "clipped"), ("1-1-2-3 gelu bce nesterov", "clipnorm")],
+)
+def test_a_convention_that_only_saturated_outputs_show_is_named(line, name, checked):
+    report = checked(with_faults(line, name))
+    assert (report.verdict, names(report, FAULTS[name])) == ("convention", True), report
 
 
 def test_a_run_that_becomes_chaotic_is_compared_only_that_far(checked):

@@ -123,6 +123,7 @@ def _optimizer_candidates(config: ReferenceConfig) -> Iterator[Candidate]:
         yield from [(eps,), (placement, eps)]
         if config.optimizer == "rmsprop":
             yield placement, eps, Change("rho", 0.9)
+            yield placement, Change("loss_divisor", "sum")
     if _has_penalty(config) and (config.clipping or config.batching):
         yield (Change("penalty_after_clipping", not config.penalty_after_clipping),)
     yield from ((Change("optimizer", name),) for name in COMMON_SETTINGS)

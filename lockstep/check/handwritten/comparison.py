@@ -32,9 +32,11 @@ SAFETY_FACTOR = 3  # on the spread of the noisy runs
 MAX_SPREAD = 0.05  # beyond this the noisy runs have diverged, and they bound nothing
 MAX_MATCHING_GAP = 1e-3  # a larger difference is never called a match, even if noise explains it
 
+Outcome = Literal["matches", "differs", "inconclusive"]
+
 
 class Comparison(NamedTuple):
-    outcome: Literal["matches", "differs", "inconclusive"]
+    outcome: Outcome
     key: Key  # of the last tensor that differs
     gap: float  # the largest difference in that tensor
     size: float  # the largest value that the reference predicts, or its largest update
@@ -69,8 +71,12 @@ class Comparer:
         probe: Probe,
         result: Weights | None,
         hooks: Sequence[StepHook] = (),
+        quick: bool = False,
     ) -> Comparison:
-        """Compare the user's result on a probe, which is None if it overflowed."""
+        """Compare the user's result on a probe, which is None if it overflowed.
+
+        With `quick`, a difference that is too large to match is left "inconclusive".
+        """
         expected = run_reference(config, probe, self.is_prediction, hooks=hooks)
         keys = sorted(expected)
         sizes = _largest_differences(expected, {key: probe.weights.get(key, 0) for key in keys})
@@ -80,15 +86,14 @@ class Comparer:
         magnitudes = np.array([np.abs(expected[key]).max() for key in keys])
         rounding = self.eps * magnitudes * (8 + len(probe.batches))
         tolerance = rounding + self.noise_level * sizes
-        outcome: Literal["matches", "differs", "inconclusive"] = "matches"
-        if (gaps > tolerance).any():
+        is_small = gaps.max() <= MAX_MATCHING_GAP * sizes.max() + rounding.max()
+        outcome: Outcome = "matches" if is_small else "inconclusive"
+        if (gaps > tolerance).any() and (is_small or not quick):
             spread = self._spread(config, probe, expected, hooks)
             tolerance += SAFETY_FACTOR * spread
             has_diverged = spread.max() > MAX_SPREAD * sizes.max() + 10 * rounding.max()
             if (gaps > tolerance).any() and not has_diverged:
                 outcome = "differs"
-            elif gaps.max() > MAX_MATCHING_GAP * sizes.max() + rounding.max():
-                outcome = "inconclusive"
         index = int(max(np.flatnonzero(gaps > tolerance), default=gaps.argmax()))
         return Comparison(outcome, keys[index], gaps[index], sizes[index])
 

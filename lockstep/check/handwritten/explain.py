@@ -48,10 +48,16 @@ def explain(
         in_float32 = Measurements(data.probes, data.results, is_float32=True)
         return explain(function, in_float32, declared, hints)
 
-    changes = changes_between(start, config)
-    equivalents = {change: _equivalent_causes(search, config, change) for change in changes}
     # In float32 a saturated probability rounds to 0 or 1, so that probe cannot be held against it.
     final = data.select(data.probes.keys() - ({"saturated"} if data.is_float32 else set()))
+    if search.main.matches(config) and "saturated" in final.probes and not final.matches(config):
+        # No guard explains that probe. Its large gradients may be the first to trigger clipping.
+        wider = Search(start, data, FUNCTION_PHASES[function], skip_saturated=False)
+        if final.matches(found := wider.run([config])):
+            config = found
+
+    changes = changes_between(start, config)
+    equivalents = {change: _equivalent_causes(search, config, change) for change in changes}
     remainder = None if final.matches(config) else first_difference(final, config, function)
     return Explanation(data, start, config, changes, equivalents, remainder)
 
@@ -64,7 +70,7 @@ def _as_gradient_step(config: ReferenceConfig) -> ReferenceConfig:
 
 
 def _has_float32_settings(search: Search, config: ReferenceConfig) -> bool:
-    """Return whether the numbers match once some settings are rounded to float32."""
+    """Return whether rounding some settings to float32 removes nearly all of the difference."""
     names = ["lr", *COMMON_SETTINGS[config.optimizer], *["eps"] * config.is_adaptive]
     settings = [Change(name, config.get(name)) for name in names]
     if config.layers[0].activation == "leaky_relu":
@@ -76,7 +82,9 @@ def _has_float32_settings(search: Search, config: ReferenceConfig) -> bool:
         for count in range(len(rounded))
         for subset in combinations(rounded, count + 1)
     ]
-    return search.main.matches(min(options, key=search.main.distance))
+    best = min(options, key=search.main.distance)
+    digits_gained = search.main.distance(config) - search.main.distance(best)
+    return search.main.matches(best) or digits_gained > 1
 
 
 def _equivalent_causes(search: Search, config: ReferenceConfig, change: Change) -> list[str]:

@@ -43,25 +43,30 @@ class LongRunCheck:
         for steps in sorted(lengths):
             if not self.train.has_time_for(sum(self.sizes[:steps])):
                 return LongRunResult(passed, TOO_SLOW)
-            if self._compare(steps).outcome == "matches":
+            if self._matches(steps):
                 passed = steps
                 continue
-            first = first_failure(passed, steps, lambda n: self._compare(n).outcome != "matches")
+            first = first_failure(passed, steps, lambda n: not self._matches(n))
             # Among saturated outputs, correct code may have guards that no probe has revealed.
             if first > self.unsaturated_steps:
                 return LongRunResult(first - 1, SATURATED)
             return self._explain(first, steps)
         return LongRunResult(total)
 
-    def _compare(self, steps: int, hooks: Sequence[StepHook] = ()) -> Comparison:
+    def _compare(
+        self, steps: int, hooks: Sequence[StepHook] = (), quick: bool = False
+    ) -> Comparison:
         probe = self.probe.first_steps(steps)
         if steps not in self._results:
             self._results[steps] = self.train.run_if_finite(probe)
-        return self.comparer.compare(self.config, probe, self._results[steps], hooks)
+        return self.comparer.compare(self.config, probe, self._results[steps], hooks, quick)
+
+    def _matches(self, steps: int) -> bool:
+        return self._compare(steps, quick=True).outcome == "matches"
 
     def _explain(self, first: int, later: int) -> LongRunResult:
         """Explain the first step that doesn't match, given a `later` one that doesn't either."""
-        comparison, result = self._compare(first), self._results[first]
+        comparison, result = self._compare(first, quick=True), self._results[first]
         faults = late_faults(self.config, self.probe.first_steps(first), result) if result else []
         if confirmed := [fault for fault in faults if self._removes(fault, first, comparison)]:
             return self._choose_fault(confirmed, first)
@@ -72,7 +77,7 @@ class LongRunCheck:
         return LongRunResult(first, finding=unexplained_bug("update", comparison.key[0], text))
 
     def _removes(self, fault: LateFault, step: int, difference: Comparison) -> bool:
-        comparison = self._compare(step, [fault.hook])
+        comparison = self._compare(step, [fault.hook], quick=True)
         return comparison.outcome == "matches" and MIN_GAIN * comparison.gap < difference.gap
 
     def _choose_fault(self, faults: list[LateFault], first: int) -> LongRunResult:

@@ -154,15 +154,15 @@ class Measurements:
 class ProbeSubsets:
     """Subsets of the measurements. The search tries each config on as few probes as it can."""
 
-    def __init__(self, measurements: Measurements, is_adaptive: bool) -> None:
-        # The two probes that are left out are compared once, after the search.
-        main = measurements.select(measurements.probes.keys() - {"saturated", "every input"})
-        self.main = main
+    def __init__(self, measurements: Measurements, is_adaptive: bool, skip_saturated: bool) -> None:
+        # The probes that are left out are compared once, after the search.
+        skipped = {"every input", "saturated"} if skip_saturated else {"every input"}
+        self.main = main = measurements.select(measurements.probes.keys() - skipped)
         self.single_steps = main.select(main.single_step_probes)
         # An adaptive step shows only the sign of a gradient, unless the gradient is tiny.
         self.formulas = main.select(["7 rows", *["tiny input"] * is_adaptive])
         self.updates = main.select(["7 rows", "steps", *["tiny error"] * is_adaptive])
-        self.factors = main.select(["1 row", "7 rows", "tiny input", "large input"])
+        self.factors = main.select(["1 row", "7 rows", "tiny input", "large input", "saturated"])
         self.guards = measurements.select(
             ["saturated", "steps" if is_adaptive and "steps" in main.probes else "7 rows"]
         )

@@ -20,11 +20,16 @@ from lockstep.core.text import pluralize
 from lockstep.errors import BadInput
 from lockstep_spec import Array
 
+LARGE_BLOCK_BYTES = 30 * 2**20
+
 
 def run_probe(
     file: UserFile, config: ReferenceConfig, name: str, probe: Probe, may_overflow: bool
 ) -> tuple[Weights | None, float]:
     """Return a function's result, or None if it overflowed, and its share of the time limit."""
+    # Once a block this large has been freed, glibc reuses smaller ones instead of returning them to
+    # the system. That makes a long run of a wide network about three times as fast.
+    np.empty(LARGE_BLOCK_BYTES, np.uint8)
     model, started = ModelUnderTest(file, config, name), time.monotonic()
     with file.running(model.describe_call(probe)), warnings.catch_warnings(action="ignore"):
         result = model.run_if_finite(probe) if may_overflow else model.run_finite(probe)

@@ -1,7 +1,7 @@
 """Detecting whether a function rounds to float32 anywhere in its computation.
 
 The type of its result doesn't tell, because float32 values may be mixed with float64 ones. But
-rounding makes a function a staircase. So the function is evaluated at five points on a line, a few
+rounding makes a function a staircase. So the function is evaluated at points on a line, a few
 float32 steps apart, and the fourth difference is taken. For a smooth function that is zero, whether
 the function is right or wrong.
 """
@@ -14,7 +14,6 @@ from lockstep_spec import Array
 
 SPACING = 5e-7  # crosses float32's steps
 FINE_SPACING = 1e-13  # crosses only float64's
-FOURTH_DIFFERENCE = (1, -4, 6, -4, 1)
 MIN_RATIO = 100  # of the measured roughness to the roughness that float64 explains
 
 
@@ -33,13 +32,15 @@ def uses_float32(function: UserFunction, probe: Probe) -> bool:
 
 def _roughness(function: UserFunction, probe: Probe, spacing: float) -> Array:
     """Return each tensor's typical fourth difference, in units of its float64 round-off."""
-    results = [function.run(_shift(probe, spacing * point)) for point in range(5)]
+    # One entry's difference may be 0 by chance, so a tiny network is evaluated at more points.
+    is_tiny = min(w.size for (_, name), w in probe.weights.items() if name == "weight") < 8
+    results = [function.run(_shift(probe, spacing * i)) for i in range(12 if is_tiny else 5)]
     roughness = []
     for key, first in results[0].items():
-        difference = sum(c * r[key] for c, r in zip(FOURTH_DIFFERENCE, results, strict=True))
+        difference = np.abs(np.diff([result[key] for result in results], 4, axis=0)).max(axis=0)
         # A quantile ignores the few entries that cross a kink, and the many behind dead units.
         is_active = first != probe.weights.get(key, 0)
-        typical = np.quantile(np.abs(difference)[is_active], 0.75) if is_active.any() else 0
+        typical = np.quantile(difference[is_active], 0.75) if is_active.any() else 0
         roughness.append(typical / (8 * np.spacing(np.abs(first).max())))
     return np.array(roughness)
 

@@ -71,7 +71,7 @@ def training_probe(
             x, y = builder.random_batch(2 * rows + 2)
             forward = ForwardPass(config, trainer.weights, x)
             kinks = [*forward.z, forward.a[-1] - y] if config.loss == "mae" else forward.z
-            is_unsaturated = _logit_ranges(forward.z[-1]) <= limit
+            is_unsaturated = _logit_ranges(config, forward.z[-1]) <= limit
             margins = np.abs(np.hstack(kinks)).min(axis=1).clip(max=SAFE_MARGIN)
             chosen = np.argsort(-margins * is_unsaturated, kind="stable")[:rows]
             if not is_unsaturated[chosen].all():
@@ -158,18 +158,25 @@ def _with_saturated_outputs(config: ReferenceConfig, probe: Probe) -> Probe:
     """Return a probe on which the network is confident and wrong, where guards on log(0) act."""
     last, x = len(config.layers) - 1, probe.batches[0][0]
     z = ForwardPass(config, probe.weights, x).z[-1]
-    factor = SATURATED_LOGIT / (_logit_ranges(z).max() or 1)
-    scaled = {
-        key: _round_to_float32(w * factor) for key, w in probe.weights.items() if key[0] == last
-    }
-    wrong_labels = np.eye(z.shape[1])[z.argmin(axis=1)] if z.shape[1] > 1 else (z < 0) * 1.0
+    weights = dict(probe.weights)
+    if config.layers[last].has_bias and config.loss == "binary_crossentropy":
+        middle = (z.min() + z.max()) / 2  # centring the logits makes them reach both extremes
+        z, weights[last, "bias"] = z - middle, weights[last, "bias"] - middle
+    if config.loss == "binary_crossentropy":
+        extent, wrong_labels = np.abs(z).max(), (z < 0) * 1.0
+    else:
+        extent, wrong_labels = np.ptp(z, axis=1).max(), np.eye(z.shape[1])[z.argmin(axis=1)]
+    for key in [key for key in weights if key[0] == last]:
+        weights[key] = _round_to_float32(weights[key] * SATURATED_LOGIT / max(extent, 0.01))
     # An adaptive optimizer reveals the size of a gradient only in the step after it.
     next_batches = [(x / 2, wrong_labels)] if config.is_adaptive else []
-    return Probe(probe.weights | scaled, [(x, wrong_labels), *next_batches])
+    return Probe(weights, [(x, wrong_labels), *next_batches])
 
 
-def _logit_ranges(z: Array) -> Array:
-    return np.maximum(np.abs(z).max(axis=1), np.ptp(z, axis=1))
+def _logit_ranges(config: ReferenceConfig, z: Array) -> Array:
+    largest = np.abs(z).max(axis=1)
+    is_softmax = config.layers[-1].activation == "softmax"
+    return np.maximum(largest, np.ptp(z, axis=1)) if is_softmax else largest
 
 
 def _round_to_float32(values: Array) -> Array:

@@ -36,10 +36,16 @@ NEEDS_SEVERAL_STEPS = ("bias_gradient", "bias_gradient_scale", *NEEDS_REFIT)
 class Search:
     """A best-first search, which tries every candidate on the config that is closest so far."""
 
-    def __init__(self, start: ReferenceConfig, data: Measurements, phases: Collection[str]) -> None:
+    def __init__(
+        self,
+        start: ReferenceConfig,
+        data: Measurements,
+        phases: Collection[str],
+        skip_saturated: bool = True,
+    ) -> None:
         """Prepare a search that makes changes only in the given phases."""
         self.start, self.phases = start, phases
-        self.subsets = ProbeSubsets(data, start.is_adaptive)
+        self.subsets = ProbeSubsets(data, start.is_adaptive, skip_saturated)
         self.main = self.subsets.main
         self._distances: dict[ReferenceConfig, float] = {}
         self._costs: dict[ReferenceConfig, float] = {}
