@@ -81,7 +81,7 @@ def views(side):
     for name in side.ask("trainable"):
         view = View(name, weights[name].shape, weights[name].shape)
         rank = len(view.shape)
-        is_kernel = side.framework == "keras" and rank > 1
+        is_kernel = name.endswith("kernel")
         yield view.transpose(rank - 1, rank - 2, *range(rank - 2)) if is_kernel else view
 
 

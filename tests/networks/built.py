@@ -256,6 +256,19 @@ TRAINING_ALONE = {
         torch_classes(step=usual_step("loss_fn(module(x).flatten(0, 1), y.flatten())")),
         shape=(6, 4),
     ),
+    "an output without a target": alone(
+        torch_classes(
+            step=usual_step("loss_fn(module(x)[0], y)"), last="Function(lambda z: (z, 9 + z))"
+        )
+    ),
+    "two backward passes": alone(
+        in_torch(LINE, step=f"{usual_step()}; {usual_step()}"), "not checked.*optimizer SGD"
+    ),
+    "Keras after training": alone(
+        in_keras(DENSE, "SGD(0.1, 0.9)").replace(
+            "    return model", "    model.fit(keras.ops.eye(4), keras.ops.ones(4)); return model"
+        )
+    ),
     "no zero_grad": alone(
         in_torch(LINE, "Adam(P)", step=usual_step(before="None")), "bug.*zero_grad"
     ),
@@ -451,6 +464,14 @@ TRAINING_PAIRS = {
         in_keras(DENSE, "Adagrad(0.1)"),
         in_torch(LINE, "Adagrad(P, 0.1)"),
         "convention.*use initial_accumulator_value=0.1",
+    ),
+    "repeated indices": pair(
+        in_keras(
+            "Lambda(lambda x: keras.ops.cast(x > 0, 'int32')), Embedding(2, 2)",
+            "Adadelta(1.0, 0.9, 1e-6)",
+        ),
+        in_torch("Function(lambda x: (x > 0).long()), Embedding(2, 2)", "Adadelta(P)"),
+        "convention at 1.*each occurrence separately",
     ),
     "Adadelta": pair(
         in_keras(DENSE, "Adadelta()"),

@@ -1,7 +1,7 @@
 """Taking and watching the `train_step` of a compiled Keras model."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -12,8 +12,17 @@ import tensorflow as tf
 
 from lockstep.check.frameworks.build import CREATED_AT
 from lockstep.check.frameworks.keras_model import KerasModel
-from lockstep.check.frameworks.keras_noise import DROPOUTS, all_layers, repeatable, replaced
-from lockstep.check.frameworks.model import Inputs, flatten
+from lockstep.check.frameworks.keras_noise import all_layers, repeatable, replaced
+from lockstep.check.frameworks.keras_training_watch import (
+    call_back,
+    call_with_outputs,
+    is_sigmoid,
+    noting_modes,
+    read_settings,
+    squares_repeats_apart,
+    start_afresh,
+)
+from lockstep.check.frameworks.model import Inputs
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.places import defined_at
 from lockstep.check.training.record import Output, Targets
@@ -22,9 +31,6 @@ from lockstep.check.training.rule import KNOWN_OPTIMIZERS
 from lockstep.check.training.trainer import DryRun, LossCall, StopStep, Trainer, replace_tensors
 from lockstep.errors import BadInput
 
-SETTING_NAMES = {"beta_1": "beta1", "beta_2": "beta2", "epsilon": "eps"}
-SETTING_NAMES |= {"initial_accumulator_value": "initial_accumulator"}
-SETTING_NAMES |= {name: name for name in ("momentum", "nesterov", "rho", "amsgrad", "centered")}
 TAPE_GRADIENT = tf.GradientTape.gradient
 CALL_LOSS = keras.losses.Loss.__call__
 
@@ -55,7 +61,7 @@ class KerasTrainer(Trainer):
             repeatable(self.network),
         ):
             found = self.model.forward(self.model.to_tensors(inputs), training=True)
-        return [Output(each.numpy(), _is_sigmoid(each)) for each in found]
+        return [Output(each.numpy(), is_sigmoid(each)) for each in found]
 
     def layers(self) -> dict[str, tuple[str, str | None]]:
         """The parts of a built-in layer, such as attention's, go by that layer's name."""
@@ -95,11 +101,11 @@ class KerasTrainer(Trainer):
                 stack.enter_context(self.model.file.running("train_step()"))
                 stack.enter_context(self.model.keeping_buffers())
                 batch = self._batch(inputs, y)
-                stack.enter_context(self._noting_modes(modes))
+                stack.enter_context(noting_modes(self.network, modes))
                 stack.enter_context(patch.object(tf.GradientTape, "gradient", stop))
                 stack.enter_context(patch.object(keras.losses.Loss, "__call__", call_loss))
                 if leaves:
-                    call = partial(_call_with_outputs, self.network.call, leaves)
+                    call = partial(call_with_outputs, self.network.call, leaves)
                     stack.enter_context(replaced(self.network, "call", call))
                 self.network.train_step(batch)
         except StopStep:
@@ -113,9 +119,8 @@ class KerasTrainer(Trainer):
         self, recorder: Recorder
     ) -> Iterator[Callable[[Inputs, Targets, float], Weights]]:
         """The step is compiled, and its graph calls back into the recorder."""
-        if not self.optimizer.built:
-            self.optimizer.build(self.network.trainable_weights)
-        start, settings = self.model.get_weights(), self._settings()
+        start_afresh(self.optimizer, self.network.trainable_weights)
+        start, settings = self.model.get_weights(), read_settings(self.optimizer, self.variables)
         shared = {name: tf.constant(values) for name, values in start.items()}
         sampled = {sample.variable for sample in recorder.samples}
         update = self.optimizer._backend_update_step
@@ -127,7 +132,7 @@ class KerasTrainer(Trainer):
             recorder.note_optimizer_step(gradients, with_rate)
 
         def watched_update(gradients: Any, variables: Any, rate: Any) -> None:
-            _call_back(note_step, rate, self._by_name(variables, gradients))
+            call_back(note_step, rate, self._by_name(variables, gradients))
             update(gradients, variables, rate)
 
         def step(batch: Any, gain: Any) -> dict[str, Any]:
@@ -137,7 +142,7 @@ class KerasTrainer(Trainer):
                     return found
                 found = tf.nest.map_structure(partial(_scaled, gain), found)
                 named = self._by_name(tf.nest.flatten(sources), tf.nest.flatten(found))
-                _call_back(recorder.note_backward, tf.reduce_sum(loss), named)
+                call_back(recorder.note_backward, tf.reduce_sum(loss), named)
                 return found
 
             with patch.object(tf.GradientTape, "gradient", gradient), repeatable(self.network):
@@ -157,8 +162,23 @@ class KerasTrainer(Trainer):
                 after = run(batches[id(y)], np.array(gain))
             return {name: each.numpy() for name, each in after.items()}
 
-        with replaced(self.optimizer, "_backend_update_step", watched_update):
+        with (
+            replaced(self.optimizer, "_backend_update_step", watched_update),
+            self._with_dense_gradients(recorder.record.sparse),
+        ):
             yield take_step
+
+    def _with_dense_gradients(self, sparse: set[str]) -> AbstractContextManager[None]:
+        """Add up the rows of sparse gradients, and note the variables where Keras would not."""
+        apply, is_affected = self.optimizer._backend_apply_gradients, squares_repeats_apart()
+
+        def apply_dense(gradients: Any, variables: Any) -> None:
+            for variable, gradient in zip(variables, gradients, strict=True):
+                if is_affected and isinstance(gradient, tf.IndexedSlices):
+                    sparse.add(self.names.get(id(variable), ""))
+            apply([tf.convert_to_tensor(each) for each in gradients], variables)
+
+        return replaced(self.optimizer, "_backend_apply_gradients", apply_dense)
 
     def _batch(self, inputs: Inputs, y: Targets) -> tuple[Any, Any]:
         """Return (x, y), with the targets nested as the outputs are."""
@@ -176,74 +196,6 @@ class KerasTrainer(Trainer):
             if gradient is not None and id(variable) in self.names
         }
 
-    def _settings(self) -> dict[str, dict[str, float]]:
-        optimizer = self.optimizer
-        found = {ours: getattr(optimizer, theirs, 0) for theirs, ours in SETTING_NAMES.items()}
-        common = {name: float(each) for name, each in found.items() if np.isscalar(each)}
-        decay = float(optimizer.weight_decay or 0)
-        return {
-            name: common | {"decoupled_decay": decay and decay * optimizer._use_weight_decay(each)}
-            for name, each in self.variables.items()
-            if each.trainable
-        }
-
-    @contextmanager
-    def _noting_modes(self, modes: dict[str, bool]) -> Iterator[None]:
-        """Note whether any layer of each kind that has two modes is called in training mode."""
-
-        def note(kind: str, is_training: bool) -> None:
-            modes[kind] = modes.get(kind, False) or bool(is_training)
-
-        def dropout(layer: Any, inputs: Any, is_active: bool, _: int) -> Any:
-            if isinstance(layer, DROPOUTS) and layer.rate:
-                note("Dropout", is_active)
-            return inputs
-
-        def norm(call: Any, inputs: Any, training: bool = False, **kwargs: Any) -> Any:
-            note("BatchNorm", training)
-            return call(inputs, training=training, **kwargs)
-
-        with ExitStack() as stack:
-            stack.enter_context(repeatable(self.network, on_dropout=dropout))
-            for layer in all_layers(self.network):
-                if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
-                    stack.enter_context(replaced(layer, "call", partial(norm, layer.call)))
-            yield
-
-
-def _call_back(function: Callable[[float, Weights], None], number: Any, named: Any) -> None:
-    """Call a function with the values of tensors whenever the graph runs, even in a branch."""
-
-    def with_names(value: Tensor, *arrays: Tensor) -> None:
-        function(float(value), dict(zip(named, arrays, strict=True)))
-
-    tf.numpy_function(with_names, [tf.convert_to_tensor(number), *named.values()], [])
-
 
 def _scaled(gain: Any, gradient: Any) -> Any:
-    """Sparse gradients stay sparse, since an optimizer may treat them differently."""
     return None if gradient is None else tf.scalar_mul(tf.cast(gain, gradient.dtype), gradient)
-
-
-def _is_sigmoid(output: Any) -> bool:
-    logits = getattr(output, "_keras_logits", None)
-    return logits is not None and np.allclose(tf.sigmoid(logits), output)
-
-
-def _call_with_outputs(call: Any, leaves: list[Any], *args: Any, **kwargs: Any) -> Any:
-    """Call a model, and replace its outputs. They keep what Keras' losses read from them."""
-    outputs = call(*args, **kwargs)
-    if len(list(flatten(outputs, tf.is_tensor))) != len(leaves):
-        return outputs
-    remaining = iter(leaves)
-
-    def stand_in(output: Any) -> Any:
-        given = tf.identity(next(remaining))
-        if hasattr(output, "_keras_logits"):
-            odds = given / (1 - given) if _is_sigmoid(output) else given
-            given._keras_logits = tf.math.log(odds)
-        if (mask := getattr(output, "_keras_mask", None)) is not None:
-            given._keras_mask = mask
-        return given
-
-    return replace_tensors(outputs, tf.is_tensor, stand_in)

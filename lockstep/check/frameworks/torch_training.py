@@ -33,6 +33,8 @@ from lockstep.check.training.recorder import Recorder
 from lockstep.check.training.trainer import DryRun, StopStep, Trainer
 from lockstep.errors import BadInput
 
+STARTING_EMPTY = ("SGD", "Adam", "RMSprop", "Adadelta")  # optimizers with no state at first
+
 
 class TorchTrainer(Trainer):
     doing = "step()"
@@ -158,6 +160,8 @@ class TorchTrainer(Trainer):
                 variable.data.copy_(values)
             return after
 
+        if self.optimizer_name in STARTING_EMPTY:  # The file may have trained the model already.
+            self.optimizers[0].state.clear()
         with ExitStack() as stack:
             stack.enter_context(register_optimizer_step_pre_hook(note_step))
             stack.enter_context(register_optimizer_step_post_hook(note_closure))
@@ -171,7 +175,7 @@ class TorchTrainer(Trainer):
 
     def _usual_loss(self, outputs: Any, y: list[torch.Tensor]) -> torch.Tensor:
         """Several outputs may share one built-in loss, have one each, or go to a function."""
-        loss_fn = self.model.loss_fn
+        loss_fn: Any = self.model.loss_fn
         if not isinstance(loss_fn, list | tuple):
             if not type(loss_fn).__module__.startswith("torch."):
                 return loss_fn(outputs, one_or_all(y))

@@ -38,7 +38,8 @@ class WatchedStep(Repeatable):
         name = getattr(func, "__name__", "")
         if func in (torch.Tensor.backward, torch.autograd.backward):
             losses = args[0] if isinstance(args[0], list | tuple) else args[:1]
-            return self.on_backward(sum(losses), lambda loss: func(loss, *args[1:], **kwargs))
+            total = sum(losses[1:], losses[0])
+            return self.on_backward(total, lambda loss: func(loss, *args[1:], **kwargs))
         if LOSS_NAMES.search(name) and len(args) > 1 and all(map(torch.is_tensor, args[:2])):
             output, target = args[:2]
             classes = output.shape[1] if output.ndim > 1 else 0
@@ -56,14 +57,15 @@ def with_outputs(model: TorchModel, x: list[torch.Tensor], given: list[Any]) -> 
     if not given:
         yield
         return
-    with torch.no_grad(), Repeatable():
-        own = model.forward(x, training=True)
+    with Repeatable():
+        own = [each.detach() for each in model.forward(x, training=True)]
     depth = 0
 
     def stand_in(output: torch.Tensor) -> torch.Tensor:
         for values, replacement in zip(own, given, strict=True):
             is_alike = (values.shape, values.dtype) == (output.shape, output.dtype)
-            if is_alike and torch.allclose(values, output, rtol=1e-4, atol=1e-6):
+            is_alike = is_alike and output.is_floating_point()
+            if is_alike and (values - output).abs().max() <= 1e-4 * values.abs().max():
                 return replacement.clone()
         return output
 
@@ -107,7 +109,7 @@ def optimizer_name(optimizer: torch.optim.Optimizer) -> str:
 
 def read_settings(optimizer: Any, names: Mapping[int, str]) -> dict[str, dict[str, float]]:
     """Return the present settings of each parameter that the optimizer owns."""
-    found = {}
+    found: dict[str, dict[str, float]] = {}
     for group in optimizer.param_groups:
         given = {ours: group[theirs] for theirs, ours in SETTING_NAMES.items() if theirs in group}
         given |= dict(zip(("beta1", "beta2"), group.get("betas", ()), strict=False))

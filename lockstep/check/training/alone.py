@@ -75,6 +75,9 @@ def _conventions(run: Run, explained: Explanation) -> Iterator[Finding]:
         cause = f"The learning rate follows a schedule, from step {changed[0] + 1}."
         at = (rates[changed[0]] != rates[0]).argmax()
         yield _update_convention(cause, f"It {wording.schedule_text(rates[:, at])}.")
+    if run.is_sparse.any() and not explained.is_linear:
+        fix = f"To do as PyTorch does, {wording.DENSIFY}."
+        yield run.at_layers(_update_convention(wording.SPARSE_GRADIENTS, fix), run.is_sparse)
     if run.framework == "keras" and explained.is_reproduced:
         yield from _unlike_pytorch(rule)
 

@@ -7,7 +7,7 @@ import numpy as np
 from lockstep.check.graph.links import OutputPair
 from lockstep.check.graph.views import Tensor
 from lockstep.check.report import Finding, Report
-from lockstep.check.training import mistakes
+from lockstep.check.training import mistakes, wording
 from lockstep.check.training.direct import gradient_mismatch, update_mismatch
 from lockstep.check.training.explain import Explanation, Loop, Mismatch, explain, fit_penalties
 from lockstep.check.training.loss_differences import LossComparison, compare_losses
@@ -17,6 +17,8 @@ from lockstep.check.training.rule_differences import FORMULA_SETTINGS, needed_ch
 from lockstep.check.training.run import Run
 from lockstep.check.training.update_findings import RulePair
 from lockstep.core.text import pluralize
+
+LOSS_TOLERANCE = 1e-3
 
 
 def compare_runs(
@@ -90,21 +92,42 @@ class _Comparison:
             for finding in mistakes.loop_mistakes(run, self.explained[run], its_sign)
         ]
         report.findings += own
+        self._compare_sparse_gradients()
         if is_comparable:
             is_comparable = self._compare_gradients(scale)
         else:
             self._compare_other_penalties()
         self._compare_updates(abs(scale), is_comparable and not own)
 
+    def _compare_sparse_gradients(self) -> None:
+        """The recorded steps had dense gradients, so that nothing else follows from this."""
+        for run, other in ((self.a, self.b), (self.b, self.a)):
+            chosen = run.is_sparse & ~other.is_sparse
+            if chosen.any() and not self.explained[run].is_linear:
+                fix = f"In {run.name}, {wording.DENSIFY}."
+                finding = Finding("update", None, wording.SPARSE_GRADIENTS, "convention", fix)
+                self.report.findings.append(self.b.at_layers(finding, chosen))
+
     def _compare_gradients(self, scale: float) -> bool:
         a, b = self.a, self.b
-        if any(head.is_saturated for run in (a, b) for head in run.heads):
-            return False
         of_a, of_b = self.gradients[a], self.gradients[b] / scale
         mismatch = gradient_mismatch(of_a, of_b, len(a.plan.batches))
+        if mismatch and any(head.is_saturated for run in (a, b) for head in run.heads):
+            return False  # Each framework loses the gradients of extreme probabilities its own way.
         self.report.covered.append(
-            f"The weights' gradients from each side's own loss were compared for {self._extent()}."
+            f"The losses and their gradients were compared for {self._extent()}."
         )
+        values = [run.record.losses for run in (a, b)]
+        if (
+            mismatch is None
+            and (
+                np.abs(scale * values[0] - values[1]) > LOSS_TOLERANCE * np.abs(values[1]).max()
+            ).any()
+        ):
+            self.report.notes.append(
+                f"The first loss is {values[0][0]:.5g} in {a.name}, and {values[1][0]:.5g} in "
+                f"{b.name}. A constant or a weight penalty is counted in only one of them."
+            )
         if mismatch is None or update_mismatch(a, b) is None:
             return True
         if not self._compare_other_penalties():
@@ -154,9 +177,9 @@ class _Comparison:
             for run, explained in self.explained.items():
                 if finding := mistakes.unexplained_update(run, explained):
                     findings.append(_in_file(run, finding))
-                elif not explained.is_reproduced:
+                elif not (explained.is_reproduced and explained.loop):
                     report.not_checked.append(
-                        f"the formula of the optimizer {run.record.optimizer} in {run.name}, which "
+                        f"the update rule of {run.record.optimizer} in {run.name}, which "
                         "can be compared only when the gradients are the same"
                     )
         report.findings += findings
@@ -187,7 +210,7 @@ def _has_other_penalty(run: Run) -> Tensor | None:
     probe = run.record.probe
     if probe is None or not all(each.any() for each in probe.output_gradients):
         return None
-    return probe.penalty_gradients.any(1) & ~_penalty_gradient(run).any(1)
+    return np.asarray(probe.penalty_gradients.any(1) & ~_penalty_gradient(run).any(1))
 
 
 def _full_rule(run: Run, explained: Explanation, scale: float) -> Rule:

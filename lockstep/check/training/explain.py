@@ -37,6 +37,11 @@ class Explanation:
     is_reversed: bool = False  # it gives them with the other sign
     mismatch: Mismatch | None = None  # where the declared rule first fails
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the update is linear in the gradients, as with SGD and no clipping."""
+        return self.rule.optimizer == "SGD" and not (self.loop and self.loop.clipping)
+
 
 def explain(record: Record, framework: str, other: Rule | None = None) -> Explanation:
     """Start from the optimizer's own settings. `other` is tried too, for a hand-written update."""

@@ -58,7 +58,7 @@ def compare_losses(a: Run, b: Run, pairs: list[OutputPair]) -> LossComparison:
 def reduction(run: Run) -> str | None:
     """Return how a side's first known loss combines the entries of a batch, in words."""
     for loss, seen in zip(run.losses, run.observations, strict=True):
-        if loss and seen:
+        if loss and seen and seen.outputs.ndim:
             rows, size = len(seen.outputs), seen.outputs.size
             terms = size / (seen.outputs.shape[loss.axis] if loss.name == "cross-entropy" else 1)
             for factor, words in (
@@ -112,7 +112,7 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             "the classes" if each.is_across_classes else "another axis" for each in (ours, theirs)
         ]
         change = b.choose("set the loss's axis", "move the axis that is meant to position 1")
-        yield differ("The axis of the loss's softmax", *axes, change=change)
+        yield differ("The axis of the loss's softmax", axes[0], axes[1], change)
     if ours.takes == theirs.takes == "probabilities" and ours.clips != theirs.clips:
         clipping, other = (a, b) if ours.clips else (b, a)
         cause = (
@@ -137,7 +137,9 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             for each in (ours, theirs)
         ]
         change = f'use reduction="sum", and divide by {divisors[0]}'
-        finding = differ("The divisor of the loss with class weights", *divisors, change=change)
+        finding = differ(
+            "The divisor of the loss with class weights", divisors[0], divisors[1], change
+        )
         is_default = is_across and in_torch.divides_by_weights
         yield finding._replace(kind="convention" if is_default else "bug")
 

@@ -72,8 +72,9 @@ class Loss:
         classes = y.shape[self.axis] if is_categorical else 2
         smoothed = y * (1 - self.smoothing) + self.smoothing / classes
         if self.broadcasts:
-            rows = range(y.shape[1])
-            gradient = sum(self._derivative(outputs, y[:, [row]]) for row in rows) / len(rows)
+            gradient = np.mean(
+                [self._derivative(outputs, y[:, [r]]) for r in range(len(outputs))], 0
+            )
         else:
             gradient = self._derivative(outputs, smoothed)
         gradient = gradient * self.scale / (outputs.size / (classes if is_categorical else 1))
@@ -112,6 +113,8 @@ class Loss:
 
 def common_factor(found: Tensor, expected: Tensor) -> float | None:
     """Return the one factor that turns `expected` into `found`, if there is one."""
+    if not np.isfinite(expected + found).all():
+        return None
     if not (expected.any() and found.any()):
         return None if expected.any() or found.any() else 1.0
     typical = np.median(np.abs(expected[expected != 0]))
@@ -145,7 +148,7 @@ def _base_losses(seen: Observation) -> Iterator[Loss]:
     if seen.outputs.min() >= 0 and seen.outputs.max() <= 1:
         yield Loss("binary cross-entropy", "probabilities")
     yield Loss("binary cross-entropy", "probabilities", clips=True)
-    for broadcasts in (False, True) if y[0].size == y.shape[1] else (False,):
+    for broadcasts in (False, True) if y.shape[1:2] == (y[0].size,) else (False,):
         yield Loss("MSE", broadcasts=broadcasts)
         yield Loss("MAE", broadcasts=broadcasts)
         for delta in dict.fromkeys([1.0, _huber_delta(seen)]):

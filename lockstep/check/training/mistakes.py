@@ -133,16 +133,18 @@ def loop_mistakes(run: Run, explained: Explanation, loss_sign: float | None) -> 
 def unexplained_update(run: Run, explained: Explanation) -> Finding | None:
     """Return the bug if a stock optimizer's updates follow no known rule."""
     record, mismatch = run.record, explained.mismatch
+    if record.is_custom:
+        return None
     if explained.loop is None:
-        gaps = ~np.isclose(record.seen, record.gradients, rtol=1e-3, atol=0).all(2)
+        gaps = np.asarray(~np.isclose(record.seen, record.gradients, rtol=1e-3, atol=0).all(2))
         step = int(gaps.any(1).argmax())
         fix = (
             f"From step {step + 1}, the optimizer doesn't get the gradients that backpropagation "
             "gave, and no accumulation or clipping explains the difference."
         )
         finding = Finding("gradient", None, None, "bug", fix, record.step_place)
-        return finding if gaps[step].all() else run.at_layers(finding, gaps[step] | ~gaps.any())
-    if explained.is_reproduced or mismatch is None or record.is_custom:
+        return run.at_layers(finding, gaps[step]) if gaps[step].any() else finding
+    if explained.is_reproduced or mismatch is None:
         return None
     sample = run.samples[mismatch.sample]
     fix = (

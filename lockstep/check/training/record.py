@@ -80,9 +80,12 @@ class Record:
     has_gradient: Tensor  # (samples,): whether backpropagation ever reached the variable
     settings: dict[str, Tensor]  # for each of NEUTRAL_SETTINGS: (steps, samples)
     optimizer: str  # "SGD", "Adam" (AdamW too), "RMSprop", "Adagrad", "Adadelta", or another name
-    is_custom: bool = False  # a subclass or an option may have changed that optimizer's formula
+    is_custom: bool = False  # a subclass, an option or several backward passes may change the rule
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
     evaluating: list[str] = field(default_factory=list)  # kinds of layer not in training mode
+    sparse: set[str] = field(
+        default_factory=set
+    )  # variables whose repeated rows Keras squares apart
     loss_place: str | None = None
     step_place: str | None = None
     notes: list[str] = field(default_factory=list)

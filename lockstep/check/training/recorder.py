@@ -43,6 +43,7 @@ class Recorder:
     def note_backward(self, loss: float, gradients: Weights) -> None:
         """Note one backward pass. A step may have several, which add up."""
         record = self.record
+        record.is_custom |= not np.isnan(record.losses[self.step])
         record.losses[self.step] = np.nan_to_num(record.losses[self.step]) + loss
         record.gradients[self.step] += self.entries(gradients)
         record.has_gradient |= [each.variable in gradients for each in self.samples]

@@ -29,7 +29,11 @@ class Run:
     @property
     def is_trained(self) -> Tensor:
         """Whether the optimizer got a gradient for each sample, or it changed all the same."""
-        return self.record.stepped.any(0) | self.record.updates.any((0, 2))
+        return np.asarray(self.record.stepped.any(0) | self.record.updates.any((0, 2)))
+
+    @property
+    def is_sparse(self) -> Tensor:
+        return np.array([each.variable in self.record.sparse for each in self.samples])
 
     @cached_property
     def observations(self) -> list[Observation | None]:
@@ -46,8 +50,11 @@ class Run:
 
     @cached_property
     def losses(self) -> list[Loss | None]:
-        """The known loss of each output, if it has one."""
-        return [seen and recognise(seen) for seen in self.observations]
+        """The known loss of each output, if it has one. Clipping can leave no gradient at all."""
+        return [
+            recognise(seen) if seen and (seen.gradient.any() or head.is_classified) else None
+            for seen, head in zip(self.observations, self.heads, strict=True)
+        ]
 
     def select(self, keep: Tensor) -> "Run":
         """Return the run with only some of its samples."""

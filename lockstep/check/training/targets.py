@@ -12,7 +12,9 @@ from lockstep.check.training.record import Output
 from lockstep.errors import BadInput
 
 PROBES = 6  # sets of targets for the loss alone
+MAX_PROBE_ENTRIES = 500_000  # A large output gets fewer sets.
 MAX_LOGIT = 8.0  # Beyond this, float32 probabilities lose too many digits.
+SATURATION = 1e-5  # a probability this close to 0 or 1 may lose its gradient in float32
 KIND_ORDER = ("classes", "binary", "real")  # Each of them suits the losses of those after it.
 
 
@@ -25,6 +27,7 @@ class Head:
     targets: Tensor  # (batches, *the output's shape)
     probe_targets: Tensor  # (probes, *the output's shape)
     class_axis: int | None  # counted from the end
+    is_classified: bool  # its own loss is known to be one for classes
     is_flat: bool = False  # the user's own targets lack a last axis of length 1
     is_saturated: bool = False  # its real probabilities are at the limits of float32
 
@@ -54,7 +57,8 @@ def make_head(
     elif given and not output.target_kind:
         probe_targets = targets
     else:
-        probe_targets = _draw(kind, output.values, axis, PROBES, rng)
+        probes = int(np.clip(MAX_PROBE_ENTRIES // max(output.values.size, 1), 1, PROBES))
+        probe_targets = _draw(kind, output.values, axis, probes, rng)
     logits = _logits(output.values.astype(float), activation)
     limited = _limited(logits, activation)
     return Head(
@@ -63,8 +67,9 @@ def make_head(
         targets,
         probe_targets,
         axis if kind == "classes" else None,
+        output.target_kind in ("classes", "binary"),
         is_flat=bool(given) and (*given[0].shape, 1) == shape,
-        is_saturated=bool(activation.name) and np.abs(logits).max() > 2 * MAX_LOGIT - 2,
+        is_saturated=_is_saturated(output),
     )
 
 
@@ -95,8 +100,9 @@ def make_heads(
         head.targets.reshape(len(head.targets), -1)[:, indices],
         head.probe_targets.reshape(len(head.probe_targets), -1)[:, indices],
         None if head.class_axis is None else _matching_axis(indices, a, head.class_axis),
+        b.target_kind in ("classes", "binary"),
         head.is_flat,
-        make_head(b, batches, [], rng).is_saturated,
+        _is_saturated(b),
     )
 
 
@@ -121,6 +127,14 @@ def _activation(output: Output) -> Activation:
     return Activation("sigmoid" if output.is_sigmoid else None)
 
 
+def _is_saturated(output: Output) -> bool:
+    is_probability = _activation(output).name in ("softmax", "sigmoid")
+    return (
+        is_probability
+        and not SATURATION < output.values.min() <= output.values.max() < 1 - SATURATION
+    )
+
+
 def _logits(values: Tensor, activation: Activation) -> Tensor:
     if activation.name not in ("softmax", "sigmoid"):
         return values
@@ -143,7 +157,7 @@ def _draw(kind: str, like: Tensor, axis: int, count: int, rng: np.random.Generat
     if kind == "binary":
         return rng.integers(0, 2, shape).astype(float)
     scores = rng.random(shape)
-    return (scores == scores.max(axis, keepdims=True)).astype(float)
+    return (scores == scores.max(axis, keepdims=True)).astype("f4")
 
 
 def _dense(target: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ TARGET_KINDS = {  # by a pattern for the name of the loss. The first that fits c
     "classes": "categorical|cross_?entropy|nll|kl_?div|multi_margin",
     "real": "mse|mae|mean_?(squared|absolute)_?error|l1_loss|huber|log_?cosh",
 }
-Form = tuple[str | int, ...]  # for each target: "dense", "flat", or the axis of class indices
+Form = tuple[str | int, ...]  # for each target: "dense", "flat", "none", or the indices' axis
 
 
 class LossCall(NamedTuple):
@@ -110,8 +110,10 @@ def describe(model: Model, inputs: Inputs) -> Description:
     targets = tuple(np.zeros(each.values.shape) for each in outputs)
     trainer.class_axes = [None] * len(outputs)
     run = DryRun()
-    choices = [["dense", *range(each.ndim - 1, 0, -1), "flat"] for each in targets]
-    for form in islice(product(*choices), MAX_TARGET_FORMS):
+    choices: list[list[str | int]] = [
+        ["dense", *range(each.ndim - 1, 0, -1), "flat"] for each in targets
+    ]
+    for form in _forms(choices):
         tried = trainer.dry_run(inputs, encode(targets, form))
         run = tried if len(tried.calls) >= len(run.calls) else run
         if not tried.error:
@@ -161,7 +163,9 @@ def encode(targets: Targets, form: Form) -> Targets:
             return target.argmax(how)
         return target[..., 0] if how == "flat" and target.shape[-1:] == (1,) else target
 
-    return tuple(map(encoded, targets, form))
+    return tuple(
+        encoded(each, how) for each, how in zip(targets, form, strict=True) if how != "none"
+    )
 
 
 def replace_tensors(
@@ -181,6 +185,13 @@ def replace_tensors(
     return structure
 
 
+def _forms(choices: list[list[str | int]]) -> Iterator[Form]:
+    """A step may want a target for each output, or for the first one only."""
+    yield from islice(product(*choices), MAX_TARGET_FORMS)
+    if len(choices) > 1:
+        yield from ((how, *["none"] * len(choices[1:])) for how in choices[0])
+
+
 def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
     """Return the first form of targets that the step takes, if possible without broadcasting."""
     choices: list[list[str | int]] = []
@@ -192,7 +203,7 @@ def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
         else:
             choices.append(["dense"])
     tried = []
-    for form in islice(product(*choices), MAX_TARGET_FORMS):
+    for form in _forms(choices):
         run = trainer.dry_run(plan.batches[0], encode(plan.targets[0], form))
         broadcasts = any(call.broadcasts for call in run.calls)
         if not run.error and (plan.has_flat_targets or not broadcasts):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lockstep.check.graph.views import Tensor
 from lockstep.check.report import Finding
@@ -202,9 +203,9 @@ def _decay_table(rule: Rule) -> Tensor:
     return np.transpose([np.ravel(rule.l2), *decays])
 
 
-def _groups(rows: Tensor, chosen: Tensor) -> Iterator[Tensor]:
+def _groups(rows: Tensor, chosen: ArrayLike) -> Iterator[Tensor]:
     """Split the chosen samples into those with equal rows."""
-    remaining = chosen.copy()
+    remaining = np.array(chosen)
     while remaining.any():
         group = remaining & np.isclose(rows, rows[remaining.argmax()], 1e-4, 0).all(1)
         remaining &= ~group

@@ -27,6 +27,11 @@ DEFAULTS = {  # only those that differ
     "Adagrad": {"lr": (0.001, 0.01), "eps": (1e-7, 1e-10), "initial_accumulator": (0.1, 0.0)},
     "Adadelta": {"lr": (0.001, 1.0), "rho": (0.95, 0.9), "eps": (1e-7, 1e-6)},
 }
+SPARSE_GRADIENTS = (
+    "When an index occurs several times in a batch, Keras squares or clips the embedding's "
+    "gradient for each occurrence separately. PyTorch adds them up first."
+)
+DENSIFY = "pass each gradient through tf.convert_to_tensor in train_step(), before the optimizer"
 EPS_PLACEMENTS = {
     "before": "before the bias correction of v",
     "inside": "inside the root of v",
