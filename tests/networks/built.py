@@ -284,6 +284,18 @@ TRAINING_ALONE = {
         "bug.*left in evaluation mode",
     ),
     "negated loss": alone(in_torch(LINE, step=usual_step("-loss_fn(module(x), y)")), "bug.*sign"),
+    "later ascent": alone(
+        in_torch(LINE, step=f"{COUNT}; {usual_step('(-1) ** (n > 4) * loss_fn(module(x), y)')}"),
+        "bug.*sign at step 5",
+    ),
+    "autograd.grad": alone(
+        in_torch(
+            LINE,
+            step="P = [*module.parameters()]; G = torch.autograd.grad(loss_fn(module(x), y), P)\n"
+            "    for p, g in zip(P, G): p.grad = g\n"
+            "    optimizer.step()",
+        )
+    ),
     "maximize": alone(in_torch(LINE, "Adam(P, maximize=True)"), "bug.*wrong sign"),
     "state reset": alone(
         in_torch(
@@ -473,6 +485,11 @@ TRAINING_PAIRS = {
         in_torch("Function(lambda x: (x > 0).long()), Embedding(2, 2)", "Adadelta(P)"),
         "convention at 1.*each occurrence separately",
     ),
+    "NAdam": pair(
+        in_keras(DENSE, "Nadam(0.01, epsilon=1e-8)"),
+        in_torch(LINE, "NAdam(P, 0.01)"),
+        "convention.*use momentum_decay=1",
+    ),
     "Adadelta": pair(
         in_keras(DENSE, "Adadelta()"),
         in_torch(LINE, "Adadelta(P)"),
@@ -595,6 +612,6 @@ TRAINING_PAIRS = {
     ),
     "clamped": pair(in_keras(DENSE), in_torch(LINE, step=CLAMP), "bug at 0: None From step 1"),
     "rate of an unknown optimizer": pair(
-        in_keras(DENSE, "Adamax()"), in_torch(LINE, "Adamax(P)"), "bug.*use lr=0.001"
+        in_keras(DENSE, "Adamax()"), in_torch(LINE, "Adamax(P, 0.01)"), "bug.*use lr=0.001"
     ),
 }

@@ -41,10 +41,12 @@ class KerasTrainer(Trainer):
         self.variables = model.variables
         self.names = {id(each): name for name, each in self.variables.items()}
         self.names |= {id(each.value): name for name, each in self.variables.items()}
-        classes = (getattr(keras.optimizers, name) for name in KNOWN_OPTIMIZERS)
+        classes = {
+            name: getattr(keras.optimizers, name.replace("NA", "Na")) for name in KNOWN_OPTIMIZERS
+        }
         own_class = type(self.optimizer)
-        known = next((each for each in classes if issubclass(own_class, each)), own_class)
-        self.optimizer_name = known.__name__
+        known = (name for name, each in classes.items() if issubclass(own_class, each))
+        self.optimizer_name = next(known, own_class.__name__)
         self.is_custom = (
             not own_class.__module__.startswith("keras.")
             or bool(self.optimizer.use_ema and self.optimizer.ema_overwrite_frequency)

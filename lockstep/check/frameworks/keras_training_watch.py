@@ -24,6 +24,7 @@ def read_settings(optimizer: Any, variables: dict[str, Any]) -> dict[str, dict[s
     """Return the settings for each trainable variable, apart from the rate."""
     found = {ours: getattr(optimizer, theirs, 0) for theirs, ours in SETTING_NAMES.items()}
     common = {name: float(each) for name, each in found.items() if isinstance(each, Real)}
+    common["momentum_decay"] = float(isinstance(optimizer, keras.optimizers.Nadam))
     decay = float(optimizer.weight_decay or 0)
     return {
         name: common | {"decoupled_decay": decay and decay * optimizer._use_weight_decay(each)}

@@ -33,7 +33,13 @@ from lockstep.check.training.recorder import Recorder
 from lockstep.check.training.trainer import DryRun, StopStep, Trainer
 from lockstep.errors import BadInput
 
-STARTING_EMPTY = ("SGD", "Adam", "RMSprop", "Adadelta")  # optimizers with no state at first
+STARTING_EMPTY = (
+    "SGD",
+    "Adam",
+    "NAdam",
+    "RMSprop",
+    "Adadelta",
+)  # optimizers with no state at first
 
 
 class TorchTrainer(Trainer):

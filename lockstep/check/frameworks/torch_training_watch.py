@@ -38,7 +38,7 @@ class WatchedStep(Repeatable):
         name = getattr(func, "__name__", "")
         if func in (torch.Tensor.backward, torch.autograd.backward):
             losses = args[0] if isinstance(args[0], list | tuple) else args[:1]
-            total = sum(losses[1:], losses[0])
+            total: Any = sum(losses[1:], losses[0])
             return self.on_backward(total, lambda loss: func(loss, *args[1:], **kwargs))
         if LOSS_NAMES.search(name) and len(args) > 1 and all(map(torch.is_tensor, args[:2])):
             output, target = args[:2]

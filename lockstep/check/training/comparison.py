@@ -25,7 +25,7 @@ def compare_runs(
     a: Run, b: Run, pairs: list[OutputPair], same_network: bool, report: Report
 ) -> None:
     """Add the differences between two runs to a report, and the bugs of each."""
-    own = {run: [*mistakes.loss_mistakes(run), *mistakes.mode_mistakes(run)] for run in (a, b)}
+    own = {run: mistakes.gradient_mistakes(run) for run in (a, b)}
     for run in (a, b):
         report.findings += [_in_file(run, each) for each in own[run]]
     has_probes = bool(a.record.probe and b.record.probe and pairs)
@@ -33,7 +33,7 @@ def compare_runs(
     report.findings += losses.findings
     if has_probes:
         report.covered.append(
-            "The gradients of the two losses were compared on the same outputs and targets."
+            "Loss: the two were compared by their gradients, on the same outputs and targets."
         )
     elif not same_network:
         report.not_checked.append("the loss, which could not be run apart from the network")
@@ -115,7 +115,7 @@ class _Comparison:
         if mismatch and any(head.is_saturated for run in (a, b) for head in run.heads):
             return False  # Each framework loses the gradients of extreme probabilities its own way.
         self.report.covered.append(
-            f"The losses and their gradients were compared for {self._extent()}."
+            f"Training: the loss and the weights' gradients were compared for {self._extent()}."
         )
         values = [run.record.losses for run in (a, b)]
         if (
@@ -162,8 +162,8 @@ class _Comparison:
         findings = [finding for aspect in aspects for finding in pair.findings(aspect)]
         if all(each.is_reproduced and each.loop for each in self.explained.values()):
             report.covered.append(
-                f"Each side's own optimizer, schedule and loop were followed for {self._extent()}. "
-                "A reference reproduced their updates, and compared them on the same gradients."
+                f"Updates: each side's own optimizer, schedule and loop ran for {self._extent()}. "
+                "The rules that reproduce their updates were compared on the same gradients."
             )
         elif is_comparable:
             updates = [np.array(list(train(rule, gradients, weights))) for rule in rules]
@@ -172,7 +172,9 @@ class _Comparison:
                 findings.append(self._unexplained("update", mismatch))
             elif not (mismatch or is_known):
                 findings = []
-            report.covered.append(f"The updates were compared for {self._extent()}.")
+            report.covered.append(
+                f"Updates: those of the two sides were compared for {self._extent()}."
+            )
         else:
             for run, explained in self.explained.items():
                 if finding := mistakes.unexplained_update(run, explained):

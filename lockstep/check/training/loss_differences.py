@@ -59,6 +59,8 @@ def reduction(run: Run) -> str | None:
     """Return how a side's first known loss combines the entries of a batch, in words."""
     for loss, seen in zip(run.losses, run.observations, strict=True):
         if loss and seen and seen.outputs.ndim:
+            if loss.delta != 1 and math.isclose(loss.scale * loss.delta, 1, rel_tol=1e-3):
+                return None  # SmoothL1Loss is Huber's loss over its delta.
             rows, size = len(seen.outputs), seen.outputs.size
             terms = size / (seen.outputs.shape[loss.axis] if loss.name == "cross-entropy" else 1)
             for factor, words in (

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from lockstep.check.report import Finding
-from lockstep.check.training.explain import Explanation
+from lockstep.check.training.explain import Explanation, norm
 from lockstep.check.training.losses import Loss, Observation
 from lockstep.check.training.run import Run
 from lockstep.core.text import join_with_and
 
 
-def loss_mistakes(run: Run) -> list[Finding]:
-    found = map(loss_mistake, [run] * len(run.heads), run.observations, run.losses)
-    return list(dict.fromkeys(filter(None, found)))
+def gradient_mistakes(run: Run) -> list[Finding]:
+    """Return the bugs that make a side's gradients wrong before any optimizer gets them."""
+    found = [loss_mistake(run, *each) for each in zip(run.observations, run.losses, strict=True)]
+    return list(dict.fromkeys(filter(None, [*found, _evaluation_mode(run), _late_ascent(run)])))
 
 
 def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Finding | None:
@@ -48,7 +49,7 @@ def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Findi
     return Finding("loss", None, cause, "bug", fix, run.record.loss_place)
 
 
-def mode_mistakes(run: Run) -> Iterator[Finding]:
+def _evaluation_mode(run: Run) -> Finding | None:
     if kinds := run.record.evaluating:
         verb = "are" if len(kinds) > 1 else "is"
         cause = f"{join_with_and(kinds)} {verb} left in evaluation mode during the training step."
@@ -56,7 +57,26 @@ def mode_mistakes(run: Run) -> Iterator[Finding]:
             "Give call() a `training` argument, and call the model with training=True.",
             "Call module.train() before the forward pass.",
         )
-        yield Finding("forward", None, cause, "bug", fix, run.record.step_place)
+        return Finding("forward", None, cause, "bug", fix, run.record.step_place)
+    return None
+
+
+def _late_ascent(run: Run) -> Finding | None:
+    """A batch meets the same weights each time, so its gradient should not turn round."""
+    record, period = run.record, len(run.plan.batches)
+    gradients = record.gradients / run.plan.gains[:, None, None]
+    sums, sizes = (
+        norm(each).sum(1) for each in (gradients[period:] + gradients[:-period], gradients[period:])
+    )
+    if not len(turns := np.flatnonzero(sums < 1e-3 * sizes)):
+        return None
+    is_negated = record.losses * record.losses[0] < 0
+    step = turns[0] + period
+    while is_negated[step] and is_negated[step - 1]:
+        step -= 1
+    cause = f"The gradient changes its sign at step {step + 1}, which makes it gradient ascent."
+    fix = "Keep the sign of the loss the same at every step."
+    return Finding("loss", None, cause, "bug", fix, record.step_place)
 
 
 def never_updated(run: Run) -> Finding | None:
@@ -71,6 +91,7 @@ def never_updated(run: Run) -> Finding | None:
             "Give the optimizer this module's parameters, and call optimizer.zero_grad(), "
             "backward() and optimizer.step() in that order.",
         )
+        fix += f" If it accumulates gradients for over {len(record.losses)} steps, raise --steps."
     elif not record.settings["lr"].any():
         fix = "The learning rate is 0. Raise it."
     elif record.gradients.any() and not record.seen.any():

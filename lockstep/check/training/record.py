@@ -11,7 +11,7 @@ Targets = tuple[Tensor, ...]  # one for each output, of that output's shape. Cla
 # The numeric settings of every known optimizer, with the values at which they do nothing.
 NEUTRAL_SETTINGS = dict.fromkeys(
     (
-        *("lr", "momentum", "dampening", "nesterov", "maximize"),
+        *("lr", "momentum", "dampening", "nesterov", "momentum_decay", "maximize"),
         *("beta1", "beta2", "rho", "eps", "amsgrad", "centered", "initial_accumulator"),
         *("coupled_decay", "decoupled_decay"),
     ),
@@ -79,7 +79,7 @@ class Record:
     total_norms: Tensor  # (steps,): of all those tensors together, sampled or not
     has_gradient: Tensor  # (samples,): whether backpropagation ever reached the variable
     settings: dict[str, Tensor]  # for each of NEUTRAL_SETTINGS: (steps, samples)
-    optimizer: str  # "SGD", "Adam" (AdamW too), "RMSprop", "Adagrad", "Adadelta", or another name
+    optimizer: str  # one of KNOWN_OPTIMIZERS, where AdamW is "Adam", or the name of its class
     is_custom: bool = False  # a subclass, an option or several backward passes may change the rule
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
     evaluating: list[str] = field(default_factory=list)  # kinds of layer not in training mode

@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep.check.graph.views import Tensor
 
-KNOWN_OPTIMIZERS = ("SGD", "Adam", "RMSprop", "Adagrad", "Adadelta")
+KNOWN_OPTIMIZERS = ("SGD", "Adam", "NAdam", "RMSprop", "Adagrad", "Adadelta")
 
 
 class Clipping(NamedTuple):
@@ -92,6 +92,7 @@ class Optimizer:
 
     def _reset(self) -> None:
         self.t = 0
+        self.product: Tensor | float = 1.0  # of NAdam's momenta so far
         self.m = self.v = self.largest_v = self.velocity = np.zeros(self.weights.shape)
 
     def _with_momentum(self, g: Tensor, now: dict[str, Tensor]) -> Tensor:
@@ -118,6 +119,15 @@ class Optimizer:
         self.largest_v = np.maximum(self.largest_v * now["amsgrad"], self.v)
         root = self._root(self.largest_v, now["eps"], 1 - beta2**self.t)
         return self.m / (1 - beta1**self.t) / root
+
+    def _nadam(self, g: Tensor, now: dict[str, Tensor]) -> Tensor:
+        beta1, beta2, decay = now["beta1"], now["beta2"], now["momentum_decay"]
+        mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (t * decay)) for t in (self.t, self.t + 1))
+        self.product = self.product * mu
+        self.m = beta1 * self.m + (1 - beta1) * g
+        self.v = beta2 * self.v + (1 - beta2) * g**2
+        m = next_mu * self.m / (1 - self.product * next_mu) + (1 - mu) * g / (1 - self.product)
+        return m / self._root(self.v, now["eps"], 1 - beta2**self.t)
 
     def _rmsprop(self, g: Tensor, now: dict[str, Tensor]) -> Tensor:
         rho = now["rho"]

@@ -13,13 +13,14 @@ from lockstep.check.training.rule import Rule, train
 TOLERANCE = 1e-4  # of the largest update of a sample in a step
 SETTING_TOLERANCE = 2e-5  # Keras computes its schedules in float32
 MAX_EQUIVALENT = 3  # the most changes that are searched for cancelling each other
-FORMULA_SETTINGS = [name for name in NEUTRAL_SETTINGS if name != "lr" and "decay" not in name]
+DECAYS = ("coupled_decay", "decoupled_decay")
+FORMULA_SETTINGS = [name for name in NEUTRAL_SETTINGS if name not in ("lr", *DECAYS)]
 # What can differ, with the fields and settings of a rule that it stands for.
 ASPECTS = {
     "optimizer": ("optimizer", "eps_placement", "rate_inside", *FORMULA_SETTINGS),
-    "decay": ("coupled_decay", "decoupled_decay", "l2"),
+    "decay": (*DECAYS, "l2"),
     **{name: (name,) for name in ("scale", "lr", "l1", "accumulation", "clipping")},
-    **{name: (name,) for name in ("eps_placement", "rate_inside", *FORMULA_SETTINGS)},
+    **{name: (name,) for name in (*FORMULA_SETTINGS, "eps_placement", "rate_inside")},
 }
 
 

@@ -90,6 +90,7 @@ class Trainer(ABC):
 
 
 def make_trainer(model: Any) -> Trainer:
+    """Each framework is imported only in the process that uses it."""
     if model.framework == "keras":
         from lockstep.check.frameworks.keras_training import KerasTrainer
 
@@ -147,13 +148,16 @@ def record_training(model: Model, plan: Plan) -> Record | str:
     record.optimizer, record.is_custom = trainer.optimizer_name, trainer.is_custom
     record.evaluating = first.evaluating
     record.loss_place = next((call.place for call in first.calls), None)
+    if first.reached_backward:
+        record.probe = _probe_loss(trainer, plan, form, recorder)
     targets = [encode(each, form) for each in plan.targets]
     with trainer.recording(recorder) as take_step:
         for step, gain in enumerate(plan.gains):
             batch = step % len(targets)
             recorder.end_step(take_step(plan.batches[batch], targets[batch], float(gain)))
-    if first.reached_backward:
-        record.probe = _probe_loss(trainer, plan, form, recorder)
+    if not record.has_gradient.any():  # The step gets its gradients in a way of its own.
+        record.gradients, record.has_gradient = record.seen, np.asarray(record.stepped.any(0))
+        record.is_custom |= not record.stepped.any()
     return record
 
 

@@ -11,7 +11,7 @@ from lockstep.check.report import Finding
 from lockstep.check.training import wording
 from lockstep.check.training.loss_differences import scale_finding
 from lockstep.check.training.rule import Rule
-from lockstep.check.training.rule_differences import unequal
+from lockstep.check.training.rule_differences import DECAYS, unequal
 from lockstep.check.training.run import Run
 
 
@@ -199,7 +199,7 @@ class RulePair(NamedTuple):
 
 def _decay_table(rule: Rule) -> Tensor:
     """Return a row for each sample, with the fields of `Decay` at the first step."""
-    decays = [rule.settings[name][0] for name in ("coupled_decay", "decoupled_decay")]
+    decays = [rule.settings[name][0] for name in DECAYS]
     return np.transpose([np.ravel(rule.l2), *decays])
 
 

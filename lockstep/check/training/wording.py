@@ -11,6 +11,11 @@ SETTINGS = {  # what each is called, and how it is written
     "momentum": ("The momentum", "momentum={}", "momentum={}"),
     "dampening": ("The momentum's dampening", "a subclass with a dampening of {}", "dampening={}"),
     "nesterov": ("Nesterov's momentum", "nesterov={}", "nesterov={}"),
+    "momentum_decay": (
+        "NAdam's momentum decay",
+        "a subclass with a momentum decay of {}",
+        "momentum_decay={}",
+    ),
     "beta1": ("Adam's beta1", "beta_1={}", "betas=({}, ...)"),
     "beta2": ("Adam's beta2", "beta_2={}", "betas=(..., {})"),
     "rho": ("The factor rho on the old mean square", "rho={}", "rho={}"),
@@ -23,6 +28,8 @@ SWITCHES = ("nesterov", "amsgrad", "centered")
 DEFAULTS = {  # only those that differ
     "SGD": {"lr": (0.01, 0.001)},
     "Adam": {"eps": (1e-7, 1e-8), "decoupled_decay": (0.004, 0.01)},
+    "NAdam": {"lr": (0.001, 0.002), "eps": (1e-7, 1e-8), "momentum_decay": (1.0, 0.004)},
+    "Adamax": {"lr": (0.001, 0.002)},
     "RMSprop": {"lr": (0.001, 0.01), "rho": (0.9, 0.99), "eps": (1e-7, 1e-8)},
     "Adagrad": {"lr": (0.001, 0.01), "eps": (1e-7, 1e-10), "initial_accumulator": (0.1, 0.0)},
     "Adadelta": {"lr": (0.001, 1.0), "rho": (0.95, 0.9), "eps": (1e-7, 1e-6)},
