@@ -258,9 +258,13 @@ def test_float32_is_recognised_in_a_network_of_two_numbers(checked):
 
 @pytest.mark.parametrize(
     ("line", "name"),
-    [("1-3-1-12-3 softplus bce sgd", "clipped"), ("1-1-2-3 gelu bce nesterov", "clipnorm")],
+    [
+        ("1-3-1-12-3 softplus bce sgd", "clipped"),
+        ("1-1-2-3 gelu bce nesterov", "clipnorm"),
+        ("20-3-7-7-2 elu mse rmsprop sigmoid", "clipnorm"),
+    ],
 )
-def test_a_convention_that_only_saturated_outputs_show_is_named(line, name, checked):
+def test_a_convention_that_only_one_probe_shows_is_named(line, name, checked):
     report = checked(with_faults(line, name))
     assert (report.verdict, names(report, FAULTS[name])) == ("convention", True), report
 

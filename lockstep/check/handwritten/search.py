@@ -170,7 +170,9 @@ class Search:
         if not self.main.matches(config):
             self._cost(config)
             self._expand(config)
-            best = self.ranked()[0]
+            # A change that corrects only one tensor may gain less than it costs, yet be needed.
+            options = (self.ranked()[0], min(self._distances, key=self._distances.__getitem__))
+            best = next(filter(self.main.matches, options), options[0])
             if MIN_GAIN * self.main.noise_level(best) < self.main.noise_level(config):
                 config = self._with_guards(self._prune(best))
         return config
