@@ -9,7 +9,7 @@ import numpy as np
 NETWORK = {
     "sizes": [4, 5, 3],
     "activation": "tanh",  # or sigmoid, relu, leaky_relu, elu, silu, gelu, softplus, linear
-    "loss": "crossentropy",  # or binary_crossentropy, mse
+    "loss": "crossentropy",  # or binary_crossentropy, mse, mae, huber
     "optimizer": {"name": "sgd", "lr": 0.1},  # or momentum, nesterov, rmsprop, adam, adamw
     # "output": "sigmoid",  if the last activation is not the one that goes with the loss
     # "bias": False,        if the biases stay 0
@@ -18,7 +18,7 @@ NETWORK = {
 
 
 def train(weights: list, batches: list) -> list:
-    """With a fresh optimizer, make one update for each (x, y). Return the new weights."""
+    """With a new optimizer, make one update for each (x, y). Return the new weights."""
     for x, y in batches:
         steps = gradients(weights, x, y)
         weights = [w - 0.1 * step for w, step in zip(weights, steps, strict=True)]
@@ -26,7 +26,7 @@ def train(weights: list, batches: list) -> list:
 
 
 def predict(weights: list, x: np.ndarray) -> np.ndarray:
-    """Optional. Probabilities, or values for regression."""
+    """Return probabilities, or values for regression. This function is optional."""
     w0, b0, w1, b1 = weights
     z = np.tanh(x @ w0 + b0) @ w1 + b1
     e = np.exp(z - z.max(axis=1, keepdims=True))
@@ -34,7 +34,7 @@ def predict(weights: list, x: np.ndarray) -> np.ndarray:
 
 
 def gradients(weights: list, x: np.ndarray, y: np.ndarray) -> list:
-    """Optional. Those of the mean loss, shaped like the weights."""
+    """Return the gradients of the mean loss, shaped like the weights. This one is optional too."""
     w0, b0, w1, _ = weights
     a = np.tanh(x @ w0 + b0)
     d_z1 = (predict(weights, x) - y) / len(x)
