@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from lockstep.check.frameworks.keras_noise import DROPOUTS, all_layers, repeatable, replaced
+from lockstep.check.frameworks.keras_noise import all_layers, repeatable, replaced
 from lockstep.check.frameworks.model import flatten
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.training.trainer import replace_tensors
@@ -56,8 +56,8 @@ def noting_modes(network: keras.Model, modes: dict[str, bool]) -> Iterator[None]
     def note(kind: str, is_training: bool) -> None:
         modes[kind] = modes.get(kind, False) or bool(is_training)
 
-    def dropout(layer: Any, inputs: Any, is_active: bool, _: int) -> Any:
-        if isinstance(layer, DROPOUTS) and layer.rate:
+    def dropout(inputs: Any, *, rate: float, is_active: bool = True, **_: Any) -> Any:
+        if rate:
             note("Dropout", is_active)
         return inputs
 
