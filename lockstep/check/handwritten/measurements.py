@@ -162,7 +162,9 @@ class ProbeSubsets:
         # An adaptive step shows only the sign of a gradient, unless the gradient is tiny.
         self.formulas = main.select(["7 rows", *["tiny input"] * is_adaptive])
         self.updates = main.select(["7 rows", "steps", *["tiny error"] * is_adaptive])
-        self.factors = main.select(["1 row", "7 rows", "tiny input", "large input", "saturated"])
+        self.factors = main.select(
+            ["1 row", "7 rows", "tiny input", "large input", "large step", "saturated"]
+        )
         self.guards = measurements.select(
             ["saturated", "steps" if is_adaptive and "steps" in main.probes else "7 rows"]
         )

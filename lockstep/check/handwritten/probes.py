@@ -47,6 +47,9 @@ def short_probes(config: ReferenceConfig, rows: int | None = None) -> dict[str, 
         "large input": _with_large_inputs(config, builder.probe([5])),  # triggers any clipping
         "every input": builder.probe([7], inputs=config.sizes[0]),
     }
+    if config.is_adaptive:  # Clipping then shows only beside a step that is not clipped.
+        weights, [(x, y)] = probes["large input"]
+        probes["large step"] = Probe(weights, [(x, y), (x / LARGE, y)])
     if config.loss in CANONICAL_OUTPUTS:
         probes["saturated"] = _with_saturated_outputs(config, probes["7 rows"])
     return probes
