@@ -42,6 +42,7 @@ class Report:
     covered: list[str] = field(default_factory=list)  # whole sentences
     not_checked: list[str] = field(default_factory=list)  # noun phrases. Any of them fails a check
     notes: list[str] = field(default_factory=list)  # whole sentences
+    names: tuple[str, ...] = ()  # of the two files, A first
     rows: list[Row] = field(default_factory=list)  # two models, side by side
 
     @property
@@ -90,7 +91,9 @@ class Report:
             "covered": self.covered,
         }
 
-    def __str__(self) -> str:
+    @property
+    def details(self) -> str:
+        """Everything but the verdict, as text."""
         remarks = [f"Not checked: {part}." for part in self.not_checked]
         remarks += [f"Note: {note}" for note in self.notes]
         paragraphs = [
@@ -98,9 +101,11 @@ class Report:
             *map(_paragraph, self.ordered_findings),
             "\n".join(["Covered:", *(_wrap(line, "- ") for line in self.covered)]),
             "\n".join(_wrap(remark, "") for remark in remarks),
-            f"{self.verdict}: {self.summary}",
         ]
         return "\n\n".join(filter(None, paragraphs))
+
+    def __str__(self) -> str:
+        return f"{self.details}\n\n{self.verdict}: {self.summary}"
 
 
 def _paragraph(finding: Finding) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 
-from lockstep.app.cli import bench, check, export, predict, report, train, ui
+from lockstep.app.cli import bench, check, convert, export, predict, report, train, ui
 from lockstep.app.cli.streams import make_streams_safe
 from lockstep.core.interrupts import terminate_as_interrupt
 from lockstep.core.shell import install_command
@@ -11,6 +11,7 @@ from lockstep.errors import LockstepError
 COMMANDS = {
     "bench": bench.main,
     "check": check.main,
+    "convert": convert.main,
     "export": export.main,
     "predict": predict.main,
     "report": report.main,

@@ -18,7 +18,17 @@ from lockstep.config.files import ConfigFiles
 from lockstep.core.imports import fast_imports
 from lockstep.errors import BadInput
 
-OTHER_COMMANDS = ("bench", "check", "export", "predict", "report", "ui", "help", "version")
+OTHER_COMMANDS = (
+    "bench",
+    "check",
+    "convert",
+    "export",
+    "predict",
+    "report",
+    "ui",
+    "help",
+    "version",
+)
 CONFIG_PARTS = ("job", "hydra", "all")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 OPTIONS_WITH_OPTIONAL_VALUE = ("-c", "--cfg", "-i", "--info")
@@ -45,7 +55,8 @@ other commands (each has its own --help):
   export latest --out net.keras          save that model for Keras, PyTorch or MLflow
   report                                 write an HTML report of the latest run or sweep
   ui                                     browse the runs in MLflow
-  check mine.py                          find the bug in your own network
+  check mine.py                          find the bug in your own network, or in a port
+  convert model.keras port.py --out p.pt copy trained weights into a port
   bench                                  time each against its framework's usual loop
 
 choices, with the default first:

@@ -37,7 +37,9 @@ def _load_saved(file: UserFile) -> Any:
         import keras
 
         # Keras 3 can't restore the losses that an older one wrote into an HDF5 file.
-        return keras.saving.load_model(file.source.path, compile=file.source.path.suffix == ".keras")
+        return keras.saving.load_model(
+            file.source.path, compile=file.source.path.suffix == ".keras"
+        )
 
 
 def _call_builder(file: UserFile) -> Any:

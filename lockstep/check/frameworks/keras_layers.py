@@ -9,6 +9,7 @@ import numpy as np
 from keras import layers
 
 from lockstep.check.graph.functions import ACTIVATIONS
+from lockstep.check.graph.layers import RECURRENT_SETTINGS
 from lockstep.check.graph.recorder import Recorder
 from lockstep.check.graph.views import View
 
@@ -28,6 +29,7 @@ class LayerReader:
             self._batch_norm: [layers.BatchNormalization],
             self._layer_norm: [layers.LayerNormalization, layers.RMSNormalization],
             self._group_norm: [layers.GroupNormalization],
+            self._cell: [*CELLS],
             self._recurrent: [layers.RNN, layers.SimpleRNN, layers.LSTM, layers.GRU],
         }
         # By `call`, which the other ranks share, and which a subclass may override.
@@ -36,10 +38,10 @@ class LayerReader:
     def knows(self, layer: Any) -> bool:
         if type(layer).call not in self.readers or getattr(layer, "rms_scaling", False):
             return False
-        if isinstance(layer, layers.RNN):
-            names = _activation_names(layer.cell)
-            is_usual = type(layer.cell) in CELLS and not layer.stateful
-            return is_usual and all(name in ACTIVATIONS for name in names)
+        if isinstance(layer, (layers.RNN, *CELLS)):
+            cell = getattr(layer, "cell", layer)
+            is_usual = type(cell) in CELLS and not getattr(layer, "stateful", False)
+            return is_usual and all(name in ACTIVATIONS for name in _activation_names(cell))
         has_own_kernel = id(getattr(layer, "kernel", None)) in self.names  # not so with LoRA
         return has_own_kernel or not hasattr(layer, "kernel")
 
@@ -47,7 +49,7 @@ class LayerReader:
         """Record a call that was made without the layer's activation."""
         x = args[0] if args else next(iter(kwargs.values()))
         if args[1:]:
-            kwargs = kwargs | {"initial_state": args[1]}
+            kwargs = kwargs | dict.fromkeys(("initial_state", "states"), args[1])
         self.readers[type(layer).call](layer, x, outputs, kwargs)
 
     def _view(self, variable: keras.Variable | None) -> Any:
@@ -123,23 +125,27 @@ class LayerReader:
         weights = self._norm_weights(layer)
         self.recorder.layer_along([layer.axis], "group_norm", x, y, weights, settings)
 
-    def _recurrent(self, layer: Any, x: Any, outputs: Any, kwargs: dict[str, Any]) -> None:
-        recorder, cell = self.recorder, layer.cell
+    def _read_cell(self, cell: Any) -> tuple[dict[str, View | None], dict[str, Any]]:
         roles = ("kernel", "recurrent_kernel", "bias")
         weights = {role: self._view(getattr(cell, role)) for role in roles}
         if (bias := weights["bias"]) and len(bias.shape) == 2:
             rows = [bias.take(range(row, row + 1), axis=0).reshape(-1) for row in (0, 1)]
             weights["bias"], weights["recurrent_bias"] = rows
-        mask = keras.tree.flatten(kwargs.get("mask"))[0]
         activation, gate_activation = _activation_names(cell)
-        settings = {
-            "activation": activation,
-            "gate_activation": gate_activation,
-            "reset_after": getattr(cell, "reset_after", True),
-            "reverse": layer.go_backwards,
-            "mask": None if mask is None else np.asarray(mask).reshape(x.shape[:2]),
-            "zeroes_masked": layer.zero_output_for_mask,
-        }
+        settings = {"activation": activation, "gate_activation": gate_activation}
+        settings["reset_after"] = getattr(cell, "reset_after", True)
+        return weights, RECURRENT_SETTINGS | settings
+
+    def _cell(self, cell: Any, x: Any, outputs: Any, kwargs: dict[str, Any]) -> None:
+        states, new_states = (keras.tree.flatten(each) for each in (kwargs["states"], outputs[1]))
+        self.recorder.cell(CELLS[type(cell)], x, states, new_states, *self._read_cell(cell))
+
+    def _recurrent(self, layer: Any, x: Any, outputs: Any, kwargs: dict[str, Any]) -> None:
+        recorder, cell = self.recorder, layer.cell
+        weights, settings = self._read_cell(cell)
+        if (mask := keras.tree.flatten(kwargs.get("mask"))[0]) is not None:
+            settings["mask"] = np.asarray(mask).reshape(x.shape[:2])
+        settings |= {"reverse": layer.go_backwards, "zeroes_masked": layer.zero_output_for_mask}
         value = recorder.value_of(x)
         if kwargs.get("training") and cell.dropout:
             value = recorder.dropout(value, rate=cell.dropout)

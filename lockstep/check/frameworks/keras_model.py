@@ -36,7 +36,13 @@ class KerasModel(Model):
 
     @property
     def can_train(self) -> bool:
-        return getattr(self.model, "optimizer", None) is not None
+        model, usual = self.model, keras.Model
+        is_custom = any(
+            getattr(type(model), name) is not getattr(usual, name)
+            for name in ("train_step", "compute_loss")
+        )
+        has_loss = getattr(model, "loss", None) is not None or is_custom or bool(model.losses)
+        return has_loss and getattr(model, "optimizer", None) is not None
 
     @property
     def variables(self) -> dict[str, keras.Variable]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -12,12 +11,7 @@ import tensorflow as tf
 from lockstep.check.frameworks.model import CONSTANT_NOISE, Masks
 
 DROPOUTS = (keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.AlphaDropout)
-SPATIAL_DROPOUTS = (
-    keras.layers.SpatialDropout1D,
-    keras.layers.SpatialDropout2D,
-    keras.layers.SpatialDropout3D,
-)
-OnDropout = Callable[[Any, Any, bool, int], Any]  # layer, input, is it active, the call's number
+OnDropout = Callable[..., Any]  # It gets the input, and the settings by name.
 
 
 def all_layers(model: keras.Model) -> list[Any]:
@@ -38,20 +32,30 @@ def repeatable(
     """While this is active, normal noise is a constant, and dropout applies only given masks."""
     calls = 0
 
-    def dropout(layer: Any, inputs: Any, training: bool | None = False) -> Any:
+    def dropout(x: Any, **settings: Any) -> Any:
         nonlocal calls
         mask, calls = (masks or {}).get(calls), calls + 1
         if on_dropout:
-            return on_dropout(layer, inputs, bool(training), calls - 1)
-        return inputs if mask is None else inputs * tf.constant(mask, inputs.dtype)
+            return on_dropout(x, call=calls - 1, **settings)
+        return x if mask is None else x * tf.constant(mask, x.dtype)
+
+    def call(layer: Any, inputs: Any, training: bool | None = False) -> Any:
+        variant = "channels" if getattr(layer, "noise_shape", None) else "elements"
+        variant = variant if isinstance(layer, keras.layers.Dropout) else "alpha"
+        return dropout(inputs, rate=layer.rate, is_active=bool(training), variant=variant)
+
+    def function(x: Any, rate: float, noise_shape: Any = None, *_: Any, **__: Any) -> Any:
+        return dropout(x, rate=float(rate), variant="channels" if noise_shape else "elements")
 
     with ExitStack() as stack:
         for name in ("normal", "stateless_normal"):
             stack.enter_context(patch.object(tf.random, name, _constant_noise))
+        for owner in (*DROPOUTS, keras.layers.SpatialDropout2D.__base__):
+            stack.enter_context(patch.object(owner, "call", call))
+        for owner in (tf.nn, keras.random):
+            stack.enter_context(patch.object(owner, "dropout", function))
         for layer in all_layers(model):
-            if isinstance(layer, DROPOUTS + SPATIAL_DROPOUTS):
-                stack.enter_context(replaced(layer, "call", partial(dropout, layer)))
-            elif hasattr(layer, "get_dropout_mask"):  # a recurrent cell
+            if hasattr(layer, "get_dropout_mask"):  # a recurrent cell
                 for name in ("get_dropout_mask", "get_recurrent_dropout_mask"):
                     stack.enter_context(replaced(layer, name, lambda *_: 1.0))
         yield

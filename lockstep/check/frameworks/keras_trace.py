@@ -14,7 +14,6 @@ from tensorflow.python.framework import op_callbacks
 from lockstep.check.frameworks.build import CREATED_AT
 from lockstep.check.frameworks.keras_layers import LayerReader
 from lockstep.check.frameworks.keras_noise import (
-    SPATIAL_DROPOUTS,
     all_layers,
     repeatable,
     replaced,
@@ -88,23 +87,24 @@ class Tracer:
                 return _all_steps_at_once(layer.layer, *args, **kwargs)
             if not self.reader.knows(layer):
                 return call(*args, **kwargs)
-            activation = vars(layer).get("activation")
-            with self.paused(), replaced(layer, "activation", keras.activations.linear):
+            # A cell's activation is inside it, and any other layer's comes after it.
+            activation = None if hasattr(layer, "state_size") else vars(layer).get("activation")
+            with self.paused(), ExitStack() as stack:
+                if activation:
+                    stack.enter_context(replaced(layer, "activation", keras.activations.linear))
                 outputs = call(*args, **kwargs)
                 self.reader.record(layer, args, kwargs, outputs)
             return activation(outputs) if activation else outputs
 
-    def record_dropout(self, layer: Any, x: Any, is_active: bool, call: int) -> Any:
-        variant = "elements" if type(layer).call is keras.layers.Dropout.call else "alpha"
-        if isinstance(layer, SPATIAL_DROPOUTS) or getattr(layer, "noise_shape", None):
-            variant = "channels"
+    def record_dropout(self, x: Any, **settings: Any) -> Any:
         with self.paused():
             y = tf.identity(x)
-        settings = {"rate": layer.rate, "is_active": is_active, "call": call, "variant": variant}
         self.recorder.bind(y, self.recorder.dropout(self.recorder.value_of(x), **settings))
         return y
 
-    def record_operation(self, name: Any, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def record_operation(
+        self, name: Any, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
+    ) -> None:
         name = tf.compat.as_str(name)
         if self.is_paused or name in CONSTANT_OPERATIONS or not (inputs and outputs):
             return

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 
 from lockstep.check.frameworks.model import (
     Inputs,
@@ -99,7 +100,9 @@ class TorchModel(Model):
     @contextmanager
     def keeping_buffers(self) -> Iterator[None]:
         """Undo what a pass in training mode does to the running statistics."""
-        before = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
+        before = [
+            (buffer, buffer.clone()) for buffer in self.module.buffers() if not is_lazy(buffer)
+        ]
         try:
             yield
         finally:

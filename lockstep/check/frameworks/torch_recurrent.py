@@ -8,9 +8,11 @@ import numpy as np
 import torch
 
 from lockstep.check.frameworks.torch_layers import view_of
+from lockstep.check.graph.layers import RECURRENT_SETTINGS
 from lockstep.check.graph.recorder import Recorder
 from lockstep.check.graph.views import Tensor, View
 
+CELL_FUNCTIONS = ("lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell")
 ROLES = ("kernel", "recurrent_kernel", "bias", "recurrent_bias")
 
 
@@ -28,7 +30,7 @@ def record_recurrent(recorder: Recorder, name: str, args: Any, rate: float, resu
     else:
         layout = _Padded(is_batch_first=args[8])
     kind, _, activation = name.partition("_")
-    settings = recurrent_settings(activation or "tanh", layout.mask)
+    settings = RECURRENT_SETTINGS | {"activation": activation or "tanh", "mask": layout.mask}
     states = [recorder.value_of(each) for each in (states if kind == "lstm" else [states])]
     is_zero = not any(recorder.values[s].any() or s in recorder.parameters for s in states)
     initial = [] if is_zero else [recorder.apply("sort", layout.unsort, s) for s in states]
@@ -44,7 +46,7 @@ def record_recurrent(recorder: Recorder, name: str, args: Any, rate: float, resu
             sequence, *last = recorder.layer(
                 kind,
                 [x, *(recorder.apply("select", itemgetter(number), s) for s in initial)],
-                recurrent_weights(kind, own[: len(roles)]),
+                _weights(kind, own[: len(roles)]),
                 settings | {"reverse": bool(direction)},
             )
             sequences.append(sequence)
@@ -56,18 +58,22 @@ def record_recurrent(recorder: Recorder, name: str, args: Any, rate: float, resu
     return True
 
 
-def recurrent_settings(activation: str, mask: Tensor | None) -> dict[str, Any]:
-    return {
-        "activation": activation,
-        "gate_activation": "sigmoid",
-        "reset_after": True,
-        "reverse": False,
-        "mask": mask,
-        "zeroes_masked": True,
-    }
+def record_cell(recorder: Recorder, name: str, args: Any, result: Any) -> bool:
+    """Record a call of nn.RNNCell, nn.LSTMCell or nn.GRUCell. Return False if it is none."""
+    if name not in CELL_FUNCTIONS:
+        return False
+    x, states, *parameters = (each for each in args if each is not None)
+    views = [view for tensor in parameters if (view := view_of(recorder, tensor))]
+    if len(views) < len(parameters):
+        return False
+    kind, _, activation = name.removesuffix("_cell").partition("_")
+    states, result = (each if kind == "lstm" else [each] for each in (states, result))
+    settings = RECURRENT_SETTINGS | {"activation": activation or "tanh"}
+    recorder.cell(kind, x, states, result, _weights(kind, views), settings)
+    return True
 
 
-def recurrent_weights(kind: str, views: list[View]) -> dict[str, View | None]:
+def _weights(kind: str, views: list[View]) -> dict[str, View | None]:
     """Transpose the kernels, and put a GRU's gates in Keras' order."""
     if kind == "gru":
         order = np.arange(views[0].shape[0]).reshape(3, -1)[[1, 0, 2]].ravel()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils._pytree import tree_flatten, tree_unflatten
@@ -14,7 +15,7 @@ from lockstep.check.frameworks.build import CREATED_AT
 from lockstep.check.frameworks.model import Inputs, flatten
 from lockstep.check.frameworks.torch_model import to_array
 from lockstep.check.frameworks.torch_noise import Repeatable
-from lockstep.check.frameworks.torch_recurrent import record_recurrent
+from lockstep.check.frameworks.torch_recurrent import record_cell, record_recurrent
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.recorder import Recorder, Scope
 from lockstep.check.graph.views import Tensor
@@ -35,9 +36,9 @@ def trace(model: "TorchModel", inputs: Inputs, training: bool) -> Graph:
     with ExitStack() as stack:
         for name, module in list(model.module.named_modules())[1:]:
             _add_hooks(recorder, name, module, stack)
-        with model.file.running("Its forward pass"), model.keeping_buffers():
-            with torch.no_grad(), Tracer(recorder):
-                outputs = model.forward(tensors, training)
+        stack.enter_context(model.keeping_buffers())
+        with model.file.running("Its forward pass"), torch.no_grad(), Tracer(recorder):
+            outputs = model.forward(tensors, training)
     return recorder.finish(model.file.source.name(), "torch", input_values, outputs)
 
 
@@ -57,6 +58,7 @@ class Tracer(Repeatable):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self.recorder = recorder
+        self.bases: dict[int, torch.Tensor] = {}  # what each view is a view of, by its id
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "__name__", "")
@@ -65,22 +67,36 @@ class Tracer(Repeatable):
         leaves, structure = tree_flatten((args, kwargs))
         tensors = [leaf for leaf in leaves if torch.is_tensor(leaf)]
         inputs = [self.recorder.value_of(tensor) for tensor in tensors]
+        version = tensors[0]._version if tensors else 0
         result = func(*args, **kwargs)
         outputs = _outputs(name, args, result)
         if not (inputs and outputs) or name in CONSTANT_FUNCTIONS:
             return result
-        if not torch_layers.record(self.recorder, name, args, kwargs, result):
-            dtypes = [tensor.dtype for tensor in tensors]
-            leaves = [dtypes.pop(0) if torch.is_tensor(leaf) else [leaf] for leaf in leaves]
-            self.recorder.operation(
-                name.strip("_"),
-                _replay(func, name, leaves, structure),
-                inputs,
-                outputs,
-                KINDS.get(name, "operation"),
-                constants=tuple(x for x in tree_flatten(leaves)[0] if isinstance(x, float)),
-            )
+        if record_cell(self.recorder, name, args, result) or torch_layers.record(
+            self.recorder, name, args, kwargs, result
+        ):
+            return result
+        arguments = [leaf.dtype if torch.is_tensor(leaf) else [leaf] for leaf in leaves]
+        self.recorder.operation(
+            name.strip("_"),
+            _replay(func, name, arguments, structure),
+            inputs,
+            outputs,
+            KINDS.get(name, "operation"),
+            constants=tuple(leaf for leaf in leaves if isinstance(leaf, float)),
+        )
+        self._follow_views(tensors[0], version, outputs)
         return result
+
+    def _follow_views(self, x: torch.Tensor, version: int, outputs: list[torch.Tensor]) -> None:
+        """Record that changing a view in place, as in `x.data.add_(1)`, changes its base too."""
+        for output in outputs:
+            if output is not x and output.untyped_storage() is x.untyped_storage():
+                self.bases[id(output)] = x
+        while x._version > version and (base := self.bases.get(id(x))) is not None:
+            inputs = [self.recorder.value_of(each) for each in (base, x)]
+            self.recorder.operation("assign", _assignment(base, x), inputs, [base])
+            x, version = base, -1
 
     def dropout(self, name: str, x: torch.Tensor, rate: float, is_active: bool) -> torch.Tensor:
         variant = {"dropout": "elements", "dropout_": "elements", "alpha_dropout": "alpha"}
@@ -122,6 +138,22 @@ class Tracer(Repeatable):
 
 def _outputs(name: str, args: Any, result: Any) -> list[torch.Tensor]:
     return [args[0]] if name == "__setitem__" else list(flatten(result, torch.is_tensor))
+
+
+def _assignment(base: torch.Tensor, view: torch.Tensor) -> Callable[..., list[Tensor]]:
+    """Return a function that writes new values of a view into the values of its base."""
+    size = base.untyped_storage().nbytes() // base.element_size()
+    of_base, of_view = (
+        torch.arange(size).as_strided(x.shape, x.stride(), x.storage_offset()).numpy()
+        for x in (base, view)
+    )
+
+    def run(old: Tensor, new: Tensor) -> list[Tensor]:
+        storage = np.empty(size, old.dtype)
+        storage[of_base], storage[of_view] = old, new
+        return [storage[of_base]]
+
+    return run
 
 
 def _replay(func: Any, name: str, leaves: list[Any], structure: Any) -> Callable[..., list[Tensor]]:

@@ -87,13 +87,22 @@ class Graph:
         return {node: position for position, node in enumerate(self.nodes)}
 
     @cached_property
-    def activations(self) -> set[int]:
+    def from_inputs(self) -> set[int]:
         """The values that depend on the model's inputs."""
-        found = set(self.inputs)
+        return self._descendants(set(self.inputs))
+
+    @cached_property
+    def activations(self) -> set[int]:
+        """The values that are looked for in the other model: all but constants and parameters."""
+        layer_inputs = {node.inputs[0] for node in self.nodes if node.is_layer}
+        found = self._descendants({*self.inputs, *self.parameters, *layer_inputs})
+        return found - (self.parameters.keys() - layer_inputs)
+
+    def _descendants(self, values: set[int]) -> set[int]:
         for node in self.nodes:
-            if found.intersection(node.inputs):
-                found.update(node.outputs)
-        return found
+            if values.intersection(node.inputs):
+                values.update(node.outputs)
+        return values
 
     def ancestors(self, values: Iterable[int], stop: Container[int] = ()) -> list[Node]:
         """Return, in order, the nodes that compute `values` from those in `stop`."""
@@ -114,9 +123,9 @@ class Graph:
         layers = {self.producers[value] for value in sources & self._layer_outputs}
         return sorted(layers, key=self.positions.__getitem__)
 
-    def name_near(self, node: Node) -> str | None:
+    def name_near(self, node: Node, only_weights: bool = False) -> str | None:
         """Return the name by which a user finds a node: its own layer's, or the previous one's."""
-        if node.is_layer or node.is_whole_layer:
+        if node.is_layer or (node.is_whole_layer and not only_weights):
             return node.name
         before = self.layers_before(node.inputs)
         return before[-1].name if before else node.layer or None

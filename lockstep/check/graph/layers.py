@@ -15,6 +15,14 @@ from lockstep.check.graph.views import Tensor
 
 Settings = Mapping[str, Any]
 Roles = Mapping[str, Tensor]  # a layer's weights by their role, such as "kernel"
+RECURRENT_SETTINGS: dict[str, Any] = {  # as PyTorch's layers have them
+    "activation": "tanh",
+    "gate_activation": "sigmoid",
+    "reset_after": True,
+    "reverse": False,
+    "mask": None,
+    "zeroes_masked": True,
+}
 PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 

@@ -14,6 +14,13 @@ class Term(NamedTuple):
     sign: int = 1
 
 
+class Mistake(NamedTuple):
+    """What B's weight would hold if it were copied without regard to the order of B's features."""
+
+    view: View  # of A
+    overlooked: str  # what B does that gives its features another order
+
+
 @dataclass(frozen=True, eq=False)
 class Link:
     """An equation between weights: the sum of B's terms equals the sum of A's.
@@ -28,8 +35,7 @@ class Link:
     a: tuple[Term, ...]
     b: tuple[Term, ...]
     kind: str = "parameter"  # of the layer
-    unordered: View | None = None  # A's view before its features were put in B's order
-    reordered_by: str = ""  # what B does that gives its features that order
+    mistakes: tuple[Mistake, ...] = ()
 
 
 class OutputPair(NamedTuple):
@@ -45,10 +51,19 @@ class OutputPair(NamedTuple):
     place: str | None = None
 
 
+class Surplus(NamedTuple):
+    """A bias or a scale that only B has, and the value at which it does nothing."""
+
+    layer: str
+    view: View
+    value: float
+
+
 @dataclass
 class Pairing:
     links: list[Link] = field(default_factory=list)
     outputs: list[OutputPair] = field(default_factory=list)
+    surplus: list[Surplus] = field(default_factory=list)
 
 
 def total(terms: tuple[Term, ...], weights: Mapping[str, Tensor]) -> Tensor:
@@ -56,11 +71,14 @@ def total(terms: tuple[Term, ...], weights: Mapping[str, Tensor]) -> Tensor:
     return sum((t.sign * values for t, values in zip(terms[1:], others, strict=True)), first)
 
 
-def transfer(links: list[Link], weights_of_a: Weights, weights_of_b: Weights) -> Weights:
-    """Return the variables of B that are linked, filled with the values of A."""
-    names = {term.view.variable for link in links for term in link.b}
+def transfer(pairing: Pairing, weights_of_a: Weights, weights_of_b: Weights) -> Weights:
+    """Return the variables of B that are paired, filled with the values of A."""
+    views = [term.view for link in pairing.links for term in link.b]
+    names = {view.variable for view in views + [each.view for each in pairing.surplus]}
     filled = {name: np.array(weights_of_b[name], order="C") for name in names}
-    for link in links:
+    for _, view, value in pairing.surplus:
+        view.write(filled, value)
+    for link in pairing.links:
         first, *others = link.b
         first.view.write(filled, total(link.a, weights_of_a))
         for term in others:

@@ -136,6 +136,21 @@ class Recorder:
         [value] = self.layer(kind, [value], weights, settings, gather(output))
         self.bind(y, self.apply("transpose", scatter, value))
 
+    def cell(
+        self,
+        kind: str,
+        x: Any,
+        states: Sequence[Any],
+        new_states: Sequence[Any],
+        weights: dict[str, View | None],
+        settings: dict[str, Any],
+    ) -> None:
+        """Record one call of a recurrent cell, as a layer that reads a sequence of one step."""
+        step = self.apply("reshape", lambda x: x[:, None], self.value_of(x))
+        _, *outputs = self.layer(kind, [step, *map(self.value_of, states)], weights, settings)
+        for tensor, value in zip(new_states, outputs, strict=True):
+            self.bind(tensor, value)
+
     def finish(self, name: str, framework: str, inputs: list[int], outputs: list[Any]) -> Graph:
         """Return the graph of all that the outputs depend on."""
         values = [self.value_of(tensor) for tensor in outputs]

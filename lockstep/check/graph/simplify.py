@@ -55,7 +55,7 @@ def _operands(graph: Graph, node: Node) -> tuple[list[int], list[View]]:
     """Return the inputs of an operation that depend on the model's input, and its parameters."""
     if node.is_layer or len(node.outputs) != 1:
         return [], []
-    activations = [value for value in node.inputs if value in graph.activations]
+    activations = [v for v in node.inputs if v in graph.activations and v not in graph.parameters]
     return activations, [graph.parameters[v] for v in node.inputs if v in graph.parameters]
 
 
@@ -235,10 +235,12 @@ def _position_table(graph: Graph, node: Node) -> list[Node] | None:
     if node.kind != "embedding":
         return None
     ids = graph.values[node.inputs[0]]
-    is_constant = ids.ndim == 2 and min(ids.shape) > 1 and (ids == ids[0]).all()
-    return (
-        as_operation(graph, node) if is_constant or not graph.activations & {*node.inputs} else None
-    )
+    is_same_in_each_row = ids.ndim == 2 and min(ids.shape) > 1 and (ids == ids[0]).all()
+    if not is_same_in_each_row and node.inputs[0] in graph.from_inputs:
+        return None
+    table = node.weights["table"].variable
+    uses = [each for each in graph.nodes if each.main_weight and each.main_weight.variable == table]
+    return as_operation(graph, node) if len(uses) == 1 else None  # A decoder starts from one id.
 
 
 def as_operation(graph: Graph, node: Node) -> list[Node]:

@@ -11,9 +11,10 @@ from functools import partial
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.ports import gaps, layer_causes, orders, outputs
 from lockstep.check.ports.layouts import ValueIndex
-from lockstep.check.ports.pairing import fits, likeliest_first, pair
+from lockstep.check.ports.pairing import fits, likeliest_first
 from lockstep.check.ports.parameters import assign_parameters
 from lockstep.check.ports.reconcile import reconcile
+from lockstep.check.ports.segment import padded_positions
 from lockstep.check.ports.state import State
 
 BEAM_WIDTH = 24
@@ -28,17 +29,17 @@ def align(a: Graph, b: Graph) -> State:
     """Return the pairing of the two graphs that needs the fewest differences."""
     a, b = reconcile(a, b)
     start = State(a, b, ValueIndex(a))
-    for value in b.inputs:
+    for value in b.activations - b.producers.keys() - b.parameters.keys():
         start.carry_on_from(value, b.values[value])
     last_uses = {value: at for at, node in enumerate(b.nodes) for value in node.inputs}
     last_uses |= dict.fromkeys(b.outputs, len(b.nodes))
 
     states = [start]
     for position, node in enumerate(b.nodes):
+        states = [choice for state in states for choice in assign_parameters(state, node)]
         if node.is_layer:
             states = _advance(states, partial(_pair_exactly, node), partial(_pair_anyway, node))
         else:
-            states = [choice for state in states for choice in assign_parameters(state, node)]
             for state in states:
                 orders.learn_concatenation(state, node)
                 state.run(node)
@@ -53,7 +54,15 @@ def _advance(states: list[State], exactly: Advance, anyway: Advance) -> list[Sta
     advanced = [successor for _, successors in results for successor in successors]
     fine = {_reading(state) for state, successors in results if successors}
     stuck = [state for state, found in results if not found and _reading(state) not in fine]
-    return advanced + [successor for state in stuck[:MAX_EXPLAINED] for successor in anyway(state)]
+    for state in stuck[:MAX_EXPLAINED]:
+        if _reading(state) not in fine:
+            advanced += (successors := anyway(state))
+            if any(
+                each.cost <= state.cost + 1 and each.differences != state.differences
+                for each in successors
+            ):
+                fine.add(_reading(state))  # One known cause explains it.
+    return advanced
 
 
 def _reading(state: State) -> tuple[object, ...]:
@@ -69,20 +78,25 @@ def _best(states: list[State], live_values: list[int]) -> list[State]:
     distinct: dict[object, State] = {}
     for state in states:
         if state.cost <= states[0].cost + COST_MARGIN:
-            live = [v for v in live_values if v in state.values]
-            found = [
-                state.matches[v].value if v in state.matches else id(state.values[v]) for v in live
-            ]
+            found = [_fingerprint(state, value) for value in live_values if value in state.values]
             used = frozenset(state.settled), frozenset(state.linked_in_a())
             distinct.setdefault((*found, *used), state)
     return list(distinct.values())[:BEAM_WIDTH]
 
 
+def _fingerprint(state: State, value: int) -> object:
+    if found := state.matches.get(value):
+        return found.value, found.layout.shape, found.layout.axes
+    return id(state.values[value])
+
+
 def _pair_exactly(node: Node, state: State) -> list[State]:
     """Pair a layer with each layer of A that fits it and has the same input."""
     candidates = _with_same_input(state, node, partial(fits, node))
-    if not candidates and gaps.ignore_padded_positions(state, node.inputs[0], _inputs(state, node)):
-        candidates = _with_same_input(state, node, partial(fits, node))
+    if not candidates and padded_positions(state.a):
+        state, inputs = state.fork(), [layer.inputs[0] for layer in _nearest(state, node)]
+        if gaps.ignore_padded_positions(state, node.inputs[0], inputs):
+            candidates = _with_same_input(state, node, partial(fits, node))
     if not candidates and not node.weights:  # A may compute this norm by hand.
         state.run(node)
         return [state]
@@ -104,10 +118,6 @@ def _with_same_input(state: State, node: Node, accepts: Callable[[Node], bool]) 
         for layer in dict.fromkeys(layers)
         if layer.inputs[0] in values and layer not in state.settled and accepts(layer)
     ]
-
-
-def _inputs(state: State, node: Node) -> list[int]:
-    return [layer.inputs[0] for layer in _nearest(state, node)]
 
 
 def _nearest(state: State, node: Node) -> list[Node]:
@@ -137,13 +147,22 @@ def _has_partner(state: State, node: Node) -> bool:
 
 
 def _after_explaining(state: State, node: Node) -> Iterator[State]:
+    """Try the likeliest layers of A. Skip none of A's if the gap has a known cause without that."""
+    is_explained = False
     for rank, partner in enumerate(_nearest(state, node)):
-        successor = state.fork()
-        successor.rank += rank
-        gaps.explain(successor, node.inputs[0], partner.inputs[0], node)
-        if layout := successor.layout(partner.inputs[0], node.inputs[0]):
-            pair(successor, node, partner, layout)
-            yield successor
+        if is_explained and gaps.skipped_layers(state, partner.inputs[0], state.matched_in_a()):
+            return
+        explained, value, value_of_a = state.fork(), node.inputs[0], partner.inputs[0]
+        explained.rank += rank
+        gaps.explain(explained, value, value_of_a, node)
+        if paired := _pair_exactly(node, explained):
+            yield from paired
+        else:
+            for x in gaps.row_orders(state.a.values[value_of_a], state.get(value)):
+                successor = explained.fork()
+                successor.carry_on_from(value, x)
+                yield from _pair_exactly(node, successor)
+        is_explained |= explained.cost <= state.cost + 1
 
 
 def _as_other_layer(state: State, node: Node) -> Iterator[State]:
@@ -163,7 +182,10 @@ def _as_extra(state: State, node: Node) -> State:
     """Let a layer compute with its own weights. The next gap will report it."""
     state = state.fork()
     follows_extra = any(each not in state.partners for each in state.b.layers_before(node.inputs))
-    state.cost += gaps.FURTHER_LAYER_COST if follows_extra else 1
+    if follows_extra:
+        state.cost += gaps.FURTHER_LAYER_COST
+    else:
+        state.cost += 1 if node.inputs[0] in state.matches else 1 + gaps.UNEXPLAINED_COST
     state.setups[node] = state.own_setup(node)
     state.run(node)
     return state

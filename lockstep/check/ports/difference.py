@@ -6,17 +6,45 @@ from lockstep.check.graph.graph import Node
 from lockstep.check.report import Finding
 from lockstep.core.text import join_truncated
 
+UNPAIRED = ("missing layer", "extra layer", "other layers")
+
 
 class Difference(NamedTuple):
     topic: str  # such as "eps", "activation" or "missing layer"
     finding: Finding
     in_a: tuple[Node, ...] = ()
     in_b: tuple[Node, ...] = ()
+    weights: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # left unpaired, in A and in B
 
     @property
     def changes_predictions(self) -> bool:
-        """Whether it shows in a pass that drops nothing."""
-        return self.topic not in ("dropout", "harmless bias", "sharing")
+        """Whether it shows in a pass that drops nothing, once B has A's weights and eps."""
+        return self.topic not in ("dropout", "eps", "harmless bias", "surplus", "sharing")
+
+
+def merge_unpaired(differences: list[Difference], a: str, b: str) -> list[Difference]:
+    """Claim no bug in the structure if both models have weights of unknown use left over.
+
+    One of them may write out in a loop, or with bare parameters, what the other has built in.
+    """
+    structural = [each for each in differences if each.topic in UNPAIRED]
+    in_a = [node for each in structural for node in each.in_a]
+    in_b = [node for each in structural for node in each.in_b]
+    names = [[name for each in structural for name in each.weights[side]] for side in (0, 1)]
+    if not (all(names) and any(map(_is_written_out, (in_a, in_b)))):
+        return differences
+    of_a, of_b = (join_truncated(list(dict.fromkeys(each))) for each in names)
+    text = f"{of_b} in {b} and {of_a} in {a}, whose weights could not be paired"
+    unpaired = Difference(
+        "unpaired", structural[0].finding._replace(cause=text), (*in_a,), (*in_b,)
+    )
+    others = [each for each in differences if each.topic not in UNPAIRED and each.finding.cause]
+    return [*others, unpaired]
+
+
+def _is_written_out(nodes: list[Node]) -> bool:
+    weights = [node.main_weight.key for node in set(nodes) if node.main_weight]
+    return len(set(weights)) < len(weights) or not all(node.weights for node in nodes)
 
 
 def merge_moves(differences: list[Difference], a: str, b: str) -> list[Difference]:
@@ -44,7 +72,8 @@ def merge_moves(differences: list[Difference], a: str, b: str) -> list[Differenc
             fix, moved_too = f"In {b}, swap the two.", ("",)
         at = merged.index(earlier)
         merged[at:] = [each for each in merged[at + 1 :] if each.topic not in moved_too]
-        finding = extra.finding._replace(cause=cause, fix=fix)
+        placed = earlier if extra.topic == "extra layer" else extra
+        finding = placed.finding._replace(cause=cause, fix=fix)
         merged.append(Difference("order", finding, missing.in_a, extra.in_b))
     return merged
 

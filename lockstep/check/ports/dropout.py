@@ -30,17 +30,24 @@ def compare(state: State, training: bool) -> tuple[list[Difference], SharedMasks
     for theirs, own in _counterparts(state):
         if described := _describe(state, theirs, own, training):
             node = own or _node_after(state, theirs)
-            name, fix = node and state.b.name_near(node), f"In {state.b.name}, {described[1]}."
+            name, fix = (
+                node and state.b.name_near(node, only_weights=not own),
+                f"In {state.b.name}, {described[1]}.",
+            )
             finding = Finding("forward", name, described[0], "bug", fix, node and node.place)
             nodes = ((each,) if each else () for each in (theirs, own))
             differences.append(Difference("dropout", finding, *nodes))
-        elif theirs and own and "call" in theirs.settings and "call" in own.settings:
-            if layout := state.layout(theirs.inputs[0], own.inputs[0]):
-                rate, call = theirs.settings["rate"], theirs.settings["call"]
-                draws = np.random.default_rng(call).random(state.a.values[theirs.inputs[0]].shape)
-                masks[0][call] = mask = ((draws >= rate) / max(1 - rate, 1e-9)).astype(np.float32)
-                masks[1][own.settings["call"]] = layout.apply(mask)
+        elif theirs and own and "call" in theirs.settings.keys() & own.settings:
+            _share_mask(state, theirs, own, masks)
     return differences, masks
+
+
+def _share_mask(state: State, theirs: Node, own: Node, masks: SharedMasks) -> None:
+    if layout := state.layout(theirs.inputs[0], own.inputs[0]):
+        rate, call = theirs.settings["rate"], theirs.settings["call"]
+        draws = np.random.default_rng(call).random(state.a.values[theirs.inputs[0]].shape)
+        masks[0][call] = mask = ((draws >= rate) / max(1 - rate, 1e-9)).astype(np.float32)
+        masks[1][own.settings["call"]] = layout.apply(mask)
 
 
 def _counterparts(state: State) -> Iterator[tuple[Node | None, Node | None]]:

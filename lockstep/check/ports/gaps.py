@@ -15,6 +15,7 @@ from lockstep.check.graph.graph import RECURRENT, Node
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports import attention, layer_causes, operation_causes
+from lockstep.check.ports.difference import UNPAIRED
 from lockstep.check.ports.layouts import axis_orders
 from lockstep.check.ports.operation_causes import Gap
 from lockstep.check.ports.segment import Segment, padded_positions, segment_of_a, segment_of_b
@@ -77,7 +78,10 @@ def correct_layers(state: State, value: int, is_closed: Callable[[State], bool])
             needed = fewer if fewer and closes(fewer) else needed
     _corrected(state, nodes, needed)
     for node, name in needed:
+        if name == "padding" and (node, "dilation") in needed:
+            continue  # It follows from the dilation.
         state.report(layer_causes.setting(state, node, state.partners[node], name))
+    for node, _ in needed:
         state.corrections.pop(node, None)
 
 
@@ -92,18 +96,21 @@ def _corrected(state: State, nodes: list[Node], corrections: list[tuple[Node, st
             x = wanted
         else:
             settings = settings | {name: wanted}
+        if name == "reset_after":  # That form of GRU can't add its two biases together.
+            views = state.partners[node].weights.items()
+            weights = weights | {r: v.read(state.a.weights) for r, v in views if "bias" in r}
         state.setups[node] = Setup(settings, weights, x)
     for node in nodes:
         state.run(node)
-        if (node, "input") in corrections and node.kind in RECURRENT:
+        sequence = state.get(node.outputs[0])
+        if (node, "input") in corrections and node.kind in RECURRENT and sequence is not None:
             # B took the batch for the time, and expects its sequence back in that arrangement.
-            if (sequence := state.get(node.outputs[0])) is not None:
-                state.carry_on_from(node.outputs[0], sequence.swapaxes(0, 1))
+            state.carry_on_from(node.outputs[0], sequence.swapaxes(0, 1))
     return state
 
 
 def explain(state: State, value: int, value_of_a: int, following: Node | None) -> None:
-    """Report why a value of B differs from one of A, and carry on from A's."""
+    """Report why a value of B differs from one of A."""
     of_a, of_b = segment_of_a(state, value_of_a), segment_of_b(state, value)
     skipped = skipped_layers(state, value_of_a, state.matched_in_a())
     if state.get(value) is None and state.differences and not skipped and not of_b.extra_layers:
@@ -114,18 +121,21 @@ def explain(state: State, value: int, value_of_a: int, following: Node | None) -
     else:
         _explain_by_replacing(state, of_a, of_b, following)
     state.settled.update(skipped)
+    state.cost += UNEXPLAINED_COST * bool(of_a.extra_parameters or of_b.extra_parameters)
     state.cost += bool(skipped) + FURTHER_LAYER_COST * max(len(skipped) - 1, 0)
-    if not state.layout(value_of_a, value):
-        wanted, own = state.a.values[value_of_a], state.get(value)
-        # A dense layer's rows may be in another order, as when the time comes first.
-        is_by_rows = following and following.kind in ("dense", "layer_norm", "rms_norm")
-        arrangements = axis_orders(wanted, own.shape) if own is not None and is_by_rows else []
-        state.carry_on_from(value, next(iter(arrangements), _reshaped(wanted, own, is_by_rows)))
 
 
-def _reshaped(wanted: Tensor, own: Tensor | None, is_by_rows: object) -> Tensor:
-    can_reshape = own is not None and own.size == wanted.size and own.shape[-1] == wanted.shape[-1]
-    return wanted.reshape(own.shape) if own is not None and can_reshape and is_by_rows else wanted
+def row_orders(wanted: Tensor, own: Tensor | None) -> list[Tensor]:
+    """Return A's input of a layer in the forms that B may have it in: batch first or time first."""
+    if own is None or own.size != wanted.size or own.shape[-1] != wanted.shape[-1]:
+        return [wanted]
+    swapped = [wanted.swapaxes(0, 1)] if wanted.ndim == 3 else []
+    if wanted.ndim == 2 and own.ndim == 3:
+        swapped = [wanted.reshape(own.shape[1], own.shape[0], -1).swapaxes(0, 1)]
+    forms = [
+        each for each in [wanted, *swapped] if own.ndim != each.ndim or own.shape == each.shape
+    ]
+    return [each.reshape(own.shape) for each in forms] or [wanted]
 
 
 def _explain_by_replacing(
@@ -153,8 +163,8 @@ def _explain_by_replacing(
     replacements, segments, causes = closing[0]
     for pair, found in zip(segments, causes, strict=True):
         for difference in found:
-            is_layer = difference.topic in ("missing layer", "extra layer", "unpaired")
-            state.report(difference, 0 if is_layer else 1)  # Their cost is counted elsewhere.
+            # The cost of a layer that only one model has is counted when it is skipped.
+            state.report(difference, 0 if difference.topic in UNPAIRED else 1)
         if not found:
             state.report(
                 operation_causes.unexplained(Gap(state, *pair, following)), UNEXPLAINED_COST

@@ -9,7 +9,7 @@ from lockstep.check.frameworks.model import Inputs, Masks, Model
 from lockstep.check.graph.functions import log_softmax, sigmoid, softmax
 from lockstep.check.graph.links import Link, OutputPair
 from lockstep.check.graph.views import Tensor, Weights
-from lockstep.check.ports.predictions import usable_batches
+from lockstep.check.ports.predictions import ROUND_OFF, usable_batches
 from lockstep.check.ports.tracing import Alignment
 from lockstep.check.report import Finding
 from lockstep.check.side import Side, in_parallel
@@ -55,7 +55,7 @@ def compare(a: Side, b: Side, alignment: Alignment, forward_gap: float) -> list[
     for batch in usable_batches(a)[:ATTEMPTS]:
         gradients = _gradients(a, b, alignment, differing, batch, nudge=0)
         floor = NEGLIGIBLE * max((_size(pair[0]) for pair in gradients.values()), default=0)
-        tolerance = TOLERANCE + NOISE_MARGIN * np.sqrt(forward_gap) * (forward_gap > 1e-5)
+        tolerance = TOLERANCE + NOISE_MARGIN * np.sqrt(forward_gap) * (forward_gap > ROUND_OFF)
         limits = {
             link: tolerance * _size(pair[0]) + TOLERANCE * floor for link, pair in gradients.items()
         }

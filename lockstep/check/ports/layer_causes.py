@@ -113,6 +113,8 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
         title, *arguments = PLAIN_SETTINGS[name]
         cause = f"{title} is {theirs} in {a.name} and {own} in {b.name}."
         fix = f"use {arguments[not is_keras]}={theirs!r}"
+        if name == "dilation" and node.settings["padding"] != partner.settings["padding"]:
+            fix += f", and a padding of {_padding(partner)}"
     elif name == "gate_activation":
         cause = f"The gates' activation is {theirs} in {a.name} and {own} in {b.name}."
         fix = f"use recurrent_activation={theirs!r}" if is_keras else "write the cell by hand"
@@ -128,7 +130,8 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
     else:
         cause = f"The {what} gets the same numbers as in {a.name}, but works along other axes."
         fix = "check its axis, and how its input is reshaped or transposed"
-    return _difference(state, name, node, partner, cause, kind, fix)
+    topic = "surplus" if name in ("bias", "scale") and own else name
+    return _difference(state, topic, node, partner, cause, kind, fix)
 
 
 def _value(node: Node, name: str) -> Any:
@@ -216,7 +219,7 @@ def describe(node: Node) -> str:
     what, shape = KIND_NAMES[node.kind], node.main_weight.shape if node.main_weight else ()
     what = f"{'an' if node.kind in ('embedding', 'lstm', 'rms_norm') else 'a'} {what}"
     if node.kind in RECURRENT:
-        return f"{what} of {node.weights['recurrent_kernel'].shape[0]} units"
+        return f"{what} from {shape[0]} to {node.weights['recurrent_kernel'].shape[0]} units"
     if node.kind == "embedding":
         return f"{what} of {shape[0]} ids in {shape[1]} dimensions"
     if node.kind == "dense":

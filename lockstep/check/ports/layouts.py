@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from lockstep.check.graph.graph import Graph
-from lockstep.check.graph.tolerance import MASKED, STEP_TOLERANCE, is_close
+from lockstep.check.graph.tolerance import MASKED, STEP_TOLERANCE, is_close, typical_size
 from lockstep.check.graph.views import Tensor
 
 Shape = tuple[int, ...]
 SAMPLE_SIZE = 64  # so many entries rule out most layouts, before whole tensors are compared
+LARGE_PRIME = 1_000_003  # spreads that sample over a tensor
 MAX_AXES = 6
 ROUND_OFF = 3e-7  # Values of one model that are this close are the same numbers.
 
@@ -73,7 +75,8 @@ class ValueIndex:
         self.graph = graph
         self.groups: dict[int, list[int]] = {}  # the group of each value, in order
         self._by_size: dict[int, list[tuple[Signature, list[int]]]] = defaultdict(list)
-        for value in [*graph.inputs, *(v for node in graph.nodes for v in node.outputs)]:
+        in_order = [*graph.inputs, *(v for node in graph.nodes for v in node.inputs + node.outputs)]
+        for value in dict.fromkeys(in_order):
             if value in graph.activations:
                 self._add(value)
 
@@ -111,34 +114,46 @@ class ValueIndex:
         `orders` are the orders of channels or rows that B is known to use. `shapes` are those that
         B's numbers had on their way here; they and A's say which axes a flattened tensor hides.
         """
-        array = self.graph.values[value]
-        if array.size != x.size or not x.size:
-            return None
         relatives = [self.graph.values[each].shape for each in self.groups.get(value, [])]
-        sample = np.random.default_rng(0).integers(x.size, size=SAMPLE_SIZE)
-        expected = x.flat[sample]
-        swapped = [(shape[1], shape[0], *shape[2:]) for shape in [x.shape, *shapes] if shape[2:]]
-        for layout in _layouts([array.shape, *relatives, *shapes, *swapped], x.shape, orders):
-            candidate = layout.transposed(array)
-            if is_close(candidate.flat[sample], expected, 100 * STEP_TOLERANCE) and is_close(
-                candidate.reshape(x.shape), x
-            ):
-                return layout
+        return find_layout(self.graph.values[value], x, orders, [*relatives, *shapes])
+
+
+def find_layout(
+    source: Tensor, x: Tensor, orders: Sequence[Tensor], shapes: Sequence[Shape]
+) -> Layout | None:
+    """Return how `source` becomes `x`, by way of its own shape or one of `shapes`."""
+    if source.size != x.size or not x.size:
         return None
+    sample = np.arange(SAMPLE_SIZE) * LARGE_PRIME % x.size
+    expected = x.flat[sample]
+    limit = 100 * STEP_TOLERANCE * (np.abs(expected) + typical_size(expected))
+    swapped = [(shape[1], shape[0], *shape[2:]) for shape in [x.shape, *shapes] if shape[2:]]
+    lengths = {len(order) for order in orders}
+    for shape, axes in _transpositions((source.shape, *shapes, *swapped), x.shape):
+        reorderings = [
+            (axis, o) for axis, n in enumerate(shape) if n in lengths for o in orders if len(o) == n
+        ]
+        for order in [None, *reorderings]:
+            candidate = (layout := Layout(shape, axes, x.shape, order)).transposed(source)
+            with np.errstate(invalid="ignore"):
+                is_ruled_out = (np.abs(candidate.flat[sample] - 1.0 * expected) > limit).any()
+            if not is_ruled_out and is_close(candidate.reshape(x.shape), x):
+                return layout
+    return None
 
 
-def _layouts(shapes: list[Shape], target: Shape, orders: Sequence[Tensor]) -> Iterator[Layout]:
-    shapes = list(dict.fromkeys(tuple(n for n in shape if n != 1) for shape in shapes))
-    yield Layout(shapes[0], tuple(range(len(shapes[0]))), target)
-    for order in [None, *orders]:
-        for shape in (shape for shape in shapes if len(shape) <= MAX_AXES):
-            if order is None:
-                reorderings: list[tuple[int, Tensor] | None] = [None]
-            else:
-                reorderings = [(axis, order) for axis, n in enumerate(shape) if n == len(order)]
-            for axes in permutations(range(len(shape))):
-                if _can_become([shape[axis] for axis in axes], target):
-                    yield from (Layout(shape, axes, target, each) for each in reorderings)
+@cache
+def _transpositions(shapes: tuple[Shape, ...], target: Shape) -> list[tuple[Shape, Shape]]:
+    """Return each shape with each order of its axes that can give the target, the plainest first."""
+    squeezed = dict.fromkeys(tuple(n for n in shape if n != 1) for shape in shapes)
+    plain = next(iter(squeezed))
+    return [(plain, tuple(range(len(plain))))] + [
+        (shape, axes)
+        for shape in squeezed
+        if len(shape) <= MAX_AXES
+        for axes in permutations(range(len(shape)))
+        if _can_become([shape[axis] for axis in axes], target)
+    ]
 
 
 def _can_become(shape: list[int], target: Shape) -> bool:

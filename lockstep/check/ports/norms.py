@@ -1,6 +1,7 @@
 """Measuring how each BatchNorm updates its running statistics."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from lockstep.check.frameworks.model import Inputs, Model
 from lockstep.check.graph.views import View, Weights
 from lockstep.check.ports.state import State
 from lockstep.check.report import Finding
+from lockstep.check.side import Side, in_parallel
 from lockstep.core import keras_defaults
 
 DEFAULT_MOMENTUM = {"keras": keras_defaults.NORM_MOMENTUM, "torch": 0.1}
@@ -43,7 +45,14 @@ def pairs(state: State) -> list[NormPair]:
     ]
 
 
-def measure(model: Model, inputs: Inputs, norms: list[NormPair], side: int) -> list[Update]:
+def compare(a: Side, b: Side, norms: list[NormPair]) -> list[Finding]:
+    if not norms:
+        return []
+    calls = (partial(s.call, _measure, s.batches[0], norms, at) for at, s in enumerate((a, b)))
+    return list(_findings(norms, in_parallel(*calls), [a.name, b.name], [a.framework, b.framework]))
+
+
+def _measure(model: Model, inputs: Inputs, norms: list[NormPair], side: int) -> list[Update]:
     """Take one pass from running statistics of 0, so that what they become is the update alone."""
     before = model.get_weights()
     views = [view for norm in norms for view in (norm.mean[side], norm.variance[side])]
@@ -75,7 +84,7 @@ def measure(model: Model, inputs: Inputs, norms: list[NormPair], side: int) -> l
     return updates
 
 
-def findings(
+def _findings(
     norms: list[NormPair], updates: list[list[Update]], names: list[str], frameworks: list[str]
 ) -> Iterator[Finding]:
     """Compare the measured updates. Each list has A's entry, and then B's."""

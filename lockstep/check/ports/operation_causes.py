@@ -36,8 +36,11 @@ class Gap(NamedTuple):
         """Place a finding at a node of B or, if B does nothing here, at the one before."""
         b, of_b = self.state.b, self.of_b
         acting = [each for each in of_b.nodes if each.operation.lower() not in BOOKKEEPING]
+        is_missing = topic.startswith("missing")
         node = node or next(iter(acting), None) or b.producers.get(of_b.end) or self.following
-        name = node and (b.name_near(node) or (self.following and self.following.name))
+        name = node and (
+            b.name_near(node, only_weights=is_missing) or (self.following and self.following.name)
+        )
         fix = f"In {b.name}, {fix}." if cause else fix
         finding = Finding("forward", name or None, cause, kind, fix, node and node.place)
         in_b = tuple(of_b.nodes) or ((node,) if node else ())
@@ -75,45 +78,38 @@ def _calls(segment: Segment) -> str:
 
 def _unpaired_weights(gap: Gap) -> list[Difference]:
     state, of_a, of_b, following = gap
-    names_in_a, names_in_b = _weight_names(of_a), _weight_names(of_b)
-    if names_in_a and names_in_b and any(map(_is_written_out, (of_a, of_b))):
-        text = (
-            f"{join_truncated(names_in_b)} in {state.b.name} and {join_truncated(names_in_a)} in "
-            f"{state.a.name}, whose weights could not be paired"
-        )
-        return [gap.difference("unpaired", text, "")]
-    found = []
-    if names_in_a:
-        cause = f"{state.b.name} is missing {_weights(of_a)}, which {state.a.name} has here."
+    a, b, names = state.a.name, state.b.name, (_weight_names(of_a), _weight_names(of_b))
+    in_a, in_b = _nodes_with_weights(of_a), _nodes_with_weights(of_b)
+    if in_a and in_b:
+        cause = f"{a} has {_weights(of_a)} here, and {b} has {_weights(of_b)}."
+        found = gap.difference("other layers", cause, f"use what {a} has", node=in_b[0])
+    elif in_a:
+        cause = f"{b} is missing {_weights(of_a)}, which {a} has here."
         fix = f"add that before {following.name}" if following else "add that at the end"
-        missing = gap.difference("missing layer", cause, fix, node=following)
-        found.append(missing._replace(in_a=tuple(of_a.extra_layers or of_a.nodes), in_b=()))
-    if names_in_b:
-        cause = (
-            f"{state.b.name} has an extra {_weights(of_b).removeprefix('a ').removeprefix('an ')}"
-        )
-        cause += f", with no counterpart in {state.a.name}."
-        first = next(iter(of_b.extra_layers), None)
-        extra = gap.difference("extra layer", cause, "remove it", node=first)
-        found.append(extra._replace(in_a=(), in_b=tuple(of_b.extra_layers or of_b.nodes)))
-    return found
+        found = gap.difference("missing layer", cause, fix, node=following)
+    elif in_b:
+        cause = f"{b} has an extra {_weights(of_b).partition(' ')[2]}, with no counterpart in {a}."
+        found = gap.difference("extra layer", cause, "remove it", node=in_b[0])
+    else:
+        return []
+    return [found._replace(in_a=in_a, in_b=in_b, weights=names)]
 
 
-def _weight_names(segment: Segment) -> list[str]:
+def _nodes_with_weights(segment: Segment) -> tuple[Node, ...]:
+    graph, keys = segment.graph, {view.key for view in segment.extra_parameters}
+    values = [value for value, view in graph.parameters.items() if view.key in keys]
+    return (*segment.extra_layers, *(node for value in values for node in graph.consumers[value]))
+
+
+def _weight_names(segment: Segment) -> tuple[str, ...]:
     names = [node.name for node in segment.extra_layers]
-    return list(dict.fromkeys(names + [view.variable for view in segment.extra_parameters]))
-
-
-def _is_written_out(segment: Segment) -> bool:
-    """Bare parameters, or a layer that is called in a loop, may compute anything."""
-    variables = [node.main_weight.key for node in segment.extra_layers if node.main_weight]
-    return bool(segment.extra_parameters) or len(set(variables)) < len(variables)
+    return tuple(dict.fromkeys(names + [view.variable for view in segment.extra_parameters]))
 
 
 def _weights(segment: Segment) -> str:
     names = _weight_names(segment)
     if len(names) > 1:
-        return f"a block of {len(names)} layers ({join_truncated(names)})"
+        return f"a block of {len(names)} layers ({join_truncated([*names])})"
     if segment.extra_layers:
         return f"{layer_causes.describe(segment.extra_layers[0])} ({names[0]})"
     return f"a parameter of shape {segment.extra_parameters[0].variable_shape} ({names[0]})"

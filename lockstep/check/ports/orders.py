@@ -1,14 +1,14 @@
 """Orders of features that differ between the models, and that their weights can make up for."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from lockstep.check.graph.graph import Node
-from lockstep.check.graph.links import Term
-from lockstep.check.graph.tolerance import is_close
+from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.graph.links import Mistake, Term
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.layouts import Layout, have_same_numbers
+from lockstep.check.ports.layouts import find_layout, have_same_numbers
 from lockstep.check.ports.pairing import pair
 from lockstep.check.ports.state import State
 
@@ -76,37 +76,26 @@ def reorder_outputs_before(state: State, value: int, value_of_a: int) -> bool:
     A dense layer that is reshaped into an image needs this, as the frameworks order an image's
     axes differently. So does a convolution that is followed by a pixel shuffle.
     """
-    x, wanted = state.values[value], state.a.values[value_of_a]
-    if (
-        x.ndim < 3
-        or x.shape != wanted.shape
-        or not (chain := _layers_sharing_features(state, value))
-    ):
+    x, wanted = state.get(value), state.a.values[value_of_a]
+    if x is None or x.ndim < 3 or x.shape != wanted.shape or not have_same_numbers(x, wanted):
         return False
-    source = chain[-1].outputs[0]
-    features_of_b = _features_at(state, source, value)
-    features_of_a = _features_in_a(state, state.partners[chain[-1]].outputs[0], value_of_a)
-    if features_of_a is None or features_of_b is None:
+    if not (chain := _layers_sharing_features(state, value)):
         return False
-    order = np.arange(state.values[source].shape[-1])
-    order[features_of_b] = features_of_a
-    is_consistent = np.array_equal(order[features_of_b], features_of_a)
-    if not is_consistent or np.array_equal(features_of_a, features_of_b):
+    source, source_of_a = chain[-1].outputs[0], state.partners[chain[-1]].outputs[0]
+    in_b = _origins(state.b, state.get, source, value)
+    in_a = _origins(state.a, state.a.values.get, source_of_a, value_of_a)
+    if in_a is None or in_b is None or np.array_equal(in_a, in_b):
         return False
-
-    trial = state.fork()
-    trial.values[source] = state.values[source][..., order]
-    for node in state.b.ancestors([value], stop=[source]):
-        trial.run(node, match=False)
-    if not is_close(wanted, trial.values[value]):
+    width = state.a.values[source_of_a].shape[-1]
+    order = np.arange(width)
+    order[in_b % width] = in_a % width
+    if not np.array_equal(in_b // width * width + order[in_b % width], in_a):
         return False
-    for node in chain:
-        for view in node.weights.values():
-            if link := state.links.get(view.key):
-                terms = tuple(Term(term.view.take(order, -1), term.sign) for term in link.a)
-                state.links[view.key] = replace(
-                    link, a=terms, unordered=link.a[0].view, reordered_by="reshapes them otherwise"
-                )
+    for view in (view for node in chain for view in node.weights.values()):
+        if link := state.links.get(view.key):
+            terms = tuple(Term(term.view.take(order, -1), term.sign) for term in link.a)
+            mistake = Mistake(link.a[0].view, "reshapes this layer's outputs in another order")
+            state.links[view.key] = replace(link, a=terms, mistakes=(*link.mistakes, mistake))
     state.carry_on_from(value, wanted)
     return True
 
@@ -124,36 +113,26 @@ def _layers_sharing_features(state: State, value: int) -> list[Node]:
     return []
 
 
-def _features_at(state: State, source: int, value: int) -> Tensor | None:
-    """Return which feature of a layer's output each entry of a later value of B comes from."""
-    trial, output = state.fork(), state.values[source]
-    trial.values[source] = np.indices(output.shape, output.dtype)[-1]
-    for node in state.b.ancestors([value], stop=[source]):
-        before = [each for each in node.inputs if each in state.b.activations]
-        if len(before) != 1 or state.values[before[0]].size != output.size:
+def _origins(
+    graph: Graph, get: Callable[[int], Tensor | None], source: int, end: int
+) -> Tensor | None:
+    """Return where each entry of a value was in an earlier one, if it has only been moved."""
+    if (before := get(source)) is None:
+        return None
+    origins = np.arange(before.size).reshape(before.shape)
+    for node in graph.ancestors([end], stop=[source]):
+        if node.outputs[0] not in graph.activations:
+            continue
+        after = get(node.outputs[0])
+        if after is None or after.size != before.size or source not in node.inputs:
             return None
-        if have_same_numbers(state.values[before[0]], state.values[node.outputs[0]]):
-            trial.run(node, match=False)
-        if node.outputs[0] not in trial.values or not have_same_numbers(
-            trial.values[before[0]], trial.values[node.outputs[0]]
-        ):  # an activation function, which leaves each entry where it is
-            trial.values[node.outputs[0]] = trial.values[before[0]]
-    features = trial.values[value]
-    return features.astype(int) if features.shape == state.values[value].shape else None
-
-
-def _features_in_a(state: State, source: int, value: int) -> Tensor | None:
-    """Do what `_features_at` does for model A, whose nodes can't be run again here."""
-    values, features = state.a.values, np.indices(state.a.values[source].shape)[-1]
-    for node in state.a.ancestors([value], stop=[source]):
-        if source not in node.inputs or values[node.outputs[0]].size != features.size:
+        if have_same_numbers(before, after):
+            layout = find_layout(before, after, [], [after.shape])
+            # A pixel shuffle is no transposition, but its entries are seldom equal.
+            ranks = np.argsort(np.argsort(after, axis=None)).reshape(after.shape)
+            by_rank = origins.ravel()[np.argsort(before, axis=None)][ranks]
+            origins = layout.apply(origins) if layout else by_rank
+        elif after.shape != before.shape:
             return None
-        before, after = values[source], values[node.outputs[0]]
-        layout: Layout | None = state.index.layout(source, after, [], [after.shape])
-        if layout:
-            features = layout.apply(features)
-        elif before.shape != after.shape:  # Equal entries are rare before an activation.
-            ranks = np.argsort(np.argsort(after, axis=None))
-            features = features.ravel()[np.argsort(before, axis=None)][ranks].reshape(after.shape)
-        source = node.outputs[0]
-    return features
+        before, source = after, node.outputs[0]
+    return origins

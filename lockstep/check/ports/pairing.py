@@ -7,13 +7,12 @@ much and its output is cropped. `gaps.py` applies a correction only once it is n
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lockstep.check.graph.graph import Graph, Node
-from lockstep.check.graph.links import Link, Term, total
+from lockstep.check.graph.links import Link, Mistake, Surplus, Term, total
 from lockstep.check.graph.views import Tensor, View
 from lockstep.check.ports import layer_causes
 from lockstep.check.ports.layouts import Layout
@@ -21,6 +20,7 @@ from lockstep.check.ports.state import Setup, State
 
 SETTING_DEFAULTS = {"axes": (-1,), "unbiased": False, "eps_outside": False}
 NOT_COMPUTED = ("eps", "part", "padding_idx", "recurrent_dropout")  # These are compared elsewhere.
+CONCATENATES = "concatenates in another order"
 FLATTENS = "flattens its axes in another order"
 ATTENTION_ROLES = ("q(uery|ueries)?", "k(eys?)?", "v(alues?)?")
 
@@ -74,7 +74,8 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
     state.settled.add(partner)
 
     weights, corrections = dict(state.own_setup(node).weights), _setting_corrections(node, partner)
-    for link in _links(state, node, partner, order):
+    wrong_orders = {} if order is None else _wrong_orders(layout, x, input_of_a)
+    for link in _links(state, node, partner, order, wrong_orders):
         _add_link(state, link, node, partner)
         weights |= {role: 0 * weights[role] for role in node.weights if _is_term(node, role, link)}
         # A bias that is folded into the running mean has been added by the layer before.
@@ -83,6 +84,8 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
         if (role in node.weights) != (role in partner.weights):
             view = partner.weights.get(role)
             theirs = view.read(state.a.weights) if view else np.float32(role == "scale")
+            if not view:
+                state.surplus.append(Surplus(node.name, node.weights[role], float(theirs)))
             if role == "bias" and _feeds_batch_norm(state.b, node):
                 weights[role] = theirs
                 state.report(layer_causes.bias_before_batch_norm(state, node, partner), 0.1)
@@ -127,7 +130,13 @@ def _feature_order(layout: Layout, x: Tensor, input_of_a: Tensor) -> tuple[Tenso
     return (None if (features[0] == np.arange(width)).all() else features[0]), False
 
 
-def _links(state: State, node: Node, partner: Node, order: Tensor | None) -> Iterator[Link]:
+def _links(
+    state: State,
+    node: Node,
+    partner: Node,
+    order: Tensor | None,
+    wrong_orders: dict[str, Tensor | None],
+) -> Iterator[Link]:
     for role, view in node.weights.items():
         if role not in partner.weights:
             continue
@@ -141,14 +150,22 @@ def _links(state: State, node: Node, partner: Node, order: Tensor | None) -> Ite
             if all(layers) and not all(biases):
                 of_a += [Term(biases[0], -1)] if biases[0] else []
                 of_b += [Term(biases[1], -1)] if biases[1] else []
-        unordered = of_a[0].view.reshape(*view.shape)
+        mistakes = tuple(
+            Mistake(_reordered(node, role, of_a[0].view, wrong_order), overlooked)
+            for overlooked, wrong_order in wrong_orders.items()
+        )
         of_a = [Term(_reordered(node, role, term.view, order), term.sign) for term in of_a]
-        link = Link(node.name, node.place, role, tuple(of_a), tuple(of_b), node.kind)
-        if order is not None:
-            is_concatenation = any(np.array_equal(order, each) for each in state.orders)
-            reason = "concatenates in another order" if is_concatenation else FLATTENS
-            link = replace(link, unordered=unordered, reordered_by=reason)
-        yield link
+        yield Link(node.name, node.place, role, tuple(of_a), tuple(of_b), node.kind, mistakes)
+
+
+def _wrong_orders(layout: Layout, x: Tensor, input_of_a: Tensor) -> dict[str, Tensor | None]:
+    """Return the orders of features that result from overlooking a part of the layout."""
+    if not layout.order:
+        return {FLATTENS: None}
+    unflattened = layout._replace(axes=tuple(sorted(layout.axes)))
+    parts = {CONCATENATES: layout._replace(order=None), FLATTENS: unflattened}
+    orders = {text: _feature_order(part, x, input_of_a)[0] for text, part in parts.items()}
+    return orders | {f"{CONCATENATES}, and {FLATTENS}": None}
 
 
 def _reordered(node: Node, role: str, view: View, order: Tensor | None) -> View:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice, permutations
 
 from lockstep.check.graph.graph import Node
-from lockstep.check.graph.links import Link, Term, transfer
+from lockstep.check.graph.links import Link, Pairing, Term, transfer
 from lockstep.check.graph.views import View
 from lockstep.check.ports.state import State
 
@@ -39,9 +39,10 @@ def _choices(state: State, node: Node, value: int) -> Iterator[State]:
 
 def _filled(state: State, value: int) -> State:
     view = state.b.parameters[value]
-    state.values[value] = view.read(
-        transfer([state.links[view.key]], state.a.weights, state.b.weights)
-    )
+    weights = transfer(Pairing([state.links[view.key]]), state.a.weights, state.b.weights)
+    state.values[value] = view.read(weights)
+    if value in state.b.activations:
+        state.match(value)
     return state
 
 

@@ -10,8 +10,9 @@ from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.outputs import OUTPUT_ACTIVATIONS
 from lockstep.check.side import Side, in_parallel
 
-# As a share of the largest output. Round-off adds up along a model, to about 1e-6 in a ResNet-50.
-TOLERANCE = 1e-4
+# Both are shares of the largest output. Round-off adds up along a model, to 1e-6 in a ResNet-50.
+ROUND_OFF = 1e-5  # Below this, the predictions are the same, whatever else seems to differ.
+TOLERANCE = 1e-4  # Above this, they differ, even if nothing else seems to.
 
 
 def usable_batches(side: Side) -> range:

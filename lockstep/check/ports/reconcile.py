@@ -6,15 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.simplify import add_value, as_operation, operation, rewrite
 from lockstep.check.graph.views import Tensor
+from lockstep.check.ports.pairing import fits
 
 SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its output is cut up
 
 
 def reconcile(a: Graph, b: Graph) -> tuple[Graph, Graph]:
-    for rule in (_split_fused, _split_into_heads, _expose_weights):
+    for rule in (_split_fused, _split_into_heads, _unroll, _expose_weights):
         a, b = (rewrite(one, partial(rule, other)) for one, other in ((a, b), (b, a)))
     return a, b
 
@@ -97,6 +99,35 @@ def _split(graph: Graph, node: Node, parts: list[Tensor]) -> list[Node]:
     values = [piece.outputs[0] for piece in pieces]
     joined = operation(node, lambda *x: np.concatenate(x, -1)[..., order], values, node.outputs[0])
     return [*pieces, joined]
+
+
+def _unroll(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
+    """Split a recurrent layer into its steps, if the other model calls a cell in a loop."""
+    theirs = [each for each in other.nodes if each.family == "recurrent" and fits(node, each)]
+    if not theirs or any(other.values[each.inputs[0]].shape[1] > 1 for each in theirs):
+        return None
+    x, mask = graph.values[node.inputs[0]], node.settings["mask"]
+    if x.shape[1] == 1:
+        return None
+    weights = {role: view.read(graph.weights) for role, view in node.weights.items()}
+    nodes, states, sequence = [], node.inputs[1:], {}
+    for t in range(x.shape[1])[:: -1 if node.settings["reverse"] else 1]:
+        settings = node.settings | {
+            "reverse": False,
+            "mask": None if mask is None else mask[:, [t]],
+        }
+        inputs = [add_value(graph, x[:, [t]]), *states]
+        arrays = layers.compute(node.kind, settings, weights, [graph.values[v] for v in inputs])
+        sequence[t], *states = outputs = [add_value(graph, array) for array in arrays]
+        nodes.append(
+            operation(node, partial(np.take, indices=[t], axis=1), node.inputs[:1], inputs[0])
+        )
+        nodes.append(replace(node, inputs=inputs, outputs=outputs, settings=settings))
+    nodes += [
+        operation(node, lambda x: x, [s], v) for s, v in zip(states, node.outputs[1:], strict=True)
+    ]
+    in_order = [sequence[t] for t in sorted(sequence)]
+    return [*nodes, operation(node, lambda *x: np.concatenate(x, 1), in_order, node.outputs[0])]
 
 
 def _expose_weights(other: Graph, graph: Graph, node: Node) -> list[Node] | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
-from lockstep.check.graph.links import Link, OutputPair
+from lockstep.check.graph.links import Link, OutputPair, Surplus
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.difference import Difference
 from lockstep.check.ports.layouts import Layout, Match, Shape, ValueIndex
@@ -44,6 +44,7 @@ class State:
     setups: dict[Node, Setup] = field(default_factory=dict)
     corrections: dict[Node, dict[str, Any]] = field(default_factory=dict)  # see `pairing.py`
     links: dict[Key, Link] = field(default_factory=dict)  # by B's weight
+    surplus: list[Surplus] = field(default_factory=list)
     outputs: list[OutputPair] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -98,9 +99,8 @@ class State:
         if found := self.index.find(array, self.orders, self.earlier_shapes(value)):
             self.matches[value] = found
             self.values[value] = found.layout.apply(self.a.values[found.value])
-        elif array.dtype.kind == "i" and array.ndim == 1 and len(array) > 1:
-            if np.array_equal(np.sort(array), np.arange(len(array))):  # B sorts its batch.
-                self.orders.append(array)
+        if array.dtype.kind == "i" and np.array_equal(np.sort(array, None), np.arange(array.size)):
+            self.orders += [array] * (array.ndim == 1)  # B may sort its batch by length.
 
     def carry_on_from(self, value: int, array: Tensor) -> None:
         """Give a value of B the numbers of A."""

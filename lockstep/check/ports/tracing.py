@@ -11,12 +11,13 @@ from lockstep.check.graph.simplify import simplify
 from lockstep.check.graph.views import Tensor, View
 from lockstep.check.ports import dropout, norms
 from lockstep.check.ports.alignment import align
-from lockstep.check.ports.difference import Difference, merge_moves
+from lockstep.check.ports.difference import Difference, merge_moves, merge_unpaired
 from lockstep.check.ports.outline import outline
 from lockstep.check.ports.state import State
 from lockstep.check.report import Row
 
 GAIN = 1.2  # Weights of this size keep the activations of a deep network from fading or growing.
+_kept_graphs: list[Graph] = []
 
 
 @dataclass
@@ -31,10 +32,19 @@ class Alignment:
     rows: list[Row]
     masks: tuple[Masks, Masks]  # that drop the same entries in A and in B
     norms: list[norms.NormPair]
-    partners: list[tuple[Node, Node]]  # of A and of B
+    eps: dict[
+        str, tuple[float, float]
+    ]  # of A and of B where they differ, by a variable of B's norm
     used_variables: tuple[set[str], set[str]]  # those that an output depends on
     is_input_found: bool  # B's first layer gets what one of A's does, arranged alike
     gradient_stops: str | None  # a sentence, if the models stop the gradient in different places
+    has_unexplained_detail: bool = False  # It had such differences, and they changed no prediction.
+
+    def drop_unexplained(self) -> None:
+        """Forget the differences without a cause, because the predictions turned out the same."""
+        explained = [each for each in self.differences if each.topic != "unexplained"]
+        self.has_unexplained_detail = len(explained) < len(self.differences)
+        self.differences = explained
 
 
 def randomize(model: Model, inputs: Inputs, seed: int) -> None:
@@ -54,7 +64,7 @@ def randomize(model: Model, inputs: Inputs, seed: int) -> None:
 
 def _frozen_tables(model: Model, graph: Graph) -> set[str]:
     """Return the frozen weights that may be a fixed table, which a port can hold as a constant."""
-    on_inputs = [node for node in graph.nodes if graph.activations.intersection(node.inputs)]
+    on_inputs = [node for node in graph.nodes if graph.from_inputs.intersection(node.inputs)]
     in_layers = {view.variable for node in on_inputs for view in node.weights.values()}
     return {name for name, is_trained in model.trainable().items() if not is_trained} - in_layers
 
@@ -82,25 +92,41 @@ def trace_portably(model: Model, inputs: Inputs, training: bool, name: str) -> G
     return trace(model, inputs, training, name).portable()
 
 
-def align_with(model: Model, a: Graph, inputs: Inputs, training: bool, name: str) -> Alignment:
-    """Trace this model as B, and align it with the graph of A."""
-    state = align(a, trace(model, inputs, training, name))
+def trace_and_keep(model: Model, inputs: Inputs, training: bool, name: str) -> None:
+    """Trace this model as B. Its graph stays here, since only this process can run its nodes."""
+    _kept_graphs[:] = [trace(model, inputs, training, name)]
+
+
+def align_with(model: Model, a: Graph, training: bool) -> Alignment:
+    """Align the graph that `trace_and_keep` made with the graph of A."""
+    state = align(a, b := _kept_graphs.pop())
     of_dropout, masks = dropout.compare(state, training)
-    differences = merge_moves(state.differences, a.name, name) + of_dropout
+    differences = merge_unpaired(state.differences, a.name, b.name)
+    differences = merge_moves(differences, a.name, b.name) + of_dropout
     return Alignment(
-        Pairing(list(state.links.values()), state.outputs),
-        [each._replace(in_a=(), in_b=()) for each in differences],
-        state.notes,
-        state.cost,
-        len({node.name for node in state.partners if node.weights}),
-        outline(state, differences),
-        masks,
-        norms.pairs(state),
-        [(partner, node) for node, partner in state.partners.items()],
-        (_variables(state.a), _variables(state.b)),
-        _is_input_found(state),
-        _gradient_stops(state),
+        pairing=Pairing(list(state.links.values()), state.outputs, state.surplus),
+        differences=[each._replace(in_a=(), in_b=()) for each in differences],
+        notes=state.notes,
+        cost=state.cost,
+        layer_count=len({node.name for node in state.partners if node.weights}),
+        rows=outline(state, differences),
+        masks=masks,
+        norms=norms.pairs(state),
+        eps=_differing_eps(state),
+        used_variables=(_variables(state.a), _variables(state.b)),
+        is_input_found=_is_input_found(state),
+        gradient_stops=_gradient_stops(state),
     )
+
+
+def _differing_eps(state: State) -> dict[str, tuple[float, float]]:
+    return {
+        own.main_weight.variable: (theirs.settings["eps"], own.settings["eps"])
+        for own, theirs in state.partners.items()
+        if own.family == "norm"
+        and own.main_weight
+        and own.settings["eps"] != theirs.settings["eps"]
+    }
 
 
 def _variables(graph: Graph) -> set[str]:

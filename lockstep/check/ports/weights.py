@@ -37,7 +37,7 @@ def holds_copy(links: list[Link], of_a: Weights, of_b: Weights) -> bool:
 
 
 def misplaced(
-    links: list[Link], of_a: Weights, of_b: Weights, names: list[str]
+    links: list[Link], of_a: Weights, of_b: Weights, names: tuple[str, str]
 ) -> Iterator[Finding]:
     """Yield a finding for each weight of B that doesn't hold what A's does."""
     for link in links:
@@ -49,17 +49,15 @@ def misplaced(
 
 
 def _explain(
-    link: Link, links: list[Link], of_a: Weights, of_b: Weights, names: list[str]
+    link: Link, links: list[Link], of_a: Weights, of_b: Weights, names: tuple[str, str]
 ) -> tuple[str, str]:
     (a, b), what = names, ROLE_NAMES.get(link.role, link.role.replace("_", " "))
     wanted, own = total(link.a, of_a), total(link.b, of_b)
     stored_a, stored_b = of_a[link.a[0].view.variable], of_b[link.b[0].view.variable]
-    if link.unordered and is_close(link.unordered.read(of_a), own, TOLERANCE):
-        cause = (
-            f"The weights were copied for the order of features in {a}, but {b} has another: it "
-            f"{link.reordered_by}."
-        )
-        return cause, "Reorder the weights, or the features before them."
+    for view, overlooked in link.mistakes:
+        if is_close(view.read(of_a), own, TOLERANCE):
+            cause = f"The weights were copied as if the features were in one order, but {b} {overlooked}."
+            return cause, "Reorder the weights, or the features."
     if link.kind in GATE_COUNTS and _is_in_other_gate_order(wanted, own, GATE_COUNTS[link.kind]):
         cause = (
             "The gates were copied in the wrong order. A GRU's are (z, r, h) in Keras and (r, z, n) "

@@ -22,7 +22,7 @@ from lockstep.results.storage.records import READ_ERRORS, atomic_write, read_rec
 class OutputFiles:
     """The outputs of one command. Check them all before writing any."""
 
-    results: Path
+    results: Path | None  # None for a command that has no results folder
     force: bool
     training_files: Collection[Path]
     input_files: Collection[Path] = ()
@@ -73,7 +73,7 @@ class OutputFiles:
         if any(_is_same_file(file, other) for other in self.training_files):
             return True
         hashes, name = set(), Path(os.path.realpath(file)).name  # the file may have moved
-        for run_file in self.results.glob("runs/*/*/run.json"):
+        for run_file in self.results.glob("runs/*/*/run.json") if self.results else ():
             with suppress(*READ_ERRORS):
                 record = read_record(run_file)
                 if Path(record["settings"]["dataset"].get("path") or "").name in (name, file.name):
@@ -91,7 +91,7 @@ class OutputFiles:
         """Return the files that hold this output's hash."""
         # The user's state folder works across results folders. The results folder has a copy,
         # since a container's home folder is often read-only or thrown away.
-        folders = [self.results / ".outputs"]
+        folders = [self.results / ".outputs"] if self.results else []
         with suppress(OSError, RuntimeError):  # the user has no home folder
             folders.append(user_state_path("lockstep", appauthor=False) / "outputs")
         path = Path(os.path.realpath(file.parent), file.name)
