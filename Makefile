@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 
-.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-mutants test-released test-oldest constraints lint check reference bench tables docs
+.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference bench bench-check tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -17,7 +17,7 @@ test: $(READY)
 test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
 	$(BIN)/python -m pytest -n 2 -m "not long and not slow"
 
-test-long: $(READY)  ## Every check that takes minutes. The next eight are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next ten are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
@@ -39,8 +39,15 @@ test-slurm: $(READY)  ## The same sweep under three launchers. It needs root, an
 test-postgres: $(READY)  ## PostgreSQL as MLflow's store. It needs the server: apt install postgresql
 	CI=true $(BIN)/python -m pytest -m long tests/reporting/test_postgres.py
 
-test-check: $(READY)  ## Every planted fault on every network, and 200 pairs of them.
-	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/check/test_check.py
+test-check: $(READY)  ## Every planted fault on every hand-written network, and 200 pairs of them.
+	$(BIN)/python -m pytest -n 2 -m "long or not long" -rP tests/check/test_handwritten*.py
+
+test-ports: $(READY)  ## Every pair of models in both orders, every planted fault, and every conversion.
+	$(BIN)/python -m pytest -n 2 -m "long or not long" -k "not pretrained" \
+		tests/check/test_ports.py tests/check/test_training.py tests/check/test_convert.py
+
+test-pretrained: $(READY)  ## Download ResNet-50 and DistilBERT, and convert them into Keras.
+	$(BIN)/python -m pytest -m long -k pretrained -rP tests/check/test_convert.py
 
 test-released: $(READY)  ## Every example in the released docs, and the folders that the release stored.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" tests/project/test_released*.py
@@ -69,6 +76,9 @@ reference: $(READY)  ## Run the presets again, for results/reference/ and docs/e
 bench: $(READY)  ## Measure speed and memory again, for results/reference/ and docs/speed.md.
 	$(BIN)/python -m tools.measure_speed
 	$(BIN)/python -m tools.write_docs
+
+bench-check: $(READY)  ## Time check and convert, for docs/check.md. It downloads two models.
+	$(BIN)/python -m tools.measure_check
 
 tables: $(READY)  ## Score the networks on public tables again, for docs/strong.md. TABLES=FOLDER has them.
 	$(BIN)/python -m tools.measure_tables "$(TABLES)"

@@ -5,11 +5,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from ports.processes import Processes
 from support import ROOT, LoggingHere, WarmWorkers, unavailable
 
 import lockstep.reporting.tracking  # noqa: F401  (turns MLflow's telemetry off before a test imports it)
@@ -174,3 +176,10 @@ def page():
         browser = playwright.chromium.launch(executable_path=chromium, args=offline)
         expect.set_options(timeout=60_000)
         yield browser.new_page(viewport={"width": 1366, "height": 768})
+
+
+@pytest.fixture(scope="session")
+def processes():
+    """The processes in which the tests of `check` and `convert` run their files."""
+    with closing(Processes()) as running:
+        yield running

@@ -39,7 +39,9 @@ def test_the_titanic_tutorials_mistake_is_named_as_the_docs_show():
 
 @pytest.mark.slow
 def test_the_json(check):
-    assert check(CORRECT) == (0, {"verdict": "match", "findings": [], "not_checked": []})
+    status, found = check(CORRECT)
+    assert "train() was compared" in " ".join(found.pop("covered"))
+    assert (status, found) == (0, {"verdict": "match", "findings": [], "not_checked": []})
     status, found = check(CORRECT.replace("1e-8", "1e-7"))
     assert (status, found["verdict"]) == (0, "convention")
     assert [*found["findings"][0]] == ["phase", "layer", "cause", "kind", "fix"]

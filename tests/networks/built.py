@@ -47,39 +47,40 @@ CLASSES = "Linear(4, 5), ReLU(), Linear(5, 3)"
 NORMED = "Linear(4, 5), BatchNorm1d(5), ReLU(), Dropout(), Linear(5, 1)"
 DENSE = "Dense(5, 'tanh'), Dense(1)"
 
-# For a file alone: its verdict, and what one of its findings or of its unchecked parts says.
+# For a file alone: a pattern for each finding, and no more.
 ALONE = {
     "functional dropout": (
         in_torch("Linear(4, 5), Function(functional.dropout), Linear(5, 1)"),
-        "bug",
-        "Dropout is left in training",
+        ["Dropout is left in training"],
     ),
     "no eval": (
         in_torch(NORMED) + "def predict(module, x): return module(x)",
-        "bug",
-        "BatchNorm is left in training",
+        ["BatchNorm is left in training", "Dropout is left in training"],
     ),
     "declared backward": (
         in_torch("Linear(5, 1), Linear(4, 5)").replace(
             "    P =", "    module.forward = lambda x: module[0](module[1](x))\n    P ="
         ),
-        "convention",
-        "float32",
+        [],
     ),
-    "Mish": (in_torch("Linear(4, 5), Mish(), Linear(5, 1)"), "not checked", "Mish 1"),
-    "skip": (
-        in_torch("Linear(4, 4), Function(lambda x: x + x.relu()), Linear(4, 1)"),
-        "not checked",
-        "Function 1",
+    "any layer": (
+        in_torch("Linear(4, 4), Mish(), Function(lambda x: x + x.relu()), PReLU(), Linear(4, 1)"),
+        [],
     ),
-    "PReLU": (in_torch("Linear(4, 5), PReLU(), Linear(5, 1)"), "not checked", "PReLU 1"),
-    "noise": (in_keras(f"GaussianNoise(1.0), {DENSE}"), "not checked", "GaussianNoise"),
+    "softmax twice": (
+        in_keras("Dense(3, 'softmax'), Softmax()", loss="'categorical_crossentropy'"),
+        ["softmax is applied twice"],
+    ),
+    "noise": (in_keras(f"GaussianNoise(1.0), {DENSE}"), []),
+    "Keras' defaults": (
+        in_keras("Dense(5), LayerNormalization(), LeakyReLU(), Dense(1)"),
+        ["eps is Keras' default", "slope is 0.3"],
+    ),
     "training=True": (
         in_keras("Dense(5), Always(0.5), Dense(1)")
         + "class Always(Dropout):\n    def __call__(s, x, training=None):\n"
         + "        return super().__call__(x, training=True)",
-        "bug",
-        "Dropout is left in training",
+        ["Dropout is left in training"],
     ),
 }
 
@@ -111,20 +112,35 @@ PORTS = {
         ),
         ["use Dropout.0.3", "use negative_slope=0.3", "use eps=0.001"],
     ),
-    "structure": (
-        in_keras(
-            "Dense(5, 'relu'), BatchNormalization(0 - 1, 0.9, 1e-5), Dense(1, use_bias=False)",
-            loss="'mae'",
-        ),
+    "a width, and then an activation": (
+        in_keras("Dense(5), BatchNormalization(-1, 0.9, 1e-5), ReLU(), Dense(1)"),
         in_torch("Linear(4, 6), BatchNorm1d(6), Tanh(), Linear(6, 1)"),
-        [
-            "use 4-5-1",
-            "use mae",
-            "use relu",
-            "order .* .activation, norm. in a.py",
-            "bias=False",
-            "biased",
-        ],
+        ["use a dense layer from 4 to 5 units", "use relu", "biased"],
+    ),
+    "the order of a norm and an activation": (
+        in_keras("Dense(5, 'relu'), LayerNormalization(epsilon=1e-5), Dense(1, use_bias=False)"),
+        in_torch("Linear(4, 5), LayerNorm(5), ReLU(), Linear(5, 1)"),
+        ["The order differs: a.py applies relu before", "bias=False"],
+    ),
+    "a pool that changes the next layer's size": (
+        in_keras("Dense(14), Reshape((7, 2)), MaxPool1D(2, padding='same'), Flatten(), Dense(1)"),
+        in_torch(
+            "Linear(4, 14), Unflatten(1, (7, 2)), Function(lambda x: x.mT), MaxPool1d(2), "
+            "Flatten(), Linear(6, 1)"
+        ),
+        ["ceil_mode=True"],
+    ),
+    "a frozen bias of zeros": (
+        in_keras("Dense(1, use_bias=False)"),
+        in_torch("Linear(4, 1)").replace(
+            "    P =", "    module[0].bias.requires_grad_(False).zero_()\n    P ="
+        ),
+        [],
+    ),
+    "a view that is changed in place": (
+        in_keras("Dense(4), Lambda(lambda x: x * [2.0, 2, 1, 1]), Dense(1)"),
+        in_torch("Linear(4, 4), Function(lambda x: (x[:, :2].mul_(2), x)[1]), Linear(4, 1)"),
+        [],
     ),
 }
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.ports import gaps, layer_causes, orders, outputs
-from lockstep.check.ports.layouts import ValueIndex
+from lockstep.check.ports.layouts import ValueIndex, have_same_numbers
 from lockstep.check.ports.pairing import fits, likeliest_first
 from lockstep.check.ports.parameters import assign_parameters
 from lockstep.check.ports.reconcile import reconcile
@@ -121,12 +121,21 @@ def _with_same_input(state: State, node: Node, accepts: Callable[[Node], bool]) 
 
 
 def _nearest(state: State, node: Node) -> list[Node]:
-    """Return the free layers of A that fit, beginning with those that skip the fewest others."""
+    """Return the free layers of A that a layer may stand for, the likeliest first.
+
+    Those that fit come first, unless other layers would have to be skipped to get to them.
+    """
     free = [each for each in state.a.nodes if each.is_layer and each not in state.settled]
-    fitting, matched = [each for each in free if fits(node, each)], state.matched_in_a()
-    likeliest = likeliest_first(state, node, fitting[: 4 * MAX_CANDIDATES])
-    likeliest.sort(key=lambda layer: len(gaps.skipped_layers(state, layer.inputs[0], matched)))
-    return likeliest[:MAX_CANDIDATES]
+    matched, limit = state.matched_in_a(), 4 * MAX_CANDIDATES
+    fitting = likeliest_first(state, node, [each for each in free if fits(node, each)][:limit])
+    skips = {each: len(gaps.skipped_layers(state, each.inputs[0], matched)) for each in fitting}
+    if all(skips.values()):
+        resized = [each for each in free if each.kind == node.kind and each not in skips][:limit]
+        ready = (
+            each for each in resized if not gaps.skipped_layers(state, each.inputs[0], matched)
+        )
+        skips = dict.fromkeys(list(ready)[:1], 0) | skips
+    return sorted(skips, key=skips.__getitem__)[:MAX_CANDIDATES]
 
 
 def _pair_anyway(node: Node, state: State) -> list[State]:
@@ -152,22 +161,25 @@ def _after_explaining(state: State, node: Node) -> Iterator[State]:
     for rank, partner in enumerate(_nearest(state, node)):
         if is_explained and gaps.skipped_layers(state, partner.inputs[0], state.matched_in_a()):
             return
+        if not fits(node, partner) and state.layout(partner.inputs[0], node.inputs[0]):
+            continue  # There is no gap. The layers themselves differ.
         explained, value, value_of_a = state.fork(), node.inputs[0], partner.inputs[0]
         explained.rank += rank
         gaps.explain(explained, value, value_of_a, node)
-        if paired := _pair_exactly(node, explained):
-            yield from paired
-        else:
-            for x in gaps.row_orders(state.a.values[value_of_a], state.get(value)):
-                successor = explained.fork()
-                successor.carry_on_from(value, x)
+        for successor in gaps.carried_on(explained, value, value_of_a):
+            if fits(node, partner):
                 yield from _pair_exactly(node, successor)
-        is_explained |= explained.cost <= state.cost + 1
+            else:
+                yield from _as_other_layer(successor, node)
+        is_explained |= fits(node, partner) and explained.cost <= state.cost + 1
 
 
 def _as_other_layer(state: State, node: Node) -> Iterator[State]:
     """Pair a layer with one of another size or kind, and carry on from that one's output."""
     for partner in _with_same_input(state, node, lambda other: other.family == node.family):
+        x, input_of_a = state.values[node.inputs[0]], state.a.values[partner.inputs[0]]
+        if fits(node, partner) or not have_same_numbers(x, input_of_a):
+            continue
         successor = state.fork()
         successor.partners[node] = partner
         successor.settled.add(partner)

@@ -122,10 +122,22 @@ def explain(state: State, value: int, value_of_a: int, following: Node | None) -
         _explain_by_replacing(state, of_a, of_b, following)
     state.settled.update(skipped)
     state.cost += UNEXPLAINED_COST * bool(of_a.extra_parameters or of_b.extra_parameters)
+    state.cost += UNEXPLAINED_COST * bool(skipped and of_b.extra_layers)
     state.cost += bool(skipped) + FURTHER_LAYER_COST * max(len(skipped) - 1, 0)
 
 
-def row_orders(wanted: Tensor, own: Tensor | None) -> list[Tensor]:
+def carried_on(state: State, value: int, value_of_a: int) -> Iterator[State]:
+    """Yield states in which a layer's input has A's numbers, unless it has them already."""
+    if state.layout(value_of_a, value):
+        yield state
+        return
+    for x in _row_orders(state.a.values[value_of_a], state.get(value)):
+        successor = state.fork()
+        successor.carry_on_from(value, x)
+        yield successor
+
+
+def _row_orders(wanted: Tensor, own: Tensor | None) -> list[Tensor]:
     """Return A's input of a layer in the forms that B may have it in: batch first or time first."""
     if own is None or own.size != wanted.size or own.shape[-1] != wanted.shape[-1]:
         return [wanted]

@@ -1,0 +1,24 @@
+"""cnn_port.py, with the two changes that `check` suggests."""
+
+from torch import nn
+from torch.nn import functional
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pad = nn.ZeroPad2d((0, 1, 0, 1))
+        self.conv1 = nn.Conv2d(1, 16, 3, stride=2)
+        self.conv2 = nn.Conv2d(16, 32, 3)
+        self.hidden = nn.Linear(32 * 6 * 6, 64)
+        self.norm = nn.LayerNorm(64, eps=0.001)
+        self.output = nn.Linear(64, 10)
+
+    def forward(self, x):
+        x = self.conv1(self.pad(x)).relu()
+        x = functional.max_pool2d(self.conv2(x).relu(), 2)
+        return self.output(self.norm(self.hidden(x.flatten(1))).relu())
+
+
+def build():
+    return Net()
