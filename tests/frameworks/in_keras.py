@@ -147,6 +147,20 @@ def probe_clipping():
     same(clipped(global_clipnorm=0.5), 0.5 * X / np.linalg.norm(X))
 
 
+def probe_embedding_gradients():
+    def step(optimizer):
+        embedding = layers.Embedding(1, 1, "zeros")
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(embedding(np.array([0, 0])) * np.array([[3.0], [4.0]]))
+        optimizer.apply(tape.gradient(loss, embedding.weights), embedding.weights)
+        return -embedding.weights[0].numpy().item()
+
+    same(step(optimizers.SGD(1.0)), 7)
+    same(step(optimizers.SGD(1.0, clipvalue=1.0)), 2)
+    same(step(optimizers.Adam(1.0, epsilon=1e-30, **EXACT_BETAS)), 7 / 5)
+    same(step(optimizers.RMSprop(1.0, rho=0.0, epsilon=1e-30)), 7 / 5)
+
+
 # Layers and losses
 
 

@@ -111,6 +111,14 @@ def probe_clipping():
     same([weight.grad.numpy() for weight in weights], 0.5 * X / (np.linalg.norm(X) + 1e-6))
 
 
+def probe_embedding_gradients():
+    embedding = nn.Embedding.from_pretrained(tensor(np.zeros((1, 1))), freeze=False)
+    (embedding(tensor([0, 0])) * tensor([[3.0], [4.0]])).sum().backward()
+    same(embedding.weight.grad.numpy(), [[7]])
+    optim.Adam(embedding.parameters(), 1.0, eps=0.0).step()
+    same(embedding.weight.item(), -1)
+
+
 # Layers and losses
 
 
