@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.check.alone import check_alone
+from lockstep.check.frameworks.numpy_side import build_sides
 from lockstep.check.handwritten.diagnose import check_handwritten
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
@@ -26,8 +27,14 @@ class Options(NamedTuple):
     require_weights: bool = False  # It is a bug if B doesn't hold the weights of A.
 
 
+DEFAULT_OPTIONS = Options()
+
+
 def check(
-    file: Path, port: Path | None = None, seconds: float = SECONDS, options: Options = Options()
+    file: Path,
+    port: Path | None = None,
+    seconds: float = SECONDS,
+    options: Options = DEFAULT_OPTIONS,
 ) -> Report:
     """Check a file, or a port of it. Raise `BadInput` if one of them can't be run."""
     files = [file] if port is None else [file, port]
@@ -60,7 +67,7 @@ def check_in(processes: list[UserProcess], files: list[Path], options: Options) 
         report = check_alone(Side.build(processes[0]), options.inputs, options.steps)
     else:
         report = Report(f"{processes[1].name}, compared with {processes[0].name}.")
-        a, b = in_parallel(*(partial(Side.build, process) for process in processes))
+        a, b = build_sides(processes, are_handwritten, options.steps, report)
         _compare(a, b, options, report)
     report.notes += [note for process in processes for note in process.notes()]
     return report
@@ -70,7 +77,8 @@ def _compare(a: Side, b: Side, options: Options, report: Report) -> None:
     comparison = Comparison(a, b, report)
     comparison.architecture(options.inputs)
     comparison.note_unused_weights()
-    comparison.own_weights(options.require_weights)
+    if options.require_weights or "numpy" not in (a.framework, b.framework):
+        comparison.own_weights(options.require_weights)  # A hand-written network has none.
     comparison.gradients()
     if lacking := [side.name for side in (a, b) if not side.can_train]:
         names = " or ".join(lacking)

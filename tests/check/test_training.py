@@ -6,7 +6,14 @@ from threading import Lock
 
 import numpy as np
 import pytest
-from networks.built import TRAINING_ALONE, TRAINING_PAIRS, in_keras, in_torch
+from networks.built import (
+    TRAINING_ALONE,
+    TRAINING_PAIRS,
+    in_keras,
+    in_lightning,
+    in_torch,
+    torch_classes,
+)
 from support import ROOT
 
 from lockstep.check.graph.links import Link, OutputPair, Pairing, Term, transfer
@@ -16,6 +23,7 @@ from lockstep.check.process.user_file import Source
 from lockstep.check.report import Report
 from lockstep.check.side import Side, in_parallel
 from lockstep.check.training.stage import check_training, compare_training
+from lockstep.check.training.trainer import left_out_of_optimizer
 from lockstep.errors import BadInput
 
 pytestmark = pytest.mark.slow
@@ -96,7 +104,7 @@ def link(a, b):
         )
         for ours, theirs in zip(views(a), views(b), strict=True)
     ]
-    b.ask("set_weights", transfer(links, a.ask("get_weights"), b.ask("get_weights")))
+    b.ask("set_weights", transfer(Pairing(links, []), a.ask("get_weights"), b.ask("get_weights")))
     pairs = []
     for at, output in enumerate(a.ask("predict", a.batches[0])):
         indices = np.arange(output.size).reshape(output.shape)
@@ -201,3 +209,98 @@ def test_class_indices_from_the_user_are_checked(build):
 def test_an_error_in_the_step_gives_its_line(build):
     with pytest.raises(BadInput, match=r"(?s)step\(\) raised ZeroDivisionError.*line \d+: 1 / 0"):
         check(*build(in_torch("Linear(4, 1)", step="1 / 0")))
+
+
+def test_the_parameters_that_no_optimizer_holds(build):
+    (side,) = build(in_torch("Linear(4, 4), Linear(4, 1)", "SGD(module[1].parameters(), 0.1)"))
+    assert side.call(left_out_of_optimizer) == {"0.weight", "0.bias"}
+
+
+IGNORING = in_torch("Linear(4, 3)", loss="CrossEntropyLoss()")
+COUNTING = in_torch(
+    "Linear(4, 3)", loss="lambda o, y: CrossEntropyLoss(reduction='none')(o, y).mean()"
+)
+KERAS_IGNORING = in_keras("Dense(3)", loss="SparseCategoricalCrossentropy(True, ignore_class=-100)")
+
+
+@pytest.mark.parametrize(
+    ("files", "findings"),
+    [
+        ((IGNORING, IGNORING), []),
+        ((IGNORING, COUNTING), ["bug.*Only in b.py .* count the labels of -100"]),
+        ((COUNTING, IGNORING), ["bug.*Only in a.py .* count the labels of -100"]),
+        pytest.param((KERAS_IGNORING, IGNORING), [], marks=pytest.mark.long),
+    ],
+    ids=["alike", "counted in B", "counted in A", "Keras"],
+)
+def test_ignored_labels(files, findings, build):
+    a, b = build(*files)
+    a.targets = [(np.where(np.arange(8) <= each, -100, np.arange(8) % 3),) for each in range(5)]
+    assert_exactly(compare(a, b), findings)
+
+
+BY_EPOCH = in_lightning("[o], [lr_scheduler.StepLR(o, 5, 0.5)]")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("other", "findings"),
+    [
+        (torch_classes("(o := SGD(P, 0.1))", "CrossEntropyLoss(), lr_scheduler.StepLR(o, 5)"), []),
+        (torch_classes("SGD(P, 0.2)"), ["bug.*rate is 0.2 in a.py"]),
+        (
+            in_lightning(
+                "[o], [{'scheduler': lr_scheduler.ExponentialLR(o, 0.9), 'interval': 'step'}]"
+            ),
+            ["bug.*schedule on one side only"],
+        ),
+    ],
+    ids=["a scheduler", "another rate", "a change at every step"],
+)
+def test_a_schedule_by_epoch_is_said_not_to_be_compared(other, findings, build):
+    report = compare(*build(other, BY_EPOCH))
+    assert_exactly(report, findings)
+    assert any("schedule of b.py was neither run nor compared" in each for each in report.covered)
+
+
+SEQUENCE = "Linear(4, 18), Unflatten(1, (6, 3)), LogSoftmax(2)"
+CTC = "lambda o, y: CTCLoss(reduction={!r})(o.transpose(0, 1), y, [6] * 8, [y.shape[1]] * 8)"
+PAIRWISE = "lambda o, y: (torch.cdist(o, o) * ({0}[:, None] == {0})).mean()"
+
+
+@pytest.mark.parametrize(
+    ("layers", "loss", "words"),
+    [
+        ("Linear(4, 3)", "TripletMarginLoss()", "missing 1 required.*call it in step"),
+        ("Linear(4, 3)", "lambda o, y, mask: o.sum()", "mask.*call it in step"),
+        ("Linear(4, 3)", "CosineEmbeddingLoss()", "missing 1 required.*call it in step"),
+        ("Linear(4, 3)", "lambda o, y: o[y == 9].sum()", "no gradient for random targets"),
+        (SEQUENCE, CTC.format("mean"), "don't suit the ctc loss.*--data"),
+    ],
+    ids=["triplet", "another signature", "cosine", "no pairs", "CTC"],
+)
+def test_a_loss_that_random_targets_do_not_suit(layers, loss, words, build):
+    file = in_torch(layers, loss=loss)
+    assert_exactly(check(*build(file)), [f"not checked.*{words}"])
+    report = compare(*build(file, file))
+    assert report.verdict == "not checked", str(report)
+    assert all(re.search(words, each) for each in report.not_checked), str(report)
+
+
+def test_targets_of_a_shape_of_their_own_reach_the_loss(build):
+    for reduction, findings in (("mean", []), ("sum", ["bug.*16 times"])):
+        a, b = build(*(in_torch(SEQUENCE, loss=CTC.format(each)) for each in ("mean", reduction)))
+        a.targets = list(zip(np.random.default_rng(0).integers(1, 3, (5, 8, 2))))
+        assert_exactly(compare(a, b), findings)
+
+
+def test_unknown_losses_that_read_random_targets_differently(build):
+    step = "optimizer.zero_grad(); loss_fn(module(x), y).backward(); optimizer.step()"
+    files = [
+        in_torch("Linear(4, 3)", loss=PAIRWISE.format("y")),
+        in_torch("Linear(4, 3)", loss=PAIRWISE.format("y.reshape(8, -1)[:, 0]"), step=step),
+    ]
+    assert_exactly(compare(*build(*files)), ["not checked.*--data"])
+    a, b = build(*files)
+    a.targets = [(np.arange(8) % 4,)] * 5
+    assert_exactly(compare(a, b), [])

@@ -11,7 +11,7 @@ from torch.optim import Optimizer, lr_scheduler
 
 from lockstep.check.frameworks.model import Inputs
 from lockstep.check.frameworks.torch_model import TorchModel
-from lockstep.check.frameworks.torch_training import TorchTrainer, one_or_all
+from lockstep.check.frameworks.torch_training import PLATEAU, TorchTrainer, one_or_all
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.places import defined_at
 from lockstep.check.training.record import Targets
@@ -67,10 +67,11 @@ class LightningTrainer(TorchTrainer):
                 stepped.append(scheduler)
                 self.frequencies[id(scheduler)] = schedule.get("frequency", 1)
             else:
-                self.notes.append(
-                    f"Its {type(scheduler).__name__} was not run, since all the steps count as "
-                    'one epoch. Lightning advances it at every step only with "interval": "step".'
+                by_epoch = (
+                    f"{type(scheduler).__name__} advances once an epoch, as it does without "
+                    '"interval": "step", and the length of an epoch is not known'
                 )
+                self.idle_schedulers.append(PLATEAU if is_plateau else by_epoch)
         return [each for each in found if isinstance(each, Optimizer)], stepped
 
     def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
@@ -90,6 +91,7 @@ class LightningTrainer(TorchTrainer):
     ) -> Iterator[Callable[[Inputs, Targets, float], Weights]]:
         with super().recording(recorder) as take_step:
             recorder.record.step_place = defined_at(self.module.training_step)
+            recorder.record.schedule_counts_steps = True
             yield take_step
 
     def step(self, x: list[torch.Tensor], y: list[torch.Tensor]) -> None:

@@ -30,16 +30,11 @@ from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.places import current_place, defined_at
 from lockstep.check.training.record import Output, Targets
 from lockstep.check.training.recorder import Recorder
-from lockstep.check.training.trainer import DryRun, StopStep, Trainer
+from lockstep.check.training.trainer import DryRun, StopStep, Trainer, target_kind
 from lockstep.errors import BadInput
 
-STARTING_EMPTY = (
-    "SGD",
-    "Adam",
-    "NAdam",
-    "RMSprop",
-    "Adadelta",
-)  # optimizers with no state at first
+STARTING_EMPTY = ("SGD", "Adam", "NAdam", "RMSprop", "Adadelta")  # They have no state at first.
+PLATEAU = "ReduceLROnPlateau follows the validation loss"
 
 
 class TorchTrainer(Trainer):
@@ -50,7 +45,10 @@ class TorchTrainer(Trainer):
         self.parameters = dict(self.module.named_parameters())
         self.own_step = getattr(model.file.module, "step", None)
         self.prefers_indices = self.own_step is None
-        self.notes: list[str] = []
+        self.has_known_loss = bool(target_kind(type(model.loss_fn).__name__))
+        self.idle_schedulers: list[str] = []
+        if model.optimizer is not None and self.own_step is None:
+            self.doing = "Training with loss_fn(outputs, y)"
         self.optimizers, self.schedulers = self.configure()
         names = dict.fromkeys(map(optimizer_name, self.optimizers))
         self.optimizer_name = " and ".join(names)
@@ -62,9 +60,7 @@ class TorchTrainer(Trainer):
         """Return the optimizers, and the schedulers that advance with every step."""
         scheduler = self.model.scheduler
         if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
-            self.notes.append(
-                "ReduceLROnPlateau was not run, since it follows the validation loss."
-            )
+            self.idle_schedulers.append(PLATEAU)
             scheduler = None
         return [self.model.optimizer], [scheduler] if scheduler else []
 
@@ -93,6 +89,11 @@ class TorchTrainer(Trainer):
             name: (owner or name, CREATED_AT.get(id(self.module.get_submodule(owner))))
             for name, owner in owners.items()
         }
+
+    def left_out(self) -> set[str]:
+        groups = [group for each in self.optimizers for group in each.param_groups]
+        held = {id(each) for group in groups for each in group["params"]}
+        return {name for name, each in self.parameters.items() if id(each) not in held}
 
     def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
         run, x = DryRun(), self.model.to_tensors(inputs)
@@ -132,7 +133,7 @@ class TorchTrainer(Trainer):
         self, recorder: Recorder
     ) -> Iterator[Callable[[Inputs, Targets, float], Weights]]:
         record, trainable = recorder.record, self._trainable()
-        record.notes += self.notes
+        record.idle_schedulers, record.schedule_counts_steps = self.idle_schedulers, False
         record.step_place = defined_at(self.own_step) if self.own_step else None
         names = {id(each): name for name, each in self.parameters.items()}
         start = [(each, each.detach().clone()) for each in self.model.variables.values()]

@@ -34,6 +34,7 @@ def check_run(run: Run, report: Report) -> None:
             report.findings.append(run.at_layers(finding, chosen))
     extent = f"{pluralize(len(record.losses), 'step')} of its own training"
     report.covered.append(f"Every trainable layer was checked for updates in {extent}.")
+    report.covered += run.schedules_not_run
 
     run = run.select(run.is_trained)
     explained = explain(run.record, run.framework)

@@ -1,5 +1,6 @@
 """Comparing two recorded runs: their losses, their gradients and their update rules."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,12 @@ def compare_runs(
     own = {run: mistakes.gradient_mistakes(run) for run in (a, b)}
     for run in (a, b):
         report.findings += [_in_file(run, each) for each in own[run]]
+    if _may_be_unsuited(a, b) and not (same_network and _have_same_gradients(a, b)):
+        report.not_checked.append(
+            "training, since the losses are not known ones, and random targets don't seem to "
+            "suit them. Give real ones with --data"
+        )
+        return
     has_probes = bool(a.record.probe and b.record.probe and pairs)
     losses = compare_losses(a, b, pairs) if has_probes else LossComparison([], is_same=True)
     report.findings += losses.findings
@@ -47,6 +54,19 @@ def compare_runs(
         _Comparison(a.select(keep), b.select(keep), report).run(losses.scale, is_comparable)
 
 
+def _may_be_unsuited(a: Run, b: Run) -> bool:
+    """Unknown losses may read random targets differently, if they take them in other forms."""
+    if not all(head.is_guessed for head in a.heads) or any(a.losses + b.losses):
+        return False
+    sizes = [sorted(map(math.prod, run.record.target_shapes)) for run in (a, b)]
+    return sizes[0] != sizes[1]
+
+
+def _have_same_gradients(a: Run, b: Run) -> bool:
+    of_a, of_b = _without_penalties(a), _without_penalties(b)
+    return bool(of_a.any()) and gradient_mismatch(of_a, of_b, len(a.plan.batches)) is None
+
+
 def _trained_on_one_side(a: Run, b: Run) -> list[Finding]:
     """A variable that no gradient reaches on one side is a difference between the networks."""
     findings = []
@@ -55,16 +75,16 @@ def _trained_on_one_side(a: Run, b: Run) -> list[Finding]:
         findings.append(b.at_layers(_in_file(b, mistakes.left_out(b)), chosen))
     if (chosen := has_gradients & b.is_trained & ~a.is_trained).any():
         cause = f"The layer trains in {b.name}, but is left out of the optimizer in {a.name}."
-        change = b.choose("set trainable=False", "call requires_grad_(False) on it")
+        change = b.choose(
+            "set trainable=False", "call requires_grad_(False) on it", "leave it fixed"
+        )
         finding = Finding("update", None, cause, "bug", f"In {b.name}, {change}.")
         findings.append(b.at_layers(finding, chosen))
     return findings
 
 
 def _in_file(run: Run, finding: Finding) -> Finding:
-    if finding.cause:
-        return finding._replace(cause=f"In {run.name}: {finding.cause}")
-    return finding._replace(fix=f"In {run.name}: {finding.fix}")
+    return mistakes.in_file(run.name, finding)
 
 
 class _Comparison:
@@ -130,8 +150,29 @@ class _Comparison:
             )
         if mismatch is None or update_mismatch(a, b) is None:
             return True
-        if not self._compare_other_penalties():
+        if not (self._compare_other_penalties() or self._compare_ignored_labels(of_a, of_b)):
             self.report.findings.append(self._unexplained("gradient", mismatch))
+        return False
+
+    def _compare_ignored_labels(self, of_a: Tensor, of_b: Tensor) -> bool:
+        """Report it if only one side's mean counts the ignored labels, and return whether so."""
+        a, b, head = self.a, self.b, self.a.heads[0]
+        if head.ignored_label is None:
+            return False
+        is_kept = head.targets.any(head.class_axis).reshape(len(head.targets), -1)
+        shares = np.resize(is_kept.mean(1), len(of_a))[:, None, None]
+        for counting, gradients in ((a, (of_a, of_b * shares)), (b, (of_a * shares, of_b))):
+            if gradient_mismatch(*gradients, len(a.plan.batches)) is None:
+                cause = (
+                    f"Only in {counting.name} does the mean of the loss count the labels of "
+                    f"{head.ignored_label}, which are ignored."
+                )
+                labels = "all labels" if counting is a else "the labels that are not ignored"
+                fix = f"In {b.name}, divide the summed loss by the number of {labels}."
+                self.report.findings.append(
+                    Finding("loss", None, cause, "bug", fix, b.record.loss_place)
+                )
+                return True
         return False
 
     def _compare_other_penalties(self) -> bool:
@@ -151,6 +192,9 @@ class _Comparison:
     def _compare_updates(self, scale: float, is_comparable: bool) -> None:
         a, b, report = self.a, self.b, self.report
         rules = [_full_rule(a, self.explained[a], 1.0), _full_rule(b, self.explained[b], scale)]
+        if _is_schedule_hidden(a, b) or _is_schedule_hidden(b, a):
+            is_comparable &= not any(len(wording.changes(each.settings["lr"])) for each in rules)
+            rules = [_without_schedule(rule) for rule in rules]
         pair, weights = RulePair(a, b, *rules), a.record.weights.astype(float)
         gradients = self.gradients[a] if self.gradients[a].any() else self.gradients[b]
         is_known = all(rule.optimizer in KNOWN_OPTIMIZERS for rule in rules)
@@ -161,8 +205,9 @@ class _Comparison:
         aspects += needed_changes(rules[0], rules[1], gradients, weights)
         findings = [finding for aspect in aspects for finding in pair.findings(aspect)]
         if all(each.is_reproduced and each.loop for each in self.explained.values()):
+            schedule = "" if a.schedules_not_run or b.schedules_not_run else ", schedule"
             report.covered.append(
-                f"Updates: each side's own optimizer, schedule and loop ran for {self._extent()}. "
+                f"Updates: each side's own optimizer{schedule} and loop ran for {self._extent()}. "
                 "The rules that reproduce their updates were compared on the same gradients."
             )
         elif is_comparable:
@@ -185,6 +230,7 @@ class _Comparison:
                         "can be compared only when the gradients are the same"
                     )
         report.findings += findings
+        report.covered += a.schedules_not_run + b.schedules_not_run
 
     def _extent(self) -> str:
         steps, tensors = self.a.record.stepped.shape
@@ -230,6 +276,18 @@ def _full_rule(run: Run, explained: Explanation, scale: float) -> Rule:
         l1=np.abs(l1) * factor,
         l2=np.abs(l2) * factor,
     )
+
+
+def _is_schedule_hidden(run: Run, other: Run) -> bool:
+    """A scheduler that was not run may equal any schedule but one that changes at every step."""
+    is_changing = np.asarray(np.diff(other.record.settings["lr"], axis=0).any(1))
+    is_stepwise = other.record.schedule_counts_steps and (is_changing[1:] & is_changing[:-1]).any()
+    return bool(run.record.idle_schedulers) and not (is_stepwise and other.record.stepped.all())
+
+
+def _without_schedule(rule: Rule) -> Rule:
+    settings = {name: each[:1].repeat(len(each), 0) for name, each in rule.settings.items()}
+    return replace(rule, settings=settings)
 
 
 def _as_plain_sgd(rule: Rule) -> Rule:

@@ -81,7 +81,9 @@ def scale_finding(a: Run, b: Run, scale: float) -> Finding:
     fix = f"In {b.name}, divide the loss by {scale:.4g}."
     if of_a and of_b and of_a != of_b:
         cause += f" Its reduction differs: it is {of_b} here, and {of_a} there."
-        if of_a == "averaged":
+        if b.framework == "numpy":
+            fix = f"In {b.name}, take the gradient of a loss that is {of_a}."
+        elif of_a == "averaged":
             fix = f"In {b.name}, use the default reduction, which is the mean."
         elif of_a == "summed over the rows" and b.framework == "torch":
             fix = f'In {b.name}, use reduction="sum".'
@@ -95,10 +97,15 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
         cause = f"{what} is {of_a} in {a.name}, and {of_b} in {b.name}."
         return _bug(b, cause, f"In {b.name}, {change}.")
 
-    is_across = {a.framework, b.framework} == {"keras", "torch"}
+    is_across = (a.framework == "keras") != (b.framework == "keras")
     in_keras, in_torch = (ours, theirs) if a.framework == "keras" else (theirs, ours)
     if ours.name != theirs.name:
-        yield differ("The loss", ours.name, theirs.name, f"use {b.choose(*CLASS_NAMES[ours.name])}")
+        yield differ(
+            "The loss",
+            ours.name,
+            theirs.name,
+            f"use {b.choose(*CLASS_NAMES[ours.name], ours.name)}",
+        )
         return
     if not math.isclose(ours.delta, theirs.delta, rel_tol=1e-3):
         delta = f"{ours.delta:.4g}"
@@ -106,8 +113,10 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
     if not math.isclose(ours.smoothing, theirs.smoothing, abs_tol=1e-4):
         share = f"{ours.smoothing:.3g}"
         change = f"use label_smoothing={share}"
-        if b.framework == "torch" and ours.name != "cross-entropy":
+        if b.framework != "keras" and ours.name != "cross-entropy":
             change = f"use the targets y * (1 - {share}) + {share} / 2"
+        elif b.framework == "numpy":
+            change = f"use the targets y * (1 - {share}) + {share} / classes"
         yield differ("The label smoothing", share, f"{theirs.smoothing:.3g}", change)
     if ours.is_across_classes != theirs.is_across_classes:
         axes = [
@@ -130,6 +139,7 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             f"weight the rows of each class by {weights} in the loss, since class_weight belongs "
             "to fit() and is not seen here",
             f"give the loss {'' if ours.name == 'cross-entropy' else 'pos_'}weight for {weights}",
+            f"weight the rows of each class by {weights}",
         )
         change = "remove the class weights" if ours.class_weights is None else change
         yield differ("The list of class weights", weights, _weights_text(theirs), change)

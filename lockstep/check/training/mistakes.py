@@ -11,6 +11,13 @@ from lockstep.check.training.run import Run
 from lockstep.core.text import join_with_and
 
 
+def in_file(name: str, finding: Finding) -> Finding:
+    """Say which of two files a finding is about."""
+    if finding.cause:
+        return finding._replace(cause=f"In {name}: {finding.cause}")
+    return finding._replace(fix=f"In {name}: {finding.fix}")
+
+
 def gradient_mistakes(run: Run) -> list[Finding]:
     """Return the bugs that make a side's gradients wrong before any optimizer gets them."""
     found = [loss_mistake(run, *each) for each in zip(run.observations, run.losses, strict=True)]

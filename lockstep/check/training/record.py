@@ -35,6 +35,7 @@ class Output(NamedTuple):
     is_sigmoid: bool = False
     target_kind: str | None = None  # "classes", "binary" or "real", if the loss is a known one
     class_axis: int = -1
+    is_guessed: bool = False  # the loss is not a known one, but it takes class indices
 
 
 class Description(NamedTuple):
@@ -43,6 +44,7 @@ class Description(NamedTuple):
     outputs: list[Output]
     layers: dict[str, tuple[str, str | None]]  # the name and the place of each variable's layer
     is_predictable: bool  # its optimizer is a known one, and its gradients can be scaled
+    special_loss: str | None  # the name of a built-in loss that random targets make no sense for
 
 
 class Plan(NamedTuple):
@@ -51,6 +53,7 @@ class Plan(NamedTuple):
     batches: list[Inputs]
     targets: list[Targets]  # one for each batch
     class_axes: list[int | None]  # of each target, if it is one-hot
+    ignored_labels: list[int | None]  # of each target: the index that a row of zeros stands for
     has_flat_targets: bool  # the user's own targets lack the outputs' last axis of length 1
     samples: list[Sample]
     gains: Tensor  # a factor on the gradients of each step
@@ -83,9 +86,9 @@ class Record:
     is_custom: bool = False  # a subclass, an option or several backward passes may change the rule
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
     evaluating: list[str] = field(default_factory=list)  # kinds of layer not in training mode
-    sparse: set[str] = field(
-        default_factory=set
-    )  # variables whose repeated rows Keras squares apart
+    sparse: set[str] = field(default_factory=set)  # Keras squares their repeated rows apart.
+    target_shapes: list[tuple[int, ...]] = field(default_factory=list)  # as the step took them
     loss_place: str | None = None
     step_place: str | None = None
-    notes: list[str] = field(default_factory=list)
+    idle_schedulers: list[str] = field(default_factory=list)  # each with why it was not run
+    schedule_counts_steps: bool = True  # A bare PyTorch scheduler may be meant for epochs.

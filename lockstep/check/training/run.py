@@ -35,6 +35,14 @@ class Run:
     def is_sparse(self) -> Tensor:
         return np.array([each.variable in self.record.sparse for each in self.samples])
 
+    @property
+    def schedules_not_run(self) -> list[str]:
+        """A sentence for each scheduler that the recorded steps never advanced."""
+        return [
+            f"The schedule of {self.name} was neither run nor compared: its {reason}."
+            for reason in self.record.idle_schedulers
+        ]
+
     @cached_property
     def observations(self) -> list[Observation | None]:
         """What the loss did with each output, if it could be run apart from the network."""
@@ -52,7 +60,9 @@ class Run:
     def losses(self) -> list[Loss | None]:
         """The known loss of each output, if it has one. Clipping can leave no gradient at all."""
         return [
-            recognise(seen) if seen and (seen.gradient.any() or head.is_classified) else None
+            recognise(seen)
+            if seen and not head.is_verbatim and (seen.gradient.any() or head.is_classified)
+            else None
             for seen, head in zip(self.observations, self.heads, strict=True)
         ]
 
@@ -72,8 +82,10 @@ class Run:
         selected.observations, selected.losses = self.observations, self.losses
         return selected
 
-    def choose(self, in_keras: str, in_torch: str) -> str:
+    def choose(self, in_keras: str, in_torch: str, by_hand: str | None = None) -> str:
         """Return the wording for this side's framework."""
+        if self.framework == "numpy" and by_hand:
+            return by_hand
         return in_keras if self.framework == "keras" else in_torch
 
     def at_layers(self, finding: Finding, chosen: Tensor) -> Finding:

@@ -15,6 +15,7 @@ from lockstep.check.training.run import Run
 from lockstep.check.training.targets import Head, make_head, make_heads
 from lockstep.check.training.trainer import describe, record_training
 
+OTHER_TARGETS = "If its loss needs special targets, give them with --data"
 ENTRIES = 48  # sampled from each tensor
 MAX_ENTRIES = 4000  # from all tensors together, if each still gets a quarter of ENTRIES
 # Tiny gradients show eps and decay, and large ones any clipping. Powers of two add no round-off.
@@ -34,6 +35,8 @@ def compare_training(
     samples = _linked_samples(pairing.links, a.ask("trainable"), b.ask("trainable"), rng)
     if not samples[0]:
         report.not_checked.append("training, since no trainable weights were paired")
+        return
+    if _lacks_targets(a, [of_a, of_b], report):
         return
     pairs = _output_pairs(pairing, of_a, of_b)
     heads_a, heads_b = _own_heads(a, of_a, rng), _own_heads(b, of_b, rng)
@@ -60,6 +63,8 @@ def check_training(side: Side, steps: int, report: Report) -> None:
     if not names:
         report.notes.append("Training was not checked, since no weight is trainable.")
         return
+    if _lacks_targets(side, [description], report):
+        return
     samples = [
         Sample(*description.layers[name], name, _positions(sizes[name], len(names), rng))
         for name in names
@@ -70,6 +75,16 @@ def check_training(side: Side, steps: int, report: Report) -> None:
             check_run(run, report)
 
 
+def _lacks_targets(first: Side, descriptions: list[Description], report: Report) -> bool:
+    """Say so if a loss needs targets that only the user can give."""
+    loss = next(filter(None, (each.special_loss for each in descriptions)), None)
+    if loss and not first.targets:
+        report.not_checked.append(
+            f"training, since random targets don't suit the {loss} loss. Give real ones with --data"
+        )
+    return bool(loss) and not first.targets
+
+
 def _run(
     side: Side, heads: list[Head], samples: list[Sample], gains: Tensor, report: Report
 ) -> Run | None:
@@ -78,6 +93,7 @@ def _run(
         side.batches,
         [tuple(head.targets[at] for head in heads) for at in range(len(side.batches))],
         [head.class_axis for head in heads],
+        [head.ignored_label for head in heads],
         any(head.is_flat for head in heads),
         samples,
         gains,
@@ -87,16 +103,29 @@ def _run(
     record = side.call(record_training, plan)
     if isinstance(record, str):
         error = " ".join(record.split()).rstrip(".")
-        report.not_checked.append(f"the training of {side.name}, given batches of (x, y): {error}")
+        advice = OTHER_TARGETS
+        if side.framework == "torch":
+            advice += (
+                ". If it takes other arguments, call it in step(module, optimizer, loss_fn, x, y)"
+            )
+        report.not_checked.append(
+            f"the training of {side.name}, given batches of (x, y): {error}. {advice}"
+        )
         return None
     is_finite = np.isfinite(record.gradients + record.updates).all((1, 2))
     if not is_finite.all():
         report.not_checked.append(
             f"the training of {side.name}, which gives NaN or infinity at step "
-            f"{is_finite.argmin() + 1}. If its loss needs special targets, give them with --data"
+            f"{is_finite.argmin() + 1}. {OTHER_TARGETS}"
         )
         return None
-    report.notes += [f"{side.name}: {note}" for note in record.notes]
+    is_flat = np.isfinite(record.losses).any() and not record.gradients.any()
+    if is_flat and all(head.is_guessed for head in heads):
+        report.not_checked.append(
+            f"the training of {side.name}, whose loss has no gradient for random targets. "
+            f"{OTHER_TARGETS}"
+        )
+        return None
     return Run(side.name, side.framework, plan, record, heads)
 
 

@@ -1,6 +1,6 @@
 """Making targets that suit the losses, and outputs on which two losses can be compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ PROBES = 6  # sets of targets for the loss alone
 MAX_PROBE_ENTRIES = 500_000  # A large output gets fewer sets.
 MAX_LOGIT = 8.0  # Beyond this, float32 probabilities lose too many digits.
 SATURATION = 1e-5  # a probability this close to 0 or 1 may lose its gradient in float32
+VOID_LABEL = 255  # It marks pixels to ignore in segmentation. Any negative label is ignored too.
 KIND_ORDER = ("classes", "binary", "real")  # Each of them suits the losses of those after it.
 
 
@@ -30,6 +31,9 @@ class Head:
     is_classified: bool  # its own loss is known to be one for classes
     is_flat: bool = False  # the user's own targets lack a last axis of length 1
     is_saturated: bool = False  # its real probabilities are at the limits of float32
+    ignored_label: int | None = None  # in the user's own targets, where it is a row of zeros
+    is_verbatim: bool = False  # the targets are the user's, in a shape that only the loss knows
+    is_guessed: bool = False  # they are random, and no known loss says what they should be
 
 
 def make_head(
@@ -46,15 +50,21 @@ def make_head(
     is_reconstruction = (first_inputs.shape[1:], first_inputs.dtype.kind) == (shape, "f") and (
         kind == "real" or (kind == "binary" and 0 <= first_inputs.min() <= first_inputs.max() <= 1)
     )
-    if given:
-        targets = np.array([_dense(each, shape, axis) for each in given])
+    is_known = bool(output.target_kind) and not output.is_guessed
+    has_other_shape = bool(given) and given[0].size != output.values.size
+    is_verbatim = has_other_shape and not is_known
+    ignored = _ignored_label(given, shape[axis]) if has_other_shape and is_known else None
+    if is_verbatim:
+        targets = np.array(given)
+    elif given:
+        targets = np.array([_dense(each, shape, axis, ignored) for each in given])
     elif is_reconstruction:
         targets = first_inputs.astype(float)
     else:
         targets = _draw(kind, output.values, axis, len(batches), rng)
     if is_reconstruction and np.array_equal(targets, first_inputs):
         probe_targets = targets[:1]  # A step may take its inputs for the targets.
-    elif given and not output.target_kind:
+    elif is_verbatim or (given and not output.target_kind):
         probe_targets = targets
     else:
         probes = int(np.clip(MAX_PROBE_ENTRIES // max(output.values.size, 1), 1, PROBES))
@@ -66,10 +76,13 @@ def make_head(
         activation.apply(limited),
         targets,
         probe_targets,
-        axis if kind == "classes" else None,
+        axis if kind == "classes" and not is_verbatim else None,
         output.target_kind in ("classes", "binary"),
         is_flat=bool(given) and (*given[0].shape, 1) == shape,
         is_saturated=_is_saturated(output),
+        ignored_label=ignored,
+        is_verbatim=is_verbatim,
+        is_guessed=not (is_known or given),
     )
 
 
@@ -86,23 +99,29 @@ def make_heads(
     b = b._replace(is_sigmoid=b.is_sigmoid or pair.activation_of_b == "sigmoid")
     indices = pair.indices.reshape(b.values.shape)
     kind = next((each for each in KIND_ORDER if each in (a.target_kind, b.target_kind)), None)
+    is_known = any(each.target_kind and not each.is_guessed for each in (a, b))
     if kind != a.target_kind:
         axis = _matching_axis(np.argsort(indices, None).reshape(a.values.shape), b, b.class_axis)
         a = a._replace(target_kind=kind, class_axis=axis or -1)
+    a = a._replace(is_guessed=not is_known)
     head, activation = make_head(a, batches, given, rng), _activation(b)
     logits = _logits(head.probe_output, head.activation).ravel()[indices]
     if activation.name and not head.activation.name:
         logits = _limited(logits, activation)
         head.probe_output.flat[indices] = logits
-    return head, Head(
-        activation,
-        activation.apply(logits),
-        head.targets.reshape(len(head.targets), -1)[:, indices],
-        head.probe_targets.reshape(len(head.probe_targets), -1)[:, indices],
-        None if head.class_axis is None else _matching_axis(indices, a, head.class_axis),
-        b.target_kind in ("classes", "binary"),
-        head.is_flat,
-        _is_saturated(b),
+
+    def rearranged(targets: Tensor) -> Tensor:
+        return targets if head.is_verbatim else targets.reshape(len(targets), -1)[:, indices]
+
+    return head, replace(
+        head,
+        activation=activation,
+        probe_output=activation.apply(logits),
+        targets=rearranged(head.targets),
+        probe_targets=rearranged(head.probe_targets),
+        class_axis=None if head.class_axis is None else _matching_axis(indices, a, head.class_axis),
+        is_classified=b.target_kind in ("classes", "binary"),
+        is_saturated=_is_saturated(b),
     )
 
 
@@ -160,12 +179,21 @@ def _draw(kind: str, like: Tensor, axis: int, count: int, rng: np.random.Generat
     return (scores == scores.max(axis, keepdims=True)).astype("f4")
 
 
-def _dense(target: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
+def _ignored_label(given: list[Tensor], classes: int) -> int | None:
+    """Return the one label that is no class, such as -100, if it is a usual one for ignoring."""
+    others = np.setdiff1d(np.array(given), range(classes))
+    return (
+        int(others[0]) if len(others) == 1 and (others[0] < 0 or others[0] == VOID_LABEL) else None
+    )
+
+
+def _dense(target: Tensor, shape: tuple[int, ...], axis: int, ignored: int | None) -> Tensor:
     """Return a target of the user's in the shape of its output."""
     size = int(np.prod(shape))
     if target.size == size:
         return target.reshape(shape).astype(float)
-    if target.size * shape[axis] != size or not np.isin(target, range(shape[axis])).all():
+    is_valid = np.isin(target, range(shape[axis])) | (target == ignored)
+    if target.size * shape[axis] != size or not is_valid.all():
         raise BadInput(
             f"Expected targets of shape {shape}, or class indices from 0 to {shape[axis] - 1}, "
             f"but --data has a `y` of shape {target.shape}, from {target.min()} to {target.max()}."

@@ -20,11 +20,21 @@ from lockstep.errors import BadInput
 
 MAX_TARGET_FORMS = 32
 TARGET_KINDS = {  # by a pattern for the name of the loss. The first that fits counts
-    "binary": "binary|dice|tversky",
+    "binary": "binary|bce|dice|tversky",
     "classes": "categorical|cross_?entropy|nll|kl_?div|multi_margin",
-    "real": "mse|mae|mean_?(squared|absolute)_?error|l1_loss|huber|log_?cosh",
+    "real": "mse|mae|mean_?(squared|absolute)_?error|l1_?loss|huber|log_?cosh",
 }
+SPECIAL_LOSSES = re.compile("ctc|circle|multilabel_margin", re.I)  # They take lists of labels.
+# What a loss raises if it is given other arguments than it expects
+UNSUITED_ERRORS = (TypeError, ValueError, RuntimeError, LookupError, AssertionError, AttributeError)
 Form = tuple[str | int, ...]  # for each target: "dense", "flat", "none", or the indices' axis
+
+
+def target_kind(loss: str) -> str | None:
+    """Return what a built-in loss of this name takes for targets, if that is known."""
+    return next(
+        (kind for kind, names in TARGET_KINDS.items() if re.search(names, loss, re.I)), None
+    )
 
 
 class LossCall(NamedTuple):
@@ -38,8 +48,7 @@ class LossCall(NamedTuple):
 
     @property
     def target_kind(self) -> str | None:
-        kinds = (kind for kind, names in TARGET_KINDS.items() if re.search(names, self.name, re.I))
-        return next(kinds, None)
+        return target_kind(self.name)
 
 
 @dataclass
@@ -65,6 +74,7 @@ class Trainer(ABC):
     is_custom: bool  # as in a Record
     prefers_indices = False
     has_documented_batch = True  # If not, a step that raises may only want another kind of batch.
+    has_known_loss = True  # If not, it may only want other targets.
     class_axes: list[int | None]
 
     @abstractmethod
@@ -74,6 +84,10 @@ class Trainer(ABC):
     @abstractmethod
     def layers(self) -> dict[str, tuple[str, str | None]]:
         """Return the name and the place of each variable's layer."""
+
+    def left_out(self) -> set[str]:
+        """Return the parameters that no optimizer holds."""
+        return set()
 
     @abstractmethod
     def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
@@ -95,6 +109,10 @@ def make_trainer(model: Any) -> Trainer:
         from lockstep.check.frameworks.keras_training import KerasTrainer
 
         return KerasTrainer(model)
+    if model.framework == "numpy":
+        from lockstep.check.frameworks.numpy_training import NumpyTrainer
+
+        return NumpyTrainer(model)
     if model.optimizer is None:
         from lockstep.check.frameworks.lightning_training import LightningTrainer
 
@@ -102,6 +120,11 @@ def make_trainer(model: Any) -> Trainer:
     from lockstep.check.frameworks.torch_training import TorchTrainer
 
     return TorchTrainer(model)
+
+
+def left_out_of_optimizer(model: Model) -> set[str]:
+    """Return the parameters that stay as they are in training, whether or not they are frozen."""
+    return make_trainer(model).left_out() if model.can_train else set()
 
 
 def describe(model: Model, inputs: Inputs) -> Description:
@@ -115,7 +138,7 @@ def describe(model: Model, inputs: Inputs) -> Description:
         ["dense", *range(each.ndim - 1, 0, -1), "flat"] for each in targets
     ]
     for form in _forms(choices):
-        tried = trainer.dry_run(inputs, encode(targets, form))
+        tried = trainer.dry_run(inputs, encode(targets, form, [None] * len(form)))
         run = tried if len(tried.calls) >= len(run.calls) else run
         if not tried.error:
             break
@@ -129,9 +152,12 @@ def describe(model: Model, inputs: Inputs) -> Description:
             axis = next((each for each in axes if shape and shape[each] == call.classes), -1)
             outputs[at] = output._replace(target_kind=call.target_kind, class_axis=axis)
         elif not run.error and isinstance(taken := form[at], int) and shape[taken] > 1:
-            outputs[at] = output._replace(target_kind="classes", class_axis=taken)
+            outputs[at] = output._replace(target_kind="classes", class_axis=taken, is_guessed=True)
     is_known = trainer.optimizer_name in KNOWN_OPTIMIZERS
-    return Description(outputs, trainer.layers(), is_known and run.reached_backward)
+    special = next(filter(None, (SPECIAL_LOSSES.search(call.name) for call in run.calls)), None)
+    return Description(
+        outputs, trainer.layers(), is_known and run.reached_backward, special and special[0].lower()
+    )
 
 
 def record_training(model: Model, plan: Plan) -> Record | str:
@@ -140,7 +166,10 @@ def record_training(model: Model, plan: Plan) -> Record | str:
     trainer.class_axes = plan.class_axes
     form, first = _choose_form(trainer, plan)
     if first.error:
-        if trainer.has_documented_batch:
+        is_unsuited = not trainer.has_known_loss and isinstance(
+            first.error.__cause__, UNSUITED_ERRORS
+        )
+        if trainer.has_documented_batch and not is_unsuited:
             raise first.error
         return str(first.error)
     recorder = Recorder(plan.samples, model.get_weights(), len(plan.gains))
@@ -150,7 +179,8 @@ def record_training(model: Model, plan: Plan) -> Record | str:
     record.loss_place = next((call.place for call in first.calls), None)
     if first.reached_backward:
         record.probe = _probe_loss(trainer, plan, form, recorder)
-    targets = [encode(each, form) for each in plan.targets]
+    targets = [encode(each, form, plan.ignored_labels) for each in plan.targets]
+    record.target_shapes = [each.shape for each in targets[0]]
     with trainer.recording(recorder) as take_step:
         for step, gain in enumerate(plan.gains):
             batch = step % len(targets)
@@ -161,15 +191,15 @@ def record_training(model: Model, plan: Plan) -> Record | str:
     return record
 
 
-def encode(targets: Targets, form: Form) -> Targets:
-    def encoded(target: Tensor, how: str | int) -> Tensor:
+def encode(targets: Targets, form: Form, ignored_labels: list[int | None]) -> Targets:
+    def encoded(target: Tensor, how: str | int, ignored: int | None) -> Tensor:
         if isinstance(how, int):
-            return target.argmax(how)
+            labels = target.argmax(how)
+            return labels if ignored is None else np.where(target.any(how), labels, ignored)
         return target[..., 0] if how == "flat" and target.shape[-1:] == (1,) else target
 
-    return tuple(
-        encoded(each, how) for each, how in zip(targets, form, strict=True) if how != "none"
-    )
+    parts = zip(targets, form, ignored_labels, strict=True)
+    return tuple(encoded(each, how, ignored) for each, how, ignored in parts if how != "none")
 
 
 def replace_tensors(
@@ -199,16 +229,19 @@ def _forms(choices: list[list[str | int]]) -> Iterator[Form]:
 def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
     """Return the first form of targets that the step takes, if possible without broadcasting."""
     choices: list[list[str | int]] = []
-    for target, axis in zip(plan.targets[0], plan.class_axes, strict=True):
+    for target, axis, ignored in zip(
+        plan.targets[0], plan.class_axes, plan.ignored_labels, strict=True
+    ):
         if axis is not None:
-            choices.append([axis, "dense"] if trainer.prefers_indices else ["dense", axis])
+            prefers_indices = trainer.prefers_indices or ignored is not None
+            choices.append([axis, "dense"] if prefers_indices else ["dense", axis])
         elif target.ndim > 1 and target.shape[-1] == 1:
             choices.append(["flat", "dense"] if plan.has_flat_targets else ["dense", "flat"])
         else:
             choices.append(["dense"])
     tried = []
     for form in _forms(choices):
-        run = trainer.dry_run(plan.batches[0], encode(plan.targets[0], form))
+        run = trainer.dry_run(plan.batches[0], encode(plan.targets[0], form, plan.ignored_labels))
         broadcasts = any(call.broadcasts for call in run.calls)
         if not run.error and (plan.has_flat_targets or not broadcasts):
             return form, run
@@ -219,7 +252,9 @@ def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
 def _probe_loss(trainer: Trainer, plan: Plan, form: Form, recorder: Recorder) -> LossProbe | None:
     found = []
     for targets in plan.probe_targets:
-        run = trainer.dry_run(plan.batches[0], encode(targets, form), plan.probe_outputs)
+        run = trainer.dry_run(
+            plan.batches[0], encode(targets, form, plan.ignored_labels), plan.probe_outputs
+        )
         if all(each is None for each in run.output_gradients):
             return None
         pairs = zip(run.output_gradients, plan.probe_outputs, strict=True)

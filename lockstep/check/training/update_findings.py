@@ -54,7 +54,7 @@ class RulePair(NamedTuple):
 
     @property
     def _is_across(self) -> bool:
-        return {self.a.framework, self.b.framework} == set(wording.FRAMEWORKS)
+        return (self.a.framework == "keras") != (self.b.framework == "keras")
 
     def _finding(self, cause: str, change: str, is_default: bool = False) -> Finding:
         kind = "convention" if is_default and self._is_across else "bug"
@@ -103,7 +103,7 @@ class RulePair(NamedTuple):
         )
         if not varies[0]:
             return cause, f"remove the schedule, and use {argument}"
-        schedule = self.b.choose("a schedule", "a scheduler")
+        schedule = self.b.choose("a schedule", "a scheduler", "a schedule")
         return cause, f"use {schedule} by which it {wording.schedule_text(of_a)}"
 
     def _eps_placement(self) -> Finding:
@@ -133,6 +133,7 @@ class RulePair(NamedTuple):
             f"use gradient_accumulation_steps={count if count > 1 else None}",
             f"call optimizer.step() and zero_grad() {periods[0]}"
             + f", and divide the loss by {count}" * (count > 1),
+            f"update the weights {periods[0]}",
         )
         return self._finding(cause, change)._replace(place=self.b.record.step_place)
 
@@ -148,7 +149,11 @@ class RulePair(NamedTuple):
         of_a, of_b = np.ravel(self.of_a.l1), np.ravel(self.of_b.l1)
         chosen = unequal(of_a, of_b)
         wanted, found = f"{of_a[chosen][0]:.4g}", f"{of_b[chosen][0]:.4g}"
-        change = self.b.choose(f"use L1({wanted})", f"add {wanted} * w.abs().sum() to the loss")
+        change = self.b.choose(
+            f"use L1({wanted})",
+            f"add {wanted} * w.abs().sum() to the loss",
+            f"use a penalty of {wanted} * sign(w), added to the gradient",
+        )
         change = change if of_a[chosen][0] else "remove the L1 penalty"
         finding = self._finding(self._differ("The L1 penalty is", wanted, found), change)
         return self._placed(finding._replace(phase="loss"), chosen)
@@ -186,14 +191,18 @@ class RulePair(NamedTuple):
             if wanted.l2 and self.of_a.clipping:
                 in_torch = f"add {wanted.l2:.4g} * (w**2).sum() to the loss"
             changes.append(
-                self.b.choose(f"use the regularizer L2({wanted.added / 2:.4g})", in_torch)
+                self.b.choose(
+                    f"use the regularizer L2({wanted.added / 2:.4g})",
+                    in_torch,
+                    f"use a decay of {wanted.added:.4g} * w, added to the gradient",
+                )
             )
         if wanted.decoupled:
             factor = f"{wanted.decoupled:.4g}"
-            in_torch = f"multiply the weights by 1 - lr * {factor} before each update"
+            in_torch = by_hand = f"multiply the weights by 1 - lr * {factor} before each update"
             if self.of_a.optimizer == "Adam":
                 in_torch = f"use AdamW(weight_decay={factor})"
-            changes.append(self.b.choose(f"use weight_decay={factor}", in_torch))
+            changes.append(self.b.choose(f"use weight_decay={factor}", in_torch, by_hand))
         return " and ".join(changes) or "leave these weights without decay or penalty"
 
 

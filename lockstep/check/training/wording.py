@@ -5,7 +5,7 @@ import numpy as np
 from lockstep.check.graph.views import Tensor
 from lockstep.check.training.rule import Clipping, Rule
 
-FRAMEWORKS = ("keras", "torch")  # the order of every pair below
+# Every pair below is for Keras and for PyTorch. A hand-written network has PyTorch's defaults.
 SETTINGS = {  # what each is called, and how it is written
     "lr": ("The learning rate", "learning_rate={}", "lr={}"),
     "momentum": ("The momentum", "momentum={}", "momentum={}"),
@@ -49,12 +49,16 @@ EPS_PLACEMENTS = {
 def is_default(framework: str, rule: Rule, name: str) -> bool:
     """Return whether a setting is at a default that the other framework doesn't share."""
     defaults = DEFAULTS.get(rule.optimizer, {}).get(name)
-    if defaults is None or framework not in FRAMEWORKS:
+    if defaults is None:
         return False
-    return np.allclose(rule.settings[name], defaults[FRAMEWORKS.index(framework)], 1e-6, 0)
+    return np.allclose(rule.settings[name], defaults[framework != "keras"], 1e-6, 0)
 
 
 def argument(framework: str, optimizer: str, name: str, value: float) -> str:
+    if framework == "numpy":
+        if name in SWITCHES:
+            return f"the update {'with' if value else 'without'} it"
+        return f"{value:.6g} for it"
     template = SETTINGS[name][1 if framework == "keras" else 2]
     if (framework, optimizer, name) == ("torch", "RMSprop", "rho"):
         template = "alpha={}"
@@ -66,6 +70,8 @@ def eps_placement_change(framework: str, wanted: Rule) -> str:
     first = {name: f"{values[0, 0]:.6g}" for name, values in wanted.settings.items()}
     if framework == "keras":
         return f"subclass the optimizer, and add eps {EPS_PLACEMENTS[wanted.eps_placement]}"
+    if framework == "numpy":
+        return f"add eps {EPS_PLACEMENTS[wanted.eps_placement]}"
     if wanted.eps_placement == "before":
         return (
             "define step(), and before optimizer.step() number t, from 1, set "
@@ -92,6 +98,8 @@ def clipping_text(clipping: Clipping | None) -> str:
 def clipping_change(framework: str, clipping: Clipping | None) -> str:
     if clipping is None:
         return "remove the clipping"
+    if framework == "numpy":
+        return f"make sure that before each update {clipping_text(clipping)}"
     in_keras, in_torch = {
         "together": ("global_clipnorm={:g}", "clip_grad_norm_(module.parameters(), {:g})"),
         "each": ("clipnorm={:g}", "clip_grad_norm_(p, {:g}) for each parameter p"),
