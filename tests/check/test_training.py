@@ -6,14 +6,8 @@ from threading import Lock
 
 import numpy as np
 import pytest
-from networks.built import (
-    TRAINING_ALONE,
-    TRAINING_PAIRS,
-    in_keras,
-    in_lightning,
-    in_torch,
-    torch_classes,
-)
+from networks.built import in_keras, in_torch
+from networks.training import TRAINING_ALONE, TRAINING_PAIRS, in_lightning, torch_classes
 from support import ROOT
 
 from lockstep.check.graph.links import Link, OutputPair, Pairing, Term, transfer
