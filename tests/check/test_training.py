@@ -298,3 +298,30 @@ def test_unknown_losses_that_read_random_targets_differently(build):
     a, b = build(*files)
     a.targets = [(np.arange(8) % 4,)] * 5
     assert_exactly(compare(a, b), [])
+
+
+NAMED_INPUTS = """
+import torch
+
+class Net(torch.nn.Linear):
+    def forward(self, left, right):
+        return super().forward(left - right)
+
+def build():
+    module = Net(4, 1)
+    return module, torch.optim.SGD(module.parameters(), 0.1), torch.nn.MSELoss()
+
+def inputs(rng):
+    return {"left": rng.normal(size=(8, 4)), "right": rng.normal(size=(8, 4))}
+
+def step(module, optimizer, loss_fn, x, y):
+    optimizer.zero_grad()
+    loss_fn(module(x["left"], x["right"]), y).backward()
+    optimizer.step()
+"""
+
+
+def test_named_inputs_reach_the_step_as_a_dict(processes, tmp_path):
+    (file := tmp_path / "named.py").write_text(NAMED_INPUTS)
+    report = processes.check(file)
+    assert report.verdict == "match", str(report)

@@ -112,6 +112,26 @@ TORCH_HEADS = in_torch(
     loss="lambda z, y: functional.cross_entropy(z[0], y[0]) + 0.5 * MSELoss()(z[1], y[1])",
 ).replace("    P =", "    module.forward = lambda x: (module[0](x), module[1](x))\n    P =")
 
+KEYED = TORCH_HEADS.replace("(module[0](x), module[1](x))", "dict(a=module[0](x), b=module[1](x))")
+KEYED = KEYED.replace("z[0]", "z['a']").replace("z[1]", "z['b']")
+KEYED_TARGETS = KEYED.replace("y[0]", "y['a']").replace("y[1]", "y['b']")
+QUANTILE = "lambda {}: torch.maximum(0.8 * (y - z), 0.2 * (z - y)).mean()"
+BELOW_ZERO = "Linear(4, 1), Function(lambda z: z - 9)"
+WARM_UP = "[o], [lr_scheduler.LambdaLR(o, lambda i: min(1, i / 20))]"
+
+
+def keras_tagger(mask_zero=False, options=""):
+    """About half of the ids are 0."""
+    ids = "Lambda(lambda x: keras.ops.cast(x > 0, 'int32'))"
+    layers = f"{ids}, Embedding(2, 3, mask_zero={mask_zero})"
+    return in_keras(layers, loss=f"SparseCategoricalCrossentropy(True, {options})")
+
+
+def torch_tagger(options="", then=""):
+    loss = f"lambda z, y: functional.cross_entropy(z.mT, y, {options}){then}"
+    return in_torch("Function(lambda x: (x > 0).long()), Embedding(2, 3)", loss=loss)
+
+
 TRAINING_ALONE = {
     "correct": alone(torch_classes("AdamW(P, amsgrad=True)")),
     "log_softmax": alone(torch_classes(loss="NLLLoss()", last="LogSoftmax(1)")),
@@ -247,6 +267,10 @@ TRAINING_ALONE = {
     "Lightning's softmax twice": alone(
         in_lightning("o").replace("self.net(x)", "self.net(x).softmax(1)"), "bug.*applied twice"
     ),
+    "Lightning's warm-up by epoch": alone(in_lightning(WARM_UP), 'bug.*"interval": "step"'),
+    "an error with keyed outputs": alone(
+        KEYED_TARGETS.replace("0.5 *", "1 / 0 *"), "not checked.*ZeroDivisionError"
+    ),
     "Lightning's own batches": alone(
         in_lightning("o", "loss = batch['image']"), "not checked.*raised TypeError|IndexError"
     ),
@@ -304,6 +328,27 @@ TRAINING_PAIRS = {
     ),
     "train_step": pair(with_train_step(keras_classes()), torch_classes()),
     "two outputs": pair(KERAS_HEADS, TORCH_HEADS),
+    "keyed outputs and targets": pair(KERAS_HEADS, KEYED_TARGETS, quick=True),
+    "keyed outputs, and targets in order": pair(KERAS_HEADS, KEYED),
+    "keyed targets in step()": pair(
+        KERAS_HEADS, f"{KEYED_TARGETS}def step(module, optimizer, loss_fn, x, y): {usual_step()}"
+    ),
+    "an ignored class": pair(
+        keras_tagger(options="ignore_class=2"), torch_tagger("ignore_index=2")
+    ),
+    "a mask as ignore_index": pair(keras_tagger(True), torch_tagger("ignore_index=0"), quick=True),
+    "a mask as a label that is no class": pair(keras_tagger(True), torch_tagger("ignore_index=-1")),
+    "a mask and an ignored class": pair(
+        keras_tagger(True, "ignore_class=0"), torch_tagger("ignore_index=0")
+    ),
+    "a mask by hand": pair(keras_tagger(True), torch_tagger("reduction='none'", "[y != 0].mean()")),
+    "indices that never repeat": pair(
+        in_keras(
+            "Lambda(lambda x: keras.ops.arange(8), (), dtype='int32'), Embedding(8, 2)",
+            "Adadelta(1.0, 0.9, 1e-6)",
+        ),
+        in_torch("Function(lambda x: torch.arange(8)), Embedding(8, 2)", "Adadelta(P)"),
+    ),
     "autoencoder": pair(
         in_keras("Dense(2), Dense(4)"),
         in_torch("Linear(4, 2), Linear(2, 4)", step=usual_step("loss_fn(module(x), x)")),
@@ -412,7 +457,7 @@ TRAINING_PAIRS = {
     "rate of a group": pair(
         in_keras(DENSE),
         in_torch(LINE, "SGD([{'params': module[i].parameters(), 'lr': 0.1 + i} for i in (0, 2)])"),
-        "bug at 2.*use lr=0.1",
+        "bug at 2.*concerns 2.weight, 2.bias.*use lr=0.1 in the parameter group",
     ),
     "many, in another network": pair(
         keras_classes("SGD(0.1, 0.9, True, clipvalue=0.5)"),
@@ -452,12 +497,48 @@ TRAINING_PAIRS = {
         shape=(6, 4),
     ),
     "unknown loss": pair(in_keras(DENSE, loss="'log_cosh'"), in_torch(LINE), "bug.*None.*differs"),
+    "swapped arguments": pair(
+        in_torch(BELOW_ZERO, loss=QUANTILE.format("z, y")),
+        in_torch(BELOW_ZERO, loss=QUANTILE.format("y, z")),
+        "bug at None: None.*Neither is a known loss",
+        quick=True,
+    ),
+    "ignore_index on one side": pair(
+        keras_tagger(), torch_tagger("ignore_index=0"), "bug.*remove ignore_index=0", quick=True
+    ),
+    "ignore_class on one side": pair(
+        torch_tagger(), keras_tagger(options="ignore_class=1"), "bug.*remove ignore_class=1"
+    ),
+    "a mask on one side": pair(
+        keras_tagger(True), torch_tagger(), "bug.*mask_zero.*ignore_index", quick=True
+    ),
+    "a mask, and other smoothing": pair(
+        keras_tagger(True),
+        torch_tagger("ignore_index=0, label_smoothing=0.1"),
+        "bug.*label_smoothing=0",
+    ),
+    "padding counted in the mean": pair(
+        keras_tagger(True),
+        torch_tagger("ignore_index=0, reduction='none'", ".mean()"),
+        "bug.*divide it by the number of the labels that are not ignored",
+    ),
+    "a group without decay": pair(
+        in_torch(LINE, "AdamW(P, weight_decay=0.02)"),
+        in_torch(LINE, f"AdamW({GROUPS}, weight_decay=0)"),
+        "bug.*every 1-D parameter.*weight_decay=0.02 in the parameter group that holds them",
+        quick=True,
+    ),
+    "a schedule by epoch": pair(
+        keras_classes("SGD(schedules.ExponentialDecay(0.1, 1, 0.9))"),
+        in_lightning("[o], [lr_scheduler.ExponentialLR(o, 0.9)]"),
+        'bug.*once an epoch in b.py.*"interval": "step"',
+    ),
     "outputs' weights": pair(KERAS_HEADS, TORCH_HEADS.replace("0.5 *", ""), "bug.*1, 2 times"),
     "L2 not doubled": pair(
         in_keras(PENALISED),
         in_torch(LINE, "SGD(P, 0.1, weight_decay=0.01)"),
         "bug.*weight_decay=0.02",
-        "bug.*0.bias.*without decay",
+        r"bug.*every 1-D parameter \(0.bias, 2.bias\).*=0 in a separate parameter group",
     ),
     "L1": pair(
         in_keras("Dense(5, 'tanh'), Dense(1, kernel_regularizer='l1')"),

@@ -17,6 +17,7 @@ from lockstep.check.frameworks.keras_training_watch import (
     call_back,
     call_with_outputs,
     is_sigmoid,
+    mask_of,
     noting_modes,
     read_settings,
     squares_repeats_apart,
@@ -63,7 +64,7 @@ class KerasTrainer(Trainer):
             repeatable(self.network),
         ):
             found = self.model.forward(self.model.to_tensors(inputs), training=True)
-        return [Output(each.numpy(), is_sigmoid(each)) for each in found]
+        return [Output(each.numpy(), is_sigmoid(each), masks=mask_of(each)) for each in found]
 
     def layers(self) -> dict[str, tuple[str, str | None]]:
         """The parts of a built-in layer, such as attention's, go by that layer's name."""
@@ -95,7 +96,8 @@ class KerasTrainer(Trainer):
             if tf.is_tensor(y_pred) and y_pred.ndim:
                 names = " ".join([loss.name, *(base.__name__ for base in type(loss).__mro__)])
                 classes = y_pred.shape[getattr(loss, "axis", None) or -1]
-                run.calls.append(LossCall(names, y_pred.shape.num_elements(), classes))
+                size, ignored = y_pred.shape.num_elements(), getattr(loss, "ignore_class", None)
+                run.calls.append(LossCall(names, size, classes, ignored_label=ignored))
             return CALL_LOSS(loss, y_true, y_pred, *args, **kwargs)
 
         try:
@@ -171,13 +173,18 @@ class KerasTrainer(Trainer):
             yield take_step
 
     def _with_dense_gradients(self, sparse: set[str]) -> AbstractContextManager[None]:
-        """Add up the rows of sparse gradients, and note the variables where Keras would not."""
+        """Add up the rows of sparse gradients, and note where Keras would square repeated ones."""
         apply, is_affected = self.optimizer._backend_apply_gradients, squares_repeats_apart()
+
+        def note_repeats(name: str, count: float, _: Weights) -> None:
+            if count:
+                sparse.add(name)
 
         def apply_dense(gradients: Any, variables: Any) -> None:
             for variable, gradient in zip(variables, gradients, strict=True):
                 if is_affected and isinstance(gradient, tf.IndexedSlices):
-                    sparse.add(self.names.get(id(variable), ""))
+                    repeats = tf.size(gradient.indices) - tf.size(tf.unique(gradient.indices).y)
+                    call_back(partial(note_repeats, self.names.get(id(variable), "")), repeats, {})
             apply([tf.convert_to_tensor(each) for each in gradients], variables)
 
         return replaced(self.optimizer, "_backend_apply_gradients", apply_dense)

@@ -87,6 +87,15 @@ def is_sigmoid(output: Any) -> bool:
     return logits is not None and np.allclose(tf.sigmoid(logits), output)
 
 
+def mask_of(output: Any) -> Tensor | None:
+    """Return an output's mask in the shape (1, *the output's shape), if it has one."""
+    mask = getattr(output, "_keras_mask", None)
+    if mask is None or tuple(mask.shape) != tuple(output.shape)[: mask.ndim]:
+        return None
+    expanded = np.expand_dims(np.asarray(mask, bool), tuple(range(mask.ndim, output.ndim)))
+    return np.broadcast_to(expanded, (1, *output.shape))
+
+
 def call_with_outputs(call: Any, leaves: list[Any], *args: Any, **kwargs: Any) -> Any:
     """Call a model, and replace its outputs. They keep what Keras' losses read from them."""
     outputs = call(*args, **kwargs)

@@ -2,39 +2,40 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch.optim import Optimizer, lr_scheduler
 
 from lockstep.check.frameworks.model import Inputs
 from lockstep.check.frameworks.torch_model import TorchModel
-from lockstep.check.frameworks.torch_training import PLATEAU, TorchTrainer, one_or_all
+from lockstep.check.frameworks.torch_training import PLATEAU, TorchTrainer
+from lockstep.check.frameworks.torch_training_watch import read_settings
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.places import defined_at
 from lockstep.check.training.record import Targets
 from lockstep.check.training.recorder import Recorder
-from lockstep.check.training.trainer import DryRun
+from lockstep.errors import BadInput
 
 ASSUMED_STEPS = 1000  # what a module is told if it asks its Trainer how long training is
-BATCH_LAYOUTS: tuple[Callable[[list[Any], list[Any]], Any], ...] = (
-    lambda x, y: [one_or_all(x), one_or_all(y)],
-    lambda x, y: [*x, *y],
-    lambda x, y: [*x, one_or_all(y)],
-    lambda x, y: [one_or_all(x), *y],
-    lambda x, y: one_or_all(x),
-)
 
 
 class LightningTrainer(TorchTrainer):
     doing = "training_step()"
     has_documented_batch = False
+    arrangements = (
+        lambda x, y: [x.packed, y.packed],
+        lambda x, y: [*x.items, *y.items],
+        lambda x, y: [*x.items, y.packed],
+        lambda x, y: [x.packed, *y.items],
+        lambda x, y: x.packed,
+    )
     module: Any
 
     def __init__(self, model: TorchModel) -> None:
-        self.layout = BATCH_LAYOUTS[0]
         self.progress = SimpleNamespace(
             global_step=0,
             current_epoch=0,
@@ -51,6 +52,7 @@ class LightningTrainer(TorchTrainer):
         )
         self.frequencies: dict[int, int] = {}  # of each scheduler, by its id
         self.all_schedulers: list[Any] = []
+        self.epoch_schedulers: list[Any] = []
         super().__init__(model)
         self.own_step, self.prefers_indices = None, True
 
@@ -72,18 +74,8 @@ class LightningTrainer(TorchTrainer):
                     '"interval": "step", and the length of an epoch is not known'
                 )
                 self.idle_schedulers.append(PLATEAU if is_plateau else by_epoch)
+                self.epoch_schedulers += [] if is_plateau else [scheduler]
         return [each for each in found if isinstance(each, Optimizer)], stepped
-
-    def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
-        """Keep the first layout of a batch that the step takes."""
-        first = super().dry_run(inputs, y, outputs)
-        if first.error and not first.calls and outputs is None:
-            for self.layout in BATCH_LAYOUTS[1:]:
-                run = super().dry_run(inputs, y)
-                if run.calls or not run.error:
-                    return run
-            self.layout = BATCH_LAYOUTS[0]
-        return first
 
     @contextmanager
     def recording(
@@ -93,9 +85,24 @@ class LightningTrainer(TorchTrainer):
             recorder.record.step_place = defined_at(self.module.training_step)
             recorder.record.schedule_counts_steps = True
             yield take_step
+        if self.epoch_schedulers:
+            with suppress(BadInput), self.model.file.running("The scheduler"):
+                recorder.record.stepwise_rates = self._rates_by_step(recorder)
+
+    def _rates_by_step(self, recorder: Recorder) -> Tensor:
+        """Return the rates that the schedulers by epoch give if they advance at every step."""
+        names = {id(each): name for name, each in self.parameters.items()}
+        rates = np.zeros(recorder.record.stepped.shape)
+        for row in rates:
+            for optimizer in self.optimizers:
+                settings = read_settings(optimizer, names)
+                row += [settings.get(each.variable, {}).get("lr", 0) for each in recorder.samples]
+            for scheduler in self.epoch_schedulers:
+                super().advance(scheduler)
+        return rates
 
     def step(self, x: list[torch.Tensor], y: list[torch.Tensor]) -> None:
-        module, batch, number = self.module, self.layout(x, y), self.progress.global_step
+        module, batch, number = self.module, self.layout.batch(x, y), self.progress.global_step
         takes_number = len(inspect.signature(module.training_step).parameters) > 1
         result = None
 

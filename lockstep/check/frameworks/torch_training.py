@@ -1,9 +1,10 @@
 """Taking and watching the training step of a PyTorch file."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -15,7 +16,7 @@ from torch.optim.optimizer import (
 )
 
 from lockstep.check.frameworks.build import CREATED_AT
-from lockstep.check.frameworks.model import Inputs, flatten
+from lockstep.check.frameworks.model import Inputs, flatten, keys_of
 from lockstep.check.frameworks.torch_model import TorchModel, to_array
 from lockstep.check.frameworks.torch_noise import Repeatable
 from lockstep.check.frameworks.torch_training_watch import (
@@ -35,10 +36,38 @@ from lockstep.errors import BadInput
 
 STARTING_EMPTY = ("SGD", "Adam", "NAdam", "RMSprop", "Adadelta")  # They have no state at first.
 PLATEAU = "ReduceLROnPlateau follows the validation loss"
+Arrangement = Callable[["Tensors", "Tensors"], Any]
+
+
+class Tensors(NamedTuple):
+    """The inputs or the targets of a batch."""
+
+    items: list[torch.Tensor]
+    keys: Sequence[str] | None
+
+    @property
+    def packed(self) -> Any:
+        """The tensors as one argument: a dict, a tensor or a tuple."""
+        if self.keys:
+            return dict(zip(self.keys, self.items, strict=False))  # Later targets may be left out.
+        return self.items[0] if len(self.items) == 1 else tuple(self.items)
+
+
+class Layout(NamedTuple):
+    """One way in which a step may want its batch."""
+
+    arrange: Arrangement
+    input_keys: Sequence[str] | None = None
+    target_keys: Sequence[str] | None = None
+
+    def batch(self, x: list[torch.Tensor], y: list[torch.Tensor]) -> Any:
+        return self.arrange(Tensors(x, self.input_keys), Tensors(y, self.target_keys))
 
 
 class TorchTrainer(Trainer):
     doing = "step()"
+    arrangements: tuple[Arrangement, ...] = (lambda x, y: [x.packed, y.packed],)
+    layout: Layout
 
     def __init__(self, model: TorchModel) -> None:
         self.model, self.module = model, model.module
@@ -47,6 +76,7 @@ class TorchTrainer(Trainer):
         self.prefers_indices = self.own_step is None
         self.has_known_loss = bool(target_kind(type(model.loss_fn).__name__))
         self.idle_schedulers: list[str] = []
+        self.layouts: list[Layout] = []
         if model.optimizer is not None and self.own_step is None:
             self.doing = "Training with loss_fn(outputs, y)"
         self.optimizers, self.schedulers = self.configure()
@@ -67,7 +97,7 @@ class TorchTrainer(Trainer):
     def step(self, x: list[torch.Tensor], y: list[torch.Tensor]) -> None:
         optimizer = self.optimizers[0]
         if self.own_step:
-            self.own_step(self.module, optimizer, self.model.loss_fn, one_or_all(x), one_or_all(y))
+            self.own_step(self.module, optimizer, self.model.loss_fn, *self.layout.batch(x, y))
         else:
             optimizer.zero_grad()
             self._usual_loss(self.model.call_module(self.module, x), y).backward()
@@ -96,6 +126,34 @@ class TorchTrainer(Trainer):
         return {name for name, each in self.parameters.items() if id(each) not in held}
 
     def dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None = None) -> DryRun:
+        """Keep the first layout of a batch that the step takes."""
+        if not self.layouts:
+            self.layouts = self._possible_layouts(inputs)
+            self.layout = self.layouts[0]
+        kept, first = self.layout, self._dry_run(inputs, y, outputs)
+        if first.error and not first.calls and outputs is None:
+            for layout in (each for each in self.layouts if each is not kept):
+                self.layout = layout
+                run = self._dry_run(inputs, y, None)
+                if run.calls or not run.error:
+                    return run
+            self.layout = kept
+        return first
+
+    def _possible_layouts(self, inputs: Inputs) -> list[Layout]:
+        """Dicts come first if the model's inputs or outputs have keys, and then tuples."""
+        with self.model.file.running("Training"), self.model.keeping_buffers(), Repeatable():
+            keys = keys_of(self.model.call(self.model.to_tensors(inputs), True), torch.is_tensor)
+        names = tuple(key for key in keys if key is not None)
+        input_keys = dict.fromkeys([self.model.input_names, None])
+        target_keys: list[Sequence[str] | None] = [None]
+        if names and len(set(names)) == len(keys):
+            target_keys = [names, None] if len(names) > 1 else [None, names]
+        if len(keys) > 1 or names or self.model.input_names:
+            self.has_documented_batch = False
+        return [Layout(*each) for each in product(self.arrangements, input_keys, target_keys)]
+
+    def _dry_run(self, inputs: Inputs, y: Targets, outputs: list[Tensor] | None) -> DryRun:
         run, x = DryRun(), self.model.to_tensors(inputs)
         leaves = [each.requires_grad_() for each in self.model.to_tensors(tuple(outputs or ()))]
         trainable = self._trainable()
@@ -185,7 +243,7 @@ class TorchTrainer(Trainer):
         loss_fn: Any = self.model.loss_fn
         if not isinstance(loss_fn, list | tuple):
             if not type(loss_fn).__module__.startswith("torch."):
-                return loss_fn(outputs, one_or_all(y))
+                return loss_fn(outputs, Tensors(y, self.layout.target_keys).packed)
             loss_fn = [loss_fn] * len(y)
         tensors = flatten(outputs, torch.is_tensor)
         total: Any = 0
@@ -207,10 +265,6 @@ class TorchTrainer(Trainer):
                 stack.enter_context(patch.dict(names))
             stack.callback(self.model.set_weights, weights)
             yield
-
-
-def one_or_all(tensors: list[torch.Tensor]) -> Any:
-    return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
 def _keep(gradients: dict[str, torch.Tensor], name: str, gradient: torch.Tensor) -> None:

@@ -20,6 +20,7 @@ from lockstep.check.training.rule import KNOWN_OPTIMIZERS
 from lockstep.check.training.trainer import LossCall, replace_tensors
 
 LOSS_NAMES = re.compile("_loss$|cross_entropy|^kl_div$")
+DEFAULT_IGNORED = -100
 ELEMENTWISE_LOSSES = ("mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss")
 REARRANGING = re.compile("View|Reshape|Squeeze|Unsqueeze|Permute|Transpose|Clone|Select|Slice")
 SETTING_NAMES = {"alpha": "rho", "initial_accumulator_value": "initial_accumulator"}
@@ -44,7 +45,11 @@ class WatchedStep(Repeatable):
             output, target = args[:2]
             classes = output.shape[1] if output.ndim > 1 else 0
             broadcasts = name in ELEMENTWISE_LOSSES and output.shape != target.shape
-            self.calls.append(LossCall(name, output.numel(), classes, broadcasts, current_place()))
+            call = LossCall(name, output.numel(), classes, broadcasts, current_place())
+            ignored = kwargs.get("ignore_index", DEFAULT_IGNORED)
+            self.calls.append(
+                call if ignored == DEFAULT_IGNORED else call._replace(ignored_label=ignored)
+            )
             if name == "binary_cross_entropy" and ((output < 0) | (output > 1)).any():
                 # PyTorch would raise an error. This lets the cause be named, with all others.
                 args = (output.clamp(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR), *args[1:])

@@ -36,12 +36,18 @@ def compare_losses(a: Run, b: Run, pairs: list[OutputPair]) -> LossComparison:
         assert seen_b is not None
         expected = seen_a.gradient.reshape(len(seen_a.gradient), -1)[:, pair.indices.ravel()]
         found = seen_b.gradient.reshape(expected.shape)
-        if scale := common_factor(found, expected):
+        is_undefined = np.isnan(found) & np.isnan(expected)  # The probe left the losses' domain.
+        found, expected = (np.where(is_undefined, 0, each) for each in (found, expected))
+        loss_a, loss_b = a.losses[pair.a], b.losses[pair.b]
+        divisors = _divisors(a, b, pair)
+        if not divisors and (scale := common_factor(found, expected)):
             scales += [scale] if found.any() else []
             continue
-        is_same, loss_a, loss_b = False, a.losses[pair.a], b.losses[pair.b]
+        is_same = False
         named = list(_differences(a, b, loss_a, loss_b)) if loss_a and loss_b else []
-        if named and loss_a and loss_b and loss_a.class_weights is loss_b.class_weights:
+        if divisors:
+            named.append(divisors)
+        elif named and loss_a and loss_b and loss_a.class_weights is loss_b.class_weights:
             scales.append(loss_b.scale / loss_a.scale)
         if named or loss_mistake(a, seen_a, loss_a) or loss_mistake(b, seen_b, loss_b):
             findings += named
@@ -107,6 +113,7 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             f"use {b.choose(*CLASS_NAMES[ours.name], ours.name)}",
         )
         return
+    yield from _left_out(a, b, ours, theirs)
     if not math.isclose(ours.delta, theirs.delta, rel_tol=1e-3):
         delta = f"{ours.delta:.4g}"
         yield differ("Huber's delta", delta, f"{theirs.delta:.4g}", f"use delta={delta}")
@@ -156,6 +163,60 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
         yield finding._replace(kind="convention" if is_default else "bug")
 
 
+def _left_out(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
+    """Yield the differences in which labels the two losses leave out."""
+    if ours.ignored_class != theirs.ignored_class:
+        texts = [
+            "no class"
+            if each.ignored_class is None
+            else f"the labels of class {each.ignored_class}"
+            for each in (ours, theirs)
+        ]
+        argument = b.choose("ignore_class", "ignore_index")
+        cause = f"The loss ignores {texts[0]} in {a.name}, and {texts[1]} in {b.name}."
+        change = f"give the loss {argument}={ours.ignored_class}"
+        if ours.ignored_class is None:
+            change = f"remove {argument}={theirs.ignored_class} from the loss"
+        yield _bug(b, cause, f"In {b.name}, {change}.")
+    if ours.is_masked != theirs.is_masked:
+        masked, other = (a, b) if ours.is_masked else (b, a)
+        source = ", since the mask from mask_zero or Masking reaches it"
+        cause = (
+            f"The loss in {masked.name} leaves out the padded positions"
+            f"{masked.choose(source, '')}. That in {other.name} counts them."
+        )
+        in_torch = "average the loss over the positions that are not padding"
+        if ours.name == "cross-entropy":
+            in_torch = (
+                "give the padding a label of its own, and pass that as ignore_index. If your "
+                "targets have -100 there already, give them with --data"
+            )
+        change = other.choose("let the mask reach the loss", in_torch)
+        yield _bug(b, cause, f"In {other.name}, {change}.")
+
+
+def _divisors(a: Run, b: Run, pair: OutputPair) -> Finding | None:
+    """Return the bug if both losses leave labels out, and only one's divisor allows for that."""
+    texts, by_kept = [], []
+    for run, at in ((a, pair.a), (b, pair.b)):
+        loss, seen = run.losses[at], run.observations[at]
+        if not (loss and seen and loss.leaves_out and loss.class_weights is None):
+            return None
+        count = "the labels that are not ignored" if loss.divides_by_kept else "all labels"
+        text = f"the number of {count}"
+        if not math.isclose(loss.scale, 1, rel_tol=1e-3):
+            is_sum = not loss.divides_by_kept and math.isclose(
+                loss.scale, seen.label_count, rel_tol=1e-3
+            )
+            text = "1" if is_sum else f"{1 / loss.scale:.4g} times {text}"
+        texts.append(text)
+        by_kept.append(loss.divides_by_kept)
+    if by_kept[0] == by_kept[1]:
+        return None
+    cause = f"The summed loss is divided by {texts[0]} in {a.name}, and by {texts[1]} in {b.name}."
+    return _bug(b, cause, f"In {b.name}, divide it by {texts[0]}.")
+
+
 def _have_same_weights(ours: Loss, theirs: Loss) -> bool:
     """Weights count as the same if they are proportional."""
     if ours.class_weights is None or theirs.class_weights is None:
@@ -188,9 +249,10 @@ def _unexplained(a: Run, b: Run, pair: OutputPair, of_a: Observation, of_b: Obse
         return _bug(b, cause, f"In {b.name}, end the model in {endings[0]}.")
     expected = of_a.gradient.reshape(len(of_a.gradient), -1)[:, pair.indices.ravel()].ravel()
     sizes = np.linalg.norm([of_b.gradient.ravel() - expected, expected], axis=1)
+    known = f"It is {names[0]} in {a.name}, and {names[1]} in {b.name}."
     fix = (
         f"On the same outputs and targets, the gradient of the loss{which} differs by "
-        f"{sizes[0] / sizes[1]:.2%}. It is {names[0]} in {a.name}, and {names[1]} in {b.name}."
+        f"{sizes[0] / sizes[1]:.2%}. {known if any(losses) else 'Neither is a known loss.'}"
     )
     return _bug(b, None, fix)
 

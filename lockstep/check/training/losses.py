@@ -3,7 +3,8 @@
 Every array here has the probe's targets on its first axis, and the rows of a batch on its second.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -49,6 +50,13 @@ class Observation(NamedTuple):
     targets: Tensor
     class_axis: int | None  # counted from the end
     gradient: Tensor  # with respect to the values ahead of the activation
+    mask: Tensor | None = None  # of the outputs' shape: False where a Keras model masks them
+
+    @property
+    def label_count(self) -> int:
+        """The number of labels in a batch. Without classes, each entry counts as one."""
+        classes = 1 if self.class_axis is None else self.outputs.shape[self.class_axis]
+        return self.outputs.size // classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +71,14 @@ class Loss:
     smoothing: float = 0.0
     class_weights: Tensor | None = None
     divides_by_weights: bool = False
+    is_masked: bool = False  # it leaves out the outputs that are masked
+    ignored_class: int | None = None  # it leaves out the labels of this class
+    divides_by_kept: bool = False  # its mean is over the labels that it doesn't leave out
     scale: float = 1.0  # on the mean
+
+    @property
+    def leaves_out(self) -> bool:
+        return self.is_masked or self.ignored_class is not None
 
     def gradient(self, seen: Observation) -> Tensor:
         """Return the gradient that this loss would give ahead of the activation."""
@@ -78,10 +93,22 @@ class Loss:
         else:
             gradient = self._derivative(outputs, smoothed)
         gradient = gradient * self.scale / (outputs.size / (classes if is_categorical else 1))
+        if self.leaves_out:
+            kept = self._kept(seen)
+            share = np.maximum(_batch_mean(kept), 1e-12) if self.divides_by_kept else 1
+            gradient = gradient * kept / share
         if self.class_weights is not None:
             weights = self.class_weights[_labels(seen)]
             gradient = gradient * weights / (_batch_mean(weights) if self.divides_by_weights else 1)
         return seen.activation.backward(outputs, gradient)
+
+    def _kept(self, seen: Observation) -> Tensor:
+        kept = np.ones(seen.targets.shape, bool)
+        if self.is_masked and seen.mask is not None:
+            kept &= seen.mask
+        if self.ignored_class is not None:
+            kept &= _labels(seen) != self.ignored_class
+        return kept
 
     def _derivative(self, outputs: Tensor, y: Tensor) -> Tensor:
         if self.name == "MSE":
@@ -111,6 +138,9 @@ class Loss:
         return not self.clips or (p >= PROBABILITY_FLOOR) & (p <= 1 - PROBABILITY_FLOOR)
 
 
+Variation = Callable[[Loss, Observation], Iterator[Loss]]
+
+
 def common_factor(found: Tensor, expected: Tensor) -> float | None:
     """Return the one factor that turns `expected` into `found`, if there is one."""
     if not np.isfinite(expected + found).all():
@@ -127,12 +157,46 @@ def common_factor(found: Tensor, expected: Tensor) -> float | None:
 
 def recognise(seen: Observation) -> Loss | None:
     """Return the simplest loss that gives the observed gradient."""
-    for vary in (_plain, _smoothed, _weighted):
+    mask = seen.mask
+    is_masked = mask is not None and not mask.all() and not seen.gradient[:, ~mask].any()
+    attempts: list[tuple[Variation, int | None]]
+    attempts = [(_plain, None), (_smoothed, None), (_weighted, None)]
+    if (ignored := _silent_class(seen, is_masked)) is not None:
+        attempts[2:2] = [(_plain, ignored), (_smoothed, ignored)]
+    for vary, ignored in attempts:
         for base in _base_losses(seen):
-            for loss in vary(base, seen):
-                if factor := common_factor(seen.gradient, loss.gradient(seen)):
-                    return replace(loss, scale=factor)
+            base = replace(base, is_masked=is_masked, ignored_class=ignored)
+            if found := _fit_divisor(base, vary, seen):
+                return found
     return None
+
+
+def _fit_divisor(base: Loss, vary: Variation, seen: Observation) -> Loss | None:
+    """One mask fits either divisor, so prefer the one that makes a plain mean or sum."""
+    over_all = _fit(vary(base, seen), seen)
+    if not base.leaves_out:
+        return over_all
+    plain_scales = (1, seen.label_count)
+    if over_all and any(math.isclose(over_all.scale, each, rel_tol=1e-3) for each in plain_scales):
+        return over_all
+    return _fit(vary(replace(base, divides_by_kept=True), seen), seen) or over_all
+
+
+def _fit(candidates: Iterator[Loss], seen: Observation) -> Loss | None:
+    for loss in candidates:
+        if factor := common_factor(seen.gradient, loss.gradient(seen)):
+            return replace(loss, scale=factor)
+    return None
+
+
+def _silent_class(seen: Observation, is_masked: bool) -> int | None:
+    """Return the class whose labels never get a gradient, if there is just one."""
+    if seen.class_axis is None:
+        return None
+    labels = np.broadcast_to(_labels(seen), seen.targets.shape)
+    present = labels[:, seen.mask] if is_masked else labels
+    silent = np.setdiff1d(present, labels[seen.gradient != 0])
+    return int(silent[0]) if len(silent) == 1 and seen.gradient.any() else None
 
 
 def _base_losses(seen: Observation) -> Iterator[Loss]:
@@ -192,6 +256,8 @@ def _weighted(loss: Loss, seen: Observation) -> Iterator[Loss]:
         return sums[0] / sums[1]
 
     weights = fit(1.0)
+    if loss.is_masked:  # A class may occur only where it is masked.
+        weights = np.where(np.isnan(weights), 0, weights)
     if not (weights[labels] >= 0).all():
         return
     yield replace(loss, class_weights=weights)

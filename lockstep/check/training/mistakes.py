@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lockstep.check.report import Finding
+from lockstep.check.training import wording
 from lockstep.check.training.explain import Explanation, norm
 from lockstep.check.training.losses import Loss, Observation
 from lockstep.check.training.run import Run
@@ -100,6 +101,13 @@ def never_updated(run: Run) -> Finding | None:
         )
         fix += f" If it accumulates gradients for over {len(record.losses)} steps, raise --steps."
     elif not record.settings["lr"].any():
+        if record.stepwise_rates is not None and record.stepwise_rates.any():
+            cause = (
+                "Nothing is updated in the first epoch: the scheduler starts the learning rate "
+                "at 0, and advances only once an epoch."
+            )
+            fix = f"To advance it at every step, {wording.BY_STEP}."
+            return Finding("update", None, cause, "bug", fix)
         fix = "The learning rate is 0. Raise it."
     elif record.gradients.any() and not record.seen.any():
         fix = "The gradients are cleared before the optimizer's step. Clear them after it."

@@ -36,6 +36,8 @@ class Output(NamedTuple):
     target_kind: str | None = None  # "classes", "binary" or "real", if the loss is a known one
     class_axis: int = -1
     is_guessed: bool = False  # the loss is not a known one, but it takes class indices
+    ignored_label: int | None = None  # the class index that its loss leaves out
+    masks: Tensor | None = None  # (batches, *its shape): False where Keras masks it
 
 
 class Description(NamedTuple):
@@ -82,6 +84,7 @@ class Record:
     total_norms: Tensor  # (steps,): of all those tensors together, sampled or not
     has_gradient: Tensor  # (samples,): whether backpropagation ever reached the variable
     settings: dict[str, Tensor]  # for each of NEUTRAL_SETTINGS: (steps, samples)
+    ranks: dict[str, int]  # the number of axes of each variable
     optimizer: str  # one of KNOWN_OPTIMIZERS, where AdamW is "Adam", or the name of its class
     is_custom: bool = False  # a subclass, an option or several backward passes may change the rule
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
@@ -91,4 +94,5 @@ class Record:
     loss_place: str | None = None
     step_place: str | None = None
     idle_schedulers: list[str] = field(default_factory=list)  # each with why it was not run
+    stepwise_rates: Tensor | None = None  # (steps, samples): if those by epoch went by step
     schedule_counts_steps: bool = True  # A bare PyTorch scheduler may be meant for epochs.

@@ -29,6 +29,7 @@ class Recorder:
             total_norms=np.zeros(steps),
             has_gradient=np.zeros(len(samples), bool),
             settings={name: np.zeros(shape[:2]) for name in NEUTRAL_SETTINGS},
+            ranks={each.variable: weights[each.variable].ndim for each in samples},
             optimizer="",
         )
 

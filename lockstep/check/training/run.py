@@ -10,6 +10,7 @@ from lockstep.check.report import Finding
 from lockstep.check.training.losses import Loss, Observation, recognise
 from lockstep.check.training.record import Plan, Record, Sample
 from lockstep.check.training.targets import Head
+from lockstep.core.text import join_truncated
 
 PER_SAMPLE = ("gradients", "seen", "updates", "stepped", "norms")
 
@@ -53,7 +54,9 @@ class Run:
             outputs = head.probe_output.astype(self.record.weights.dtype).astype(float)
             targets = np.resize(head.probe_targets, gradient.shape).astype(float)
             ahead = head.activation.backward(outputs, gradient)
-            found.append(Observation(head.activation, outputs, targets, head.class_axis, ahead))
+            found.append(
+                Observation(head.activation, outputs, targets, head.class_axis, ahead, head.mask)
+            )
         return found
 
     @cached_property
@@ -68,12 +71,13 @@ class Run:
 
     def select(self, keep: Tensor) -> "Run":
         """Return the run with only some of its samples."""
-        record, probe = self.record, self.record.probe
+        record, probe, rates = self.record, self.record.probe, self.record.stepwise_rates
         record = replace(
             record,
             weights=record.weights[keep],
             has_gradient=record.has_gradient[keep],
             settings={name: values[:, keep] for name, values in record.settings.items()},
+            stepwise_rates=None if rates is None else rates[:, keep],
             probe=probe and probe._replace(penalty_gradients=probe.penalty_gradients[keep]),
             **{name: getattr(record, name)[:, keep] for name in PER_SAMPLE},
         )
@@ -93,4 +97,14 @@ class Run:
         samples = [self.samples[at] for at in np.flatnonzero(chosen)]
         first, *others = dict.fromkeys(each.layer for each in samples)
         place = samples[0].place or finding.place
-        return finding._replace(layer=first, place=place, other_layers=tuple(others))
+        fix = finding.fix + f" The same goes for {join_truncated(others)}." * bool(others)
+        return finding._replace(layer=first, fix=fix, place=place, other_layers=tuple(others))
+
+    def tensors_text(self, chosen: Tensor) -> str:
+        """Name the variables of the chosen samples, by their rank if that sets them apart."""
+        names = list(dict.fromkeys(self.samples[at].variable for at in np.flatnonzero(chosen)))
+        is_vector = np.array([self.record.ranks[each.variable] == 1 for each in self.samples])
+        listed = join_truncated(names, limit=3)
+        if len(names) > 1 and np.array_equal(chosen, is_vector):
+            return f"every 1-D parameter ({listed})"
+        return listed

@@ -31,7 +31,7 @@ def compare_training(
     as they were, but the optimizers and schedules are used up.
     """
     rng = np.random.default_rng(0)
-    of_a, of_b = in_parallel(*(partial(side.call, describe, side.batches[0]) for side in (a, b)))
+    of_a, of_b = in_parallel(*(partial(side.call, describe, side.batches) for side in (a, b)))
     samples = _linked_samples(pairing.links, a.ask("trainable"), b.ask("trainable"), rng)
     if not samples[0]:
         report.not_checked.append("training, since no trainable weights were paired")
@@ -44,6 +44,11 @@ def compare_training(
         outputs = of_a.outputs[pair.a], of_b.outputs[pair.b]
         given = _given_targets(a, pair.a)
         heads_a[pair.a], heads_b[pair.b] = make_heads(*outputs, pair, a.batches, given, rng)
+        if (label := heads_a[pair.a].padding_label) is not None:
+            report.covered.append(
+                f"One loss is masked, and the other ignores the label {label}. The targets were "
+                "taken to have that label at the padded positions, and nowhere else."
+            )
     gains = _gains(steps, of_a.is_predictable and of_b.is_predictable)
     run_a, run_b = in_parallel(
         partial(_run, a, heads_a, samples[0], gains, report),
@@ -57,7 +62,7 @@ def compare_training(
 def check_training(side: Side, steps: int, report: Report) -> None:
     """Check one model's training for the mistakes that need no second model."""
     rng = np.random.default_rng(0)
-    description = side.call(describe, side.batches[0])
+    description = side.call(describe, side.batches)
     sizes = {name: each.size for name, each in side.ask("get_weights").items()}
     names = [name for name, trains in side.ask("trainable").items() if trains and sizes.get(name)]
     if not names:

@@ -34,6 +34,8 @@ class Head:
     ignored_label: int | None = None  # in the user's own targets, where it is a row of zeros
     is_verbatim: bool = False  # the targets are the user's, in a shape that only the loss knows
     is_guessed: bool = False  # they are random, and no known loss says what they should be
+    mask: Tensor | None = None  # False where either side's Keras model masks the first batch
+    padding_label: int | None = None  # what random targets were given where they are masked
 
 
 def make_head(
@@ -83,6 +85,7 @@ def make_head(
         ignored_label=ignored,
         is_verbatim=is_verbatim,
         is_guessed=not (is_known or given),
+        mask=None if output.masks is None else output.masks[0],
     )
 
 
@@ -98,13 +101,23 @@ def make_heads(
     a = a._replace(is_sigmoid=a.is_sigmoid or pair.activation_of_a == "sigmoid")
     b = b._replace(is_sigmoid=b.is_sigmoid or pair.activation_of_b == "sigmoid")
     indices = pair.indices.reshape(b.values.shape)
+    inverse = np.argsort(indices, None).reshape(a.values.shape)
     kind = next((each for each in KIND_ORDER if each in (a.target_kind, b.target_kind)), None)
     is_known = any(each.target_kind and not each.is_guessed for each in (a, b))
     if kind != a.target_kind:
-        axis = _matching_axis(np.argsort(indices, None).reshape(a.values.shape), b, b.class_axis)
+        axis = _matching_axis(inverse, b, b.class_axis)
         a = a._replace(target_kind=kind, class_axis=axis or -1)
+    unmasked = [each for each in (a, b) if each.masks is None]
+    if a.masks is None and b.masks is not None:
+        a = a._replace(masks=b.masks.reshape(len(b.masks), -1)[:, inverse])
     a = a._replace(is_guessed=not is_known)
     head, activation = make_head(a, batches, given, rng), _activation(b)
+    if head.class_axis is not None:
+        _add_ignored_classes(head, [a.ignored_label, b.ignored_label], rng)
+        if a.masks is not None and unmasked:
+            _label_padding(head, a.masks, unmasked[0].ignored_label, bool(given))
+    elif not (kind or head.activation.name or activation.name or head.is_verbatim):
+        head.probe_output = _around_targets(head, rng)
     logits = _logits(head.probe_output, head.activation).ravel()[indices]
     if activation.name and not head.activation.name:
         logits = _limited(logits, activation)
@@ -113,7 +126,7 @@ def make_heads(
     def rearranged(targets: Tensor) -> Tensor:
         return targets if head.is_verbatim else targets.reshape(len(targets), -1)[:, indices]
 
-    return head, replace(
+    other = replace(
         head,
         activation=activation,
         probe_output=activation.apply(logits),
@@ -122,7 +135,60 @@ def make_heads(
         class_axis=None if head.class_axis is None else _matching_axis(indices, a, head.class_axis),
         is_classified=b.target_kind in ("classes", "binary"),
         is_saturated=_is_saturated(b),
+        mask=None if head.mask is None else head.mask.ravel()[indices],
     )
+    if head.padding_label is not None and not head.targets.any(head.class_axis).all():
+        # A label that is no class goes only to the loss that ignores it.
+        (head if b.masks is not None else other).ignored_label = head.padding_label
+    return head, other
+
+
+def _add_ignored_classes(head: Head, labels: list[int | None], rng: np.random.Generator) -> None:
+    """Among many classes, chance alone might never give the probe one that a loss ignores."""
+    assert head.class_axis is not None
+    rows = np.moveaxis(head.probe_targets, head.class_axis, -1)
+    for label in labels:
+        if label is not None and 0 <= label < rows.shape[-1] and not rows[..., label].any():
+            rows[rng.random(rows.shape[:-1]) < 0.2] = np.arange(rows.shape[-1]) == label
+
+
+def _label_padding(head: Head, masks: Tensor, label: int | None, is_given: bool) -> None:
+    """Put the label that one loss ignores just where the other is masked, as real data has it."""
+    axis = head.class_axis
+    assert axis is not None
+    label = head.ignored_label if head.ignored_label is not None else label
+    if label is None or masks.all():
+        return
+    classes = np.arange(masks.shape[axis])
+
+    def labelled(targets: Tensor, is_kept: Tensor) -> Tensor:
+        rows = np.moveaxis(targets, axis, -1).copy()
+        if label in classes:
+            rows[rows[..., label] == 1] = classes == (label + 1) % len(classes)
+        return np.moveaxis(
+            np.where(np.moveaxis(is_kept, axis, -1), rows, classes == label), -1, axis
+        )
+
+    targets = labelled(head.targets, masks)
+    if is_given and not np.array_equal(targets, head.targets):
+        return
+    head.targets, head.probe_targets = targets, labelled(head.probe_targets, masks[:1])
+    head.padding_label = None if is_given else label
+
+
+def _around_targets(head: Head, rng: np.random.Generator) -> Tensor:
+    """Return outputs that lie on both sides of the targets, at several distances.
+
+    An unknown loss may need its targets as they are, so the outputs move instead. Those that
+    may be probabilities stay, and those that may have to be positive remain so.
+    """
+    outputs, targets = head.probe_output, head.probe_targets
+    if not outputs.ndim or all(0 <= each.min() <= each.max() <= 1 for each in (outputs, targets)):
+        return outputs
+    signs = rng.permutation(np.resize([-1, 1], outputs.size)).reshape(outputs.shape)
+    distances = 10 ** rng.uniform(-1.5, 0.7, outputs.shape) * max(targets.std(), 1)
+    moved = targets[0] + signs * distances
+    return np.abs(moved) if outputs.min() >= 0 else moved
 
 
 def _matching_axis(indices: Tensor, source: Output, axis: int) -> int | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import islice, product
+from itertools import islice, product, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ class LossCall(NamedTuple):
     classes: int  # the length of the axis that it would take for classes
     broadcasts: bool = False
     place: str | None = None
+    ignored_label: int | None = None  # unless it is PyTorch's default of -100
 
     @property
     def target_kind(self) -> str | None:
@@ -127,10 +128,10 @@ def left_out_of_optimizer(model: Model) -> set[str]:
     return make_trainer(model).left_out() if model.can_train else set()
 
 
-def describe(model: Model, inputs: Inputs) -> Description:
+def describe(model: Model, batches: list[Inputs]) -> Description:
     """Find out what targets the loss wants, by starting a step with several forms of them."""
     trainer = make_trainer(model)
-    outputs = trainer.outputs(inputs)
+    inputs, outputs = batches[0], _outputs_with_masks(trainer, batches)
     targets = tuple(np.zeros(each.values.shape) for each in outputs)
     trainer.class_axes = [None] * len(outputs)
     run = DryRun()
@@ -150,14 +151,53 @@ def describe(model: Model, inputs: Inputs) -> Description:
             is_image = model.framework == "torch" and len(shape) > 3
             axes = [1, -1] if is_image else [-1, 1][: len(shape)]
             axis = next((each for each in axes if shape and shape[each] == call.classes), -1)
-            outputs[at] = output._replace(target_kind=call.target_kind, class_axis=axis)
+            outputs[at] = output._replace(
+                target_kind=call.target_kind, class_axis=axis, ignored_label=call.ignored_label
+            )
         elif not run.error and isinstance(taken := form[at], int) and shape[taken] > 1:
             outputs[at] = output._replace(target_kind="classes", class_axis=taken, is_guessed=True)
+    if not tried.error:
+        outputs = _noting_padding_class(trainer, inputs, outputs, form)
     is_known = trainer.optimizer_name in KNOWN_OPTIMIZERS
     special = next(filter(None, (SPECIAL_LOSSES.search(call.name) for call in run.calls)), None)
     return Description(
         outputs, trainer.layers(), is_known and run.reached_backward, special and special[0].lower()
     )
+
+
+def _outputs_with_masks(trainer: Trainer, batches: list[Inputs]) -> list[Output]:
+    """Return the outputs for the first batch, with the masks of every batch."""
+    outputs = trainer.outputs(batches[0])
+    if all(each.masks is None for each in outputs):
+        return outputs
+    by_output = zip(outputs, *map(trainer.outputs, batches[1:]), strict=True)
+    masks = [[each.masks for each in group if each.masks is not None] for group in by_output]
+    return [
+        output._replace(masks=np.concatenate(found) if len(found) == len(batches) else None)
+        for output, found in zip(outputs, masks, strict=True)
+    ]
+
+
+def _noting_padding_class(
+    trainer: Trainer, inputs: Inputs, outputs: list[Output], form: Form
+) -> list[Output]:
+    """A loss may leave out class 0 by hand. It then has no gradient if every label is 0."""
+    candidates = [
+        at
+        for at, each in enumerate(outputs)
+        if isinstance(form[at], int) and each.values.ndim > 2 and each.ignored_label is None
+    ]
+    if not candidates:
+        return outputs
+    values = [each.values for each in outputs]
+    zeros = encode(tuple(map(np.zeros_like, values)), form, [None] * len(form))
+    gradients = trainer.dry_run(inputs, zeros, values).output_gradients
+    return [
+        output._replace(ignored_label=0)
+        if at in candidates and gradient is not None and not np.nan_to_num(gradient).any()
+        else output
+        for at, (output, gradient) in enumerate(zip_longest(outputs, gradients))
+    ]
 
 
 def record_training(model: Model, plan: Plan) -> Record | str:
@@ -181,10 +221,15 @@ def record_training(model: Model, plan: Plan) -> Record | str:
         record.probe = _probe_loss(trainer, plan, form, recorder)
     targets = [encode(each, form, plan.ignored_labels) for each in plan.targets]
     record.target_shapes = [each.shape for each in targets[0]]
-    with trainer.recording(recorder) as take_step:
-        for step, gain in enumerate(plan.gains):
-            batch = step % len(targets)
-            recorder.end_step(take_step(plan.batches[batch], targets[batch], float(gain)))
+    try:
+        with trainer.recording(recorder) as take_step:
+            for step, gain in enumerate(plan.gains):
+                batch = step % len(targets)
+                recorder.end_step(take_step(plan.batches[batch], targets[batch], float(gain)))
+    except BadInput as error:
+        if trainer.has_documented_batch:
+            raise
+        return str(error)
     if not record.has_gradient.any():  # The step gets its gradients in a way of its own.
         record.gradients, record.has_gradient = record.seen, np.asarray(record.stepped.any(0))
         record.is_custom |= not record.stepped.any()

@@ -64,7 +64,10 @@ class RulePair(NamedTuple):
         return f"{what} {of_a} in {self.a.name}, and {of_b} in {self.b.name}."
 
     def _placed(self, finding: Finding, chosen: Tensor) -> Finding:
-        return finding if chosen.all() else self.b.at_layers(finding, chosen)
+        if chosen.all():
+            return finding
+        cause = f"{finding.cause} This concerns {self.b.tensors_text(chosen)}."
+        return self.b.at_layers(finding, chosen)._replace(cause=cause, fix=finding.fix)
 
     def _of_keras(self) -> Rule:
         return self.of_a if self.a.framework == "keras" else self.of_b
@@ -79,10 +82,27 @@ class RulePair(NamedTuple):
         is_unequal = unequal(of_a, of_b)
         is_default = wording.is_default(self.a.framework, self.of_a, name)
         is_default &= wording.is_default(self.b.framework, self.of_b, name)
+        if name == "lr" and (finding := self._scheduler_interval()):
+            yield finding
+            return
         for chosen in _groups(np.concatenate([of_a, of_b]).T, is_unequal.any(0)):
             at = chosen.argmax()
             cause, change = self._setting_texts(name, of_a[:, at], of_b[:, at])
+            if not chosen.all() and self.b.framework == "torch":
+                change += f" in {_group_text(of_b[0], chosen)}"
             yield self._placed(self._finding(cause, change, is_default), chosen)
+
+    def _scheduler_interval(self) -> Finding | None:
+        """Return the bug if a scheduler would give the other side's rates by advancing by step."""
+        for run, other in ((self.b, self.a), (self.a, self.b)):
+            rates = run.record.stepwise_rates
+            if rates is not None and not unequal(other.record.settings["lr"], rates).any():
+                cause = (
+                    f"The learning rate's schedule advances once an epoch in {run.name}, and at "
+                    f"every step in {other.name}."
+                )
+                return Finding("update", None, cause, "bug", f"In {run.name}, {wording.BY_STEP}.")
+        return None
 
     def _setting_texts(self, name: str, of_a: Tensor, of_b: Tensor) -> tuple[str, str]:
         title = wording.SETTINGS[name][0]
@@ -172,8 +192,6 @@ class RulePair(NamedTuple):
 
     def _decay(self, of_a: Decay, of_b: Decay, chosen: Tensor) -> Finding:
         cause = f"{self.a.name} has {of_a}, and {self.b.name} has {of_b}."
-        if not chosen.all():
-            cause = f"For {self.b.samples[chosen.argmax()].variable}, {cause}"
         in_keras, in_torch = (of_a, of_b) if self.a.framework == "keras" else (of_b, of_a)
         defaults = wording.DEFAULTS["Adam"]["decoupled_decay"]
         is_default = np.allclose([in_keras, in_torch], np.outer(defaults, [0, 0, 1]), 1e-6, 0)
@@ -182,7 +200,26 @@ class RulePair(NamedTuple):
             cause += " Keras' weight_decay is always decoupled, and PyTorch's only in AdamW."
         if of_a.l2 and of_b.coupled:
             cause += " A penalty of c equals a coupled decay of 2c, but comes before any clipping."
-        return self._finding(cause, self._decay_change(of_a), is_default)
+        change = None if chosen.all() else self._partial_decay_change(of_a, of_b, chosen)
+        return self._finding(cause, change or self._decay_change(of_a), is_default)
+
+    def _partial_decay_change(self, wanted: Decay, found: Decay, chosen: Tensor) -> str | None:
+        """Return the change if B's optimizer has the right kind of decay, on the wrong tensors."""
+        table = _decay_table(self.of_b)
+        if found.l2 or not table[:, 1:].any() or self.b.framework == "numpy":
+            return None
+        is_decoupled = table[:, 2].any()
+        if wanted.added if is_decoupled else wanted.decoupled or (wanted.l2 and self.of_a.clipping):
+            return None
+        factor = wanted.decoupled if is_decoupled else wanted.added
+        if self.b.framework == "torch":
+            group = _group_text(table[:, 1:].sum(1), chosen)
+            return f"use weight_decay={factor:.4g} in {group}"
+        if not factor:
+            return "pass these variables to the optimizer's exclude_from_weight_decay()"
+        if not found.decoupled and np.isclose(factor, table[:, 2].max(), rtol=1e-4, atol=0):
+            return "leave these variables out of the optimizer's exclude_from_weight_decay()"
+        return None
 
     def _decay_change(self, wanted: Decay) -> str:
         changes = []
@@ -204,6 +241,13 @@ class RulePair(NamedTuple):
                 in_torch = f"use AdamW(weight_decay={factor})"
             changes.append(self.b.choose(f"use weight_decay={factor}", in_torch, by_hand))
         return " and ".join(changes) or "leave these weights without decay or penalty"
+
+
+def _group_text(values: Tensor, chosen: Tensor) -> str:
+    """Say where a setting for only some parameters belongs, given the value that each has now."""
+    if np.array_equal(values == values[chosen.argmax()], chosen):
+        return "the parameter group that holds them"
+    return "a separate parameter group for them"
 
 
 def _decay_table(rule: Rule) -> Tensor:

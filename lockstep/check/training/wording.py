@@ -39,6 +39,9 @@ SPARSE_GRADIENTS = (
     "gradient for each occurrence separately. PyTorch adds them up first."
 )
 DENSIFY = "pass each gradient through tf.convert_to_tensor in train_step(), before the optimizer"
+BY_STEP = (
+    'return the scheduler from configure_optimizers() as {"scheduler": ..., "interval": "step"}'
+)
 EPS_PLACEMENTS = {
     "before": "before the bias correction of v",
     "inside": "inside the root of v",
