@@ -1,11 +1,12 @@
 """Moving the trained weights of one model into its port."""
 
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.check.check import load
-from lockstep.check.frameworks.build import build_model
+from lockstep.check.frameworks.build import brief, build_model, code_needed, load_keras_file
 from lockstep.check.frameworks.model import Inputs
 from lockstep.check.graph.links import transfer
 from lockstep.check.ports.batches import InputOptions
@@ -38,37 +39,95 @@ def convert(
 
     The gap is measured on a new model that has loaded `out`. If this raises, discard that file.
     """
-    if any(load(processes, files)):
-        raise BadInput("convert takes Keras and PyTorch models, and no hand-written network.")
-    a, b = in_parallel(*(partial(Side.build, process) for process in processes))
-    if not out.name.endswith(SUFFIXES[b.framework]):
-        raise BadInput(
-            f"{b.name} is a {FRAMEWORK_NAMES[b.framework]} model, so --out should end in "
-            f"{' or '.join(SUFFIXES[b.framework])}."
-        )
-    comparison = Comparison(a, b, report := Report(f"{b.name}, compared with {a.name}."))
+    a, b = _build_sides(processes, files)
+    _require_suitable_format(b, out)
+
+    report = Report(f"{b.name}, compared with {a.name}.")
+    comparison = Comparison(a, b, report)
     comparison.architecture(options)
     comparison.note_unused_weights()
-    differences = comparison.alignment.differences
-    if any(each.changes_predictions or each.topic == "dropout" for each in differences):
+    alignment = comparison.alignment
+    if any(each.changes_predictions or each.topic == "dropout" for each in alignment.differences):
         raise Refused(f"Nothing was written, since the models differ.\n\n{report}")
 
-    pairing = comparison.alignment.pairing
-    comparison.use_weights(b.own_weights | transfer(pairing, a.own_weights, b.own_weights))
-    b.process.call(_save_and_reload, out, b.batches[0])
+    converted = transfer(alignment.pairing, a.own_weights, b.own_weights)
+    comparison.use_weights(b.own_weights | converted)
+    b.process.call(_save, out)
+    b.process.call(_rebuild_with_weights, out, b.batches[0])
+
     batches = usable_batches(a)
-    gap = prediction_gap(a, b, pairing.outputs, batches)
-    if not gap <= (ROUND_OFF if comparison.alignment.eps else TOLERANCE):
+    gap = prediction_gap(a, b, alignment.pairing.outputs, batches)
+    tolerance = ROUND_OFF if alignment.eps else TOLERANCE
+    if not gap <= tolerance:  # NaN fails too.
         raise Refused(
             f"Nothing was written, since the predictions would differ by {gap:.2g} of the "
             f"largest.\n\n{report}"
         )
-    return Conversion(report, gap, len(batches) * len(a.batches[0][0]))
+    batch_size = len(a.batches[0][0])
+    return Conversion(report, gap, len(batches) * batch_size)
 
 
-def _save_and_reload(file: UserFile, out: Path, inputs: Inputs) -> None:
+def _build_sides(processes: list[UserProcess], files: list[Path]) -> list[Side]:
+    are_handwritten = load(processes, files)
+    if any(are_handwritten):
+        raise BadInput("convert takes Keras and PyTorch models, and no hand-written network.")
+    return in_parallel(*(partial(Side.build, process) for process in processes))
+
+
+def _require_suitable_format(port: Side, out: Path) -> None:
+    suffixes = SUFFIXES[port.framework]
+    if not out.name.endswith(suffixes):
+        raise BadInput(
+            f"{port.name} is a {FRAMEWORK_NAMES[port.framework]} model, so --out should end in "
+            f"{' or '.join(suffixes)}."
+        )
+    if out.suffix == ".keras" and (problem := _try_keras_file(port, out)):
+        raise BadInput(
+            f"Nothing was written, since keras.saving.load_model could not load {port.name} from "
+            f"a .keras file: {problem}. Let --out end in .weights.h5, and load that with "
+            "build().load_weights()."
+        )
+
+
+def _try_keras_file(port: Side, out: Path) -> str | None:
+    """Save the port, and return why a process that never ran its code can't load it, if so."""
+    with closing(UserProcess(port.process.call(_seconds))) as fresh:
+        fresh.name = port.name
+        return port.process.call(_saving_problem, out) or fresh.call(_loading_problem, out)
+
+
+# The functions below run in the port's process, or in the fresh one.
+
+
+def _seconds(file: UserFile) -> float:
+    return file.seconds
+
+
+def _saving_problem(file: UserFile, out: Path) -> str | None:
+    with file.running("Saving the model"):
+        try:
+            file.model.save_weights(out)
+        except (NotImplementedError, TypeError, ValueError) as error:
+            return f"saving it raised {brief(error).rstrip('.')}"
+    return None
+
+
+def _loading_problem(file: UserFile, out: Path) -> str | None:
+    with file.running("Loading the saved model"):
+        try:
+            load_keras_file(out)
+        except Exception as error:
+            needed = code_needed(error)
+            return f"it uses {needed[0]}" if needed else f"it raised {brief(error).rstrip('.')}"
+    return None
+
+
+def _save(file: UserFile, out: Path) -> None:
     with file.running("Saving the weights"):
         file.model.save_weights(out)
+
+
+def _rebuild_with_weights(file: UserFile, out: Path, inputs: Inputs) -> None:
     file.model = build_model(file)
     file.model.predict(inputs)  # Some models make their weights on their first call.
     with file.running("Loading the converted weights"):

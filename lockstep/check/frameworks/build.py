@@ -1,18 +1,23 @@
 """Building the model of a user's file."""
 
+import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from zipfile import is_zipfile
 
 from lockstep.check.frameworks.model import Model
 from lockstep.check.process.places import current_place
-from lockstep.check.process.user_file import UserFile
+from lockstep.check.process.user_file import KERAS_WEIGHTS, UserFile
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
 
 CREATED_AT: dict[int, str | None] = {}  # the user's line that made each layer, by the layer's id
+UNKNOWN_OBJECT = re.compile(r"(?:Could not locate|Unknown) [a-z_ ]+:? '([^']+)'")
 
 
 def build_model(file: UserFile) -> Model:
@@ -32,14 +37,57 @@ def build_model(file: UserFile) -> Model:
     )
 
 
-def _load_saved(file: UserFile) -> Any:
-    with file.running("Loading it"):
-        import keras
+def load_keras_file(path: Path) -> Any:
+    """Load a saved model as Keras does by default, which runs no code from the file."""
+    import keras
 
-        # Keras 3 can't restore the losses that an older one wrote into an HDF5 file.
-        return keras.saving.load_model(
-            file.source.path, compile=file.source.path.suffix == ".keras"
+    # Keras 3 can't restore the losses that an older one wrote into an HDF5 file.
+    return keras.saving.load_model(path, compile=path.suffix == ".keras", safe_mode=True)
+
+
+def code_needed(error: Exception) -> tuple[str, str] | None:
+    """Return the user's code that Keras lacked to load a model, and the argument that gives it."""
+    if unknown := UNKNOWN_OBJECT.search(str(error)):
+        name = unknown[1].rpartition(">")[2]
+        return f"{name}, which is not part of Keras", f'custom_objects={{"{name}": {name}}}'
+    if re.search("safe_mode|unsafe_deserialization", str(error)):
+        return "a Python lambda, which Keras loads only if told to trust it", "safe_mode=False"
+    return None
+
+
+def brief(error: Exception) -> str:
+    """Keras' errors may quote the whole configuration of a model."""
+    return textwrap.shorten(f"{type(error).__name__}: {error}", 200, placeholder=" ...")
+
+
+def _load_saved(file: UserFile) -> Any:
+    path = file.source.path
+    if path.suffix == ".keras" and not is_zipfile(path):
+        raise BadInput(
+            "It is damaged, or is no Keras 3 model: a .keras file is a zip archive, and this is "
+            "not. Copy or save it again. If Keras 2 wrote it, rename it to end in .h5."
         )
+    with file.running("Loading it"):
+        try:
+            return load_keras_file(path)
+        except ImportError:
+            raise
+        except Exception as error:
+            raise BadInput(_loading_advice(path, error)) from error
+
+
+def _loading_advice(path: Path, error: Exception) -> str:
+    if needed := code_needed(error):
+        return (
+            f"The saved model uses {needed[0]}. If you trust the file, load it inside build() in "
+            f'a Python file, with keras.saving.load_model("{path.name}", {needed[1]}).'
+        )
+    if "No model config" in str(error):
+        return KERAS_WEIGHTS.format(path.name)
+    return (
+        "Keras can't load it. If it is damaged, copy or save it again. Otherwise, load it inside "
+        f"build() in a Python file. Keras raised {brief(error)}"
+    )
 
 
 def _call_builder(file: UserFile) -> Any:

@@ -18,6 +18,24 @@ from lockstep.errors import BadInput
 FRAMEWORKS = ("keras", "tensorflow", "torch")
 FRAMEWORK_TIME_FACTOR = 6  # a framework's calls get this many times the limit
 SAVED_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+IN_BUILD = "Give a Python file whose build() makes the model and"
+TORCH_WEIGHTS = (
+    f"It is a PyTorch checkpoint, and the model's code is needed too. {IN_BUILD} loads the "
+    'weights, as with module.load_state_dict(torch.load("{}")).'
+)
+KERAS_WEIGHTS = (
+    f'It holds Keras weights, and no model. {IN_BUILD} calls model.load_weights("{{}}").'
+)
+EXPORTED = (
+    "It is an exported graph, and only Keras and PyTorch models can be run. "
+    f"{IN_BUILD} loads its weights."
+)
+NOT_MODELS = {  # what to say about a file, by the end of its name
+    (".pt", ".pth", ".ckpt"): TORCH_WEIGHTS,
+    (".weights.h5",): KERAS_WEIGHTS,
+    (".safetensors",): f"It holds weights, and no model. {IN_BUILD} loads them from {{}}.",
+    (".onnx", ".tflite", ".pb"): EXPORTED,
+}
 
 
 class Source(NamedTuple):
@@ -64,10 +82,18 @@ class UserFile:
         self.module = sys.modules["network_under_check"] = ModuleType("network_under_check")
         self.module.__file__ = str(source.path)
         set_checked_file(source.path)
+        for endings, message in NOT_MODELS.items():
+            if source.path.name.lower().endswith(endings):
+                raise BadInput(message.format(source.path.name))
         if source.is_saved_model:
             return
+        if b"\0" in (code := source.path.read_bytes()):
+            raise BadInput(
+                "It is neither Python code nor a saved Keras model (.keras or .h5). "
+                f"{IN_BUILD} loads any weights."
+            )
         with self.running("Loading it"):
-            if b"KERAS_BACKEND" in source.path.read_bytes():
+            if b"KERAS_BACKEND" in code:
                 import_module("keras")  # Only its TensorFlow backend can be traced.
             SourceFileLoader(self.module.__name__, str(source.path)).exec_module(self.module)
 
