@@ -77,8 +77,8 @@ def _keras_defaults(graph: Graph) -> Iterator[Finding]:
             cause = f"The norm's eps is Keras' default of {keras_defaults.NORM_EPS:g}."
             yield _finding(graph, node, cause, "convention", "PyTorch's default is 1e-05.")
         if node.kind == "batch_norm":
-            cause = "Keras' BatchNorm keeps the biased variance, and its momentum is the old value's share."
-            fix = "PyTorch's keeps the unbiased one. Its momentum is the new value's share, 0.1 by default."
+            cause = "Keras' BatchNorm keeps the biased variance, with a default momentum of 0.99."
+            fix = "PyTorch's keeps the unbiased one, and its default of 0.1 equals 0.9 in Keras."
             yield _finding(graph, node, cause, "convention", fix)
         slopes = (keras_defaults.LEAKY_RELU_SLOPE, keras_defaults.LEAKY_RELU_LAYER_SLOPE)
         if node.operation == "LeakyRelu":

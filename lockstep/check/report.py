@@ -23,7 +23,6 @@ class Cell(NamedTuple):
 
     name: str
     operations: str
-    shape: tuple[int, ...]  # of one example's output
     place: str | None
     kind: str | None  # of the worst difference that it has
 

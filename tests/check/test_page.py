@@ -29,7 +29,7 @@ class Parsed(HTMLParser):
 
 
 def cell(name, kind=None):
-    return Cell(name, "dense", (3,), "b.py, line 1", kind)
+    return Cell(name, "dense", "b.py, line 1", kind)
 
 
 def two_models():
@@ -71,7 +71,7 @@ def test_one_file_has_no_table():
 
 def test_the_users_text_stays_text():
     finding = Finding("forward", MARKUP, MARKUP, "bug", MARKUP, MARKUP)
-    rows = [Row(*[Cell(MARKUP, MARKUP, (1,), MARKUP, "bug")] * 2)]
+    rows = [Row(*[Cell(MARKUP, MARKUP, MARKUP, "bug")] * 2)]
     texts = [MARKUP]
     page = Parsed(Report(MARKUP, [finding], texts, texts, texts, names=(MARKUP,) * 2, rows=rows))
     assert not page.tags & {"script", "img"}

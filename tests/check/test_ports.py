@@ -56,7 +56,7 @@ def test_a_correct_port_has_no_bug(name, order, processes):
     files = [PAIRS / name / "in_keras.py", PAIRS / name / "in_torch.py"][::order]
     report = processes.check(*files, weights=name.startswith("copied"))
     assert report.passed, report
-    assert any("So were the gradients" in line and "rough" not in line for line in report.covered)
+    assert any("So were the gradients" in line and "only to" not in line for line in report.covered)
 
 
 def assert_found(report, names):

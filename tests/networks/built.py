@@ -111,8 +111,8 @@ PORTS = {
         ["use Dropout.0.3", "use negative_slope=0.3", "use eps=0.001"],
     ),
     "a width, and then an activation": (
-        in_keras("Dense(5), BatchNormalization(-1, 0.9, 1e-5), ReLU(), Dense(1)"),
-        in_torch("Linear(4, 6), BatchNorm1d(6), Tanh(), Linear(6, 1)"),
+        in_keras("Dense(5), BatchNormalization(-1, 0.9, 1e-5), ReLU(), Dense(2), Dense(1)"),
+        in_torch("Linear(4, 6), BatchNorm1d(6), Tanh(), Linear(6, 2), Linear(2, 1)"),
         ["use a dense layer from 4 to 5 units", "use relu", "biased"],
     ),
     "the order of a norm and an activation": (

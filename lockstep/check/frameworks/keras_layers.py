@@ -61,7 +61,7 @@ class LayerReader:
 
     def _embedding(self, layer: Any, x: Any, y: Any, _: Any) -> None:
         table = {"table": self._view(layer.embeddings)}
-        self.recorder.layer_along([-1], "embedding", x, y, table, {"padding_idx": None})
+        self.recorder.layer_along([-1], "embedding", x, y, table, {"max_norm": None})
 
     def _conv(self, layer: Any, x: Any, y: Any, _: Any) -> None:
         weights = {"kernel": self._view(layer.kernel), "bias": self._view(layer.bias)}
@@ -132,7 +132,7 @@ class LayerReader:
             rows = [bias.take(range(row, row + 1), axis=0).reshape(-1) for row in (0, 1)]
             weights["bias"], weights["recurrent_bias"] = rows
         activation, gate_activation = _activation_names(cell)
-        settings = {"activation": activation, "gate_activation": gate_activation}
+        settings: dict[str, Any] = {"activation": activation, "gate_activation": gate_activation}
         settings["reset_after"] = getattr(cell, "reset_after", True)
         return weights, RECURRENT_SETTINGS | settings
 
@@ -147,13 +147,13 @@ class LayerReader:
             settings["mask"] = np.asarray(mask).reshape(x.shape[:2])
         settings |= {"reverse": layer.go_backwards, "zeroes_masked": layer.zero_output_for_mask}
         value = recorder.value_of(x)
-        if kwargs.get("training") and cell.dropout:
-            value = recorder.dropout(value, rate=cell.dropout)
+        rates = cell.rates_switched_off if kwargs.get("training") else {}
+        if rates.get("dropout"):
+            value = recorder.dropout(value, rate=rates["dropout"])
+        settings["recurrent_dropout"] = rates.get("recurrent_dropout", 0)
         initial = [s for s in keras.tree.flatten(kwargs.get("initial_state")) if s is not None]
         inputs = [value, *map(recorder.value_of, initial)]
         sequence, *states = recorder.layer(CELLS[type(cell)], inputs, weights, settings)
-        if kwargs.get("training") and cell.recurrent_dropout:
-            settings["recurrent_dropout"] = cell.recurrent_dropout
         if layer.go_backwards:
             sequence = recorder.apply("flip", lambda x: x[:, ::-1], sequence)
         if layer.return_sequences:
@@ -167,7 +167,7 @@ class LayerReader:
 
 
 def _activation_names(cell: Any) -> list[str]:
-    functions = [getattr(cell, "activation", None)]
+    functions: list[Any] = [getattr(cell, "activation", None)]
     functions.append(getattr(cell, "recurrent_activation", keras.activations.sigmoid))
     is_keras = [getattr(each, "__module__", "").startswith("keras.") for each in functions]
     return [each.__name__ if own else "" for each, own in zip(functions, is_keras, strict=True)]

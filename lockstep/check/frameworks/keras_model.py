@@ -3,9 +3,10 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -33,6 +34,8 @@ class KerasModel(Model):
         if (backend := keras.backend.backend()) != "tensorflow":
             raise BadInput(f"It runs Keras on {backend}, but check needs the TensorFlow backend.")
         self.file, self.model = file, model
+        if isinstance(declared := self._declared_inputs(), dict):
+            self.input_names = tuple(declared)
 
     @property
     def can_train(self) -> bool:
@@ -61,12 +64,19 @@ class KerasModel(Model):
 
     def pack(self, tensors: list[Any]) -> Any:
         """Arrange the inputs as the model's first argument."""
-        declared = self._declared_inputs()
+        declared, names = self._declared_inputs(), self.input_names
         if isinstance(declared, dict):
-            return dict(zip(declared, tensors, strict=True))
+            names = names if set(names or ()) == declared.keys() else tuple(declared)
+        elif declared is not None:
+            names = None
+        if names:
+            return dict(zip(names, tensors, strict=True))
         return tensors[0] if len(tensors) == 1 else tensors
 
     def forward(self, tensors: list[Any], training: bool) -> list[tf.Tensor]:
+        return list(flatten(self.call(tensors, training), tf.is_tensor))
+
+    def call(self, tensors: list[Any], training: bool) -> Any:
         """Pass several inputs as one list, or as several arguments if call() requires those."""
         parameters = inspect.signature(type(self.model).call).parameters.values()
         required = [
@@ -76,7 +86,7 @@ class KerasModel(Model):
         ]
         takes_several = len([each for each in required if each.name != "training"]) > 2
         arguments = tensors if takes_several else [self.pack(tensors)]
-        return list(flatten(self.model(*arguments, training=training), tf.is_tensor))
+        return self.model(*arguments, training=training)
 
     @contextmanager
     def keeping_buffers(self) -> Iterator[None]:
@@ -92,7 +102,7 @@ class KerasModel(Model):
         tensors = flatten(self._declared_inputs(), lambda x: isinstance(x, keras.KerasTensor))
         if specs := [(tuple(each.shape[1:]), each.dtype) for each in tensors]:
             return specs
-        shape = (self.model.get_build_config() or {}).get("input_shape")
+        shape = (self.model.get_build_config() or {}).get("input_shape", ())
         is_one_shape = shape and all(isinstance(length, int | None) for length in shape)
         return [(tuple(shape[1:]), "float32")] if is_one_shape else None
 
@@ -135,11 +145,16 @@ class KerasModel(Model):
             self.forward(self.to_tensors(inputs), training=True)
             return self.get_weights()
 
-    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
+    def gradients(
+        self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks, through_stops: bool
+    ) -> Weights:
         flags = self.trainable()
         trainable = {name: each for name, each in self.variables.items() if flags.get(name)}
         with self.file.running("Backpropagation"), self.keeping_buffers():
-            with repeatable(self.model, masks), tf.GradientTape() as tape:
+            stops = (
+                patch.object(tf, "stop_gradient", tf.identity) if through_stops else nullcontext()
+            )
+            with repeatable(self.model, masks), stops, tf.GradientTape() as tape:
                 outputs = self.forward(self.to_tensors(inputs), training=True)
                 mixes = output_gradients([each.numpy() for each in outputs])
                 totals = [

@@ -11,6 +11,8 @@ import tensorflow as tf
 from lockstep.check.frameworks.model import CONSTANT_NOISE, Masks
 
 DROPOUTS = (keras.layers.Dropout, keras.layers.GaussianDropout, keras.layers.AlphaDropout)
+SPATIAL_DROPOUT: Any = keras.layers.SpatialDropout2D.__base__  # which all three ranks share
+NORMAL_NOISE = ("normal", "stateless_normal")  # in tf.random
 OnDropout = Callable[..., Any]  # It gets the input, and the settings by name.
 
 
@@ -40,7 +42,11 @@ def repeatable(
         return x if mask is None else x * tf.constant(mask, x.dtype)
 
     def call(layer: Any, inputs: Any, training: bool | None = False) -> Any:
-        variant = "channels" if getattr(layer, "noise_shape", None) else "elements"
+        variant = (
+            "channels"
+            if isinstance(layer, SPATIAL_DROPOUT) or getattr(layer, "noise_shape", None)
+            else "elements"
+        )
         variant = variant if isinstance(layer, keras.layers.Dropout) else "alpha"
         return dropout(inputs, rate=layer.rate, is_active=bool(training), variant=variant)
 
@@ -48,16 +54,19 @@ def repeatable(
         return dropout(x, rate=float(rate), variant="channels" if noise_shape else "elements")
 
     with ExitStack() as stack:
-        for name in ("normal", "stateless_normal"):
+        for name in NORMAL_NOISE:
             stack.enter_context(patch.object(tf.random, name, _constant_noise))
-        for owner in (*DROPOUTS, keras.layers.SpatialDropout2D.__base__):
+        for owner in (*DROPOUTS, SPATIAL_DROPOUT):
             stack.enter_context(patch.object(owner, "call", call))
         for owner in (tf.nn, keras.random):
             stack.enter_context(patch.object(owner, "dropout", function))
         for layer in all_layers(model):
-            if hasattr(layer, "get_dropout_mask"):  # a recurrent cell
-                for name in ("get_dropout_mask", "get_recurrent_dropout_mask"):
-                    stack.enter_context(replaced(layer, name, lambda *_: 1.0))
+            if hasattr(layer, "get_dropout_mask") and hasattr(
+                layer, "recurrent_dropout"
+            ):  # a recurrent cell
+                rates = {name: getattr(layer, name) for name in ("dropout", "recurrent_dropout")}
+                changes = dict.fromkeys(rates, 0.0) | {"rates_switched_off": rates}
+                stack.enter_context(patch.dict(vars(layer), changes))
         yield
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import keras
 import numpy as np
@@ -13,12 +14,8 @@ from tensorflow.python.framework import op_callbacks
 
 from lockstep.check.frameworks.build import CREATED_AT
 from lockstep.check.frameworks.keras_layers import LayerReader
-from lockstep.check.frameworks.keras_noise import (
-    all_layers,
-    repeatable,
-    replaced,
-)
-from lockstep.check.frameworks.model import Inputs
+from lockstep.check.frameworks.keras_noise import NORMAL_NOISE, all_layers, repeatable, replaced
+from lockstep.check.frameworks.model import Inputs, flatten, keys_of
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.recorder import Recorder, Scope
 from lockstep.check.graph.views import Tensor
@@ -36,6 +33,9 @@ def trace(model: "KerasModel", inputs: Inputs, training: bool) -> Graph:
     with ExitStack() as stack:
         stack.enter_context(model.keeping_buffers())
         stack.enter_context(repeatable(model.model, on_dropout=tracer.record_dropout))
+        for name in NORMAL_NOISE:
+            noise = partial(tracer.draw_noise, getattr(tf.random, name))
+            stack.enter_context(patch.object(tf.random, name, noise))
         for operation, scope in _scopes(model.model):
             call = partial(tracer.call_layer, operation, operation.call, scope)
             stack.enter_context(replaced(operation, "call", call))
@@ -44,8 +44,9 @@ def trace(model: "KerasModel", inputs: Inputs, training: bool) -> Graph:
         op_callbacks.add_op_callback(tracer.record_operation)
         stack.callback(op_callbacks.remove_op_callback, tracer.record_operation)
         with model.file.running("Its forward pass"):
-            outputs = model.forward(tensors, training)
-    return tracer.recorder.finish(model.file.source.name(), "keras", input_values, outputs)
+            returned = model.call(tensors, training)
+    outputs, names = list(flatten(returned, tf.is_tensor)), keys_of(returned, tf.is_tensor)
+    return tracer.recorder.finish(model.file.source.name(), "keras", input_values, outputs, names)
 
 
 def _scopes(model: keras.Model) -> Iterator[tuple[Any, Scope]]:
@@ -96,6 +97,10 @@ class Tracer:
                 self.reader.record(layer, args, kwargs, outputs)
             return activation(outputs) if activation else outputs
 
+    def draw_noise(self, draw: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self.recorder.randomness.add("normal")
+        return draw(*args, **kwargs)
+
     def record_dropout(self, x: Any, **settings: Any) -> Any:
         with self.paused():
             y = tf.identity(x)
@@ -106,6 +111,8 @@ class Tracer:
         self, name: Any, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
         name = tf.compat.as_str(name)
+        if "Random" in name and "KeyCounter" not in name:
+            self.recorder.randomness.add("other")
         if self.is_paused or name in CONSTANT_OPERATIONS or not (inputs and outputs):
             return
         with self.paused():

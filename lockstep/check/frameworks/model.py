@@ -21,6 +21,7 @@ class Model(ABC):
 
     framework: str
     file: UserFile
+    input_names: tuple[str, ...] | None = None  # the keys of its inputs, if they are in a dict
 
     @property
     @abstractmethod
@@ -64,8 +65,13 @@ class Model(ABC):
         """Return the variables as a pass in training mode would leave them."""
 
     @abstractmethod
-    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
-        """Backpropagate in training mode. Variables that get no gradient are left out."""
+    def gradients(
+        self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks, through_stops: bool
+    ) -> Weights:
+        """Backpropagate in training mode. Variables that get no gradient are left out.
+
+        With `through_stops`, detach and stop_gradient let the gradient through.
+        """
 
     @abstractmethod
     def set_eps(self, variable: str, eps: float) -> None:
@@ -91,3 +97,9 @@ def flatten(structure: Any, is_tensor: Callable[[Any], bool]) -> Iterator[Any]:
             yield from flatten(item, is_tensor)
     elif hasattr(structure, "__dataclass_fields__"):
         yield from flatten(vars(structure), is_tensor)
+
+
+def keys_of(structure: Any, is_tensor: Callable[[Any], bool]) -> list[str | None]:
+    """Return the key of each tensor that `flatten` yields, if the structure is a dict."""
+    items = structure.items() if isinstance(structure, Mapping) else [(None, structure)]
+    return [key for key, item in items for _ in flatten(item, is_tensor)]

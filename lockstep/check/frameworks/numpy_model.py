@@ -82,7 +82,9 @@ class NumpyModel(Model):
     def statistics_after(self, inputs: Inputs) -> Weights:
         return self.get_weights()
 
-    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
+    def gradients(
+        self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks, through_stops: bool
+    ) -> Weights:
         [gradient] = output_gradients(self.predict(inputs))
         forward = _WithoutLoss(self.config, self.weights, self.to_rows(*inputs))
         return self.by_name(forward.gradients(gradient, 1.0, lambda key, _: self.weights[key]))

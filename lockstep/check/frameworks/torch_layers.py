@@ -40,8 +40,8 @@ def record(recorder: Recorder, name: str, args: Any, kwargs: dict[str, Any], y: 
     if name == "linear" and len(views["weight"].shape) == 2:
         kernel = views["weight"].transpose(1, 0)
         recorder.layer_along([-1], "dense", x, y, {"kernel": kernel, "bias": bias}, {})
-    elif name == "embedding" and given.get("max_norm") is None:
-        settings = {"padding_idx": given.get("padding_idx")}
+    elif name == "embedding":
+        settings = {"max_norm": given.get("max_norm")}
         recorder.layer_along([-1], "embedding", x, y, {"table": views["weight"]}, settings)
     elif name.startswith("conv") and x.ndim == len(views["weight"].shape):
         kind, kernel, settings = _convolution(name, given, views["weight"])

@@ -2,10 +2,11 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -79,22 +80,30 @@ class TorchModel(Model):
         ]
 
     def forward(self, tensors: list[torch.Tensor], training: bool) -> list[torch.Tensor]:
+        return list(flatten(self.call(tensors, training), torch.is_tensor))
+
+    def call(self, tensors: list[torch.Tensor], training: bool) -> Any:
         """Call the model in one of its modes. For predictions, the file's predict() has the say."""
         if not training and hasattr(self.file.module, "predict"):
-            x = tensors[0] if len(tensors) == 1 else tuple(tensors)
-            outputs = self.file.module.predict(self.module.train(), x)
-            outputs = torch.as_tensor(outputs) if hasattr(outputs, "__array__") else outputs
-        else:
-            outputs = self.call_module(self.module.train(training), tensors)
-        return list(flatten(outputs, torch.is_tensor))
+            outputs = self.file.module.predict(self.module.train(), self.pack(tensors))
+            return torch.as_tensor(outputs) if hasattr(outputs, "__array__") else outputs
+        return self.call_module(self.module.train(training), tensors)
+
+    def pack(self, tensors: list[torch.Tensor]) -> Any:
+        """Return the inputs as one argument: a tensor, a dict or a tuple."""
+        if self.input_names:
+            return dict(zip(self.input_names, tensors, strict=True))
+        return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
     def call_module(self, module: nn.Module, tensors: list[torch.Tensor]) -> Any:
-        """Pass several inputs as several arguments, or as one tuple if forward() takes one."""
+        """Pass the inputs by name or in order, or as one argument if forward() takes only one."""
+        signature = inspect.signature(module.forward)
+        if self.input_names and set(self.input_names) <= signature.parameters.keys():
+            return module(**self.pack(tensors))
         try:
-            inspect.signature(module.forward).bind(*tensors)
+            signature.bind(*tensors)
         except TypeError:
-            if len(tensors) > 1:
-                return module(tuple(tensors))
+            return module(self.pack(tensors))
         return module(*tensors)
 
     @contextmanager
@@ -116,6 +125,7 @@ class TorchModel(Model):
 
     def guess_input_specs(self) -> list[list[InputSpec]]:
         guesses: list[InputSpec] = []
+        layer: Any
         for layer in self.module.modules():
             if isinstance(layer, nn.Embedding):
                 guesses += [((length,), "int64") for length in SEQUENCE_LENGTHS]
@@ -160,10 +170,17 @@ class TorchModel(Model):
                 self.forward(self.to_tensors(inputs), training=True)
             return self.get_weights()
 
-    def gradients(self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks) -> Weights:
+    def gradients(
+        self, inputs: Inputs, output_gradients: OutputGradients, masks: Masks, through_stops: bool
+    ) -> Weights:
         trainable = {name: each for name, each in self.variables.items() if each.requires_grad}
         with self.file.running("Backpropagation"), self.keeping_buffers():
-            with Repeatable(masks):
+            stops = (
+                patch.object(torch.Tensor, "detach", lambda x: x)
+                if through_stops
+                else nullcontext()
+            )
+            with Repeatable(masks), stops:
                 outputs = self.forward(self.to_tensors(inputs), training=True)
             mixes = map(torch.tensor, output_gradients([to_array(each) for each in outputs]))
             total = sum((output * mix).sum() for output, mix in zip(outputs, mixes, strict=True))

@@ -10,9 +10,14 @@ from torch.overrides import TorchFunctionMode
 
 from lockstep.check.frameworks.model import CONSTANT_NOISE, Masks
 
-DROPOUTS = ("dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
+DROPOUTS = {  # what each function drops
+    **dict.fromkeys(("dropout", "dropout_"), "elements"),
+    **dict.fromkeys(("dropout1d", "dropout2d", "dropout3d"), "channels"),
+    "alpha_dropout": "alpha",
+}
 RECURRENT_FUNCTIONS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 NORMAL_NOISE = ("randn", "randn_like", "normal_")
+OTHER_NOISE = ("rand", "rand_like", "randint", "randperm", "bernoulli", "uniform", "multinomial")
 
 
 def _attention_function() -> Callable[..., Any]:
@@ -31,6 +36,7 @@ class Repeatable(TorchFunctionMode):
         super().__init__()
         self.masks = masks or {}
         self.dropout_calls = 0
+        self.randomness: set[str] = set()  # as in a Graph
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -42,7 +48,10 @@ class Repeatable(TorchFunctionMode):
             is_active = given.get("training", given.get("train", True))
             return self.dropout(name, given["input"], given.get("p", 0.5), is_active)
         if name in NORMAL_NOISE:
+            self.randomness.add("normal")
             return func(*args, **kwargs).fill_(CONSTANT_NOISE)
+        if name.rstrip("_") in OTHER_NOISE:
+            self.randomness.add("other")
         if name == "scaled_dot_product_attention":
             names = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
             given = dict(zip(names, args, strict=False)) | kwargs
@@ -54,6 +63,8 @@ class Repeatable(TorchFunctionMode):
         return self.call(func, args, kwargs)
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func is functional.embedding and kwargs.get("max_norm"):  # It would change its table.
+            args = (args[0], args[1].clone(), *args[2:])
         return func(*args, **kwargs)
 
     def dropout(self, name: str, x: torch.Tensor, rate: float, is_active: bool) -> torch.Tensor:

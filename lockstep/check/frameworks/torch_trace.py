@@ -12,9 +12,9 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from lockstep.check.frameworks import torch_layers
 from lockstep.check.frameworks.build import CREATED_AT
-from lockstep.check.frameworks.model import Inputs, flatten
+from lockstep.check.frameworks.model import Inputs, flatten, keys_of
 from lockstep.check.frameworks.torch_model import to_array
-from lockstep.check.frameworks.torch_noise import Repeatable
+from lockstep.check.frameworks.torch_noise import DROPOUTS, Repeatable
 from lockstep.check.frameworks.torch_recurrent import record_cell, record_recurrent
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.recorder import Recorder, Scope
@@ -38,8 +38,9 @@ def trace(model: "TorchModel", inputs: Inputs, training: bool) -> Graph:
             _add_hooks(recorder, name, module, stack)
         stack.enter_context(model.keeping_buffers())
         with model.file.running("Its forward pass"), torch.no_grad(), Tracer(recorder):
-            outputs = model.forward(tensors, training)
-    return recorder.finish(model.file.source.name(), "torch", input_values, outputs)
+            returned = model.call(tensors, training)
+    outputs, names = list(flatten(returned, torch.is_tensor)), keys_of(returned, torch.is_tensor)
+    return recorder.finish(model.file.source.name(), "torch", input_values, outputs, names)
 
 
 def _add_hooks(recorder: Recorder, name: str, module: nn.Module, stack: ExitStack) -> None:
@@ -57,7 +58,7 @@ def _add_hooks(recorder: Recorder, name: str, module: nn.Module, stack: ExitStac
 class Tracer(Repeatable):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
-        self.recorder = recorder
+        self.recorder, self.randomness = recorder, recorder.randomness
         self.bases: dict[int, torch.Tensor] = {}  # what each view is a view of, by its id
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -68,7 +69,7 @@ class Tracer(Repeatable):
         tensors = [leaf for leaf in leaves if torch.is_tensor(leaf)]
         inputs = [self.recorder.value_of(tensor) for tensor in tensors]
         version = tensors[0]._version if tensors else 0
-        result = func(*args, **kwargs)
+        result = super().call(func, args, kwargs)
         outputs = _outputs(name, args, result)
         if not (inputs and outputs) or name in CONSTANT_FUNCTIONS:
             return result
@@ -99,11 +100,12 @@ class Tracer(Repeatable):
             x, version = base, -1
 
     def dropout(self, name: str, x: torch.Tensor, rate: float, is_active: bool) -> torch.Tensor:
-        variant = {"dropout": "elements", "dropout_": "elements", "alpha_dropout": "alpha"}
+        variant = DROPOUTS[name]
         settings = {"rate": rate, "is_active": is_active, "call": self.dropout_calls}
-        settings["variant"] = variant.get(name, "channels")
         y = super().dropout(name, x, rate, is_active)
-        self.recorder.bind(y, self.recorder.dropout(self.recorder.value_of(x), **settings))
+        self.recorder.bind(
+            y, self.recorder.dropout(self.recorder.value_of(x), variant=variant, **settings)
+        )
         return y
 
     def dot_product_attention(self, rate: float, **arguments: Any) -> torch.Tensor:

@@ -9,6 +9,10 @@ from lockstep.check.graph.views import Tensor, View, Weights
 
 NORMS = ("batch_norm", "layer_norm", "group_norm", "rms_norm")
 RECURRENT = ("rnn", "lstm", "gru")
+MOVES = {  # operations that only rearrange or convert a tensor, in lower case
+    *("reshape", "transpose", "permute", "view", "flatten", "unflatten", "contiguous"),
+    *("squeeze", "unsqueeze", "expanddims", "identity", "clone", "cast", "to", "t"),
+}
 LAYERS = ("dense", "conv", "conv_transpose", "embedding", *NORMS, *RECURRENT)
 
 
@@ -37,6 +41,12 @@ class Node:
     @property
     def is_layer(self) -> bool:
         return self.kind in LAYERS
+
+    @property
+    def only_moves(self) -> bool:
+        """Whether it computes nothing, so that messages can leave it out."""
+        is_joined_alone = self.kind == "concat" and len(self.inputs) == 1
+        return self.operation.lower() in MOVES or is_joined_alone
 
     @property
     def family(self) -> str:
@@ -69,6 +79,10 @@ class Graph:
     outputs: list[int]
     weights: Weights  # as they were during the pass
     parameters: dict[int, View]  # the values that are variables, and are used outside any layer
+    output_names: list[str | None] = field(default_factory=list)  # their keys, if in a dict
+    frozen: set[str] = field(default_factory=set)  # the parameters that are not trainable
+    # The random numbers that it draws apart from dropout's: "normal" ones, and "other" ones.
+    randomness: set[str] = field(default_factory=set)
 
     @cached_property
     def producers(self) -> dict[int, Node]:

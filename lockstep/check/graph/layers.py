@@ -40,7 +40,10 @@ def _dense(settings: Settings, weights: Roles, x: Tensor) -> Tensor:
 
 
 def _embedding(settings: Settings, weights: Roles, ids: Tensor) -> Tensor:
-    return weights["table"][ids.astype(np.int64)]
+    rows = weights["table"][ids.astype(np.int64)]
+    if limit := settings["max_norm"]:
+        return rows * np.minimum(1, limit / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-7))
+    return rows
 
 
 def _conv(settings: Settings, weights: Roles, x: Tensor) -> Tensor:

@@ -31,6 +31,7 @@ class Recorder:
         self.values: dict[int, Tensor] = {}
         self.parameters: dict[int, View] = {}
         self.scopes = [Scope()]
+        self.randomness: set[str] = set()  # as in a Graph
         self._numbers: dict[int, tuple[Any, int]] = {}  # Holding a tensor keeps its id unique.
         self._activations: set[int] = set()
 
@@ -151,12 +152,20 @@ class Recorder:
         for tensor, value in zip(new_states, outputs, strict=True):
             self.bind(tensor, value)
 
-    def finish(self, name: str, framework: str, inputs: list[int], outputs: list[Any]) -> Graph:
+    def finish(
+        self,
+        name: str,
+        framework: str,
+        inputs: list[int],
+        outputs: list[Any],
+        names: Sequence[str | None] = (),
+    ) -> Graph:
         """Return the graph of all that the outputs depend on."""
         values = [self.value_of(tensor) for tensor in outputs]
         graph = Graph(
             name, framework, self.nodes, self.values, inputs, values, self.weights, self.parameters
         )
+        graph.output_names, graph.randomness = list(names), self.randomness
         return graph.with_nodes(self.nodes)
 
     def _node(

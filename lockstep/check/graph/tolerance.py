@@ -14,14 +14,14 @@ def is_close(a: Tensor, b: Tensor, tolerance: float = STEP_TOLERANCE) -> bool:
     """Return whether each entry is within the tolerance of its own size plus the typical size."""
     if a.shape != b.shape:
         return False
-    if a.dtype.kind != "f" and b.dtype.kind != "f":
+    if a.dtype.kind not in "fc" and b.dtype.kind not in "fc":
         return np.array_equal(a, b)
     return bool(np.allclose(b, a, tolerance, tolerance * typical_size(a)))
 
 
 def typical_size(x: Tensor) -> float:
     """Return the root mean square of the entries, apart from those that a mask has made huge."""
-    sizes = np.abs(x, dtype=np.result_type(x, np.float32))
+    sizes = np.abs(x.astype(np.result_type(x, np.float32), copy=False))
     ordinary = sizes if sizes.max(initial=0) < MASKED else sizes[sizes < MASKED]
     return float(np.sqrt(np.mean(ordinary**2))) if ordinary.size else 0.0
 
@@ -29,7 +29,7 @@ def typical_size(x: Tensor) -> float:
 def relative_gap(a: Tensor, b: Tensor) -> float:
     """Return the largest difference, as a share of A's largest entry. NaN counts as infinite."""
     with np.errstate(all="ignore"):
-        a, b = a.astype(float), b.astype(float)
+        a, b = (x.astype(np.result_type(x, float)) for x in (a, b))
         differences = np.where(a == b, 0, np.abs(a - b))
         largest = np.abs(a[np.isfinite(a)]).max(initial=1e-30)
         return float(np.nan_to_num(differences.max(initial=0) / largest, nan=np.inf, posinf=np.inf))

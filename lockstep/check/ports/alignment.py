@@ -8,27 +8,34 @@ soon leads to a layer whose input A doesn't have, and is dropped.
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.ports import gaps, layer_causes, orders, outputs
-from lockstep.check.ports.layouts import ValueIndex, have_same_numbers
+from lockstep.check.ports.corrections import correct_layers
+from lockstep.check.ports.layouts import ValueIndex, have_same_numbers, is_permutation
+from lockstep.check.ports.padding import match_apart_from_padding, padded_positions
 from lockstep.check.ports.pairing import fits, likeliest_first
 from lockstep.check.ports.parameters import assign_parameters
 from lockstep.check.ports.reconcile import reconcile
-from lockstep.check.ports.segment import padded_positions
-from lockstep.check.ports.state import State
+from lockstep.check.ports.rows import pair_by_rows
+from lockstep.check.ports.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
 
 BEAM_WIDTH = 24
-COST_MARGIN = 2.0  # A reading that needs this many more differences than the best is dropped.
+COST_MARGIN = 2.5  # A reading that needs this many more differences than the best is dropped.
 MAX_EXPLAINED = 6  # states for which one gap is explained
+MAX_SEARCHED = 3  # of those, the ones for which it is narrowed down too
 MAX_CANDIDATES = 3  # layers of A that a layer of B is tried as, if none has its input
 
 Advance = Callable[[State], list[State]]
+Recover = Callable[[State, bool], list[State]]  # The flag says whether to search thoroughly.
 
 
 def align(a: Graph, b: Graph) -> State:
     """Return the pairing of the two graphs that needs the fewest differences."""
     a, b = reconcile(a, b)
     start = State(a, b, ValueIndex(a))
+    start.orders += [np.argsort(x) for x in a.values.values() if is_permutation(x)]  # A may sort.
     for value in b.activations - b.producers.keys() - b.parameters.keys():
         start.carry_on_from(value, b.values[value])
     last_uses = {value: at for at, node in enumerate(b.nodes) for value in node.inputs}
@@ -41,22 +48,22 @@ def align(a: Graph, b: Graph) -> State:
             states = _advance(states, partial(_pair_exactly, node), partial(_pair_anyway, node))
         else:
             for state in states:
-                orders.learn_concatenation(state, node)
                 state.run(node)
+                orders.follow_pixel_shuffle(state, node)
         if len(states) > 1:
             states = _best(states, [v for v, last in last_uses.items() if last > position])
     return _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)[0]
 
 
-def _advance(states: list[State], exactly: Advance, anyway: Advance) -> list[State]:
+def _advance(states: list[State], exactly: Advance, anyway: Recover) -> list[State]:
     """A state that meets a gap is dropped if another with the same differences meets none."""
     results = [(state, exactly(state)) for state in states]
     advanced = [successor for _, successors in results for successor in successors]
     fine = {_reading(state) for state, successors in results if successors}
     stuck = [state for state, found in results if not found and _reading(state) not in fine]
-    for state in stuck[:MAX_EXPLAINED]:
+    for number, state in enumerate(stuck[:MAX_EXPLAINED]):
         if _reading(state) not in fine:
-            advanced += (successors := anyway(state))
+            advanced += (successors := anyway(state, number < MAX_SEARCHED))
             if any(
                 each.cost <= state.cost + 1 and each.differences != state.differences
                 for each in successors
@@ -95,7 +102,7 @@ def _pair_exactly(node: Node, state: State) -> list[State]:
     candidates = _with_same_input(state, node, partial(fits, node))
     if not candidates and padded_positions(state.a):
         state, inputs = state.fork(), [layer.inputs[0] for layer in _nearest(state, node)]
-        if gaps.ignore_padded_positions(state, node.inputs[0], inputs):
+        if match_apart_from_padding(state, node.inputs[0], inputs):
             candidates = _with_same_input(state, node, partial(fits, node))
     if not candidates and not node.weights:  # A may compute this norm by hand.
         state.run(node)
@@ -106,7 +113,7 @@ def _pair_exactly(node: Node, state: State) -> list[State]:
         successor.rank += rank
         if orders.pair_in_any_order(successor, node, partner):
             successors.append(successor)
-    return successors
+    return successors or pair_by_rows(state, node)
 
 
 def _with_same_input(state: State, node: Node, accepts: Callable[[Node], bool]) -> list[Node]:
@@ -126,46 +133,51 @@ def _nearest(state: State, node: Node) -> list[Node]:
     Those that fit come first, unless other layers would have to be skipped to get to them.
     """
     free = [each for each in state.a.nodes if each.is_layer and each not in state.settled]
-    matched, limit = state.matched_in_a(), 4 * MAX_CANDIDATES
+    limit = 4 * MAX_CANDIDATES
     fitting = likeliest_first(state, node, [each for each in free if fits(node, each)][:limit])
-    skips = {each: len(gaps.skipped_layers(state, each.inputs[0], matched)) for each in fitting}
+    skips = {each: len(gaps.skipped_layers(state, each.inputs[0])) for each in fitting}
     if all(skips.values()):
         resized = [each for each in free if each.kind == node.kind and each not in skips][:limit]
-        ready = (
-            each for each in resized if not gaps.skipped_layers(state, each.inputs[0], matched)
-        )
+        ready = (each for each in resized if not gaps.skipped_layers(state, each.inputs[0]))
         skips = dict.fromkeys(list(ready)[:1], 0) | skips
     return sorted(skips, key=skips.__getitem__)[:MAX_CANDIDATES]
 
 
-def _pair_anyway(node: Node, state: State) -> list[State]:
+def _pair_anyway(node: Node, state: State, is_thorough: bool) -> list[State]:
     """Go on past a layer whose input A doesn't have, in each way that might be right."""
     corrected = state.fork()
-    gaps.correct_layers(corrected, node.inputs[0], lambda trial: _has_partner(trial, node))
+    correct_layers(corrected, node.inputs[0], lambda trial: _has_partner(trial, node))
     if _has_partner(corrected, node):
         return _pair_exactly(node, corrected)
-    return [
-        *_after_explaining(corrected, node),
-        *_as_other_layer(corrected, node),
-        _as_extra(state, node),
-    ]
+    explained = list(_after_explaining(corrected, node, is_thorough))
+    new = [each.differences[len(corrected.differences) :] for each in explained]
+    if (
+        new
+        and corrected.corrections.keys() != state.corrections.keys()
+        and all(found and not found[-1].finding.cause for found in new)
+    ):
+        # A layer's padding or mask is no cause by itself, as B may crop or gather afterwards.
+        corrected = state.fork()
+        correct_layers(corrected, node.inputs[0], lambda trial: False, ("padding", "mask"))
+        explained = list(_after_explaining(corrected, node, is_thorough))
+    return [*explained, *_as_other_layer(corrected, node), _as_extra(state, node)]
 
 
 def _has_partner(state: State, node: Node) -> bool:
     return bool(_pair_exactly(node, state.fork()))
 
 
-def _after_explaining(state: State, node: Node) -> Iterator[State]:
+def _after_explaining(state: State, node: Node, is_thorough: bool) -> Iterator[State]:
     """Try the likeliest layers of A. Skip none of A's if the gap has a known cause without that."""
     is_explained = False
     for rank, partner in enumerate(_nearest(state, node)):
-        if is_explained and gaps.skipped_layers(state, partner.inputs[0], state.matched_in_a()):
+        if is_explained and gaps.skipped_layers(state, partner.inputs[0]):
             return
         if not fits(node, partner) and state.layout(partner.inputs[0], node.inputs[0]):
             continue  # There is no gap. The layers themselves differ.
         explained, value, value_of_a = state.fork(), node.inputs[0], partner.inputs[0]
         explained.rank += rank
-        gaps.explain(explained, value, value_of_a, node)
+        gaps.explain(explained, value, value_of_a, node, is_thorough)
         for successor in gaps.carried_on(explained, value, value_of_a):
             if fits(node, partner):
                 yield from _pair_exactly(node, successor)
@@ -195,9 +207,9 @@ def _as_extra(state: State, node: Node) -> State:
     state = state.fork()
     follows_extra = any(each not in state.partners for each in state.b.layers_before(node.inputs))
     if follows_extra:
-        state.cost += gaps.FURTHER_LAYER_COST
+        state.cost += FURTHER_LAYER_COST
     else:
-        state.cost += 1 if node.inputs[0] in state.matches else 1 + gaps.UNEXPLAINED_COST
+        state.cost += 1 if node.inputs[0] in state.matches else 1 + UNEXPLAINED_COST
     state.setups[node] = state.own_setup(node)
     state.run(node)
     return state

@@ -15,8 +15,7 @@ from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import MASKED, is_close
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.operation_causes import Gap
-from lockstep.check.ports.segment import Segment
+from lockstep.check.ports.segment import Gap, Segment
 
 FIT_TOLERANCE = 2e-4  # Scores are sums of products that cancel, so they have more round-off.
 
@@ -35,7 +34,7 @@ class Reading(NamedTuple):
 
 
 def differences(gap: Gap) -> list[Difference]:
-    """Return the causes of a gap that has an attention on both sides, if they explain its scores."""
+    """Return the causes of a gap with an attention on both sides, if they explain its scores."""
     theirs, own = _attention(gap.of_a), _attention(gap.of_b)
     if not (theirs and own) or gap.of_a.extra_layers or gap.of_b.extra_layers:
         return []
@@ -78,7 +77,7 @@ def _scale(scores: Tensor, products: Tensor, visible: Tensor) -> float | None:
 
 
 def _same_shape(gap: Gap, theirs: Attention, own: Attention) -> list[tuple[str, str]] | None:
-    """Compare the scale, the mask and the softmax's axis. Return None if the scores are unrelated."""
+    """Compare the scale, the mask and the softmax's axis. Return None for unrelated scores."""
     a, b, causes = gap.state.a.name, gap.state.b.name, []
     visible = ~theirs.hidden & ~own.hidden
     ratio = _scale(own.scores, theirs.scores, visible) if visible.any() else 1.0
@@ -120,7 +119,7 @@ def _masks(gap: Gap, theirs: Tensor, own: Tensor) -> Iterator[tuple[str, str]]:
             )
             yield "The attention mask is inverted: each model hides what the other attends to.", fix
             return
-    rows = (~theirs.all(-1) & ~own.all(-1))[..., None]
+    rows = np.expand_dims(~theirs.all(-1) & ~own.all(-1), -1)
     future = np.triu(np.ones(own.shape[1:], bool), 1) & rows
     is_causal = [future.any() and mask[future].all() for mask in (theirs, own)]
     if is_causal[0] != is_causal[1]:

@@ -1,6 +1,8 @@
 """Deciding which file, or which option, supplies the batches of a check."""
 
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,22 +26,18 @@ def supply(sides: list[Side], options: InputOptions) -> tuple[Side, str]:
     first = sides[0]
     if options.data:
         first.batches, first.targets = _read(options.data)
-        first.call(inputs.arrangements, first.batches, True)
+        with _blaming("--data"):
+            first.ask("predict", first.batches[0])
         return first, f"from {options.data.name}"
-    if not options.shape:  # A file with adapt() expects to be given the other file's batches.
-        sides = sorted(
-            sides, key=lambda s: (not s.call(inputs.has_inputs), s.call(inputs.has_adapter))
-        )
-        if (
-            sides[1:]
-            and sides[0].call(inputs.has_adapter)
-            and not sides[1].call(inputs.has_adapter)
-        ):
-            sides.reverse()
-    for side in sides:
-        if batches := side.call(inputs.own_batches, options.shape):
+    if options.shape:
+        with _blaming("--input"):
+            batches = first.call(inputs.own_batches, options.shape)
+        first.batches = batches or []
+        return first, "of random inputs"
+    for side in sorted(sides, key=lambda side: side.call(inputs.reluctance_to_supply)):
+        if batches := side.call(inputs.own_batches, None):
             side.batches = batches
-            is_own = not options.shape and side.call(inputs.has_inputs)
+            is_own = side.call(inputs.has_inputs)
             return side, f"from inputs() in {side.name}" if is_own else "of random inputs"
     for side in sides:
         if batches := side.call(inputs.guessed_batches):
@@ -49,6 +47,14 @@ def supply(sides: list[Side], options: InputOptions) -> tuple[Side, str]:
         f"{first.name} doesn't say what its inputs look like. Give one example's shape, as in "
         "--input 3,32,32, or real inputs with --data, or define inputs(rng) in the file."
     )
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"The first model doesn't take the inputs from {option}. {error}") from None
 
 
 def _read(path: Path) -> tuple[list[Inputs], list[Inputs]]:

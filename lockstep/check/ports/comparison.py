@@ -2,18 +2,23 @@
 
 from functools import partial
 
+import numpy as np
+
 from lockstep.check.graph.links import OutputPair, transfer
 from lockstep.check.graph.views import Weights
-from lockstep.check.ports import gradients, inputs, norms, tracing, weights
+from lockstep.check.ports import frozen, gradients, inputs, norms, tracing, weights
 from lockstep.check.ports.batches import InputOptions, supply
-from lockstep.check.ports.difference import Difference, merge_repeats
+from lockstep.check.ports.difference import UNCONFIRMED, Difference, merge_repeats
 from lockstep.check.ports.predictions import ROUND_OFF, TOLERANCE, prediction_gap, usable_batches
 from lockstep.check.ports.tracing import Alignment
 from lockstep.check.report import Finding, Report
 from lockstep.check.side import Side, in_parallel
 from lockstep.core.text import join_truncated, pluralize
+from lockstep.errors import BadInput
 
-MAX_FORWARD_GAP = 1e-2  # Beyond this, gradients differ too much for a comparison to say anything.
+LARGE = 16  # A power of two, so that scaling by it and back changes no bit.
+LARGE_TOLERANCE = 1e-3
+MAX_FORWARD_GAP = 1e-3  # Beyond this, gradients differ too much for a comparison to say anything.
 
 
 class Comparison:
@@ -33,9 +38,18 @@ class Comparison:
         a, b, report = self.a, self.b, self.report
         supplier, origin = supply([a, b], options)
         other = b if supplier is a else a
-        arrangements = other.call(inputs.arrangements, supplier.batches, False)
+        arrangements = other.call(
+            inputs.arrangements, supplier.batches, supplier.call(inputs.input_names)
+        )
         other.batches = arrangements[0]
         in_parallel(*(partial(_randomize, side, seed) for seed, side in enumerate((a, b))))
+        if not all(
+            np.isfinite(each).all() for each in supplier.ask("predict", supplier.batches[0])
+        ):
+            raise BadInput(
+                f"{supplier.name} predicts NaN or infinity on a batch {origin}. If it needs "
+                "special inputs, give them with --data, or define inputs(rng)."
+            )
         tried = []
         for other.batches in arrangements:
             tried.append((alignment := self._align(training=False), other.batches))
@@ -43,11 +57,15 @@ class Comparison:
                 break
         self.alignment, other.batches = min(tried, key=lambda pair: pair[0].cost)
         self._confirm_by_predicting()
+        if self.forward_gap <= ROUND_OFF:
+            self._try_large_values()
         self._report(self.alignment, known=[])
         report.rows = self.alignment.rows
         report.notes += self.alignment.notes
 
-        shapes = " and ".join(str(x.shape) for x in a.batches[0])
+        shapes, shapes_in_b = (inputs.describe_shapes(side.batches[0]) for side in (a, b))
+        if shapes != shapes_in_b:
+            shapes += f" in {a.name} and {shapes_in_b} in {b.name}"
         count = sum(link.b[0].view.size for link in self.alignment.pairing.links)
         report.covered.insert(
             0,
@@ -71,7 +89,7 @@ class Comparison:
         self._use_eps_of(a)
         self.forward_gap = prediction_gap(a, b, alignment.pairing.outputs, usable_batches(a)[:2])
         if self.forward_gap <= ROUND_OFF:
-            alignment.drop_unexplained()
+            alignment.drop_unconfirmed()
         elif self.forward_gap > TOLERANCE and not any(
             each.changes_predictions or each.topic in ("sharing", "eps")
             for each in alignment.differences
@@ -83,6 +101,32 @@ class Comparison:
             )
             finding = Finding("forward", None, None, "bug", text)
             alignment.differences.append(Difference("predictions", finding))
+
+    def _try_large_values(self) -> None:
+        """Look for limits that ordinary activations don't reach, as with ReLU6 beside ReLU."""
+        a, b, pairing = self.a, self.b, self.alignment.pairing
+        before = {side: side.batches for side in (a, b)}
+        biases = {link.a[0].view.variable for link in pairing.links if link.role == "bias"}
+        for side in (a, b):
+            side.batches = [tuple(x * LARGE if x.dtype.kind == "f" else x for x in side.batches[0])]
+        self._scale_in_both(biases, LARGE)
+        if LARGE_TOLERANCE < prediction_gap(a, b, pairing.outputs, range(1)) < np.inf:
+            found = self._align(training=False).differences
+            known = {each.finding for each in self.alignment.differences}
+            self.alignment.differences += [
+                each
+                for each in found
+                if each.finding not in known and each.topic not in UNCONFIRMED
+            ]
+        self._scale_in_both(biases, 1 / LARGE)
+        for side, batches in before.items():
+            side.batches = batches
+
+    def _scale_in_both(self, variables_of_a: set[str], factor: float) -> None:
+        links = self.alignment.pairing.links
+        linked = [link for link in links if any(t.view.variable in variables_of_a for t in link.a)]
+        of_a = self.a.call(tracing.scale, variables_of_a, factor, linked)
+        self.b.call(tracing.fill, linked, of_a)
 
     def _use_eps_of(self, side: Side) -> None:
         """Give B's norms the eps of A, so that the later stages see past that, or their own."""
@@ -114,7 +158,7 @@ class Comparison:
         }
 
     def _output_activation(self, pair: OutputPair) -> Finding | None:
-        """A model may leave its last activation to its loss. The training stage checks that loss."""
+        """A model may leave its last activation to its loss, which the training stage checks."""
         if not (name := pair.activation_of_a or pair.activation_of_b):
             return None
         having, lacking = (self.a, self.b) if pair.activation_of_a else (self.b, self.a)
@@ -174,25 +218,48 @@ class Comparison:
         """Stage 3: compare the models in training mode, and then their gradients."""
         a, b, report = self.a, self.b, self.report
         self.training_alignment = alignment = self._align(training=True)
-        if self.alignment.has_unexplained_detail:
-            alignment.drop_unexplained()
+        if any(alignment.is_random):
+            self._keep_only_settings(alignment)
+        elif self.alignment.differs_inside:
+            alignment.drop_unconfirmed()
         self._report(alignment, known=self.alignment.differences)
-        found = [*gradients.frozen_weights(a, b, alignment.pairing.links)]
+        found = [*frozen.compare(a, b, alignment.pairing.links)]
         report.findings += merge_repeats(found + norms.compare(a, b, alignment.norms))
         covered = "Training mode: dropout, running statistics and frozen layers were compared."
 
+        if any(alignment.is_random):
+            report.covered.append(
+                f"{covered} Its other operations and the gradients were not, since they depend on "
+                "random numbers that the models can't share."
+            )
+            return
         if self.forward_gap > MAX_FORWARD_GAP or any(
             each.topic == "sharing" or (each.changes_predictions and each.finding.kind == "bug")
             for each in alignment.differences
         ):
-            report.covered.append(f"{covered} Gradients were not, since the networks differ.")
+            report.covered.append(
+                f"{covered} Gradients were not, since the outputs are not the same."
+            )
             return
         b.ask("set_weights", transfer(alignment.pairing, a.ask("get_weights"), b.own_weights))
-        report.findings += (found := gradients.compare(a, b, alignment, self.forward_gap))
-        self.is_same_network = self.forward_gap <= ROUND_OFF and not found
+        is_exact = self.forward_gap <= ROUND_OFF
+        tolerance = gradients.TOLERANCE if is_exact else gradients.ROUGH_TOLERANCE
+        report.findings += (found := gradients.compare(a, b, alignment, tolerance))
+        self.is_same_network = is_exact and not found
         how = ", with the same dropout masks" * bool(alignment.masks[0])
-        how += ", though only roughly, since the outputs differ" * (self.forward_gap > ROUND_OFF)
+        how += "" if is_exact else f", though only to {tolerance:.0%}, since the outputs differ"
         report.covered.append(f"{covered} So were the gradients of the paired weights{how}.")
+
+    def _keep_only_settings(self, alignment: Alignment) -> None:
+        """With random augmentation or stochastic depth, no values of the models can be compared."""
+        topics = ("dropout", "batch_statistics")
+        alignment.differences = [each for each in alignment.differences if each.topic in topics]
+        if not all(alignment.is_random) and not any(self.alignment.is_random):
+            side = self.a if alignment.is_random[0] else self.b
+            cause = f"Only {side.name} draws random numbers in training, apart from dropout's."
+            fix = "Give both models the same augmentation, stochastic depth or noise."
+            finding = Finding("forward", None, cause, "bug", fix)
+            alignment.differences.append(Difference("randomness", finding))
 
 
 def _randomize(side: Side, seed: int) -> None:

@@ -1,5 +1,6 @@
 """A difference between the two models, and how several of them become findings."""
 
+import re
 from typing import NamedTuple
 
 from lockstep.check.graph.graph import Node
@@ -7,6 +8,15 @@ from lockstep.check.report import Finding
 from lockstep.core.text import join_truncated
 
 UNPAIRED = ("missing layer", "extra layer", "other layers")
+UNCONFIRMED = (
+    *UNPAIRED,
+    "unpaired",
+    "unexplained",
+    "other tensor",
+    "arrangement",
+    "input",
+    "initial_state",
+)
 
 
 class Difference(NamedTuple):
@@ -23,26 +33,41 @@ class Difference(NamedTuple):
 
 
 def merge_unpaired(differences: list[Difference], a: str, b: str) -> list[Difference]:
-    """Claim no bug in the structure if both models have weights of unknown use left over.
+    """Claim no missing or extra layer if both models have weights left over that may correspond.
 
-    One of them may write out in a loop, or with bare parameters, what the other has built in.
+    One model may write out in a loop, or with bare parameters, what the other has built in. Or the
+    layers are the same, and a difference before them has kept them from being paired.
     """
     structural = [each for each in differences if each.topic in UNPAIRED]
-    in_a = [node for each in structural for node in each.in_a]
-    in_b = [node for each in structural for node in each.in_b]
-    names = [[name for each in structural for name in each.weights[side]] for side in (0, 1)]
-    if not (all(names) and any(map(_is_written_out, (in_a, in_b)))):
+    in_a = tuple(node for each in structural for node in each.in_a)
+    in_b = tuple(node for each in structural for node in each.in_b)
+    names = [[*dict.fromkeys(n for each in structural for n in each.weights[at])] for at in (0, 1)]
+    is_one_parameter = len(names[0] + names[1]) == 2 and not any(n.weights for n in in_a + in_b)
+    if not all(names) or is_one_parameter:
         return differences
-    of_a, of_b = (join_truncated(list(dict.fromkeys(each))) for each in names)
-    text = f"{of_b} in {b} and {of_a} in {a}, whose weights could not be paired"
-    unpaired = Difference(
-        "unpaired", structural[0].finding._replace(cause=text), (*in_a,), (*in_b,)
-    )
-    others = [each for each in differences if each.topic not in UNPAIRED and each.finding.cause]
-    return [*others, unpaired]
+    both = f"{join_truncated(names[1])} in {b} and {join_truncated(names[0])} in {a}"
+    if _is_written_out(in_a) or _is_written_out(in_b):
+        finding = structural[0].finding._replace(cause=f"{both}, whose weights could not be paired")
+        replacement = Difference("unpaired", finding, in_a, in_b)
+    elif _shapes(in_a) == _shapes(in_b):
+        text = f"The layers {both} have the same sizes, but get other inputs. Check their order."
+        finding = structural[0].finding._replace(cause=None, fix=text)
+        replacement = Difference("unexplained", finding, in_a, in_b)
+    else:
+        return differences
+    first = differences.index(structural[0])
+    later = [each for each in differences[first:] if each.topic not in (*UNCONFIRMED, "layer")]
+    earlier = differences[:first]
+    if replacement.topic == "unpaired":
+        earlier = [each for each in earlier if each.topic not in (*UNCONFIRMED, "layer")]
+    return [*earlier, replacement, *later]
 
 
-def _is_written_out(nodes: list[Node]) -> bool:
+def _shapes(nodes: tuple[Node, ...]) -> list[tuple[int, ...]]:
+    return sorted(node.main_weight.shape for node in nodes if node.main_weight)
+
+
+def _is_written_out(nodes: tuple[Node, ...]) -> bool:
     weights = [node.main_weight.key for node in set(nodes) if node.main_weight]
     return len(set(weights)) < len(weights) or not all(node.weights for node in nodes)
 
@@ -51,7 +76,7 @@ def merge_moves(differences: list[Difference], a: str, b: str) -> list[Differenc
     """Report as one difference what B lacks in one place and has too many of just after it."""
     merged: list[Difference] = []
     for later in differences:
-        recent = [each for each in merged[-3:] if _are_opposite(each, later)]
+        recent = [each for each in merged[-3:] if are_opposite(each, later)]
         if not recent:
             merged.append(later)
             continue
@@ -65,7 +90,7 @@ def merge_moves(differences: list[Difference], a: str, b: str) -> list[Differenc
             fix = (
                 f"In {b}, move it. In a built-in transformer layer, norm_first says where it goes."
             )
-            moved_too = ("other residual",)
+            moved_too = ("other tensor",)
         else:
             cause = f"The order differs: {first} applies {extra.topic.removeprefix('extra ')} "
             cause += f"before the neighbouring layer, and {second} after it."
@@ -78,7 +103,7 @@ def merge_moves(differences: list[Difference], a: str, b: str) -> list[Differenc
     return merged
 
 
-def _are_opposite(one: Difference, other: Difference) -> bool:
+def are_opposite(one: Difference, other: Difference) -> bool:
     words = [each.topic.partition(" ") for each in (one, other)]
     if {word[0] for word in words} != {"missing", "extra"} or words[0][2] != words[1][2]:
         return False
@@ -92,7 +117,8 @@ def merge_repeats(findings: list[Finding]) -> list[Finding]:
     """Report a cause once, however many layers have it."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        groups.setdefault(finding._replace(layer=None, place=None), []).append(finding)
+        text = re.sub(r"(?<=[a-z])[._]\d+\b", "", finding.cause or finding.fix)  # layers' numbers
+        groups.setdefault((finding.phase, text, finding.kind), []).append(finding)
     merged = []
     for first, *repeats in groups.values():
         names = dict.fromkeys(each.layer for each in repeats if each.layer != first.layer)

@@ -1,8 +1,6 @@
 """Comparing where, when and how much the two models drop, and drawing masks that they share."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
 
 import numpy as np
 
@@ -29,14 +27,13 @@ def compare(state: State, training: bool) -> tuple[list[Difference], SharedMasks
     masks: SharedMasks = ({}, {})
     for theirs, own in _counterparts(state):
         if described := _describe(state, theirs, own, training):
-            node = own or _node_after(state, theirs)
-            name, fix = (
-                node and state.b.name_near(node, only_weights=not own),
-                f"In {state.b.name}, {described[1]}.",
-            )
-            finding = Finding("forward", name, described[0], "bug", fix, node and node.place)
-            nodes = ((each,) if each else () for each in (theirs, own))
-            differences.append(Difference("dropout", finding, *nodes))
+            cause, fix = described
+            finding = Finding("forward", None, cause, "bug", f"In {state.b.name}, {fix}.")
+            if node := own or _node_after(state, theirs):
+                name = state.b.name_near(node, only_weights=not own)
+                finding = finding._replace(layer=name, place=node.place)
+            in_a, in_b = (theirs,) if theirs else (), (own,) if own else ()
+            differences.append(Difference("dropout", finding, in_a, in_b))
         elif theirs and own and "call" in theirs.settings.keys() & own.settings:
             _share_mask(state, theirs, own, masks)
     return differences, masks
@@ -51,30 +48,25 @@ def _share_mask(state: State, theirs: Node, own: Node, masks: SharedMasks) -> No
 
 
 def _counterparts(state: State) -> Iterator[tuple[Node | None, Node | None]]:
-    """Pair the dropouts that follow the same layers: by their inputs, or else in order."""
-    groups: dict[frozenset[Node], tuple[list[Node], list[Node]]] = defaultdict(lambda: ([], []))
-    paired_in_a = set(state.partners.values())
-    for node in active_dropouts(state.a):
-        groups[_latest(state.a, node, {n: n for n in paired_in_a})][0].append(node)
-    for node in active_dropouts(state.b):
-        groups[_latest(state.b, node, state.partners)][1].append(node)
-    for in_a, in_b in groups.values():
+    """Pair the dropouts that have the same input, and then those that follow the same layer."""
+    in_a, in_b = active_dropouts(state.a), active_dropouts(state.b)
+
+    def have_same_input(theirs: Node, own: Node) -> bool:
+        return state.layout(theirs.inputs[0], own.inputs[0]) is not None
+
+    def follow_same_layer(theirs: Node, own: Node) -> bool:
+        before = {state.partners.get(layer) for layer in state.b.layers_before(own.inputs)}
+        layers_in_a = state.a.layers_before(theirs.inputs)
+        return layers_in_a[-1] in before if layers_in_a else not before
+
+    for belong_together in (have_same_input, follow_same_layer):
         for own in list(in_b):
-            if same := [each for each in in_a if state.layout(each.inputs[0], own.inputs[0])]:
-                in_a.remove(same[0])
+            if theirs := next((each for each in in_a if belong_together(each, own)), None):
+                in_a.remove(theirs)
                 in_b.remove(own)
-                yield same[0], own
-        yield from zip_longest(in_a, in_b)
-
-
-def _latest(graph: Graph, node: Node, partners: dict[Node, Node]) -> frozenset[Node]:
-    """Return the nearest paired layers before a node, as layers of A."""
-    outputs = {value for layer in partners for value in layer.outputs}
-    sources = {
-        *node.inputs,
-        *(v for each in graph.ancestors(node.inputs, outputs) for v in each.inputs),
-    }
-    return frozenset(partners[graph.producers[value]] for value in sources & outputs)
+                yield theirs, own
+    yield from ((theirs, None) for theirs in in_a)
+    yield from ((None, own) for own in in_b)
 
 
 def _describe(
@@ -103,7 +95,7 @@ def _describe(
         cause = f"Dropout drops {variants[0]} in {a}, and {variants[1]} in {b}."
         return cause, f"use a dropout that drops {variants[0]}"
     if not (state.differences or _commutes(state, theirs, own)):
-        cause = f"The dropout of {rates[0]:g} comes before an operation in one model, and after it in the other."
+        cause = "The dropout comes before an operation in one model, and after it in the other."
         return cause, f"put it where {a} has it"
     return None
 

@@ -59,8 +59,9 @@ def _same_shape(x: Tensor, y: Tensor) -> Iterator[Step]:
             yield Step("normalize", where)
         if is_close(y, np.flip(x, axis)):
             yield Step("flip", where)
-    if len(x) > 1 and is_close(y, x + (y - x)[:1]):
-        yield Step("add_constant", {"size": _rounded(np.abs(y - x).mean())})
+    for batch_axis in range(min(x.ndim - 1, 2)):
+        if x.shape[batch_axis] > 1 and is_close(y, x + (y - x).take([0], batch_axis)):
+            yield Step("add_constant", {"size": _rounded(np.abs(y - x).mean())})
 
 
 def _rounded(value: float) -> float:
@@ -68,7 +69,7 @@ def _rounded(value: float) -> float:
 
 
 def _reductions(x: Tensor, y: Tensor, padded: list[Tensor]) -> Iterator[Step]:
-    functions = {"mean": np.mean, "maximum": np.max, "sum": np.sum}
+    functions: dict[str, Any] = {"mean": np.mean, "maximum": np.max, "sum": np.sum}
     for count in range(1, x.ndim):
         for axes in combinations(range(x.ndim), count):
             length = math.prod(x.shape[axis] for axis in axes)
@@ -123,13 +124,14 @@ def _pools(x: Tensor, y: Tensor) -> Iterator[Step]:
 def _resizes(x: Tensor, y: Tensor) -> Iterator[Step]:
     if x.shape == y.shape:
         return
+    factor = _rounded(y.shape[-1] / x.shape[-1])
     for mode, sampling in RESIZES:
         result = x
         for axis in range(2, x.ndim):
             matrix = _resize_matrix(mode, sampling, x.shape[axis], y.shape[axis])
             result = np.moveaxis(np.moveaxis(result, axis, -1) @ matrix, -1, axis)
         if is_close(y, result):
-            yield Step("resize", {"mode": mode, "sampling": sampling, "size": y.shape[2:]})
+            yield Step("resize", {"mode": mode, "sampling": sampling, "factor": factor})
 
 
 RESIZES = [

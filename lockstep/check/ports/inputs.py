@@ -1,6 +1,6 @@
 """Finding batches that both models take. These functions run in a model's own process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice, product
 
 import numpy as np
@@ -14,20 +14,23 @@ ROWS = 8
 LARGE_EXAMPLE = 20_000  # With more values than this in an example, a batch has only two rows.
 FREE_LENGTHS = (16, 32, 64, 224)  # for an axis whose length the model leaves open
 MAX_ARRANGEMENTS = 8
+Names = tuple[str, ...] | None  # the keys of the inputs, if they are in a dict
 
 
 def own_batches(model: Model, shape: tuple[int, ...] | None) -> list[Inputs] | None:
-    """Return batches from the file's inputs(), from a given shape, or for the model's own shapes."""
+    """Return batches from the file's inputs(), for a given shape, or for the model's own."""
     if shape is None and callable(make := getattr(model.file.module, "inputs", None)):
         with model.file.running("inputs()"):
-            batches = [_as_inputs(make(np.random.default_rng(n))) for n in range(BATCH_COUNT)]
+            batches = [
+                _as_inputs(model, make(np.random.default_rng(n))) for n in range(BATCH_COUNT)
+            ]
         model.predict(batches[0])
         return batches
     specs = [(shape, "float32")] if shape else model.input_specs()
     if not specs:
         return None
     lengths = FREE_LENGTHS if any(None in shape for shape, _ in specs) else FREE_LENGTHS[:1]
-    filled = [
+    filled: list[list[InputSpec]] = [
         [(tuple(n or free for n in shape), dtype) for shape, dtype in specs] for free in lengths
     ]
     return _first_that_runs(model, filled)
@@ -41,37 +44,56 @@ def guessed_batches(model: Model) -> list[Inputs] | None:
         return None
 
 
-def arrangements(model: Model, batches: list[Inputs], is_own: bool) -> list[list[Inputs]]:
+def arrangements(model: Model, batches: list[Inputs], names: Names) -> list[list[Inputs]]:
     """Return each way of giving the other model's batches to this one without an error."""
-    if not is_own and callable(adapt := getattr(model.file.module, "adapt", None)):
+    if callable(adapt := getattr(model.file.module, "adapt", None)):
         with model.file.running("adapt()"):
-            batches = [_as_inputs(adapt(*(x.copy() for x in batch))) for batch in batches]
-        is_own = True
-    if is_own:
+            batches = [_as_inputs(model, adapt(*map(np.copy, batch))) for batch in batches]
         model.predict(batches[0])
         return [batches]
-    errors, found = [], []
-    for moves in islice(product(*(_moves(model, x) for x in batches[0])), MAX_ARRANGEMENTS):
-        moved = [
-            tuple(np.moveaxis(x, *move) for x, move in zip(batch, moves, strict=True))
-            for batch in batches
-        ]
-        try:
-            model.predict(moved[0])
-            found.append(moved)
-        except BadInput as error:
-            errors.append(error)
-    if not found:
-        shapes = ", ".join(str(x.shape) for x in batches[0])
-        raise BadInput(
-            f"It doesn't take a batch of shape {shapes}, as it is or with the channel axis moved. "
-            f"If it needs another form, define adapt(*inputs). {errors[0]}"
-        )
-    return found
+    choices = product(*(_moves(model, x) for x in batches[0]))
+    moved = [
+        [tuple(map(np.moveaxis, batch, *zip(*moves, strict=True))) for batch in batches]
+        for moves in islice(choices, MAX_ARRANGEMENTS)
+    ]
+    shapes = _declared_shapes(model)  # If the file says what it takes, no other form is tried.
+    moved = [each for each in moved if [x.shape[1:] for x in each[0]] == shapes] or moved
+    errors = []
+    for model.input_names in dict.fromkeys([names, None]):
+        found = []
+        for each in moved:
+            try:
+                model.predict(each[0])
+                found.append(each)
+            except BadInput as error:
+                errors.append(error)
+        if found:
+            return found
+    raise BadInput(
+        f"It doesn't take a batch of shape {describe_shapes(batches[0])}, as it is or with the "
+        f"channel axis moved. If it needs another form, define adapt(*inputs). {errors[0]}"
+    )
 
 
-def has_adapter(model: Model) -> bool:
-    return hasattr(model.file.module, "adapt")
+def input_names(model: Model) -> Names:
+    return model.input_names
+
+
+def describe_shapes(batch: Inputs) -> str:
+    return " and ".join(str(x.shape) for x in batch)
+
+
+def _declared_shapes(model: Model) -> list[tuple[int | None, ...]]:
+    if not has_inputs(model):
+        return [shape for shape, _ in model.input_specs() or []]
+    with model.file.running("inputs()"):
+        batch = _as_inputs(model, model.file.module.inputs(np.random.default_rng(0)))
+    return [x.shape[1:] for x in batch]
+
+
+def reluctance_to_supply(model: Model) -> tuple[bool, bool]:
+    """A file with adapt() expects the other's batches, and one with inputs() offers its own."""
+    return hasattr(model.file.module, "adapt"), not has_inputs(model)
 
 
 def has_inputs(model: Model) -> bool:
@@ -88,7 +110,10 @@ def _moves(model: Model, x: Tensor) -> list[tuple[int, int]]:
     return moves if x.ndim == 3 else [*moves, unusual]
 
 
-def _as_inputs(returned: object) -> Inputs:
+def _as_inputs(model: Model, returned: object) -> Inputs:
+    """Return a batch as a tuple. If it is a dict, the model will get its inputs by those names."""
+    if isinstance(returned, Mapping):
+        model.input_names = tuple(returned)
     arrays = tuple(map(np.asarray, flatten(returned, lambda x: hasattr(x, "__array__"))))
     if not arrays or any(x.dtype.kind not in "fiub" or not x.size or not x.ndim for x in arrays):
         raise BadInput(
@@ -102,7 +127,10 @@ def _first_that_runs(model: Model, candidates: list[list[InputSpec]]) -> list[In
     for specs in candidates:
         for as_ids in (False, True):  # PyTorch's embeddings take only integers.
             try:
-                return list(_random_batches(model, specs, as_ids))
+                batches = list(_random_batches(model, specs, as_ids))
+                if all(np.isfinite(each).all() for each in model.predict(batches[0])):
+                    return batches
+                return [tuple(map(np.abs, batch)) for batch in batches]  # It may take logarithms.
             except BadInput as error:
                 errors.append(error)
     if errors:

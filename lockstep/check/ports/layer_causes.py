@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lockstep.check.graph.graph import RECURRENT, Graph, Node
+from lockstep.check.graph.tolerance import is_close
 from lockstep.check.ports.difference import Difference
 from lockstep.check.ports.state import State
 from lockstep.check.report import Finding
@@ -30,6 +31,11 @@ PLAIN_SETTINGS = {
     "stride": ("The stride", "strides", "stride"),
     "dilation": ("The dilation", "dilation_rate", "dilation"),
     "groups": ("The number of groups", "groups", "num_groups"),
+    "max_norm": (
+        "The embedding's max_norm",
+        "a rescaling of its outputs like max_norm",
+        "max_norm",
+    ),
     "activation": ("The activation", "activation", "nonlinearity"),
 }
 # What each of two values means, and how Keras and PyTorch are made to do that.
@@ -86,7 +92,7 @@ CHOICES: dict[str, dict[bool, tuple[str, str, str]]] = {
         True: (
             "masks the padded steps",
             "pass it a mask, for example with Embedding(mask_zero=True)",
-            "pack the sequences with pack_padded_sequence. An Embedding's padding_idx masks nothing",
+            "use pack_padded_sequence, since an Embedding's padding_idx masks nothing",
         ),
         False: ("reads the padding too", "pass it no mask", "don't pack the sequences"),
     },
@@ -108,11 +114,13 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
     elif name in ("padding", "padding_mode"):
         cause = f"The {what}'s padding is {_padding(partner)} in {a.name}, and "
         cause += f"{_padding(node)} in {b.name}."
-        fix = _padding_fix(partner, is_keras)
+        fix = _padding_fix(node, partner, is_keras)
     elif name in PLAIN_SETTINGS:
         title, *arguments = PLAIN_SETTINGS[name]
         cause = f"{title} is {theirs} in {a.name} and {own} in {b.name}."
         fix = f"use {arguments[not is_keras]}={theirs!r}"
+        if name == "activation" and node.kind != "rnn" and not is_keras:
+            fix = "write the cell by hand, since PyTorch's always uses tanh"
         if name == "dilation" and node.settings["padding"] != partner.settings["padding"]:
             fix += f", and a padding of {_padding(partner)}"
     elif name == "gate_activation":
@@ -124,14 +132,22 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
         fix = fixes[not is_keras]
     elif name == "mask":
         cause, fix = f"The {what} masks other steps than in {a.name}.", "mask just the padding"
-    elif node.kind in RECURRENT:
+    elif name == "initial_state":
+        cause = f"The {what} starts from another state than in {a.name}."
+        fix = "check which state it is given, and an LSTM's order of h and c"
+    elif swaps_batch_and_time(state, node):
         cause = f"The {what} takes the batch axis for the time axis in one of the models."
         fix = "give it (batch, time, features)" if is_keras else "check batch_first, and its input"
     else:
-        cause = f"The {what} gets the same numbers as in {a.name}, but works along other axes."
-        fix = "check its axis, and how its input is reshaped or transposed"
+        cause = f"The {what} gets the same numbers as in {a.name}, but along other axes."
+        fix = "check its axis, and how its input is arranged. A view or a reshape moves no axis"
     topic = "surplus" if name in ("bias", "scale") and own else name
     return _difference(state, topic, node, partner, cause, kind, fix)
+
+
+def swaps_batch_and_time(state: State, node: Node) -> bool:
+    x, theirs = state.get(node.inputs[0]), state.a.values[state.partners[node].inputs[0]]
+    return node.kind in RECURRENT and x is not None and is_close(theirs.swapaxes(0, 1), x)
 
 
 def _value(node: Node, name: str) -> Any:
@@ -153,7 +169,7 @@ def _padding(node: Node) -> str:
     return f"({text})" if mode == "zeros" else f"({text}, mode {mode})"
 
 
-def _padding_fix(partner: Node, is_keras: bool) -> str:
+def _padding_fix(node: Node, partner: Node, is_keras: bool) -> str:
     amounts, mode = partner.settings["padding"], partner.settings.get("padding_mode", "zeros")
     rank, flat = len(amounts), tuple(cells for pair in reversed(amounts) for cells in pair)
     befores = tuple(before for before, _ in amounts)
@@ -172,7 +188,9 @@ def _padding_fix(partner: Node, is_keras: bool) -> str:
     if is_keras:
         return f'pad with keras.ops.pad in the mode "{mode}", and use padding="valid"'
     if all(before == after for before, after in amounts):
-        return f"use padding={befores}" + f', padding_mode="{mode}"' * ("zeros" not in mode)
+        return f"use padding={befores}" + f', padding_mode="{mode}"' * (
+            mode != node.settings["padding_mode"]
+        )
     return f"put nn.ZeroPad{rank}d({flat}) before it, and use padding=0"
 
 

@@ -56,12 +56,17 @@ class Signature(NamedTuple):
 
     @classmethod
     def of(cls, x: Tensor) -> "Signature":
+        x = np.abs(x) if np.iscomplexobj(x) else x
         flat = np.nan_to_num(x.astype(float).ravel(order="K"), copy=False).clip(-MASKED, MASKED)
         return cls(float(np.sqrt(flat @ flat)), float(flat.sum() / np.sqrt(max(flat.size, 1))))
 
     def is_near(self, other: "Signature", tolerance: float = 2 * STEP_TOLERANCE) -> bool:
         gap = max(abs(self.length - other.length), abs(self.total - other.total))
         return gap <= tolerance * self.length
+
+
+def is_permutation(x: Tensor) -> bool:
+    return x.dtype.kind == "i" and x.ndim == 1 and np.array_equal(np.sort(x), np.arange(len(x)))
 
 
 def have_same_numbers(a: Tensor, b: Tensor) -> bool:
@@ -144,7 +149,7 @@ def find_layout(
 
 @cache
 def _transpositions(shapes: tuple[Shape, ...], target: Shape) -> list[tuple[Shape, Shape]]:
-    """Return each shape with each order of its axes that can give the target, the plainest first."""
+    """Return each shape with each order of its axes that can give the target."""
     squeezed = dict.fromkeys(tuple(n for n in shape if n != 1) for shape in shapes)
     plain = next(iter(squeezed))
     return [(plain, tuple(range(len(plain))))] + [

@@ -20,7 +20,6 @@ MAX_COUNT = 50_000  # Over more values, float32 can't tell the biased variance f
 class NormPair(NamedTuple):
     layer: str
     place: str | None
-    count: int  # of the values behind each channel's statistics
     mean: tuple[View, View]  # of A and of B
     variance: tuple[View, View]
 
@@ -36,7 +35,6 @@ def pairs(state: State) -> list[NormPair]:
         NormPair(
             own.name,
             own.place,
-            (x := state.a.values[theirs.inputs[0]]).size // x.shape[-1],
             (theirs.weights["mean"], own.weights["mean"]),
             (theirs.weights["variance"], own.weights["variance"]),
         )
@@ -76,11 +74,8 @@ def _measure(model: Model, inputs: Inputs, norms: list[NormPair], side: int) -> 
         momentum = float(mean @ batch_mean / (batch_mean @ batch_mean))
         excess = variance.sum() / (momentum * batch_variance.sum() or np.nan) - 1
         can_tell = len(rows[0]) < MAX_COUNT and np.isfinite(excess)
-        updates.append(
-            Update(
-                float(f"{momentum:.4g}"), bool(excess > 0.5 / len(rows[0])) if can_tell else None
-            )
-        )
+        is_unbiased = bool(excess > 0.5 / len(rows[0])) if can_tell else None
+        updates.append(Update(float(f"{momentum:.4g}"), is_unbiased))
     return updates
 
 
@@ -95,11 +90,9 @@ def _findings(
                 f"BatchNorm's momentum, as the share of the new batch, is {theirs.momentum:g} in "
                 f"{a} and {own.momentum:g} in {b}. Keras' argument is 1 minus that share."
             )
-            are_defaults = [theirs.momentum, own.momentum] == [
-                DEFAULT_MOMENTUM[f] for f in frameworks
-            ]
+            defaults = [DEFAULT_MOMENTUM[framework] for framework in frameworks]
             fix = f"In {b}, use momentum={1 - theirs.momentum if is_keras else theirs.momentum:g}."
-            kind = "convention" if are_defaults else "bug"
+            kind = "convention" if [theirs.momentum, own.momentum] == defaults else "bug"
             yield Finding("update", norm.layer, cause, kind, fix, norm.place)
         if {theirs.is_unbiased, own.is_unbiased} == {True, False}:
             biased, unbiased = (b, a) if theirs.is_unbiased else (a, b)

@@ -1,22 +1,23 @@
 """Naming what the two models do differently between the same values."""
 
+import re
 from difflib import SequenceMatcher
-from itertools import combinations, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
+from lockstep.check.frameworks.model import CONSTANT_NOISE
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import is_close, relative_gap
-from lockstep.check.ports import layer_causes, steps
+from lockstep.check.ports import layer_causes, steps, tensor_causes
 from lockstep.check.ports.difference import Difference
 from lockstep.check.ports.identify import Step, identify
 from lockstep.check.ports.layouts import axis_orders, have_same_numbers
-from lockstep.check.ports.segment import Segment, padded_positions
+from lockstep.check.ports.padding import padded_positions
+from lockstep.check.ports.segment import Gap, Segment
 from lockstep.check.ports.state import State
-from lockstep.check.report import Finding
-from lockstep.core.text import join_truncated, join_with_and
+from lockstep.core.text import join_truncated
 
 MAX_CHAIN = 24  # operations among which known functions are looked for
-BOOKKEEPING = {"reshape", "transpose", "permute", "view", "contiguous", "identity", "cast", "to"}
 
 
 class Recognised(NamedTuple):
@@ -24,32 +25,9 @@ class Recognised(NamedTuple):
     node: Node
 
 
-class Gap(NamedTuple):
-    state: State
-    of_a: Segment
-    of_b: Segment
-    following: Node | None  # the layer of B that the gap leads to
-
-    def difference(
-        self, topic: str, cause: str | None, fix: str, kind: str = "bug", node: Node | None = None
-    ) -> Difference:
-        """Place a finding at a node of B or, if B does nothing here, at the one before."""
-        b, of_b = self.state.b, self.of_b
-        acting = [each for each in of_b.nodes if each.operation.lower() not in BOOKKEEPING]
-        is_missing = topic.startswith("missing")
-        node = node or next(iter(acting), None) or b.producers.get(of_b.end) or self.following
-        name = node and (
-            b.name_near(node, only_weights=is_missing) or (self.following and self.following.name)
-        )
-        fix = f"In {b.name}, {fix}." if cause else fix
-        finding = Finding("forward", name or None, cause, kind, fix, node and node.place)
-        in_b = tuple(of_b.nodes) or ((node,) if node else ())
-        return Difference(topic, finding, tuple(self.of_a.nodes), in_b)
-
-
 def differences(gap: Gap) -> list[Difference]:
     """Return the causes of a gap, or nothing if none is known."""
-    return _unpaired_weights(gap) or _residual(gap) or _last_step(gap) or _operations(gap)
+    return _unpaired_weights(gap) or tensor_causes.differences(gap) or _operations(gap)
 
 
 def unexplained(gap: Gap) -> Difference:
@@ -60,8 +38,6 @@ def unexplained(gap: Gap) -> Difference:
         size = "It could not be computed from the same values"
     elif own.size != wanted.size:
         size = f"The results have the shapes {wanted.shape} and {own.shape}"
-    elif have_same_numbers(wanted, own):
-        size = "The results have the same numbers, but in another order"
     else:
         arrangements = [wanted.reshape(own.shape), *axis_orders(wanted, own.shape)]
         smallest = min(relative_gap(each, own) for each in arrangements)
@@ -72,7 +48,7 @@ def unexplained(gap: Gap) -> Difference:
 
 
 def _calls(segment: Segment) -> str:
-    names = [node.operation for node in segment.nodes if node.operation.lower() not in BOOKKEEPING]
+    names = [node.operation for node in segment.nodes if not node.only_moves]
     return f"calls {join_truncated(list(dict.fromkeys(names)))}" if names else "computes nothing"
 
 
@@ -80,6 +56,13 @@ def _unpaired_weights(gap: Gap) -> list[Difference]:
     state, of_a, of_b, following = gap
     a, b, names = state.a.name, state.b.name, (_weight_names(of_a), _weight_names(of_b))
     in_a, in_b = _nodes_with_weights(of_a), _nodes_with_weights(of_b)
+    if (in_a or in_b) and any(map(_has_computed_weights, (of_a, of_b))):
+        unpaired = join_truncated([*names[1], *names[0]])
+        text = f"{unpaired}, near a layer whose weights are computed, as by weight_norm"
+        return [gap.difference("unpaired", text, "")]
+    sizes = [[view.size for view in each.extra_parameters] for each in (of_a, of_b)]
+    if sizes[0] == sizes[1] and not (of_a.extra_layers or of_b.extra_layers):
+        return []  # These correspond, but an operation near them differs.
     if in_a and in_b:
         cause = f"{a} has {_weights(of_a)} here, and {b} has {_weights(of_b)}."
         found = gap.difference("other layers", cause, f"use what {a} has", node=in_b[0])
@@ -93,6 +76,12 @@ def _unpaired_weights(gap: Gap) -> list[Difference]:
     else:
         return []
     return [found._replace(in_a=in_a, in_b=in_b, weights=names)]
+
+
+def _has_computed_weights(segment: Segment) -> bool:
+    """Return whether a layer has no weights of its own to pair, as under weight normalisation."""
+    names = [node.operation.lower() for node in segment.nodes if not node.is_layer]
+    return bool(segment.extra_parameters) and any(re.match(r"conv\w*\dd|linear", n) for n in names)
 
 
 def _nodes_with_weights(segment: Segment) -> tuple[Node, ...]:
@@ -115,90 +104,11 @@ def _weights(segment: Segment) -> str:
     return f"a parameter of shape {segment.extra_parameters[0].variable_shape} ({names[0]})"
 
 
-def _residual(gap: Gap) -> list[Difference]:
-    """Recognise sums whose terms differ."""
-    state, of_a, of_b, _ = gap
-    in_a = {state.index.groups[v][0]: v for v in _summands(of_a)}
-    in_b = {state.index.groups[state.matches[v].value][0]: v for v in _summands(of_b)}
-    if not in_a.keys() & in_b.keys() or in_a.keys() == in_b.keys():
-        return []
-    missing = [_origin(state, group) for group in in_a.keys() - in_b.keys()]
-    extra = [_origin(state, group) for group in in_b.keys() - in_a.keys()]
-    a, b = state.a.name, state.b.name
-    if missing and extra:
-        cause = f"The residual connection adds {missing[0]} in {a}, but {extra[0]} in {b}."
-        return [gap.difference("other residual", cause, f"add {missing[0]}")]
-    if missing:
-        cause = f"{b} is missing a residual connection: {a} adds {join_with_and(missing)} here."
-        return [gap.difference("missing residual", cause, "add that too")]
-    cause = f"{b} has an extra residual connection: it adds {join_with_and(extra)} here."
-    return [gap.difference("extra residual", cause, "leave that out")]
-
-
-def _summands(segment: Segment) -> tuple[int, ...]:
-    """Return the matched values whose sum a segment computes, if that is what it does."""
-    end = segment.get(segment.end)
-    arrays = {v: x for v in segment.sources[:6] if (x := segment.get(v)) is not None}
-    arrays = {v: x for v, x in arrays.items() if end is not None and x.shape == end.shape}
-    for count in range(1, len(arrays) + 1):
-        for values in combinations(arrays, count):
-            if end is not None and is_close(end, sum((arrays[v] for v in values), 0 * end)):
-                return values
-    return ()
-
-
-def _origin(state: State, group: int) -> str:
-    """Say which tensor a group of A's values is, in B's names."""
-    values = [
-        v for v, found in state.matches.items() if state.index.groups[found.value][0] == group
-    ]
-    if any(value in state.b.inputs for value in values):
-        return "the model's input"
-    for value in values:
-        if layers := [node for node in state.b.consumers[value] if node.is_layer]:
-            return f"the input of {layers[0].name}"
-    return f"the output of {state.b.name_near(state.b.producers[values[0]])}"
-
-
-def _last_step(gap: Gap) -> list[Difference]:
-    """Recognise the last time step of a bidirectional layer, beside its two final states."""
-    state, of_a, of_b, _ = gap
-    takes_last_step = [_takes_last_step(segment) for segment in (of_a, of_b)]
-    if takes_last_step[0] == takes_last_step[1]:
-        return []
-    one, other = (state.a, state.b) if takes_last_step[0] else (state.b, state.a)
-    cause = (
-        f"{one.name} takes the last time step of a bidirectional layer, at which the backward "
-        f"direction has read only one step. {other.name} takes each direction's final state."
-    )
-    if other is state.b:
-        fix = "take the whole sequence, and then its last step"
-    elif state.b.framework == "keras":
-        fix = "use return_sequences=False"
-    else:
-        fix = "use torch.cat([h[-2], h[-1]], dim=1), where h is the final state"
-    return [gap.difference("last step", cause, fix)]
-
-
-def _takes_last_step(segment: Segment) -> bool:
-    end, graph = segment.get(segment.end), segment.graph
-    for node in graph.layers_before([segment.end]):
-        sequence = segment.get(node.outputs[0])
-        if node.settings.get("reverse") and sequence is not None and end is not None:
-            last, units = sequence[:, -1], sequence.shape[-1]
-            if end.ndim == 2 and any(
-                is_close(last, half) for half in (end[:, -units:], end[:, :units])
-            ):
-                return True
-    return False
-
-
 def _operations(gap: Gap) -> list[Difference]:
     """Recognise each side's operations, starting from a value that both have, and compare them."""
     state, of_a, of_b, _ = gap
     for source in of_b.sources:
-        group = state.index.groups[state.matches[source].value]
-        for source_of_a in (value for value in of_a.sources if value in group):
+        for source_of_a in (value for value in of_a.sources if state.layout(value, source)):
             in_a, in_b = _recognise(state, of_a, source_of_a), _recognise(state, of_b, source)
             if in_a is not None and in_b is not None and (found := _compare(gap, in_a, in_b)):
                 return found
@@ -215,8 +125,10 @@ def _recognise(state: State, segment: Segment, source: int) -> list[Recognised] 
             if y is None or (at == 0 and nodes[0].is_layer):
                 return None
             step = identify(x, y, padded) if not is_close(x, y) else None
+            if step and step.settings.get("factor") == 1 and "normal" in segment.graph.randomness:
+                step = Step("noise", {"deviation": step.settings["offset"] / CONSTANT_NOISE})
             if step:
-                acting = [n for n in nodes[: at + 1] if n.operation.lower() not in BOOKKEEPING]
+                acting = [n for n in nodes[: at + 1] if not n.only_moves]
                 found.append(Recognised(step, (acting or nodes)[0]))
             if step or have_same_numbers(x, y):
                 x, nodes = y, nodes[at + 1 :]
@@ -229,13 +141,19 @@ def _recognise(state: State, segment: Segment, source: int) -> list[Recognised] 
 def _compare(gap: Gap, in_a: list[Recognised], in_b: list[Recognised]) -> list[Difference]:
     texts = [[steps.describe(each.step) for each in side] for side in (in_a, in_b)]
     if texts[0] == texts[1]:  # The words leave out which axis it is.
-        texts = [[repr(each.step) for each in side] for side in (in_a, in_b)]
+        texts = [[_details(each) for each in side] for side in (in_a, in_b)]
     return [
         _step_difference(gap, theirs, own)
-        for tag, *ends in SequenceMatcher(None, *texts).get_opcodes()
+        for tag, *ends in SequenceMatcher(None, texts[0], texts[1]).get_opcodes()
         if tag != "equal"
         for theirs, own in zip_longest(in_a[ends[0] : ends[1]], in_b[ends[2] : ends[3]])
     ]
+
+
+def _details(found: Recognised) -> str:
+    """Return what tells two steps apart whose words are the same. A table is all that is left."""
+    is_table = found.step.kind == "add_constant"
+    return str(id(found.node) if is_table else found.step.settings.get("axis"))
 
 
 def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None) -> Difference:
@@ -256,7 +174,9 @@ def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None
 
     words = [steps.describe(each.step) for each in (theirs, own)]
     cause = f"{a.name} applies {words[0]} here, and {b.name} applies {words[1]}."
-    if words[0] == words[1]:
+    if own.step.kind == theirs.step.kind == "add_constant":
+        cause = "The models add different tables here, or different rows of one, such as positions."
+    elif words[0] == words[1]:
         cause = f"Both models apply {words[0]}, but not over the same axis."
     kind = "bug"
     if steps.have_same_name(theirs.step, own.step) and all(

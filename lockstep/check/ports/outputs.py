@@ -6,12 +6,15 @@ from functools import partial
 import numpy as np
 
 from lockstep.check.graph.functions import log_softmax, sigmoid, softmax
+from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.links import OutputPair
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports import gaps, orders
+from lockstep.check.ports.corrections import correct_layers
 from lockstep.check.ports.difference import Difference
 from lockstep.check.ports.layouts import axis_orders
+from lockstep.check.ports.padding import match_apart_from_padding
 from lockstep.check.ports.state import State
 from lockstep.check.report import Finding
 
@@ -31,18 +34,23 @@ def pair_exactly(state: State) -> list[State]:
     return [state] if all(found) else []
 
 
-def pair_anyway(state: State) -> list[State]:
-    state = state.fork()
-    for a, b in _counterparts(state):
+def pair_anyway(state: State, is_thorough: bool) -> list[State]:
+    state, counterparts = state.fork(), _counterparts(state)
+    by_value = _by_value(state)
+    if by_value != counterparts and all(_is_paired(state, a, b) for a, b in by_value):
+        _report_swap(state, sorted(set(by_value) - set(counterparts)))
+        counterparts = by_value
+    for a, b in counterparts:
         value_of_a, value = state.a.outputs[a], state.b.outputs[b]
         is_paired = partial(_is_paired, a=a, b=b)
-        if not is_paired(state) and gaps.ignore_padded_positions(state, value, [value_of_a]):
-            _report(state, b, "padding", "convention", "The outputs differ at padded positions.")
+        if not is_paired(state) and match_apart_from_padding(state, value, [value_of_a]):
+            fix = "Leave those positions out of the loss and the predictions, in both models."
+            _report(state, b, "convention", "The outputs differ at padded positions only.", fix)
         if not is_paired(state):
-            gaps.correct_layers(state, value, is_paired)
+            correct_layers(state, value, is_paired)
         if not (is_paired(state) or orders.reorder_outputs_before(state, value, value_of_a)):
             own = state.get(value)
-            gaps.explain(state, value, value_of_a, None)
+            gaps.explain(state, value, value_of_a, None, is_thorough)
             if not is_paired(state):
                 wanted = state.a.values[value_of_a]
                 shape = wanted.shape if own is None else own.shape
@@ -56,11 +64,21 @@ def _is_paired(state: State, a: int, b: int) -> bool:
 
 
 def _counterparts(state: State) -> list[tuple[int, int]]:
-    """Say which output of B stands for which of A: by position, or else by size and value."""
+    """Say which output of B stands for which of A: by key or position, or else by value."""
     of_a = [state.a.values[value] for value in state.a.outputs]
     of_b = [state.b.values[value] for value in state.b.outputs]
-    if [each.size for each in of_a] == [each.size for each in of_b]:
+    names_in_a, names_in_b = state.a.output_names, state.b.output_names
+    if len(set(names_in_a)) == len(of_a) > 1 and set(names_in_a) == set(names_in_b):
+        return [(at, names_in_b.index(name)) for at, name in enumerate(names_in_a)]
+    if not any(names_in_a + names_in_b) and [each.size for each in of_a] == [
+        each.size for each in of_b
+    ]:
         return [(at, at) for at in range(len(of_a))]
+    return _by_value(state)
+
+
+def _by_value(state: State) -> list[tuple[int, int]]:
+    of_a, of_b = ([graph.values[value] for value in graph.outputs] for graph in (state.a, state.b))
     candidates = sorted(
         (not _is_paired(state, a, b), of_a[a].size != of_b[b].size, a, b)
         for a, b in np.ndindex(len(of_a), len(of_b))
@@ -101,14 +119,28 @@ def _activations_between(logits: Tensor, probabilities: Tensor) -> list[tuple[st
             (name, axis)
             for name, activation in OUTPUT_ACTIVATIONS.items()
             for axis in axes
-            if is_close(probabilities, activation(logits, axis))
+            if (logits.shape[axis] > 1 or name == "sigmoid")
+            and is_close(probabilities, activation(logits, axis))
             and (name != "exp" or np.allclose(probabilities.sum(axis), 1))
             and not (is_squashed and (name == "sigmoid" or np.allclose(logits.sum(axis), 1)))
         ]
 
 
-def _report(state: State, b: int, topic: str, kind: str, cause: str) -> None:
-    node = state.b.producers[state.b.outputs[b]]
-    fix = "Leave those positions out of the loss and the predictions, in both models."
-    finding = Finding("forward", state.b.name_near(node), cause, kind, fix, node.place)
-    state.report(Difference(topic, finding, in_b=(node,)), 0.5)
+def _report_swap(state: State, pairs: list[tuple[int, int]]) -> None:
+    def label(graph: Graph, at: int) -> str:
+        name = graph.output_names[at] if graph.output_names else None
+        return repr(name) if name else str(at + 1)
+
+    a, b = pairs[0]
+    cause = (
+        f"The outputs are in another order: output {label(state.b, b)} of {state.b.name} is "
+        f"output {label(state.a, a)} of {state.a.name}."
+    )
+    _report(state, b, "bug", cause, f"In {state.b.name}, return them as {state.a.name} does.")
+
+
+def _report(state: State, b: int, kind: str, cause: str, fix: str) -> None:
+    finding = Finding("forward", None, cause, kind, fix)
+    if node := state.b.producers.get(state.b.outputs[b]):
+        finding = finding._replace(layer=state.b.name_near(node), place=node.place)
+    state.report(Difference("output", finding))

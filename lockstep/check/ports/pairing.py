@@ -2,24 +2,26 @@
 
 Where the two layers' settings or weights differ, B's layer keeps its own at first, and A's are
 noted as its corrections. The difference may be undone further on, as when a convolution pads too
-much and its output is cropped. `gaps.py` applies a correction only once it is needed.
+much and its output is cropped. `corrections.py` applies a correction only once it is needed.
 """
 
 import re
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from lockstep.check.graph.graph import Graph, Node
+from lockstep.check.graph.graph import RECURRENT, Graph, Node
 from lockstep.check.graph.links import Link, Mistake, Surplus, Term, total
+from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor, View
 from lockstep.check.ports import layer_causes
 from lockstep.check.ports.layouts import Layout
 from lockstep.check.ports.state import Setup, State
 
-SETTING_DEFAULTS = {"axes": (-1,), "unbiased": False, "eps_outside": False}
-NOT_COMPUTED = ("eps", "part", "padding_idx", "recurrent_dropout")  # These are compared elsewhere.
+SETTING_DEFAULTS: dict[str, Any] = {"axes": (-1,), "unbiased": False, "eps_outside": False}
+NOT_COMPUTED = ("eps", "part", "recurrent_dropout")  # These are compared elsewhere.
 CONCATENATES = "concatenates in another order"
 FLATTENS = "flattens its axes in another order"
 ATTENTION_ROLES = ("q(uery|ueries)?", "k(eys?)?", "v(alues?)?")
@@ -39,14 +41,14 @@ def fits(node: Node, partner: Node) -> bool:
 
 def likeliest_first(state: State, node: Node, candidates: list[Node]) -> list[Node]:
     """Order the layers of A that could be a layer's partner. Only the values decide among them."""
-    role, linked = _attention_role(node), node.main_weight and state.links.get(node.main_weight.key)
+    role, linked = attention_role(node), node.main_weight and state.links.get(node.main_weight.key)
 
     def unlikeliness(partner: Node) -> tuple[Any, ...]:
         keys = {view.key for view in partner.weights.values()}
         return (
             bool(linked and linked.a[0].view.key not in keys),
             len(_setting_corrections(node, partner)),
-            None not in (role, _attention_role(partner)) and role != _attention_role(partner),
+            None not in (role, attention_role(partner)) and role != attention_role(partner),
             partner.name != node.name,
             state.a.positions[partner],
         )
@@ -54,12 +56,12 @@ def likeliest_first(state: State, node: Node, candidates: list[Node]) -> list[No
     return sorted(candidates, key=unlikeliness)
 
 
-def _attention_role(node: Node) -> int | None:
+def attention_role(node: Node) -> int | None:
     """Guess from its names whether a layer gives the query (0), the key (1) or the value (2)."""
     assigned = (node.place or "").partition(": ")[2].partition("=")[0]
     variable = node.main_weight.variable if node.main_weight else ""
-    for role, pattern in enumerate(ATTENTION_ROLES):
-        if re.search(rf"(?<![a-z])w?{pattern}(?![a-z])", f"{variable} {assigned}".lower()):
+    for name, (role, pattern) in product((variable, assigned), enumerate(ATTENTION_ROLES)):
+        if re.search(rf"(?<![a-z])w?{pattern}(?![a-z])", name.lower()):
             return role
     return node.settings.get("part")
 
@@ -83,7 +85,7 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
     for role in ("scale", "bias"):
         if (role in node.weights) != (role in partner.weights):
             view = partner.weights.get(role)
-            theirs = view.read(state.a.weights) if view else np.float32(role == "scale")
+            theirs = view.read(state.a.weights) if view else np.array(role == "scale", np.float32)
             if not view:
                 state.surplus.append(Surplus(node.name, node.weights[role], float(theirs)))
             if role == "bias" and _feeds_batch_norm(state.b, node):
@@ -96,12 +98,23 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
     if node.family == "norm" and not np.isclose(settings["eps"], partner.settings["eps"], 1e-6, 0):
         settings["eps"] = partner.settings["eps"]
         state.report(layer_causes.setting(state, node, partner, "eps"), 0.5)
-    if is_misread or (not layout.keeps_order and node.kind in ("conv", "rnn", "lstm", "gru")):
+    has_other_rows = order is None and not layout.keeps_order
+    if is_misread or (has_other_rows and node.kind in ("conv", *RECURRENT)):
         corrections["input"] = input_of_a
+    states = [state.a.values[value] for value in partner.inputs[1:]]
+    if not _is_same_state([state.get(value) for value in node.inputs[1:]], states):
+        corrections["initial_state"] = states
     state.setups[node] = Setup(settings, weights)
     state.run(node)
     if corrections and not all(value in state.matches for value in node.outputs):
         state.corrections[node] = corrections
+
+
+def _is_same_state(own: list[Tensor | None], theirs: list[Tensor]) -> bool:
+    """A recurrent layer that is given no initial state starts from zeros."""
+    if own and theirs:
+        return all(x is not None and is_close(y, x) for x, y in zip(own, theirs, strict=True))
+    return not any(x is None or x.any() for x in [*own, *theirs])
 
 
 def _is_term(node: Node, role: str, link: Link) -> bool:
@@ -110,8 +123,10 @@ def _is_term(node: Node, role: str, link: Link) -> bool:
 
 def _setting_corrections(node: Node, partner: Node) -> dict[str, Any]:
     own, theirs = (SETTING_DEFAULTS | each.settings for each in (node, partner))
-    if node.kind != partner.kind or np.shape(own.get("stride")) != np.shape(theirs.get("stride")):
+    if node.kind != partner.kind or len(own.get("stride", ())) != len(theirs.get("stride", ())):
         return {}
+    if own.get("mask") is None and theirs.get("mask") is None:
+        own.pop("zeroes_masked", None)
     return {
         name: theirs[name]
         for name in own

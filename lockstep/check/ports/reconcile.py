@@ -31,9 +31,9 @@ def _split_fused(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
     if node.kind != "dense" or not (parts := _parts(graph, node)):
         return None
     shape = node.weights["kernel"].shape
-    twins = [n for n in other.nodes if n.family == "linear"]
-    twins = [n for n in twins if n.weights["kernel"].shape[-2:] == shape]
-    if twins and not any(twin.kind == "dense" and _parts(other, twin) for twin in twins):
+    twins = (n for n in other.nodes if n.kind == "dense" and n.weights["kernel"].shape == shape)
+    is_left_over = _dense_shapes(graph)[shape] > _dense_shapes(other)[shape]
+    if not (is_left_over or any(_parts(other, twin) for twin in twins)):
         return None
     return _split(graph, node, parts)
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Container
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.views import Tensor, View
+from lockstep.check.ports.difference import Difference
 from lockstep.check.ports.state import State
+from lockstep.check.report import Finding
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +22,10 @@ class Segment:
     extra_parameters: list[View]  # bare parameters without one
 
     @property
-    def values(self) -> list[int]:
-        return [*self.sources, *(value for node in self.nodes for value in node.outputs)]
+    def depths(self) -> dict[int, int]:
+        """Each value with the number of operations up to it. The sources have 0."""
+        later = {value: at for at, node in enumerate(self.nodes, 1) for value in node.outputs}
+        return dict.fromkeys(self.sources, 0) | later
 
     @property
     def branch_ends(self) -> list[int]:
@@ -28,6 +33,29 @@ class Segment:
         inputs = ([v for v in node.inputs if v in self.graph.activations] for node in self.nodes)
         ends = (value for values in inputs if len(set(values)) > 1 for value in values)
         return [value for value in ends if value not in self.sources]
+
+
+class Gap(NamedTuple):
+    """The stretches of the two models that start from the same values and end in different ones."""
+
+    state: State
+    of_a: Segment
+    of_b: Segment
+    following: Node | None  # the layer of B that the gap leads to
+
+    def difference(
+        self, topic: str, cause: str | None, fix: str, kind: str = "bug", node: Node | None = None
+    ) -> Difference:
+        """Place a finding at a node of B or, if B does nothing here, at the one before."""
+        b, of_b = self.state.b, self.of_b
+        acting = next((each for each in of_b.nodes if not each.only_moves), None)
+        node = node or acting or b.producers.get(of_b.end) or self.following
+        finding = Finding("forward", None, cause, kind, f"In {b.name}, {fix}." if cause else fix)
+        if node:
+            name = b.name_near(node, only_weights=topic.startswith("missing"))
+            name = name or (self.following.name if self.following else None)
+            finding = finding._replace(layer=name, place=node.place)
+        return Difference(topic, finding, tuple(self.of_a.nodes), tuple(of_b.nodes))
 
 
 def segment_of_a(state: State, end: int) -> Segment:
@@ -51,7 +79,9 @@ def _segment(
     nodes = [node for node in ancestors if node.outputs[0] in graph.activations]
     inputs = dict.fromkeys([*(value for node in ancestors for value in node.inputs), end])
     parameters = {
-        graph.parameters[v].key: graph.parameters[v] for v in inputs if v in graph.parameters
+        graph.parameters[v].key: graph.parameters[v]
+        for v in inputs
+        if v in graph.parameters and graph.parameters[v].variable not in graph.frozen
     }
     return Segment(
         graph,
@@ -62,14 +92,3 @@ def _segment(
         extra_layers=[node for node in ancestors if node.weights and node not in paired],
         extra_parameters=[view for key, view in parameters.items() if key not in linked],
     )
-
-
-def padded_positions(graph: Graph) -> list[Tensor]:
-    """Return the (batch, time) masks that may mark padding, judging by the model's inputs."""
-    masks = [~n.settings["mask"] for n in graph.nodes if n.settings.get("mask") is not None]
-    for x in (graph.values[value] for value in graph.inputs):
-        if x.ndim == 2:
-            masks += [x == 0, x == 1] if x.max() <= 1 else [x == 0, x == x[:, -1].min()]
-        elif x.ndim == 3:
-            masks.append(~x.any(axis=-1))
-    return [mask for mask in masks if mask.any() and not mask.all(axis=1).any()]

@@ -4,16 +4,19 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.links import Link, OutputPair, Surplus
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.layouts import Layout, Match, Shape, ValueIndex
+from lockstep.check.ports.concatenation import channel_order
+from lockstep.check.ports.difference import Difference, are_opposite
+from lockstep.check.ports.layouts import Layout, Match, Shape, ValueIndex, is_permutation
 
 Key = tuple[str, int]  # see `View.key`
+# A reading of the two models costs 1 for each difference with a known cause, and otherwise:
+UNEXPLAINED_COST = 1.8
+FURTHER_LAYER_COST = 0.5  # for each layer after the first, in a block that only one model has
+REPEAT_COST = 0.2
 REARRANGING_STEPS = 6  # how far back the earlier shapes of a tensor are looked up
 
 
@@ -23,6 +26,7 @@ class Setup(NamedTuple):
     settings: dict[str, Any]
     weights: dict[str, Tensor]
     x: Tensor | None = None  # an input to use in the place of its own
+    initial_state: list[Tensor] | None = None  # and likewise for a recurrent layer's state
 
 
 @dataclass(eq=False)
@@ -48,18 +52,22 @@ class State:
     outputs: list[OutputPair] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    cost: float = 0.0  # about 1 for each difference
+    cost: float = 0.0
     rank: int = 0  # how many choices were taken over likelier ones
 
     def fork(self) -> "State":
-        containers = {k: copy(v) for k, v in vars(self).items() if isinstance(v, dict | list | set)}
-        return State(**vars(self) | containers)
+        forked = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, dict | list | set):
+                setattr(forked, name, copy(value))
+        return forked
 
     def report(self, difference: Difference, cost: float = 1.0) -> None:
-        """A cause that has been reported already costs little."""
+        """A cause costs little if it has been reported, or is the other half of one."""
         is_repeat = any(each.finding.fix == difference.finding.fix for each in self.differences)
+        is_repeat |= any(are_opposite(each, difference) for each in self.differences[-3:])
         self.differences.append(difference)
-        self.cost += cost * (0.2 if is_repeat and difference.finding.cause else 1)
+        self.cost += cost * (REPEAT_COST if is_repeat and difference.finding.cause else 1)
 
     def get(self, value: int) -> Tensor | None:
         """Return a value of B. Constants and parameters that aren't paired are as B traced them."""
@@ -76,6 +84,18 @@ class State:
             self.values[value] = array
             if match and value in self.b.activations:
                 self.match(value)
+        if match and node.kind == "concat" and node.outputs[0] in self.values.keys() - self.matches:
+            self._learn_order(node)
+
+    def _learn_order(self, node: Node) -> None:
+        if (order := channel_order(self, node)) is not None:
+            self.orders.append(order)
+            self.match(node.outputs[0])
+            note = (
+                f"{self.b.name} concatenates in another order than {self.a.name}. The next weights "
+                "can make up for that, and convert reorders them."
+            )
+            self.notes += [note] * (note not in self.notes)
 
     def _compute(self, node: Node) -> list[Tensor]:
         inputs = [array for value in node.inputs if (array := self.get(value)) is not None]
@@ -84,8 +104,8 @@ class State:
         try:
             if node.run:
                 return node.run(*inputs)
-            settings, weights, x = self.setups.get(node) or self.own_setup(node)
-            inputs[0] = inputs[0] if x is None else x
+            settings, weights, x, states = self.setups.get(node) or self.own_setup(node)
+            inputs = [inputs[0] if x is None else x, *(inputs[1:] if states is None else states)]
             return layers.compute(node.kind, settings, weights, inputs)
         except Exception:  # A's tensors may have shapes that this part of B was not written for.
             return []
@@ -99,8 +119,8 @@ class State:
         if found := self.index.find(array, self.orders, self.earlier_shapes(value)):
             self.matches[value] = found
             self.values[value] = found.layout.apply(self.a.values[found.value])
-        if array.dtype.kind == "i" and np.array_equal(np.sort(array, None), np.arange(array.size)):
-            self.orders += [array] * (array.ndim == 1)  # B may sort its batch by length.
+        if is_permutation(array):  # B may sort its batch by length.
+            self.orders.append(array)
 
     def carry_on_from(self, value: int, array: Tensor) -> None:
         """Give a value of B the numbers of A."""

@@ -15,10 +15,10 @@ ACTIVATIONS = {
     "leaky_relu": (
         "leaky ReLU with a slope of {slope:g}",
         "LeakyReLU(negative_slope={slope:g})",
-        "negative_slope={slope:g}",
+        "nn.LeakyReLU({slope:g})",
     ),
     "elu": ("ELU", "ELU(alpha=1)", "nn.ELU(alpha=1)"),
-    "scaled_elu": ("ELU with an alpha of {alpha:g}", "ELU(alpha={alpha:g})", "alpha={alpha:g}"),
+    "scaled_elu": ("ELU with an alpha of {alpha:g}", "ELU(alpha={alpha:g})", "nn.ELU({alpha:g})"),
 }
 RESIZE_SAMPLING = {
     "asymmetric": "without half-pixel centers",
@@ -38,23 +38,24 @@ def describe(step: Step) -> str:
         )
         return text + (f", {_pool_padding(settings)}" if any(settings["padding"]) else "")
     if kind == "resize":
-        mode, size = settings["mode"].removesuffix("_keys"), "x".join(map(str, settings["size"]))
+        mode = settings["mode"].removesuffix("_keys")
         is_usual = (mode, settings["sampling"]) == ("nearest", "asymmetric")
         sampling = "" if is_usual else f" {RESIZE_SAMPLING[settings['sampling']]}"
         cubic = {"bicubic": " (a = -0.75)", "bicubic_keys": " (a = -0.5)"}.get(settings["mode"], "")
-        return f"{mode}{cubic} resizing to {size}{sampling}"
+        return f"{mode}{cubic} resizing by {settings['factor']:g}{sampling}"
     if kind == "affine":
         parts = [f"a factor of {settings['factor']:g}"] * (settings["factor"] != 1)
         return " and ".join(
             parts + [f"an offset of {settings['offset']:g}"] * bool(settings["offset"])
         )
     return {
+        "noise": "normal noise with a standard deviation of {deviation:.4g}",
         "clip": "clipping to between {low:g} and {high:g}",
         "softmax": "softmax over an axis of length {length}",
         "log_softmax": "log_softmax over an axis of length {length}",
         "normalize": "scaling to unit length over an axis of length {length}",
         "flip": "a flip of an axis of length {length}",
-        "add_constant": "the addition of a constant tensor whose entries average {size:.3g} in size",
+        "add_constant": "the addition of a table whose entries are about {size:.3g} in size",
         "reduction": "the {name} of {length} positions",
     }[kind].format(**settings)
 
@@ -69,6 +70,12 @@ def code(step: Step, other: Step | None, framework: str) -> str:
     """Return how a framework is made to compute `step` in the place of `other`."""
     kind, settings = step
     is_keras = framework == "keras"
+    if kind == "add_constant":
+        return "the same table, and the same rows of it"
+    if framework == "numpy":
+        return describe(step)
+    if "slope" in settings and other and "slope" in other.settings:
+        return f"negative_slope={settings['slope']:g}"
     if kind == "activation" and settings["name"] in ACTIVATIONS:
         return ACTIVATIONS[settings["name"]][1 if is_keras else 2].format(**settings)
     if kind == "resize" and not is_keras and settings["mode"] != "bicubic_keys":

@@ -1,17 +1,19 @@
 """Tracing a model with random weights, and aligning it. These run in the model's own process."""
 
+import pickle
 from dataclasses import dataclass, replace
+from random import getstate
 
 import numpy as np
 
 from lockstep.check.frameworks.model import Inputs, Masks, Model
 from lockstep.check.graph.graph import Graph, Node
-from lockstep.check.graph.links import Pairing
+from lockstep.check.graph.links import Link, Pairing, transfer
 from lockstep.check.graph.simplify import simplify
-from lockstep.check.graph.views import Tensor, View
+from lockstep.check.graph.views import Tensor, View, Weights
 from lockstep.check.ports import dropout, norms
 from lockstep.check.ports.alignment import align
-from lockstep.check.ports.difference import Difference, merge_moves, merge_unpaired
+from lockstep.check.ports.difference import UNCONFIRMED, Difference, merge_moves, merge_unpaired
 from lockstep.check.ports.outline import outline
 from lockstep.check.ports.state import State
 from lockstep.check.report import Row
@@ -38,13 +40,18 @@ class Alignment:
     used_variables: tuple[set[str], set[str]]  # those that an output depends on
     is_input_found: bool  # B's first layer gets what one of A's does, arranged alike
     gradient_stops: str | None  # a sentence, if the models stop the gradient in different places
-    has_unexplained_detail: bool = False  # It had such differences, and they changed no prediction.
+    is_random: tuple[bool, bool]  # in a way that the two models can't share
+    differs_inside: bool = False  # in ways that turned out to change no prediction
 
-    def drop_unexplained(self) -> None:
-        """Forget the differences without a cause, because the predictions turned out the same."""
-        explained = [each for each in self.differences if each.topic != "unexplained"]
-        self.has_unexplained_detail = len(explained) < len(self.differences)
-        self.differences = explained
+    def drop_unconfirmed(self) -> None:
+        """Forget what only says that the models take other routes, as their results are equal."""
+        confirmed = [each for each in self.differences if each.topic not in UNCONFIRMED]
+        self.differs_inside = len(confirmed) < len(self.differences)
+        self.differences = confirmed
+        if self.differs_inside:
+            self.rows = [
+                Row(*(cell and cell._replace(kind=None) for cell in row)) for row in self.rows
+            ]
 
 
 def randomize(model: Model, inputs: Inputs, seed: int) -> None:
@@ -60,6 +67,19 @@ def randomize(model: Model, inputs: Inputs, seed: int) -> None:
                 _random_values(noise, own, *roles.get(name, ("", None))), own.dtype
             )
     model.set_weights({name: values for name, values in weights.items() if name not in fixed})
+
+
+def scale(model: Model, variables: set[str], factor: float, links: list[Link]) -> Weights:
+    """Multiply some variables of A by a factor, and return those that the links need."""
+    weights = model.get_weights()
+    model.set_weights(scaled := {name: weights[name] * factor for name in variables})
+    needed = {term.view.variable for link in links for term in link.a}
+    return {name: weights[name] for name in needed} | scaled
+
+
+def fill(model: Model, links: list[Link], weights_of_a: Weights) -> None:
+    """Give the linked variables of B the values of A."""
+    model.set_weights(transfer(Pairing(links), weights_of_a, model.get_weights()))
 
 
 def _frozen_tables(model: Model, graph: Graph) -> set[str]:
@@ -83,9 +103,18 @@ def _random_values(noise: Tensor, own: Tensor, role: str, view: View | None) -> 
 
 def trace(model: Model, inputs: Inputs, training: bool, name: str) -> Graph:
     """Return a simplified graph, in which buffers that belong to no layer are constants."""
+    before = _random_states()
     graph, trainable = model.trace(inputs, training), model.trainable()
+    if _random_states() != before:
+        graph.randomness.add("other")
     parameters = {v: view for v, view in graph.parameters.items() if view.variable in trainable}
-    return simplify(replace(graph, name=name, parameters=parameters))
+    frozen = {variable for variable, is_trained in trainable.items() if not is_trained}
+    return simplify(replace(graph, name=name, parameters=parameters, frozen=frozen))
+
+
+def _random_states() -> bytes:
+    """Return the state of Python's and NumPy's global generators, which a model may draw from."""
+    return pickle.dumps((getstate(), np.random.get_state()))  # noqa: NPY002
 
 
 def trace_portably(model: Model, inputs: Inputs, training: bool, name: str) -> Graph:
@@ -101,8 +130,8 @@ def align_with(model: Model, a: Graph, training: bool) -> Alignment:
     """Align the graph that `trace_and_keep` made with the graph of A."""
     state = align(a, b := _kept_graphs.pop())
     of_dropout, masks = dropout.compare(state, training)
-    differences = merge_unpaired(state.differences, a.name, b.name)
-    differences = merge_moves(differences, a.name, b.name) + of_dropout
+    differences = merge_moves(state.differences, a.name, b.name)
+    differences = merge_unpaired(differences, a.name, b.name) + of_dropout
     return Alignment(
         pairing=Pairing(list(state.links.values()), state.outputs, state.surplus),
         differences=[each._replace(in_a=(), in_b=()) for each in differences],
@@ -115,6 +144,7 @@ def align_with(model: Model, a: Graph, training: bool) -> Alignment:
         eps=_differing_eps(state),
         used_variables=(_variables(state.a), _variables(state.b)),
         is_input_found=_is_input_found(state),
+        is_random=("other" in state.a.randomness, "other" in state.b.randomness),
         gradient_stops=_gradient_stops(state),
     )
 
@@ -141,7 +171,7 @@ def _is_input_found(state: State) -> bool:
 
 def _gradient_stops(state: State) -> str | None:
     def stops(graph: Graph) -> dict[int, Node]:
-        nodes = [n for n in graph.nodes if n.operation in ("detach", "data", "StopGradient")]
+        nodes = [n for n in graph.nodes if n.operation in ("detach", "StopGradient")]
         return {node.outputs[0]: node for node in nodes if graph.layers_before(node.inputs)}
 
     in_a, in_b = stops(state.a), stops(state.b)
@@ -149,4 +179,4 @@ def _gradient_stops(state: State) -> str | None:
         return None
     graph, nodes = (state.a, in_a) if len(in_a) > len(in_b) else (state.b, in_b)
     place = next(iter(nodes.values())).place
-    return f"Only {graph.name} stops the gradient on one path (detach or stop_gradient), at {place}"
+    return f"Only {graph.name} stops the gradient, with detach or stop_gradient. See {place}"

@@ -18,22 +18,11 @@ GATE_COUNTS = {"gru": 3, "lstm": 4}
 
 
 def holds_copy(links: list[Link], of_a: Weights, of_b: Weights) -> bool:
-    """Return whether B has the values of at least half of A's weights that aren't constant."""
-    sources = {link.a[0].view.variable for link in links}
-    varied = [of_a[name] for name in sources if np.ptp(of_a[name])]
-    entries = [of_b[link.b[0].view.variable] for link in links]
-    largest = np.array([np.abs(each).max() for each in entries])
-    copies = sum(bool(np.isclose(largest, np.abs(each).max(), 1e-6, 0).any()) for each in varied)
-    exact = (
-        sum(
-            is_close(total(link.a, of_a), total(link.b, of_b), TOLERANCE)
-            for link in links
-            if np.ptp(total(link.a, of_a))
-        )
-        if 2 * copies < len(varied)
-        else 0
-    )
-    return bool(varied) and 2 * max(copies, exact) >= len(varied)
+    """Return whether B has, anywhere, the values of half of A's weights that aren't constant."""
+    in_b = np.array([np.abs(total(link.b, of_b)).sum(dtype=float) for link in links])
+    varied = (values for link in links if np.ptp(values := total(link.a, of_a)))
+    are_held = [np.isclose(in_b, np.abs(x).sum(dtype=float), 1e-7, 0).any() for x in varied]
+    return bool(are_held) and 2 * sum(are_held) >= len(are_held)
 
 
 def misplaced(
@@ -56,12 +45,12 @@ def _explain(
     stored_a, stored_b = of_a[link.a[0].view.variable], of_b[link.b[0].view.variable]
     for view, overlooked in link.mistakes:
         if is_close(view.read(of_a), own, TOLERANCE):
-            cause = f"The weights were copied as if the features were in one order, but {b} {overlooked}."
+            cause = f"The weights were copied without reordering, but {b} {overlooked}."
             return cause, "Reorder the weights, or the features."
     if link.kind in GATE_COUNTS and _is_in_other_gate_order(wanted, own, GATE_COUNTS[link.kind]):
         cause = (
-            "The gates were copied in the wrong order. A GRU's are (z, r, h) in Keras and (r, z, n) "
-            "in PyTorch, and an LSTM's are (i, f, c, o) in both."
+            "The gates were copied in the wrong order. A GRU's are (z, r, h) in Keras and "
+            "(r, z, n) in PyTorch, and an LSTM's are (i, f, c, o) in both."
         )
         return cause, "Reorder the blocks of its kernels and biases."
     if link.kind in RECURRENT and is_close(2 * wanted, own, TOLERANCE):
@@ -81,6 +70,8 @@ def _explain(
     for other in links:
         if other is not link and np.ptp(own) and have_same_numbers(total(other.a, of_a), own):
             theirs = ROLE_NAMES.get(other.role, other.role.replace("_", " "))
+            if other.layer == link.layer:
+                return f"The {' and the '.join(sorted([what, theirs]))} are swapped.", "Swap them."
             return f"The {what} holds the values of the {theirs} of {other.layer}.", "Swap them."
     return f"The {what} was not copied from {a}, although other weights were.", "Copy it too."
 

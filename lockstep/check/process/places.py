@@ -17,6 +17,7 @@ def set_checked_file(file: Path) -> None:
     global _checked_file
     _checked_file = file
     _is_users_file.cache_clear()
+    linecache.clearcache()
 
 
 def current_place(frame: FrameType | None = None) -> str | None:
