@@ -16,7 +16,9 @@ def is_close(a: Tensor, b: Tensor, tolerance: float = STEP_TOLERANCE) -> bool:
         return False
     if a.dtype.kind not in "fc" and b.dtype.kind not in "fc":
         return np.array_equal(a, b)
-    return bool(np.allclose(b, a, tolerance, tolerance * typical_size(a)))
+    with np.errstate(invalid="ignore"):
+        is_within = np.abs(a - b) <= tolerance * (np.abs(a) + typical_size(a))
+    return bool((is_within & np.isfinite(a) | (a == b)).all())
 
 
 def typical_size(x: Tensor) -> float:

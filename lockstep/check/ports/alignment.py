@@ -158,7 +158,7 @@ def _pair_anyway(node: Node, state: State, is_thorough: bool) -> list[State]:
     ):
         # A layer's padding or mask is no cause by itself, as B may crop or gather afterwards.
         corrected = state.fork()
-        correct_layers(corrected, node.inputs[0], lambda trial: False, ("padding", "mask"))
+        correct_layers(corrected, node.inputs[0], lambda trial: False, only_certain=True)
         explained = list(_after_explaining(corrected, node, is_thorough))
     return [*explained, *_as_other_layer(corrected, node), _as_extra(state, node)]
 

@@ -6,34 +6,35 @@ from lockstep.check.graph.graph import Node
 from lockstep.check.ports import layer_causes
 from lockstep.check.ports.state import State
 
-MAX_CORRECTIONS_TRIED_ALONE = 8
+MAX_TRIED_ALONE = 8
+MAY_BE_UNDONE = ("padding", "mask", "zeroes_masked")  # by cropping, or by picking a step
 FOLLOWS_FROM = {"padding": "dilation", "zeroes_masked": "mask"}
 
 
 def correct_layers(
-    state: State, value: int, is_closed: Callable[[State], bool], ignored: tuple[str, ...] = ()
+    state: State, value: int, is_closed: Callable[[State], bool], only_certain: bool = False
 ) -> None:
     """Apply and report the corrections of the layers before a gap, or just those that close it.
 
-    If they don't close it, the `ignored` ones are left out, since later operations may undo them.
+    If none do, all are applied. `only_certain` then leaves out those that B may undo further on.
     """
-    ignored += ("zeroes_masked",)
     for node in state.b.ancestors([value], stop=state.matches):
         state.run(node)  # What it starts from may have been corrected since it ran.
     nodes = state.b.ancestors([value], stop=state.matches)
-    needed = [(node, name) for node in nodes for name in state.corrections.get(node, {})]
+    every = [(node, name) for node in nodes for name in state.corrections.get(node, {})]
+    if not every:
+        return
 
     def closes(corrections: list[tuple[Node, str]]) -> bool:
-        return is_closed(_corrected(state.fork(), nodes, corrections))
+        return bool(corrections) and is_closed(_corrected(state.fork(), nodes, corrections))
 
-    if not needed:
-        return
-    if not closes(needed):
-        needed = [(node, name) for node, name in needed if name not in ignored]
-    elif len(needed) <= MAX_CORRECTIONS_TRIED_ALONE:
-        for correction in reversed(needed):
+    certain = [(node, name) for node, name in every if name not in MAY_BE_UNDONE]
+    if needed := next(filter(closes, (certain, every)), []):
+        for correction in reversed(needed) if len(needed) <= MAX_TRIED_ALONE else ():
             fewer = [each for each in needed if each != correction]
-            needed = fewer if fewer and closes(fewer) else needed
+            needed = fewer if closes(fewer) else needed
+    else:
+        needed = certain if only_certain else [each for each in every if each[1] != "zeroes_masked"]
     _corrected(state, nodes, needed)
     for node, name in needed:
         if (node, FOLLOWS_FROM.get(name)) not in needed:

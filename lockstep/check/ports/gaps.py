@@ -105,18 +105,16 @@ def _narrow_down(gap: Gap, is_thorough: bool) -> list[Difference]:
 def _closes(gap: Gap, replacements: list[Replacement]) -> bool:
     trial, value, value_of_a = gap.state.fork(), gap.of_b.end, gap.of_a.end
     _replace(trial, gap.of_b, replacements, match=any(n.kind == "concat" for n in gap.of_b.nodes))
-    if value not in trial.values or any(_disables(gap, trial, each) for each in replacements):
+    if (new := trial.get(value)) is None:
         return False
     trial.match(value)
     if layout := trial.layout(value_of_a, value):
         # A mere rearrangement has to leave the axes as the next layer needs them.
-        before = gap.state.get(value)
-        return (
-            layout.keeps_order
-            or before is None
-            or not have_same_numbers(before, trial.values[value])
-        )
-    return match_apart_from_padding(trial, value, [value_of_a])
+        old = gap.state.get(value)
+        is_closed = layout.keeps_order or old is None or not have_same_numbers(old, new)
+    else:
+        is_closed = match_apart_from_padding(trial, value, [value_of_a])
+    return is_closed and not any(_disables(gap, trial, each) for each in replacements)
 
 
 def _disables(gap: Gap, trial: State, replacement: Replacement) -> bool:
@@ -149,7 +147,7 @@ def _replace(state: State, of_b: Segment, replacements: list[Replacement], match
 def _candidates(gap: Gap) -> Iterator[list[Replacement]]:
     """Yield single replacements, the earliest first, and then one for each branch at once."""
     state, of_a, of_b, _ = gap
-    depths = [segment.depths for segment in (of_b, of_a)]
+    depths = [segment.depths_past_extra_layers for segment in (of_b, of_a)]
 
     def lateness(pair: tuple[int, ...]) -> tuple[int, int]:
         """An operation that differs is tried before one that is missing, which it can mimic."""

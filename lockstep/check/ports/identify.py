@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lockstep.check.graph.functions import ACTIVATIONS, log_softmax, softmax
+from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
 
@@ -21,14 +22,18 @@ class Step(NamedTuple):
     settings: dict[str, Any]
 
 
-def identify(x: Tensor, y: Tensor, padded: list[Tensor]) -> Step | None:
-    """Return the known operation that turns `x` into `y`. `padded` may mark x's padding."""
+def identify(x: Tensor, y: Tensor, padded: list[Tensor], nodes: list[Node]) -> Step | None:
+    """Return the known operation that turns `x` into `y`, which `nodes` have done.
+
+    One of the masks in `padded` may mark the padding of `x`.
+    """
     if x.dtype.kind not in "fiu" or y.dtype.kind != "f" or not y.size:
         return None
     x, y = x.astype(float), y.astype(float)
+    may_pool = any("pool" in node.operation.lower() for node in nodes)  # Pools are slow to try.
     with np.errstate(all="ignore"):
         steps = _same_shape(x, y) if x.shape == y.shape else _reductions(x, y, padded)
-        return next(steps, None) or next(_on_images(x, y), None)
+        return next(steps, None) or next(_on_images(x, y, may_pool), None)
 
 
 def _same_shape(x: Tensor, y: Tensor) -> Iterator[Step]:
@@ -87,14 +92,14 @@ def _reductions(x: Tensor, y: Tensor, padded: list[Tensor]) -> Iterator[Step]:
                     yield Step("reduction", {"name": name, "length": length})
 
 
-def _on_images(x: Tensor, y: Tensor) -> Iterator[Step]:
+def _on_images(x: Tensor, y: Tensor, may_pool: bool) -> Iterator[Step]:
     """Try pooling and resizing, with the channels first and last."""
     if x.ndim != y.ndim or x.ndim < 3 or len(x) != len(y):
         return
     for axis in (1, -1):
         if x.shape[axis] == y.shape[axis]:
             planes, outputs = (np.moveaxis(each, axis, 1)[:2, :6] for each in (x, y))
-            yield from _pools(planes, outputs)
+            yield from _pools(planes, outputs) if may_pool else ()
             yield from _resizes(planes, outputs)
 
 

@@ -124,7 +124,7 @@ def _recognise(state: State, segment: Segment, source: int) -> list[Recognised] 
             y = segment.get(segment.end if at == len(nodes) - 1 else nodes[at].outputs[0])
             if y is None or (at == 0 and nodes[0].is_layer):
                 return None
-            step = identify(x, y, padded) if not is_close(x, y) else None
+            step = identify(x, y, padded, nodes[: at + 1]) if not is_close(x, y) else None
             if step and step.settings.get("factor") == 1 and "normal" in segment.graph.randomness:
                 step = Step("noise", {"deviation": step.settings["offset"] / CONSTANT_NOISE})
             if step:

@@ -62,6 +62,10 @@ class _Column:
             return "attention"
         x, y = values[first.inputs[0]], values[nodes[-1].outputs[0]]
 
-        if x.size < MAX_SIZE and (step := identify(x, y, [])) and step.kind != "add_constant":
+        if (
+            x.size < MAX_SIZE
+            and (step := identify(x, y, [], nodes))
+            and step.kind != "add_constant"
+        ):
             return steps.describe(step)
         return ", ".join(dict.fromkeys(re.sub(r"v\d$", "", n.operation.lower()) for n in nodes))

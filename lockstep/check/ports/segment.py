@@ -28,6 +28,13 @@ class Segment:
         return dict.fromkeys(self.sources, 0) | later
 
     @property
+    def depths_past_extra_layers(self) -> dict[int, int]:
+        """Those of the depths at which the models could agree again."""
+        depths = self.depths
+        last = max((depths.get(node.outputs[0], 0) for node in self.extra_layers), default=0)
+        return {value: depth for value, depth in depths.items() if depth >= last}
+
+    @property
     def branch_ends(self) -> list[int]:
         """The unmatched values that go into an operation on several tensors, such as a sum."""
         inputs = ([v for v in node.inputs if v in self.graph.activations] for node in self.nodes)
