@@ -1,5 +1,5 @@
-"""`check`: what a user's network computes, and why that differs from what it should.
+"""`check` and `convert`: what a user's model computes, and why that differs from what it should.
 
-The user's code runs on a few probes. A search then varies the reference until it gives the same
-numbers, and each variation that it needed is a finding. `check.py` is the place to start reading.
+`check.py` is the place to start reading. It sends a hand-written network to `handwritten`, and
+takes two models through the stages in `ports` and `training`.
 """

@@ -8,8 +8,8 @@ from lockstep.check.frameworks.model import Inputs, Model
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.ports import tracing
 from lockstep.check.ports.batches import InputOptions, supply
-from lockstep.check.ports.difference import merge_repeats
 from lockstep.check.ports.dropout import active_dropouts
+from lockstep.check.ports.matching.difference import merge_repeats
 from lockstep.check.report import Finding, Report
 from lockstep.check.side import Side
 from lockstep.check.training.stage import check_training

@@ -12,9 +12,9 @@ from support import ROOT, shell
 from lockstep.app.cli.main import main
 from lockstep.check.check import load
 from lockstep.check.convert import Refused, convert
+from lockstep.check.ports.alignment.outputs import OUTPUT_ACTIVATIONS
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
-from lockstep.check.ports.outputs import OUTPUT_ACTIVATIONS
 from lockstep.check.report import Report
 from lockstep.check.side import Side, in_parallel
 

@@ -8,7 +8,7 @@ from lockstep.check.graph.links import OutputPair, transfer
 from lockstep.check.graph.views import Weights
 from lockstep.check.ports import frozen, gradients, inputs, norms, tracing, weights
 from lockstep.check.ports.batches import InputOptions, supply
-from lockstep.check.ports.difference import UNCONFIRMED, Difference, merge_repeats
+from lockstep.check.ports.matching.difference import UNCONFIRMED, Difference, merge_repeats
 from lockstep.check.ports.predictions import ROUND_OFF, TOLERANCE, prediction_gap, usable_batches
 from lockstep.check.ports.tracing import Alignment
 from lockstep.check.report import Finding, Report

@@ -6,9 +6,9 @@ import numpy as np
 
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.layouts import have_same_numbers
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.layouts import have_same_numbers
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 
 VARIANTS = {"elements": "single entries", "channels": "whole channels", "alpha": "with noise"}

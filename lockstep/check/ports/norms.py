@@ -8,7 +8,7 @@ import numpy as np
 
 from lockstep.check.frameworks.model import Inputs, Model
 from lockstep.check.graph.views import View, Weights
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 from lockstep.check.side import Side, in_parallel
 from lockstep.core import keras_defaults

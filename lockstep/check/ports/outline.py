@@ -4,11 +4,11 @@ import re
 from itertools import groupby, zip_longest
 
 from lockstep.check.graph.graph import Graph, Node
-from lockstep.check.ports import layer_causes, steps
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.identify import identify
-from lockstep.check.ports.pairing import attention_role
-from lockstep.check.ports.state import State
+from lockstep.check.ports.alignment.pairing import attention_role
+from lockstep.check.ports.causes import layer_causes, steps
+from lockstep.check.ports.causes.identify import identify
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Cell, Row
 
 MAX_SIZE = 100_000  # Operations on larger tensors keep the framework's name, which takes no time.

@@ -7,7 +7,7 @@ import numpy as np
 from lockstep.check.graph.links import OutputPair
 from lockstep.check.graph.tolerance import relative_gap
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.outputs import OUTPUT_ACTIVATIONS
+from lockstep.check.ports.alignment.outputs import OUTPUT_ACTIVATIONS
 from lockstep.check.side import Side, in_parallel
 
 # Both are shares of the largest output. Round-off adds up along a model, to 1e-6 in a ResNet-50.

@@ -12,10 +12,15 @@ from lockstep.check.graph.links import Link, Pairing, transfer
 from lockstep.check.graph.simplify import simplify
 from lockstep.check.graph.views import Tensor, View, Weights
 from lockstep.check.ports import dropout, norms
-from lockstep.check.ports.alignment import align
-from lockstep.check.ports.difference import UNCONFIRMED, Difference, merge_moves, merge_unpaired
+from lockstep.check.ports.alignment.search import align
+from lockstep.check.ports.matching.difference import (
+    UNCONFIRMED,
+    Difference,
+    merge_moves,
+    merge_unpaired,
+)
+from lockstep.check.ports.matching.state import State
 from lockstep.check.ports.outline import outline
-from lockstep.check.ports.state import State
 from lockstep.check.report import Row
 
 GAIN = 1.2  # Weights of this size keep the activations of a deep network from fading or growing.

@@ -9,7 +9,7 @@ from lockstep.check.graph.graph import RECURRENT
 from lockstep.check.graph.links import Link, total
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor, Weights
-from lockstep.check.ports.layouts import have_same_numbers
+from lockstep.check.ports.matching.layouts import have_same_numbers
 from lockstep.check.report import Finding
 
 TOLERANCE = 1e-5

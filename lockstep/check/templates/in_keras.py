@@ -5,7 +5,7 @@ from keras import layers
 
 
 def build() -> keras.Model:
-    """A new, compiled model each time."""
+    """Return a new model each time. Compile it to have its training checked too."""
     model = keras.Sequential(
         [keras.Input((4,)), layers.Dense(5, activation="relu"), layers.Dense(3)]
     )

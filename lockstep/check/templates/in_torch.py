@@ -5,7 +5,7 @@ from torch import nn
 
 
 def build() -> tuple:
-    """A new module, optimizer and loss each time."""
+    """Return a new module each time. With an optimizer and a loss, training is checked too."""
     module = nn.Sequential(nn.Linear(4, 5), nn.ReLU(), nn.Linear(5, 3))
     return module, torch.optim.SGD(module.parameters(), lr=0.1), nn.CrossEntropyLoss()
 

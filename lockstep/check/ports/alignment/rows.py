@@ -9,9 +9,9 @@ import numpy as np
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.layouts import Layout
-from lockstep.check.ports.pairing import fits, likeliest_first, pair
-from lockstep.check.ports.state import State
+from lockstep.check.ports.alignment.pairing import fits, likeliest_first, pair
+from lockstep.check.ports.matching.layouts import Layout
+from lockstep.check.ports.matching.state import State
 
 ROW_WISE = ("dense", "layer_norm", "rms_norm", "embedding")
 MAX_CHOICES = 8

@@ -8,7 +8,7 @@ from lockstep.check.graph.graph import Node
 from lockstep.check.graph.views import Tensor
 
 if TYPE_CHECKING:
-    from lockstep.check.ports.state import State
+    from lockstep.check.ports.matching.state import State
 
 
 def channel_order(state: "State", node: Node) -> Tensor | None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lockstep.check.ports.identify import Step
+from lockstep.check.ports.causes.identify import Step
 from lockstep.core import keras_defaults
 
 # A name for messages, and the code in Keras and in PyTorch, where the plain name is not enough.

@@ -11,7 +11,7 @@ import numpy as np
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.state import State
 
 
 def padded_positions(graph: Graph) -> list[Tensor]:

@@ -14,8 +14,8 @@ from lockstep.check.graph.functions import softmax
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import MASKED, is_close
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.segment import Gap, Segment
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.segment import Gap, Segment
 
 FIT_TOLERANCE = 2e-4  # Scores are sums of products that cancel, so they have more round-off.
 

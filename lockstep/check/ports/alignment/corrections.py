@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from lockstep.check.graph.graph import Node
-from lockstep.check.ports import layer_causes
-from lockstep.check.ports.state import State
+from lockstep.check.ports.causes import layer_causes
+from lockstep.check.ports.matching.state import State
 
 MAX_TRIED_ALONE = 8
 MAY_BE_UNDONE = ("padding", "mask", "zeroes_masked")  # by cropping, or by picking a step

@@ -14,12 +14,12 @@ import numpy as np
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports import attention, operation_causes, tensor_causes
-from lockstep.check.ports.difference import UNPAIRED, Difference
-from lockstep.check.ports.layouts import axis_orders, have_same_numbers
-from lockstep.check.ports.padding import match_apart_from_padding
-from lockstep.check.ports.segment import Gap, Segment, segment_of_a, segment_of_b
-from lockstep.check.ports.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
+from lockstep.check.ports.causes import attention, operation_causes, tensor_causes
+from lockstep.check.ports.matching.difference import UNPAIRED, Difference
+from lockstep.check.ports.matching.layouts import axis_orders, have_same_numbers
+from lockstep.check.ports.matching.padding import match_apart_from_padding
+from lockstep.check.ports.matching.segment import Gap, Segment, segment_of_a, segment_of_b
+from lockstep.check.ports.matching.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
 
 MAX_REPLACEMENTS = 150
 

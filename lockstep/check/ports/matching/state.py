@@ -8,9 +8,9 @@ from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.links import Link, OutputPair, Surplus
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.concatenation import channel_order
-from lockstep.check.ports.difference import Difference, are_opposite
-from lockstep.check.ports.layouts import Layout, Match, Shape, ValueIndex, is_permutation
+from lockstep.check.ports.matching.concatenation import channel_order
+from lockstep.check.ports.matching.difference import Difference, are_opposite
+from lockstep.check.ports.matching.layouts import Layout, Match, Shape, ValueIndex, is_permutation
 
 Key = tuple[str, int]  # see `View.key`
 # A reading of the two models costs 1 for each difference with a known cause, and otherwise:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from lockstep.check.frameworks.model import CONSTANT_NOISE
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.tolerance import is_close, relative_gap
-from lockstep.check.ports import layer_causes, steps, tensor_causes
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.identify import Step, identify
-from lockstep.check.ports.layouts import axis_orders, have_same_numbers
-from lockstep.check.ports.padding import padded_positions
-from lockstep.check.ports.segment import Gap, Segment
-from lockstep.check.ports.state import State
+from lockstep.check.ports.causes import layer_causes, steps, tensor_causes
+from lockstep.check.ports.causes.identify import Step, identify
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.layouts import axis_orders, have_same_numbers
+from lockstep.check.ports.matching.padding import padded_positions
+from lockstep.check.ports.matching.segment import Gap, Segment
+from lockstep.check.ports.matching.state import State
 from lockstep.core.text import join_truncated
 
 MAX_CHAIN = 24  # operations among which known functions are looked for

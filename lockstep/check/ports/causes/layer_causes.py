@@ -6,8 +6,8 @@ import numpy as np
 
 from lockstep.check.graph.graph import RECURRENT, Graph, Node
 from lockstep.check.graph.tolerance import is_close
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 from lockstep.core import keras_defaults
 

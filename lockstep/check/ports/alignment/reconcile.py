@@ -10,7 +10,7 @@ from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.simplify import add_value, as_operation, operation, rewrite
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.pairing import fits
+from lockstep.check.ports.alignment.pairing import fits
 
 SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its output is cut up
 

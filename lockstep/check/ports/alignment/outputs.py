@@ -10,12 +10,12 @@ from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.links import OutputPair
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports import gaps, orders
-from lockstep.check.ports.corrections import correct_layers
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.layouts import axis_orders
-from lockstep.check.ports.padding import match_apart_from_padding
-from lockstep.check.ports.state import State
+from lockstep.check.ports.alignment import gaps, orders
+from lockstep.check.ports.alignment.corrections import correct_layers
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.layouts import axis_orders
+from lockstep.check.ports.matching.padding import match_apart_from_padding
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 
 # Each takes the axis of the classes.

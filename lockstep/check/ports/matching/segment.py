@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.views import Tensor, View
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 
 

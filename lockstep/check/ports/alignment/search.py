@@ -11,15 +11,16 @@ from functools import partial
 import numpy as np
 
 from lockstep.check.graph.graph import Graph, Node
-from lockstep.check.ports import gaps, layer_causes, orders, outputs
-from lockstep.check.ports.corrections import correct_layers
-from lockstep.check.ports.layouts import ValueIndex, have_same_numbers, is_permutation
-from lockstep.check.ports.padding import match_apart_from_padding, padded_positions
-from lockstep.check.ports.pairing import fits, likeliest_first
-from lockstep.check.ports.parameters import assign_parameters
-from lockstep.check.ports.reconcile import reconcile
-from lockstep.check.ports.rows import pair_by_rows
-from lockstep.check.ports.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
+from lockstep.check.ports.alignment import gaps, orders, outputs
+from lockstep.check.ports.alignment.corrections import correct_layers
+from lockstep.check.ports.alignment.pairing import fits, likeliest_first
+from lockstep.check.ports.alignment.parameters import assign_parameters
+from lockstep.check.ports.alignment.reconcile import reconcile
+from lockstep.check.ports.alignment.rows import pair_by_rows
+from lockstep.check.ports.causes import layer_causes
+from lockstep.check.ports.matching.layouts import ValueIndex, have_same_numbers, is_permutation
+from lockstep.check.ports.matching.padding import match_apart_from_padding, padded_positions
+from lockstep.check.ports.matching.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
 
 BEAM_WIDTH = 24
 COST_MARGIN = 2.5  # A reading that needs this many more differences than the best is dropped.

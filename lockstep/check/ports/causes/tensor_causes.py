@@ -4,10 +4,10 @@ from itertools import combinations
 
 from lockstep.check.graph.graph import RECURRENT
 from lockstep.check.graph.tolerance import is_close
-from lockstep.check.ports.difference import Difference
-from lockstep.check.ports.layouts import have_same_numbers
-from lockstep.check.ports.segment import Gap, Segment
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.difference import Difference
+from lockstep.check.ports.matching.layouts import have_same_numbers
+from lockstep.check.ports.matching.segment import Gap, Segment
+from lockstep.check.ports.matching.state import State
 from lockstep.core.text import join_with_and
 
 MAX_SUMMANDS = 6

@@ -8,9 +8,9 @@ import numpy as np
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.links import Mistake, Term
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.layouts import axis_orders, find_layout, have_same_numbers
-from lockstep.check.ports.pairing import pair
-from lockstep.check.ports.state import State
+from lockstep.check.ports.alignment.pairing import pair
+from lockstep.check.ports.matching.layouts import axis_orders, find_layout, have_same_numbers
+from lockstep.check.ports.matching.state import State
 
 
 def pair_in_any_order(state: State, node: Node, partner: Node) -> bool:

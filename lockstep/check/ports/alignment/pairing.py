@@ -16,9 +16,9 @@ from lockstep.check.graph.graph import RECURRENT, Graph, Node
 from lockstep.check.graph.links import Link, Mistake, Surplus, Term, total
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor, View
-from lockstep.check.ports import layer_causes
-from lockstep.check.ports.layouts import Layout
-from lockstep.check.ports.state import Setup, State
+from lockstep.check.ports.causes import layer_causes
+from lockstep.check.ports.matching.layouts import Layout
+from lockstep.check.ports.matching.state import Setup, State
 
 SETTING_DEFAULTS: dict[str, Any] = {"axes": (-1,), "unbiased": False, "eps_outside": False}
 NOT_COMPUTED = ("eps", "part", "recurrent_dropout")  # These are compared elsewhere.

@@ -6,7 +6,7 @@ from itertools import islice, permutations
 from lockstep.check.graph.graph import Node
 from lockstep.check.graph.links import Link, Pairing, Term, transfer
 from lockstep.check.graph.views import View
-from lockstep.check.ports.state import State
+from lockstep.check.ports.matching.state import State
 
 MAX_CHOICES = 6
 

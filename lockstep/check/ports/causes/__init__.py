@@ -1,0 +1,1 @@
+"""Naming a difference between two models, once it has been narrowed down."""
