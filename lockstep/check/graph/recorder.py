@@ -166,6 +166,7 @@ class Recorder:
             name, framework, self.nodes, self.values, inputs, values, self.weights, self.parameters
         )
         graph.output_names, graph.randomness = list(names), self.randomness
+        self._numbers.clear()  # The framework's tensors are no longer needed.
         return graph.with_nodes(self.nodes)
 
     def _node(

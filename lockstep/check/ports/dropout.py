@@ -77,10 +77,8 @@ def _describe(
         rate = next(node.settings["rate"] for node in (theirs, own) if node)
         if not training:
             cause = f"Dropout stays in training mode when {b if own else a} predicts."
-            return (
-                cause,
-                "pass on the mode, as in training=self.training" if own else "keep it on too",
-            )
+            advice = "pass on the mode, as in training=self.training"
+            return cause, advice if own else f"nothing is wrong here. In {a}, {advice}"
         if own:
             return f"{b} has a dropout of {rate:g} here, and {a} has none.", "remove it"
         return f"{a} has a dropout of {rate:g} here, and {b} has none.", f"add Dropout({rate:g})"

@@ -60,7 +60,8 @@ class _Column:
             return f"dropout of {first.settings['rate']:g}"
         if any(node.kind == "softmax" and values[node.inputs[0]].ndim > 2 for node in nodes[1:]):
             return "attention"
-        x, y = values[first.inputs[0]], values[nodes[-1].outputs[0]]
+        source = max(first.inputs, key=self.graph.activations.__contains__)
+        x, y = values[source], values[nodes[-1].outputs[0]]
 
         if (
             x.size < MAX_SIZE

@@ -7,6 +7,7 @@ import pickle
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from threading import Thread, main_thread
 from typing import Any, BinaryIO, NoReturn
 
@@ -36,14 +37,17 @@ def serve(seconds: float) -> NoReturn:
     sys.stdout, sys.dont_write_bytecode = DiscardedOutput(file), True
     Thread(target=_enforce_time_limit, args=(file, replies), daemon=True).start()
     while requests.peek(1):  # type: ignore[attr-defined]
-        function, arguments = pickle.load(requests)
-        try:
-            _reply(replies, function(file, *arguments))
-        except BadInput as error:
-            _reply(replies, BadInput(str(error)))
-        except Exception:
-            _reply(replies, WorkerFailed(f"Lockstep failed on it.\n{traceback.format_exc()}"))
+        _reply(replies, _answer(file, *pickle.load(requests)))
     os._exit(0)  # whatever threads the user's code has started
+
+
+def _answer(file: UserFile, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    try:
+        return function(file, *arguments)
+    except BadInput as error:
+        return BadInput(str(error))
+    except Exception:
+        return WorkerFailed(f"Lockstep failed on it.\n{traceback.format_exc()}")
 
 
 def _reply(replies: BinaryIO, result: Any) -> None:

@@ -12,7 +12,11 @@ from lockstep.core.child_process import python_command, python_environment
 from lockstep.errors import BadInput, LockstepError
 
 Result = TypeVar("Result")
-ENVIRONMENT = {"MPLBACKEND": "Agg", "KERAS_BACKEND": "tensorflow"}
+ENVIRONMENT = {
+    "MPLBACKEND": "Agg",
+    "KERAS_BACKEND": "tensorflow",
+    "MALLOC_MMAP_THRESHOLD_": str(2**20),  # so that glibc gives back the memory of large tensors
+}
 
 
 class UserProcess:

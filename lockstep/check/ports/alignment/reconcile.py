@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.simplify import add_value, as_operation, operation, rewrite
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.alignment.pairing import fits
+from lockstep.check.ports.causes import attention
 
 SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its output is cut up
 
@@ -18,7 +20,25 @@ SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its 
 def reconcile(a: Graph, b: Graph) -> tuple[Graph, Graph]:
     for rule in (_split_fused, _split_into_heads, _unroll, _expose_weights):
         a, b = (rewrite(one, partial(rule, other)) for one, other in ((a, b), (b, a)))
+    for graph in (a, b):
+        _label_projections(graph)
     return a, b
+
+
+def _label_projections(graph: Graph) -> None:
+    """Note which dense layers give a query (0), a key (1) and a value (2), to try those first."""
+    for node in (node for node in graph.nodes if node.kind == "softmax"):
+        before = graph.layers_before(node.inputs)
+        if len(before) != 2 or any(each.kind != "dense" for each in before):
+            continue
+        later = (each for each in graph.nodes[graph.positions[node] + 1 :] if not each.is_layer)
+        sources = (graph.layers_before(each.inputs) for each in islice(later, SEARCH_DEPTH))
+        with_value = next((each for each in sources if {*each} > {*before}), [])
+        for query, key in (before, before[::-1]):
+            if attention.has_scores_of(graph, node, query, key):
+                value = [each for each in with_value if each not in before][:1]
+                for part, layer in enumerate([query, key, *value]):
+                    layer.settings = layer.settings | {"part": part}
 
 
 def _dense_shapes(graph: Graph) -> Counter[tuple[int, ...]]:
@@ -102,9 +122,12 @@ def _split(graph: Graph, node: Node, parts: list[Tensor]) -> list[Node]:
 
 
 def _unroll(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
-    """Split a recurrent layer into its steps, if the other model calls a cell in a loop."""
-    theirs = [each for each in other.nodes if each.family == "recurrent" and fits(node, each)]
-    if not theirs or any(other.values[each.inputs[0]].shape[1] > 1 for each in theirs):
+    """Split a recurrent layer into its steps, if either model calls such a layer in a loop."""
+    if node.family != "recurrent" or not any(
+        fits(node, each) and one.values[each.inputs[0]].shape[1] == 1
+        for one in (graph, other)
+        for each in one.nodes
+    ):
         return None
     x, mask = graph.values[node.inputs[0]], node.settings["mask"]
     if x.shape[1] == 1:

@@ -4,14 +4,14 @@ Every attention has a softmax. What goes into it shows the scale and the mask, a
 with the products of the queries and the keys shows the heads and the axis of the tokens.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from lockstep.check.graph.functions import softmax
-from lockstep.check.graph.graph import Node
+from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.tolerance import MASKED, is_close
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.matching.difference import Difference
@@ -52,19 +52,23 @@ def differences(gap: Gap) -> list[Difference]:
 def _attention(segment: Segment) -> Attention | None:
     """Return the softmax of a segment, or the one just before it."""
     before = [segment.graph.producers.get(value) for value in segment.sources]
-    for node in [*segment.nodes, *filter(None, before)]:
-        scores, weights = segment.get(node.inputs[0]), segment.get(node.outputs[0])
-        if (
-            node.kind == "softmax"
-            and scores is not None
-            and weights is not None
-            and scores.ndim > 2
-        ):
-            scores, weights = (
-                x.reshape(-1, *x.shape[-2:]).astype(float) for x in (scores, weights)
-            )
-            return Attention(node, scores, ~(scores > -MASKED / 10), weights)
-    return None
+    nodes = [*segment.nodes, *filter(None, before)]
+    return next(filter(None, (_at_softmax(node, segment.get) for node in nodes)), None)
+
+
+def _at_softmax(node: Node, get: Callable[[int], Tensor | None]) -> Attention | None:
+    scores, weights = get(node.inputs[0]), get(node.outputs[0])
+    if node.kind != "softmax" or scores is None or weights is None or scores.ndim < 3:
+        return None
+    scores, weights = (x.reshape(-1, *x.shape[-2:]).astype(float) for x in (scores, weights))
+    return Attention(node, scores, ~(scores > -MASKED / 10), weights)
+
+
+def has_scores_of(graph: Graph, softmax_node: Node, query: Node, key: Node) -> bool:
+    """Return whether a softmax gets the products of these two layers' outputs, in this order."""
+    attention = _at_softmax(softmax_node, graph.values.get)
+    projections = (graph.values[layer.outputs[0]] for layer in (query, key))
+    return bool(attention and _read(attention, *projections))
 
 
 def _scale(scores: Tensor, products: Tensor, visible: Tensor) -> float | None:
