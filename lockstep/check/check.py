@@ -9,8 +9,11 @@ from typing import NamedTuple
 from lockstep.check.alone import check_alone
 from lockstep.check.frameworks.numpy_side import build_sides
 from lockstep.check.handwritten.diagnose import check_handwritten
+from lockstep.check.ports.architecture import compare_architectures
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
+from lockstep.check.ports.training_mode import compare_training_modes
+from lockstep.check.ports.weights import compare_own_weights
 from lockstep.check.process.client import UserProcess
 from lockstep.check.process.user_file import Source
 from lockstep.check.report import Report
@@ -75,11 +78,10 @@ def check_in(processes: list[UserProcess], files: list[Path], options: Options) 
 
 def _compare(a: Side, b: Side, options: Options, report: Report) -> None:
     comparison = Comparison(a, b, report)
-    comparison.architecture(options.inputs)
-    comparison.note_unused_weights()
+    compare_architectures(comparison, options.inputs)
     if options.require_weights or "numpy" not in (a.framework, b.framework):
-        comparison.own_weights(options.require_weights)  # A hand-written network has none.
-    comparison.gradients()
+        compare_own_weights(comparison, options.require_weights)  # A hand-written network has none.
+    compare_training_modes(comparison)
     if lacking := [side.name for side in (a, b) if not side.can_train]:
         names = " or ".join(lacking)
         report.covered.append(

@@ -9,6 +9,7 @@ from lockstep.check.check import load
 from lockstep.check.frameworks.build import brief, build_model, code_needed, load_keras_file
 from lockstep.check.frameworks.model import Inputs
 from lockstep.check.graph.links import transfer
+from lockstep.check.ports.architecture import compare_architectures
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
 from lockstep.check.ports.predictions import ROUND_OFF, TOLERANCE, prediction_gap, usable_batches
@@ -44,8 +45,7 @@ def convert(
 
     report = Report(f"{b.name}, compared with {a.name}.")
     comparison = Comparison(a, b, report)
-    comparison.architecture(options)
-    comparison.note_unused_weights()
+    compare_architectures(comparison, options)
     alignment = comparison.alignment
     if any(each.changes_predictions or each.topic == "dropout" for each in alignment.differences):
         raise Refused(f"Nothing was written, since the models differ.\n\n{report}")

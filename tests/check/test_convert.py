@@ -13,6 +13,7 @@ from lockstep.app.cli.main import main
 from lockstep.check.check import load
 from lockstep.check.convert import Refused, convert
 from lockstep.check.ports.alignment.outputs import OUTPUT_ACTIVATIONS
+from lockstep.check.ports.architecture import compare_architectures
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
 from lockstep.check.report import Report
@@ -45,7 +46,7 @@ def test_converted_weights_predict_the_same(name, order, processes, tmp_path):
     files = [PAIRS / name / "in_keras.py", PAIRS / name / "in_torch.py"][::order]
     running = processes.for_files(files)
     comparison = Comparison(*build(running, files), Report(""))
-    comparison.architecture(InputOptions())
+    compare_architectures(comparison, InputOptions())
     batches = comparison.a.batches, comparison.b.batches
 
     a, _ = build(running, files)

@@ -127,6 +127,20 @@ def test_weights_that_were_not_transferred_fail_only_on_request(check):
     assert_exactly(check(*texts, weights=True), ["No weights were transferred"])
 
 
+def test_an_output_that_the_port_lacks_is_not_checked(check):
+    heads = "ModuleList([Linear(4, 1), Linear(4, 2)])"
+    model = in_torch(heads).partition("    P =")[0]
+    texts = [
+        f"{model}    module.forward = lambda x: {y}\n    return module"
+        for y in ("[head(x) for head in module[0]]", "module[0][0](x)")
+    ]
+    report = check(*texts)
+    assert (report.verdict, report.findings) == ("not checked", [])
+    assert report.not_checked == [
+        "output 2 of a.py, which the other model lacks, and its layers 0.1"
+    ]
+
+
 NETS = """
 from torch import nn
 
@@ -157,7 +171,7 @@ def test_the_inputs_can_be_given_by_their_shape_or_as_data(processes, tmp_path):
     files = [tmp_path / "nets.py:Net"] * 2
     with pytest.raises(BadInput, match="doesn't say what its inputs look like"):
         processes.check(files[0])
-    assert "(8, 2, 7, 11)" in processes.check(*files, shape=(2, 7, 11)).covered[0]
+    assert "(11, 2, 7, 11)" in processes.check(*files, shape=(2, 7, 11)).covered[0]
     np.savez(tmp_path / "batch.npz", x=np.random.default_rng(0).normal(size=(6, 2, 7, 11)))
     report = processes.check(*files, data=tmp_path / "batch.npz")
     assert (report.verdict, "from batch.npz" in report.covered[0]) == ("match", True)

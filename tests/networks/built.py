@@ -82,6 +82,11 @@ ALONE = {
     ),
 }
 
+RESIDUAL = """
+class Residual(Wrapper):
+    def call(self, x):
+        return x + self.layer(x)
+"""
 EVERY = ("sigmoid", "tanh", "elu", "silu", "gelu", "softplus")
 # For a model and its port: a pattern for each difference, and no more.
 PORTS = {
@@ -127,6 +132,40 @@ PORTS = {
             "Flatten(), Linear(6, 1)"
         ),
         ["ceil_mode=True"],
+    ),
+    "logits between 0 and 1": (
+        in_keras(
+            "Dense(2), Lambda(lambda x: x[:, :1] / 99 + 0.5), Activation('sigmoid')",
+            loss="BinaryCrossentropy()",
+        ),
+        in_torch(
+            "Linear(4, 2), Function(lambda x: x[:, :1] / 99 + 0.5)", loss="BCEWithLogitsLoss()"
+        ),
+        [],
+    ),
+    "logits far below 0": (
+        in_keras(
+            "Dense(1), Lambda(lambda x: x - 9), Activation('sigmoid')", loss="BinaryCrossentropy()"
+        ),
+        in_torch("Linear(4, 1), Function(lambda x: x - 9)", loss="BCEWithLogitsLoss()"),
+        [],
+    ),
+    "a missing activation that two branches start from": (
+        in_keras("Dense(4, 'tanh'), Residual(Dense(4)), Dense(1)") + RESIDUAL,
+        in_torch(
+            "Linear(4, 4), Function(lambda x: x + module[3](x)), Linear(4, 1), Linear(4, 4)"
+        ).replace(
+            "    P =", "    module.forward = lambda x: module[2](module[1](module[0](x)))\n    P ="
+        ),
+        ["add tanh"],
+    ),
+    "Keras' upsampling, which is two repeats": (
+        in_keras("Dense(12), Reshape((2, 2, 3)), UpSampling2D(), Conv2D(1, 3), Flatten()"),
+        in_torch(
+            "Linear(4, 12), Unflatten(1, (2, 2, 3)), Function(lambda x: x.movedim(3, 1)), "
+            "Upsample(scale_factor=2, mode='bilinear'), Conv2d(3, 1, 3), Flatten()"
+        ),
+        ["a.py applies nearest resizing by 2 here"],
     ),
     "a frozen bias of zeros": (
         in_keras("Dense(1, use_bias=False)"),

@@ -122,7 +122,7 @@ BUGS = {
         torch_model(
             SEQUENCE, "first=Linear(6, 4), last=Linear(4, 2)", "self.last(self.first(x).mean(1))"
         ),
-        ["keras.py applies the maximum of 5 positions"],
+        ["keras.py applies the maximum over positions"],
     ),
     "different position tables": (
         keras_model(

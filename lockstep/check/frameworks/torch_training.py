@@ -72,6 +72,7 @@ class TorchTrainer(Trainer):
     def __init__(self, model: TorchModel) -> None:
         self.model, self.module = model, model.module
         self.parameters = dict(self.module.named_parameters())
+        self.kept_in_eval = evaluating_layers(self.module.train())  # by its own train(), on purpose
         self.own_step = getattr(model.file.module, "step", None)
         self.prefers_indices = self.own_step is None
         self.has_known_loss = bool(target_kind(type(model.loss_fn).__name__))
@@ -159,7 +160,10 @@ class TorchTrainer(Trainer):
         trainable = self._trainable()
 
         def stop(loss: torch.Tensor, _: Any) -> None:
-            run.reached_backward, run.evaluating = True, evaluating_layers(self.module)
+            run.reached_backward = True
+            run.evaluating = [
+                k for k in evaluating_layers(self.module) if k not in self.kept_in_eval
+            ]
             if leaves and loss.requires_grad:
                 sources = [*leaves, *trainable.values()]
                 found = torch.autograd.grad(loss.sum(), sources, allow_unused=True)

@@ -11,7 +11,7 @@ _erf = np.vectorize(math.erf, otypes=[float])
 
 
 def sigmoid(x: Tensor) -> Tensor:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+    return np.exp(-np.logaddexp(0, -x))
 
 
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:

@@ -11,7 +11,7 @@ NORMS = ("batch_norm", "layer_norm", "group_norm", "rms_norm")
 RECURRENT = ("rnn", "lstm", "gru")
 MOVES = {  # operations that only rearrange or convert a tensor, in lower case
     *("reshape", "transpose", "permute", "view", "flatten", "unflatten", "contiguous"),
-    *("squeeze", "unsqueeze", "expanddims", "identity", "clone", "cast", "to", "t"),
+    *("movedim", "squeeze", "unsqueeze", "expanddims", "identity", "clone", "cast", "to", "t"),
 }
 LAYERS = ("dense", "conv", "conv_transpose", "embedding", *NORMS, *RECURRENT)
 
@@ -64,7 +64,9 @@ class Node:
     @property
     def name(self) -> str:
         """The layer's name or, if the model itself calls the function, its weight's name."""
-        return self.layer or (self.main_weight.variable if self.main_weight else "")
+        return self.layer or (
+            self.main_weight.variable.removesuffix(".weight") if self.main_weight else ""
+        )
 
 
 @dataclass(eq=False)

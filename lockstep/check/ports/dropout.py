@@ -55,9 +55,9 @@ def _counterparts(state: State) -> Iterator[tuple[Node | None, Node | None]]:
         return state.layout(theirs.inputs[0], own.inputs[0]) is not None
 
     def follow_same_layer(theirs: Node, own: Node) -> bool:
-        before = {state.partners.get(layer) for layer in state.b.layers_before(own.inputs)}
-        layers_in_a = state.a.layers_before(theirs.inputs)
-        return layers_in_a[-1] in before if layers_in_a else not before
+        of_b = [state.partners.get(layer) for layer in state.b.layers_before(own.inputs)]
+        of_a = state.a.layers_before(theirs.inputs)
+        return of_a[-1] in of_b or of_b[-1] in of_a if of_a and of_b else of_a == of_b
 
     for belong_together in (have_same_input, follow_same_layer):
         for own in list(in_b):

@@ -10,7 +10,7 @@ from lockstep.check.graph.views import Tensor
 from lockstep.errors import BadInput
 
 BATCH_COUNT = 5
-ROWS = 8
+ROWS = 11  # No other axis is likely to have this length, so the batch can be told from them.
 LARGE_EXAMPLE = 20_000  # With more values than this in an example, a batch has only two rows.
 FREE_LENGTHS = (16, 32, 64, 224)  # for an axis whose length the model leaves open
 MAX_ARRANGEMENTS = 8

@@ -44,7 +44,11 @@ def explain(
     skipped, extra = skipped_layers(state, value_of_a), gap.of_b.extra_layers
     if state.get(value) is None and state.differences and not (skipped or extra):
         return  # B can't go on from A's tensor, because of a difference in shape that is known.
+    if not (skipped or extra) and _closes_as_before(gap):
+        return
     for difference in attention.differences(gap) or _narrow_down(gap, is_thorough):
+        if difference.topic == "unexplained" and _follows_from_a_shape(gap):
+            continue
         cost = 1.0 if difference.finding.cause else UNEXPLAINED_COST
         state.report(difference, 0 if difference.topic in UNPAIRED else cost)
 
@@ -55,6 +59,25 @@ def explain(
         state.cost += UNEXPLAINED_COST
 
 
+def _closes_as_before(gap: Gap) -> bool:
+    """Close a gap on a second branch from a value whose difference has been reported."""
+    state = gap.state
+    for value, (one, other) in product(gap.of_b.sources, state.equivalents):
+        if one in state.index.groups[state.matches[value].value]:
+            for replacement in _arrangements(state, value, other):
+                if _closes(gap, [replacement]):
+                    _replace(state, gap.of_b, [replacement], match=True)
+                    return True
+    return False
+
+
+def _follows_from_a_shape(gap: Gap) -> bool:
+    """Return whether the sizes differ, after a layer that has been found to mistake its axes."""
+    own, wanted = gap.state.get(gap.of_b.end), gap.state.a.values[gap.of_a.end]
+    has_wrong_axes = any(each.topic == "input" for each in gap.state.differences)
+    return has_wrong_axes and own is not None and own.size != wanted.size
+
+
 def carried_on(state: State, value: int, value_of_a: int) -> Iterator[State]:
     """Yield states in which a layer's input has A's numbers, unless it has them already."""
     if state.layout(value_of_a, value):
@@ -62,6 +85,7 @@ def carried_on(state: State, value: int, value_of_a: int) -> Iterator[State]:
         return
     for x in _row_orders(state.a.values[value_of_a], state.get(value)):
         successor = state.fork()
+        successor.note_equivalent(value, value_of_a)
         successor.carry_on_from(value, x)
         yield successor
 
@@ -133,9 +157,11 @@ def _replace(state: State, of_b: Segment, replacements: list[Replacement], match
     """Compute a segment again from the replaced values. Its sources get their own back after it."""
     sources = {value: state.values[value] for value in of_b.sources}
     changed = {each.value for each in replacements}
-    for value, _, array in replacements:
+    for value, value_of_a, array in replacements:
         state.values[value] = array
-        if match and value not in sources:
+        if value in sources:
+            state.note_equivalent(value, value_of_a)
+        elif match:
             state.match(value)
     for node in of_b.nodes:
         if changed.intersection(node.inputs) and not changed.intersection(node.outputs):
@@ -147,7 +173,7 @@ def _replace(state: State, of_b: Segment, replacements: list[Replacement], match
 def _candidates(gap: Gap) -> Iterator[list[Replacement]]:
     """Yield single replacements, the earliest first, and then one for each branch at once."""
     state, of_a, of_b, _ = gap
-    depths = [segment.depths_past_extra_layers for segment in (of_b, of_a)]
+    depths = [segment.meeting_points for segment in (of_b, of_a)]
 
     def lateness(pair: tuple[int, ...]) -> tuple[int, int]:
         """An operation that differs is tried before one that is missing, which it can mimic."""

@@ -15,8 +15,10 @@ from lockstep.check.ports.alignment.corrections import correct_layers
 from lockstep.check.ports.matching.difference import Difference
 from lockstep.check.ports.matching.layouts import axis_orders
 from lockstep.check.ports.matching.padding import match_apart_from_padding
+from lockstep.check.ports.matching.segment import segment_of_a, segment_of_b
 from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
+from lockstep.core.text import join_truncated
 
 # Each takes the axis of the classes.
 OUTPUT_ACTIVATIONS: dict[str, Callable[[Tensor, int], Tensor]] = {
@@ -57,6 +59,28 @@ def pair_anyway(state: State, is_thorough: bool) -> list[State]:
                 state.carry_on_from(value, next(axis_orders(wanted, shape), wanted))
         state.outputs += filter(None, [_match(state, a, b)])
     return [state]
+
+
+def report_unpaired(state: State) -> None:
+    """Name the outputs that only one model has. They are not checked if they have own weights."""
+    sides = (
+        (state.a, {pair.a for pair in state.outputs}, segment_of_a),
+        (state.b, {pair.b for pair in state.outputs}, segment_of_b),
+    )
+    for graph, paired, segment_of in sides if len(state.a.outputs) != len(state.b.outputs) else ():
+        for at in sorted(set(range(len(graph.outputs))) - paired):
+            text = f"output {_label(graph, at)} of {graph.name}, which the other model lacks"
+            if layers := tuple(segment_of(state, graph.outputs[at]).extra_layers):
+                names = join_truncated([layer.name for layer in layers])
+                finding = Finding("forward", None, f"{text}, and its layers {names}", "bug", "")
+                state.report(Difference("unpaired output", finding))
+            else:
+                state.notes.append(f"Nothing was compared with {text}.")
+
+
+def _label(graph: Graph, at: int) -> str:
+    name = graph.output_names[at] if graph.output_names else None
+    return repr(name) if name else str(at + 1)
 
 
 def _is_paired(state: State, a: int, b: int) -> bool:
@@ -103,17 +127,25 @@ def _match(state: State, a: int, b: int) -> OutputPair | None:
     node = state.b.producers.get(state.b.outputs[b])
     where = (state.b.name_near(node), node.place) if node else (None, None)
     for indices in arrangements:
-        for name, axis in _activations_between(own, wanted.ravel()[indices]):
-            return OutputPair(a, b, indices, name, None, axis, *where)
-        for name, axis in _activations_between(wanted.ravel()[indices], own):
-            return OutputPair(a, b, indices, None, name, axis, *where)
+        theirs = wanted.ravel()[indices]
+        if not _is_squashed(state.b, b) and (found := _activations_between(own, theirs)):
+            return OutputPair(a, b, indices, found[0][0], None, found[0][1], *where)
+        if not _is_squashed(state.a, a) and (found := _activations_between(theirs, own)):
+            return OutputPair(a, b, indices, None, *found[0], *where)
     return None
+
+
+def _is_squashed(graph: Graph, at: int) -> bool:
+    """Return whether an output comes from a softmax or a sigmoid, so that another is a second."""
+    nodes = [node for node in graph.ancestors([graph.outputs[at]]) if not node.only_moves]
+    return bool(nodes) and nodes[-1].operation.lower() in ("softmax", "sigmoid")
 
 
 def _activations_between(logits: Tensor, probabilities: Tensor) -> list[tuple[str, int]]:
     """Return the activations that turn logits into these probabilities, each with its axis."""
     axes = range(min(1, logits.ndim - 1), logits.ndim)[::-1]
-    is_squashed = logits.dtype.kind != "f" or ((logits >= 0) & (logits <= 1)).all()
+    if logits.dtype.kind != "f":
+        return []
     with np.errstate(all="ignore"):
         return [
             (name, axis)
@@ -122,19 +154,14 @@ def _activations_between(logits: Tensor, probabilities: Tensor) -> list[tuple[st
             if (logits.shape[axis] > 1 or name == "sigmoid")
             and is_close(probabilities, activation(logits, axis))
             and (name != "exp" or np.allclose(probabilities.sum(axis), 1))
-            and not (is_squashed and (name == "sigmoid" or np.allclose(logits.sum(axis), 1)))
         ]
 
 
 def _report_swap(state: State, pairs: list[tuple[int, int]]) -> None:
-    def label(graph: Graph, at: int) -> str:
-        name = graph.output_names[at] if graph.output_names else None
-        return repr(name) if name else str(at + 1)
-
     a, b = pairs[0]
     cause = (
-        f"The outputs are in another order: output {label(state.b, b)} of {state.b.name} is "
-        f"output {label(state.a, a)} of {state.a.name}."
+        f"The outputs are in another order: output {_label(state.b, b)} of {state.b.name} is "
+        f"output {_label(state.a, a)} of {state.a.name}."
     )
     _report(state, b, "bug", cause, f"In {state.b.name}, return them as {state.a.name} does.")
 

@@ -98,6 +98,7 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
     if node.family == "norm" and not np.isclose(settings["eps"], partner.settings["eps"], 1e-6, 0):
         settings["eps"] = partner.settings["eps"]
         state.report(layer_causes.setting(state, node, partner, "eps"), 0.5)
+    is_misread |= node.family == "norm" and x.shape[-1] != input_of_a.shape[-1]
     has_other_rows = order is None and not layout.keeps_order
     if is_misread or (has_other_rows and node.kind in ("conv", *RECURRENT)):
         corrections["input"] = input_of_a

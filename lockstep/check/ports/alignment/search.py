@@ -1,4 +1,4 @@
-"""Stage 1: following model B node by node, and pairing its layers with A's by their inputs.
+"""Following model B node by node, and pairing its layers with A's by their inputs.
 
 Several layers of A may get the same input, as a query, a key and a value do, and a difference may
 have several readings. All such choices are followed side by side, as in a beam search. A wrong one
@@ -53,7 +53,9 @@ def align(a: Graph, b: Graph) -> State:
                 orders.follow_pixel_shuffle(state, node)
         if len(states) > 1:
             states = _best(states, [v for v, last in last_uses.items() if last > position])
-    return _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)[0]
+    [best, *_] = _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)
+    outputs.report_unpaired(best)
+    return best
 
 
 def _advance(states: list[State], exactly: Advance, anyway: Recover) -> list[State]:

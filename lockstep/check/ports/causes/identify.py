@@ -30,10 +30,13 @@ def identify(x: Tensor, y: Tensor, padded: list[Tensor], nodes: list[Node]) -> S
     if x.dtype.kind not in "fiu" or y.dtype.kind != "f" or not y.size:
         return None
     x, y = x.astype(float), y.astype(float)
+    called = [node.operation.lower() for node in nodes[-1:]]
     may_pool = any("pool" in node.operation.lower() for node in nodes)  # Pools are slow to try.
     with np.errstate(all="ignore"):
-        steps = _same_shape(x, y) if x.shape == y.shape else _reductions(x, y, padded)
-        return next(steps, None) or next(_on_images(x, y, may_pool), None)
+        steps = list(_same_shape(x, y) if x.shape == y.shape else _reductions(x, y, padded))
+        # On a narrow range of values several functions fit, and then the framework's name decides.
+        named = [step for step in steps if step.settings.get("name") in called]
+        return next(iter(named + steps), None) or next(_on_images(x, y, may_pool), None)
 
 
 def _same_shape(x: Tensor, y: Tensor) -> Iterator[Step]:

@@ -43,13 +43,13 @@ CHOICES: dict[str, dict[bool, tuple[str, str, str]]] = {
     "batch_statistics": {
         True: (
             "is in training mode, and uses the batch's statistics",
-            "call it with training=True, and leave it trainable",
-            "keep it in train() mode",
+            "call it with training=True and leave it trainable, unless the other model is wrong",
+            "keep it in train() mode, unless the other model is wrong",
         ),
         False: (
             "uses its running statistics",
             "don't pass training=True when predicting. To keep it so in training, freeze it",
-            "call eval() on it, and keep track_running_stats=True",
+            "keep its running statistics, and call eval() on it, even after train() if it's frozen",
         ),
     },
     "reset_after": {
@@ -206,6 +206,7 @@ def bias_before_batch_norm(state: State, node: Node, partner: Node) -> Differenc
 
 def sharing(state: State, node: Node, partner: Node, other: str, sharer: Graph) -> Difference:
     a, b = state.a.name, state.b.name
+    other = "another of its calls" if other == node.name else other
     if sharer is state.a:
         cause = f"In {a} this layer shares its weights with {other}. In {b} each has its own."
         fix = f"use the weights of {other} here too"

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from lockstep.check.frameworks.model import CONSTANT_NOISE
-from lockstep.check.graph.graph import Node
+from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.tolerance import is_close, relative_gap
 from lockstep.check.ports.causes import layer_causes, steps, tensor_causes
 from lockstep.check.ports.causes.identify import Step, identify
@@ -108,11 +108,22 @@ def _operations(gap: Gap) -> list[Difference]:
     """Recognise each side's operations, starting from a value that both have, and compare them."""
     state, of_a, of_b, _ = gap
     for source in of_b.sources:
-        for source_of_a in (value for value in of_a.sources if state.layout(value, source)):
-            in_a, in_b = _recognise(state, of_a, source_of_a), _recognise(state, of_b, source)
+        for value in (value for value in of_a.sources if state.layout(value, source)):
+            source_of_a = _before_new_axes(state.a, value)
+            in_a, in_b = (
+                _recognise(state, of_a, source_of_a),
+                _recognise(state, of_b, _before_new_axes(state.b, source)),
+            )
             if in_a is not None and in_b is not None and (found := _compare(gap, in_a, in_b)):
                 return found
     return []
+
+
+def _before_new_axes(graph: Graph, value: int) -> int:
+    """Return a value as it was before axes of length 1 were added, as the start of an operation."""
+    while (node := graph.producers.get(value)) and node.operation in ("ExpandDims", "unsqueeze"):
+        value = node.inputs[0]
+    return value
 
 
 def _recognise(state: State, segment: Segment, source: int) -> list[Recognised] | None:
@@ -153,7 +164,9 @@ def _compare(gap: Gap, in_a: list[Recognised], in_b: list[Recognised]) -> list[D
 def _details(found: Recognised) -> str:
     """Return what tells two steps apart whose words are the same. A table is all that is left."""
     is_table = found.step.kind == "add_constant"
-    return str(id(found.node) if is_table else found.step.settings.get("axis"))
+    return str(
+        id(found.node) if is_table else [found.step.settings.get(key) for key in ("axis", "length")]
+    )
 
 
 def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None) -> Difference:
@@ -164,10 +177,10 @@ def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None
         fix = f"add {steps.code(theirs.step, None, b.framework)}"
         return gap.difference(f"missing {steps.describe(theirs.step)}", cause, fix)
     if theirs is None:
-        text, source = steps.describe(own.step), gap.state.get(gap.of_b.sources[0])
-        squashes = own.step.kind == "softmax" or own.step.settings.get("name") == "sigmoid"
-        if squashes and source is not None and ((source >= 0) & (source <= 1)).all():
-            cause = f"{b.name} applies {text} twice, or to what are probabilities already."
+        text = steps.describe(own.step)
+        before = [node for node in b.ancestors(own.node.inputs) if not node.only_moves]
+        if before and before[-1].operation == own.node.operation:
+            cause = f"{b.name} applies {text} twice, and {a.name} only once."
         else:
             cause = f"{b.name} applies {text} here, and {a.name} doesn't."
         return gap.difference(f"extra {text}", cause, "remove it", node=own.node)

@@ -56,7 +56,9 @@ def describe(step: Step) -> str:
         "normalize": "scaling to unit length over an axis of length {length}",
         "flip": "a flip of an axis of length {length}",
         "add_constant": "the addition of a table whose entries are about {size:.3g} in size",
-        "reduction": "the {name} of {length} positions",
+        "reduction": "the {name}"
+        if "step" in settings.get("name", "")
+        else "the {name} over positions",
     }[kind].format(**settings)
 
 

@@ -29,7 +29,14 @@ class Difference(NamedTuple):
     @property
     def changes_predictions(self) -> bool:
         """Whether it shows in a pass that drops nothing, once B has A's weights and eps."""
-        return self.topic not in ("dropout", "eps", "harmless bias", "surplus", "sharing")
+        return self.topic not in (
+            "dropout",
+            "eps",
+            "harmless bias",
+            "surplus",
+            "sharing",
+            "unpaired output",
+        )
 
 
 def merge_unpaired(differences: list[Difference], a: str, b: str) -> list[Difference]:

@@ -28,8 +28,8 @@ class Segment:
         return dict.fromkeys(self.sources, 0) | later
 
     @property
-    def depths_past_extra_layers(self) -> dict[int, int]:
-        """Those of the depths at which the models could agree again."""
+    def meeting_points(self) -> dict[int, int]:
+        """The depths of the values at which the models could agree again: past any extra layer."""
         depths = self.depths
         last = max((depths.get(node.outputs[0], 0) for node in self.extra_layers), default=0)
         return {value: depth for value, depth in depths.items() if depth >= last}

@@ -48,6 +48,8 @@ class State:
     setups: dict[Node, Setup] = field(default_factory=dict)
     corrections: dict[Node, dict[str, Any]] = field(default_factory=dict)  # see `pairing.py`
     links: dict[Key, Link] = field(default_factory=dict)  # by B's weight
+    # Pairs of A's values that stand for each other, since a reported difference lies between them.
+    equivalents: list[tuple[int, int]] = field(default_factory=list)
     surplus: list[Surplus] = field(default_factory=list)
     outputs: list[OutputPair] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
@@ -127,6 +129,11 @@ class State:
         self.values[value] = array
         self.matches.pop(value, None)
         self.match(value)
+
+    def note_equivalent(self, value: int, value_of_a: int) -> None:
+        """Note that a matched value of B is taken for another of A's, to get past a difference."""
+        if found := self.matches.get(value):
+            self.equivalents += [(found.value, value_of_a), (value_of_a, found.value)]
 
     def layout(self, value_of_a: int, value_of_b: int) -> Layout | None:
         """Return how a value of A becomes a value of B, if they have the same numbers."""
