@@ -32,7 +32,9 @@ class Segment:
         """The depths of the values at which the models could agree again: past any extra layer."""
         depths = self.depths
         last = max((depths.get(node.outputs[0], 0) for node in self.extra_layers), default=0)
-        return {value: depth for value, depth in depths.items() if depth >= last}
+        # TensorFlow repeats by tiling a new axis, and has not finished until it has reshaped.
+        unfinished = {node.outputs[0] for node in self.nodes[:-1] if node.operation == "Tile"}
+        return {v: depth for v, depth in depths.items() if depth >= last and v not in unfinished}
 
     @property
     def branch_ends(self) -> list[int]:
