@@ -44,7 +44,7 @@ test-check: $(READY)  ## Every planted fault on every hand-written network, and 
 
 test-ports: $(READY)  ## Every pair of models in both orders, every planted fault, and every conversion.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" -k "not pretrained" \
-		tests/check/test_ports.py tests/check/test_training.py tests/check/test_convert.py
+		tests/check --ignore-glob="*handwritten*"
 
 test-pretrained: $(READY)  ## Download ResNet-50 and DistilBERT, and convert them into Keras.
 	$(BIN)/python -m pytest -m long -k pretrained -rP tests/check/test_convert.py
