@@ -55,11 +55,12 @@ test-released: $(READY)  ## Every example in the released docs, and the folders 
 # Three tests are left out, because they fail on faults of the old libraries themselves: SciPy 1.14's
 # t quantile is off by 2e-11, scikit-learn 1.6 stratifies shuffled groups badly, and Keras 3.13
 # differs from docs/frameworks.md in the three rows that the page names. A fourth is left out for
-# the false alarm on Keras 3.13 that docs/verdicts.md lists under its limits.
+# the false alarm on Keras 3.13 that docs/verdicts.md lists under its limits, and a fifth because
+# Keras 3.13 ignores training=True in a functional model, so that fault can't be planted there.
 test-oldest: $(OLDEST)/.installed  ## The tests, on the lower bounds in pyproject.toml.
 	$(OLDEST)/bin/python -m pytest -n 2 -k "not (test_each_kind_of_job_has_its_report[folds] \
 		or test_grouped_folds_keep_the_shares or test_the_framework_does_what_the_page_says[Keras] \
-		or test_no_false_alarm)"
+		or test_no_false_alarm or keras_batch_norm_left_training)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
