@@ -21,7 +21,6 @@ SQUASHING = ("softmax", "sigmoid")
 def check_alone(side: Side, options: InputOptions, steps: int) -> Report:
     report = Report(f"{side.name}, by itself.")
     _, origin = supply([side], options)
-    side.own_weights = side.ask("get_weights")
     side.call(tracing.randomize, side.batches[0], 0)
     report.findings += merge_repeats(side.call(_forward_findings, side.batches[0], side.name))
     report.covered.append(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lockstep.check.alone import check_alone
 from lockstep.check.frameworks.numpy_side import build_sides
-from lockstep.check.handwritten.diagnose import check_handwritten
+from lockstep.check.handwritten.diagnose import DEFAULT_STEPS, check_handwritten
 from lockstep.check.ports.architecture import compare_architectures
 from lockstep.check.ports.batches import InputOptions
 from lockstep.check.ports.comparison import Comparison
@@ -21,12 +21,11 @@ from lockstep.check.side import Side, in_parallel
 from lockstep.check.training.stage import compare_training
 
 SECONDS = 10.0  # for one call of the user's code
-STEPS = 200
 
 
 class Options(NamedTuple):
     inputs: InputOptions = InputOptions()
-    steps: int = STEPS
+    steps: int = DEFAULT_STEPS
     require_weights: bool = False  # It is a bug if B doesn't hold the weights of A.
 
 

@@ -139,6 +139,11 @@ class Graph:
         layers = {self.producers[value] for value in sources & self._layer_outputs}
         return sorted(layers, key=self.positions.__getitem__)
 
+    def last_operation(self, values: list[int]) -> str:
+        """Return the last operation on the way to these values that does more than move them."""
+        nodes = [node for node in self.ancestors(values) if not node.only_moves]
+        return nodes[-1].operation if nodes else ""
+
     def name_near(self, node: Node, only_weights: bool = False) -> str | None:
         """Return the name by which a user finds a node: its own layer's, or the previous one's."""
         if node.is_layer or (node.is_whole_layer and not only_weights):

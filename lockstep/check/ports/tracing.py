@@ -36,12 +36,10 @@ class Alignment:
     notes: list[str]
     cost: float
     layer_count: int
-    rows: list[Row]
+    rows: list[Row]  # for the page, which shows the models as they predict
     masks: tuple[Masks, Masks]  # that drop the same entries in A and in B
     norms: list[norms.NormPair]
-    eps: dict[
-        str, tuple[float, float]
-    ]  # of A and of B where they differ, by a variable of B's norm
+    eps: dict[str, tuple[float, float]]  # of A and B where they differ, by a variable of B's norm
     used_variables: tuple[set[str], set[str]]  # those that an output depends on
     is_input_found: bool  # B's first layer gets what one of A's does, arranged alike
     gradient_stops: str | None  # a sentence, if the models stop the gradient in different places
@@ -143,7 +141,7 @@ def align_with(model: Model, a: Graph, training: bool) -> Alignment:
         notes=state.notes,
         cost=state.cost,
         layer_count=len({node.name for node in state.partners if node.weights}),
-        rows=outline(state, differences),
+        rows=[] if training else outline(state, differences),
         masks=masks,
         norms=norms.pairs(state),
         eps=_differing_eps(state),
@@ -175,13 +173,13 @@ def _is_input_found(state: State) -> bool:
 
 
 def _gradient_stops(state: State) -> str | None:
-    def stops(graph: Graph) -> dict[int, Node]:
+    def stops(graph: Graph) -> list[Node]:
         nodes = [n for n in graph.nodes if n.operation in ("detach", "StopGradient")]
-        return {node.outputs[0]: node for node in nodes if graph.layers_before(node.inputs)}
+        return [node for node in nodes if graph.layers_before(node.inputs)]
 
     in_a, in_b = stops(state.a), stops(state.b)
     if len(in_a) == len(in_b):
         return None
     graph, nodes = (state.a, in_a) if len(in_a) > len(in_b) else (state.b, in_b)
-    place = next(iter(nodes.values())).place
+    place = nodes[0].place
     return f"Only {graph.name} stops the gradient, with detach or stop_gradient. See {place}"

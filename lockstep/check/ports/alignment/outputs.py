@@ -137,8 +137,7 @@ def _match(state: State, a: int, b: int) -> OutputPair | None:
 
 def _is_squashed(graph: Graph, at: int) -> bool:
     """Return whether an output comes from a softmax or a sigmoid, so that another is a second."""
-    nodes = [node for node in graph.ancestors([graph.outputs[at]]) if not node.only_moves]
-    return bool(nodes) and nodes[-1].operation.lower() in ("softmax", "sigmoid")
+    return graph.last_operation([graph.outputs[at]]).lower() in ("softmax", "sigmoid")
 
 
 def _activations_between(logits: Tensor, probabilities: Tensor) -> list[tuple[str, int]]:

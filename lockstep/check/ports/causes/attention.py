@@ -29,7 +29,6 @@ class Attention(NamedTuple):
 
 class Reading(NamedTuple):
     heads: int
-    scale: float
     across_batch: bool  # It takes the examples of the batch for the tokens.
 
 
@@ -166,6 +165,6 @@ def _read(attention: Attention, query: Tensor, key: Tensor) -> Reading | None:
         if fits and not remainder and q.shape[-1] % heads == 0:
             q, k = (x.reshape(*x.shape[:2], heads, -1) for x in (q, k))
             products = np.einsum("nqhd,nkhd->nhqk", q, k).reshape(attention.scores.shape)
-            if scale := _scale(attention.scores, products, ~attention.hidden):
-                return Reading(heads, scale, across_batch)
+            if _scale(attention.scores, products, ~attention.hidden):
+                return Reading(heads, across_batch)
     return None

@@ -178,8 +178,7 @@ def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None
         return gap.difference(f"missing {steps.describe(theirs.step)}", cause, fix)
     if theirs is None:
         text = steps.describe(own.step)
-        before = [node for node in b.ancestors(own.node.inputs) if not node.only_moves]
-        if before and before[-1].operation == own.node.operation:
+        if b.last_operation(own.node.inputs) == own.node.operation:
             cause = f"{b.name} applies {text} twice, and {a.name} only once."
         else:
             cause = f"{b.name} applies {text} here, and {a.name} doesn't."
