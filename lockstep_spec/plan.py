@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from lockstep_spec.initial import initial_state
+from lockstep_spec.layers import Dropout
+from lockstep_spec.network import Node
 from lockstep_spec.schedule import Schedule
-from lockstep_spec.spec import LayerSpec, Spec
-from lockstep_spec.trainer import Array, State, Steps
+from lockstep_spec.spec import Spec
+from lockstep_spec.trainer import Array, State, Steps, Tensors
 
 # A block of steps stays within both limits, unless a single batch is larger.
 BLOCK_VALUES = 2**20
@@ -20,6 +22,8 @@ class Plan:
     Nothing depends on earlier calls, so any range of steps can be generated again.
     Steps count from 0 here, and ranges exclude `stop`.
     """
+
+    row_axis = 0
 
     def __init__(self, spec: Spec, schedule: Schedule, x: Array, y: Array) -> None:
         self.spec = spec
@@ -34,9 +38,9 @@ class Plan:
                 self.steps_per_epoch -= 1
         self.total_steps = schedule.epochs * self.steps_per_epoch
 
-        self._dropout_layers = [layer for layer in spec.network.layers if layer.dropout]
-        row_values = x.shape[1] + y.shape[1] + sum(layer.outputs for layer in self._dropout_layers)
-        self.step_values = self.batch_size * row_values
+        self._dropouts = spec.network.nodes_of(Dropout)
+        mask_values = sum(node.output.size for node in self._dropouts)
+        self.step_values = self.batch_size * (spec.network.input.size + y.shape[1] + mask_values)
         self._cached_order = (-1, np.arange(0))
 
     @property
@@ -55,14 +59,13 @@ class Plan:
         """Return the batches of these steps, which may span epochs."""
         first, end = self._rows_before(np.array([start, stop])).tolist()
         rows, masks = self.draws(first, end)
-        x, y = (  # `take` is far quicker than x[rows]
-            values.take(rows, axis=0).astype(self.spec.precision, copy=False)
-            for values in (self.x, self.y)
-        )
+        # `take` is far quicker than x[rows].
+        x = self.x.take(rows, axis=0).astype(self.spec.input_dtype, copy=False)
+        y = self.y.take(rows, axis=0).astype(self.spec.precision, copy=False)
         rates = self.schedule.rates(start, stop, self.steps_per_epoch)
-        return Steps(x, y, self.sizes(start, stop), rates, masks, self.batch_size)
+        return Steps(x, y, self.sizes(start, stop), rates, masks, self.batch_size, self.row_axis)
 
-    def draws(self, first: int, end: int) -> tuple[Array, tuple[Array, ...]]:
+    def draws(self, first: int, end: int) -> tuple[Array, Tensors]:
         """Return the row indices and each layer's dropout masks for a part of the run.
 
         `first` and `end` count the rows that the run has processed, across epochs.
@@ -74,7 +77,10 @@ class Plan:
                 for epoch in range(first // count, (end - 1) // count + 1)
             ]
         )
-        return rows, tuple(self._dropout_masks(layer, first, end) for layer in self._dropout_layers)
+        return rows, {
+            node.name: self._dropout_masks(node, number, first, end)
+            for number, node in enumerate(self._dropouts)
+        }
 
     def blocks(self, start: int, stop: int, most_steps: int = BLOCK_STEPS) -> Iterator[Steps]:
         """Yield the same batches as `steps`, in blocks of bounded memory."""
@@ -98,9 +104,9 @@ class Plan:
             self._cached_order = (epoch, order)
         return self._cached_order[1]
 
-    def _dropout_masks(self, layer: LayerSpec, first: int, end: int) -> Array:
+    def _dropout_masks(self, node: Node[Dropout], number: int, first: int, end: int) -> Array:
         """Return a layer's dropout masks for this range of processed rows."""
         # Each element uses one draw of the layer's random stream, so it can skip to any row.
-        bits = self.schedule.bits("dropout", layer.number).advance(first * layer.outputs)
-        kept = np.random.Generator(bits).random((end - first, layer.outputs)) >= layer.dropout
-        return (kept / (1 - layer.dropout)).astype(self.spec.precision, copy=False)
+        bits = self.schedule.bits("dropout", number).advance(first * node.output.size)
+        kept = np.random.Generator(bits).random((end - first, *node.output.axes)) >= node.spec.rate
+        return (kept / (1 - node.spec.rate)).astype(self.spec.precision, copy=False)

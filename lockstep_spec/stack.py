@@ -4,7 +4,7 @@ A small network's step is mostly call overhead, which a stack pays once for all 
 A trainer class supports this by setting `stacks = True`, and is then also built as
 `Class(spec, stack=(seeds,))`. In such a trainer, every tensor of a state or a record and a batch's
 x, y and masks have the leading axis, and each step has one loss per seed. It is never asked to
-predict.
+predict, and only gets networks of the layers that a dense network has.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from lockstep_spec.plan import Plan
-from lockstep_spec.trainer import Array, State
+from lockstep_spec.trainer import Array, State, Tensors
 
 MAX_SEEDS = 32
 STEP_VALUES = 2**17  # weights and layer outputs. Beyond the CPU's cache, stacking gains nothing
@@ -28,6 +28,8 @@ def can_stack(trainer_class: object) -> bool:
 def max_stack_size(plan: Plan) -> int:
     """Return the largest number of seeds that are worth training at once."""
     network = plan.spec.network
+    if not all(node.spec.stackable and node.input.kind == "vector" for node in network.nodes):
+        return 1
     step_values = network.parameters + plan.batch_size * sum(network.sizes)
     return max(1, min(MAX_SEEDS, STEP_VALUES // step_values, ORDER_VALUES // len(plan.x)))
 
@@ -50,6 +52,8 @@ def unstack_state(state: State, position: int) -> State:
 class StackedPlan(Plan):
     """The plans of several seeds, stacked along a leading axis."""
 
+    row_axis = 1
+
     def __init__(self, plan: Plan, seeds: list[int]) -> None:
         super().__init__(plan.spec, plan.schedule, plan.x, plan.y)
         self.plans = [
@@ -60,6 +64,6 @@ class StackedPlan(Plan):
     def initial_state(self) -> State:
         return stack_states([plan.initial_state() for plan in self.plans])
 
-    def draws(self, first: int, end: int) -> tuple[Array, tuple[Array, ...]]:
+    def draws(self, first: int, end: int) -> tuple[Array, Tensors]:
         rows, masks = zip(*(plan.draws(first, end) for plan in self.plans), strict=True)
-        return np.stack(rows), tuple(map(np.stack, zip(*masks, strict=True)))
+        return np.stack(rows), {name: np.stack([seed[name] for seed in masks]) for name in masks[0]}

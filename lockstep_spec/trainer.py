@@ -48,11 +48,11 @@ class State:
 class Batch(NamedTuple):
     """The data and the learning rate of one step."""
 
-    x: Array  # (rows, inputs)
+    x: Array  # (rows, *network.input.axes)
     y: Array  # (rows, outputs), one-hot where there are more than two classes
     rate: float
-    # With dropout, a factor for each hidden layer, (rows, width): 0, or 1 / (1 - dropout).
-    masks: tuple[Array, ...] = ()
+    # By the name of each dropout layer, a factor for each of its outputs: 0, or 1 / (1 - rate).
+    masks: Tensors = {}  # noqa: RUF012
     batch_size: int = 0  # the run's full batch size, for a trainer that pads short batches
 
 
@@ -60,19 +60,20 @@ class Batch(NamedTuple):
 class Steps:
     """Consecutive batches, concatenated along the rows. Iterating gives each `Batch`."""
 
-    x: Array  # (all rows, inputs)
+    x: Array  # (all rows, *network.input.axes)
     y: Array  # (all rows, outputs)
     sizes: Array  # (steps,) the rows in each batch
     rates: Array  # (steps,)
-    masks: tuple[Array, ...] = ()  # each (all rows, width)
+    masks: Tensors = field(default_factory=dict)  # each (all rows, *its layer's axes)
     batch_size: int = 0
+    row_axis: int = 0  # 1 in a stack, where the seeds come first
 
     @classmethod
     def of(cls, *batches: Batch) -> "Steps":
-        """Concatenate batches."""
+        """Concatenate batches of one seed."""
         x, y, rates, masks, batch_sizes = zip(*batches, strict=True)
         sizes = np.array([len(rows) for rows in x])
-        by_layer = tuple(np.concatenate(layer) for layer in zip(*masks, strict=True))
+        by_layer = {name: np.concatenate([batch[name] for batch in masks]) for name in masks[0]}
         all_x, all_y = np.concatenate(x), np.concatenate(y)
         return cls(all_x, all_y, sizes, np.array(rates), by_layer, max(batch_sizes))
 
@@ -80,21 +81,27 @@ class Steps:
         return len(self.sizes)
 
     def __iter__(self) -> Iterator[Batch]:
-        end = 0
+        end, seeds = 0, (slice(None),) * self.row_axis
         for size, rate in zip(self.sizes.tolist(), self.rates.tolist(), strict=True):
-            rows = (..., slice(end, end := end + size), slice(None))
-            masks = self.masks and tuple(mask[rows] for mask in self.masks)
+            rows = (*seeds, slice(end, end := end + size))
+            masks = self.masks and {name: mask[rows] for name, mask in self.masks.items()}
             yield Batch(self.x[rows], self.y[rows], rate, masks, self.batch_size)
 
 
 @dataclass(frozen=True)
 class Record:
-    """What one step computed."""
+    """What one step computed.
 
-    outputs: Tensors  # of "dense0", "norm0", "activation0", "dropout0", "dense1"..., in order
+    `outputs` and `input_gradients` only locate a difference, so a trainer may leave layers out of
+    them. They have the shape (rows, *axes), and are not compared at a text's padding.
+    """
+
+    outputs: Tensors  # of each layer by its name, in the order of `network.nodes`
     loss: float
     gradients: Tensors  # before any clipping
     state: State  # after the update
+    # What each layer's backward pass gives: the loss's derivative for its input, through it alone.
+    input_gradients: Tensors = field(default_factory=dict)
 
 
 class Trainer(Protocol):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from lockstep_spec import Array, Tensors
-from lockstep_spec.spec import Shapes
+from lockstep_spec.network import Shapes
 
 
 class Vector:

@@ -6,24 +6,26 @@ A validator raises `BadInput`, which pydantic lets through, so its message is sh
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from lockstep.config.fields import (
+    Fraction,
+    Name,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Section,
+)
+from lockstep.config.model import AnyModelConfig
 from lockstep.config.overrides import BASELINE_KEYS, NON_JOB_KEYS, absolute_path
-from lockstep.core.limits import MAX_LAYERS, check_network_size
 from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, resolve_metric
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
-from lockstep_spec.schedule import BiasInit, Decay, Init
-from lockstep_spec.spec import Loss, Norm, Precision
-from scratch_impl.activations import ACTIVATIONS
+from lockstep_spec.schedule import Decay
+from lockstep_spec.spec import Precision
 
-PositiveInt = Annotated[int, Field(gt=0)]
-NonNegativeInt = Annotated[int, Field(ge=0)]
-PositiveFloat = Annotated[float, Field(gt=0)]
-NonNegativeFloat = Annotated[float, Field(ge=0)]
-Fraction = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Name = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
 # Text may be given as a number, so that a YAML file needs no quotes around a column or a marker.
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 # An interpolation can make a label a number or a list, as in name=${model.hidden}.
@@ -36,10 +38,6 @@ MAX_IMPL_NAME_BYTES = 227  # 255 for a run folder's name, less its time and id
 MAX_SYNTHETIC_VALUES = 200_000_000
 OWN_TAGS = {"command", "comparison", "data_sha256", "error", "figures", "folder", "job"}
 OWN_TAGS |= {"explanation", "split_sha256", "trainer", "verdict", "weight_gap_to"}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
 class ImplementationConfig(Section):
@@ -113,39 +111,6 @@ class FileDataset(DatasetConfig):
 
 
 BuiltInDataset = BundledDataset | DownloadedDataset | SklearnDataset | SyntheticDataset
-
-
-class ModelConfig(Section):
-    name: Name
-    hidden: list[PositiveInt] = Field(max_length=MAX_LAYERS)
-    activation: str | list[str]
-    norm: Norm
-    dropout: Fraction
-    init: Init
-    bias_init: BiasInit
-    loss: Literal["auto", Loss]
-
-    @property
-    def activations(self) -> list[str]:
-        """Return the activation of each hidden layer."""
-        if isinstance(self.activation, list):
-            return self.activation
-        return [self.activation] * len(self.hidden)
-
-    @model_validator(mode="after")
-    def _check_layers(self) -> Self:
-        # The names come from scratch_impl's table, so a new activation needs no change here.
-        for name in self.activation if isinstance(self.activation, list) else [self.activation]:
-            if name not in ACTIVATIONS:
-                hint = suggest(name, list(ACTIVATIONS))
-                raise BadInput(f"There is no model.activation={name}. {hint}")
-        check_network_size([1, *self.hidden, 1])
-        if len(self.activations) != len(self.hidden):
-            raise BadInput(
-                f"model.activation has length {len(self.activations)}, but model.hidden has length "
-                f"{len(self.hidden)}. Give one activation, or one for each hidden layer."
-            )
-        return self
 
 
 class SGD(Section):
@@ -244,7 +209,7 @@ class Config(Section):
 
     impl: dict[Name, ImplementationConfig] = Field(min_length=1)
     dataset: BuiltInDataset | FileDataset = Field(discriminator="source")
-    model: ModelConfig
+    model: AnyModelConfig = Field(discriminator="family")
     optimizer: SGD | Momentum | RMSprop | Adam | AdamW = Field(discriminator="name")
     train: TrainConfig
     split: SplitConfig

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lockstep_spec import Array
+from lockstep_spec import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class DataSplit:
     """The training, validation or test rows."""
 
     rows: Array  # (rows,) positions in the table
-    x: Array  # (rows, inputs)
+    x: Array  # (rows, *input_shape.axes)
     y: Array  # (rows, outputs), the targets, encoded for the loss
     actual: Array  # (rows,) the targets, as in the table
 
@@ -48,6 +48,7 @@ class PreparedData:
     train: DataSplit
     validation: DataSplit
     test: DataSplit
+    input_shape: Shape
     inputs: list[str]  # the name of each column of x
     input_offsets: Array  # (inputs,) original value = x * scale + offset
     input_scales: Array

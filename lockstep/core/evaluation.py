@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lockstep_spec import Array, Spec
-from lockstep_spec.spec import Loss
+from lockstep_spec.network import Loss
 from scratch_impl.losses import LOSSES, log_softmax
 
 MAX_BATCH_VALUES = 2**18  # in the widest layer

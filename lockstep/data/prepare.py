@@ -6,12 +6,13 @@ import numpy as np
 
 from lockstep.config.schema import Config
 from lockstep.core.arrays import DataSplit, PreparedData, Target
-from lockstep.core.limits import MAX_VALUES, check_limit, check_network_size
+from lockstep.core.limits import MAX_VALUES, check_limit
 from lockstep.data.fitting import fit_encoders, fit_scaling, offset_and_scale
 from lockstep.data.split import SplitIndices
 from lockstep.models.encoding import Encoding
 from lockstep.tables.examples import Examples
 from lockstep_spec import Array
+from lockstep_spec.shapes import vector
 
 
 def prepare_split(
@@ -29,7 +30,7 @@ def prepare_split(
     subject = f"With {count:,} rows and {inputs:,} inputs, the encoded table"
     advice = "Leave out rows, or columns with many categories."
     check_limit(MAX_VALUES, count * (inputs + len(target.classes or ())), subject, "values", advice)
-    check_network_size([inputs, *config.model.hidden])
+    config.model.check_size(inputs)
 
     encoding = fit_scaling(encoders, features, indices.train, config.preprocess)
     if target.classes is None and config.preprocess.scale != "none":
@@ -45,6 +46,7 @@ def prepare_split(
         train=train,
         validation=validation,
         test=test,
+        input_shape=vector(inputs),
         inputs=encoding.names,
         input_offsets=np.array(encoding.offsets),
         input_scales=np.array(encoding.scales),

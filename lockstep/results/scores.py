@@ -21,7 +21,7 @@ from lockstep.results.run import TrialResult
 from lockstep.training.history import History
 from lockstep.training.trial import Trial
 from lockstep_spec import Array
-from lockstep_spec.spec import Loss
+from lockstep_spec.network import Loss
 
 
 def score_trial(

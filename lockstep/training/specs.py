@@ -11,7 +11,7 @@ from lockstep.core.limits import check_network_size
 from lockstep.data.folds import Folds
 from lockstep.errors import BadInput
 from lockstep_spec import Network, Optimizer, Schedule, Spec
-from lockstep_spec.spec import Loss
+from lockstep_spec.network import Loss
 
 DEFAULT_EPOCHS, MIN_STEPS, DEFAULT_BATCH_SIZE = 50, 1000, 32
 MAX_CHECKPOINT_BYTES = 2**28  # of all the checkpoints of one trial

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lockstep_spec import Plan, Record, State, Trainer
-from lockstep_spec.spec import Shapes
+from lockstep_spec.network import Shapes
 
 
 def warm_up(trainer: Trainer, plan: Plan) -> None:

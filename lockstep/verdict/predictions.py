@@ -16,7 +16,7 @@ from lockstep.verdict.replay import replay
 from lockstep.verdict.tolerance import FLOAT64, gap, gaps, max_abs, models_match, perturb
 from lockstep.verdict.types import Difference, Fault
 from lockstep_spec import Array, State
-from lockstep_spec.spec import CLASS_LOSSES
+from lockstep_spec.network import CLASS_LOSSES
 
 # train_loss is not listed: it is the mean of the steps' losses, which the audit covers.
 TRAINING_CURVES, VALIDATION_CURVES = ("train_accuracy",), ("val_loss", "val_accuracy")
