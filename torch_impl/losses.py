@@ -8,7 +8,6 @@ from torch import nn
 from torch.nn import functional
 
 from lockstep_spec import Spec
-from torch_impl import stacked
 
 Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]  # loss(outputs, targets)
 
@@ -44,11 +43,10 @@ def build_stacked_loss(spec: Spec) -> Loss:
     return lambda z, y: unreduced(z, y).mean(dim=(1, 2))
 
 
-def penalty(network: nn.Sequential, l1: float, l2: float) -> torch.Tensor:
-    """Return the L1 and L2 penalty on the dense layers' weights, to be added to the loss.
+def penalty(weights: list[torch.Tensor], spec: Spec, first_axis: int = 0) -> torch.Tensor:
+    """Return the L1 and L2 penalty on the weights. In a stack, their own axes start at 1.
 
     An optimizer's `weight_decay` would also shrink the biases, and wouldn't show in the loss.
     """
-    matrices = [layer.weight for layer in network if isinstance(layer, nn.Linear | stacked.Linear)]
-    terms = [(l1 * w.abs() + l2 * w.square()).sum(dim=(-2, -1)) for w in matrices]
-    return torch.stack(terms).sum(dim=0)
+    terms = [spec.l1 * w.abs() + spec.l2 * w.square() for w in weights]
+    return torch.stack([term.sum(dim=tuple(range(first_axis, term.ndim))) for term in terms]).sum(0)

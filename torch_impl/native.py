@@ -2,18 +2,28 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from lockstep_spec import Array, Optimizer, Schedule, Spec, Tensors
+from lockstep_spec import layers as specs
 from lockstep_spec.native import AfterEpoch, Fitted
 from torch_impl.activations import ACTIVATIONS
-from torch_impl.layers import NORMS
+from torch_impl.layers import LSTM
+from torch_impl.layouts import ModelTensors
 from torch_impl.losses import build_loss, penalty
-from torch_impl.network import as_arrays, predict, running_statistics
+from torch_impl.network import Builders, build_network, convolution, predict, recurrent
 
-BUILTIN_ACTIVATIONS = ACTIVATIONS | {"softplus": nn.Softplus}
+# Where the layers that a PyTorch user would write differ from those of matched training.
+USUAL_LAYERS: Builders = {
+    specs.Dense: lambda node: nn.Linear(node.input.features, node.spec.units),
+    specs.Activation: lambda node: (ACTIVATIONS | {"softplus": nn.Softplus})[node.spec.function](),
+    specs.Dropout: lambda node: nn.Dropout(node.spec.rate),
+    specs.Conv2d: lambda node: convolution(node, bias=True),
+    specs.LSTM: lambda node: recurrent(LSTM, node),
+}
 
 # The first optimizer that a process creates imports PyTorch's compiler, which takes seconds.
 # Create one now, so that the import isn't timed as training.
@@ -24,16 +34,13 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     """Train a new model in a standard loop, and stop early if `after_epoch` returns True."""
     torch.manual_seed(schedule.seed)
 
-    model = nn.Sequential()
-    for number, inputs, outputs, norm, activation, dropout in spec.network.layers:
-        model.add_module(f"dense{number}", nn.Linear(inputs, outputs))
-        if norm != "none":
-            model.add_module(f"norm{number}", NORMS[norm](outputs))
-        if activation:
-            model.append(BUILTIN_ACTIVATIONS[activation]())
-        if dropout:
-            model.append(nn.Dropout(dropout))
-    model.to(getattr(torch, spec.precision))
+    model = build_network(spec.network, getattr(torch, spec.precision), USUAL_LAYERS)
+    tensors = ModelTensors(model, spec.network.statistics)
+    penalised = tensors.holding(spec.network.penalised)
+
+    def inputs(x: Array) -> torch.Tensor:
+        is_image = spec.network.input.kind == "image"
+        return torch.tensor(np.moveaxis(x, -1, 1).copy() if is_image else x)
 
     targets = torch.tensor(y)
     if spec.network.loss == "crossentropy":
@@ -42,14 +49,13 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     # BatchNorm raises an error on a batch of one row.
     drop_last = spec.network.has_batch_norm and len(x) % batch_size == 1
     loader = DataLoader(
-        TensorDataset(torch.tensor(x), targets), batch_size, schedule.shuffle, drop_last=drop_last
+        TensorDataset(inputs(x), targets), batch_size, schedule.shuffle, drop_last=drop_last
     )
     criterion = build_loss(spec)
     optimizer = build_optimizer(spec.optimizer, model.parameters())
 
     def weights() -> Tensors:
-        tensors = dict(model.named_parameters()) | running_statistics(model)
-        return {name: array.copy() for name, array in as_arrays(tensors).items()}
+        return {name: array.copy() for name, array in tensors.arrays().items()}
 
     for epoch in range(schedule.epochs):
         rates = schedule.rates(epoch * len(loader), (epoch + 1) * len(loader), len(loader))
@@ -57,15 +63,15 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         for (batch_x, batch_y), rate in zip(loader, rates.tolist(), strict=True):
             optimizer.zero_grad()
             loss = criterion(model(batch_x), batch_y)
-            if spec.l1 or spec.l2:
-                loss = loss + penalty(model, spec.l1, spec.l2)
+            if penalised and (spec.l1 or spec.l2):
+                loss = loss + penalty(penalised, spec)
             loss.backward()
             if spec.optimizer.clip_norm:
                 nn.utils.clip_grad_norm_(model.parameters(), spec.optimizer.clip_norm)
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             total, rows = total + loss.item() * len(batch_x), rows + len(batch_x)
-        if after_epoch(total / rows, Fitted(lambda x: predict(model, x), weights)):
+        if after_epoch(total / rows, Fitted(lambda x: predict(model, inputs(x)), weights)):
             break
 
 

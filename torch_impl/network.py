@@ -1,54 +1,108 @@
-"""Build the `torch.nn.Sequential` model, and view its weights in Lockstep's layout."""
+"""Build the `torch.nn.Sequential` model from a tree of layer specs."""
 
-from collections.abc import Callable, Mapping
-from fnmatch import fnmatch
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import nn
 
-from lockstep_spec import Array, Network, Tensors
-from torch_impl import stacked
+from lockstep_spec import Network, Node
+from lockstep_spec import layers as specs
+from torch_impl import layers
 from torch_impl.activations import ACTIVATIONS
-from torch_impl.layers import NORMS, Dropout
+
+Builder = Callable[[Node[Any]], nn.Module]
+Builders = Mapping[type[specs.LayerSpec], Builder]
 
 
-def build_network(network: Network, dtype: torch.dtype, stack: tuple[int, ...]) -> nn.Sequential:
-    """Return the model. `stack` is `(seeds,)` to train several seeds at once, or else `()`."""
-    linear: Callable[..., nn.Module] = stacked.Linear if stack else nn.Linear
-    norms: Mapping[str, Callable[..., nn.Module]] = stacked.NORMS if stack else NORMS
-    model = nn.Sequential()
-    for layer in network.layers:
-        dense = linear(*stack, layer.inputs, layer.outputs, bias=layer.has_bias)
-        model.add_module(f"dense{layer.number}", dense)
-        if layer.norm != "none":
-            model.add_module(f"norm{layer.number}", norms[layer.norm](*stack, layer.outputs))
-        if layer.activation:
-            model.add_module(f"activation{layer.number}", ACTIVATIONS[layer.activation]())
-        if layer.dropout:
-            model.add_module(f"dropout{layer.number}", Dropout())
+def batch_norm(node: Node, **options: Any) -> nn.Module:
+    norm = nn.BatchNorm2d if node.input.kind == "image" else nn.BatchNorm1d
+    return norm(node.input.features, **options)
+
+
+def layer_norm(node: Node, **options: Any) -> nn.Module:
+    norm = layers.ChannelNorm if node.input.kind == "image" else nn.LayerNorm
+    return norm(node.input.features, **options)
+
+
+def convolution(node: Node[specs.Conv2d], bias: bool) -> nn.Module:
+    spec = node.spec
+    (top, bottom), (left, right) = spec.margins(node.input)
+    arguments = (node.input.features, spec.filters, spec.kernel, spec.stride, (top, left))
+    if (top, left) == (bottom, right):
+        return nn.Conv2d(*arguments, bias=bias)
+    return layers.UnevenConv2d(*arguments, bias=bias, extra=(bottom - top, right - left))
+
+
+def recurrent(
+    layer: type[nn.LSTM | nn.GRU], node: Node[specs.LSTM | specs.GRU]
+) -> nn.LSTM | nn.GRU:
+    return layer(node.input.features, node.spec.units, batch_first=True)
+
+
+def lstm_with_one_bias(node: Node[specs.LSTM]) -> nn.Module:
+    """Return an LSTM whose second bias stays 0. Training both would move their sum twice as far."""
+    lstm = recurrent(layers.LSTM, node)
+    nn.init.zeros_(lstm.get_parameter("bias_hh_l0")).requires_grad_(False)
+    return lstm
+
+
+BUILDERS: dict[type[specs.LayerSpec], Builder] = {
+    specs.Dense: lambda node: nn.Linear(node.input.features, node.spec.units, node.has_bias),
+    specs.Activation: lambda node: ACTIVATIONS[node.spec.function](),
+    specs.Dropout: lambda node: layers.Dropout(),
+    specs.BatchNorm: batch_norm,
+    specs.LayerNorm: layer_norm,
+    specs.Residual: lambda node: layers.Residual(),  # `_add_layers` fills its branches
+    specs.Conv2d: lambda node: convolution(node, node.has_bias),
+    specs.MaxPool: lambda node: nn.MaxPool2d(node.spec.size, node.spec.step),
+    specs.AvgPool: lambda node: nn.AvgPool2d(node.spec.size, node.spec.step),
+    specs.GlobalAvgPool: lambda node: layers.GlobalAvgPool(),
+    specs.Flatten: lambda node: layers.Flatten(),
+    specs.Embedding: lambda node: nn.Embedding(node.input.vocabulary, node.spec.width),
+    specs.Positions: lambda node: layers.Positions(*node.input.axes),
+    specs.LSTM: lstm_with_one_bias,
+    specs.GRU: lambda node: recurrent(layers.GRU, node),
+    specs.Attention: lambda node: layers.SelfAttention(node.input.features, node.spec.heads),
+    specs.Mean: lambda node: layers.Mean(),
+    specs.Last: lambda node: layers.Last(),
+}
+
+
+def build_network(network: Network, dtype: torch.dtype, overrides: Builders) -> nn.Sequential:
+    """Return the model. `overrides` has the builders to use instead of those in `BUILDERS`."""
+    model = layers.TextModel() if network.input.kind == "tokens" else nn.Sequential()
+    _add_layers(model, network.tree, {**BUILDERS, **overrides})
     return model.to(dtype)
 
 
-def predict(model: nn.Module, x: Array) -> Array:
+def named_layers(model: nn.Module) -> Iterator[tuple[str, nn.Module]]:
+    """Yield each layer with its name, in the order of `network.nodes`."""
+    for name, layer in model.named_children():
+        if isinstance(layer, layers.Residual):
+            yield from named_layers(layer.body)
+            yield from named_layers(layer.shortcut)
+        yield name, layer
+
+
+def predict(model: nn.Module, *inputs: Any) -> Any:
     """Return the model's outputs in evaluation mode, and switch back to training mode."""
     model.eval()
     with torch.no_grad():
-        outputs = model(torch.tensor(x)).numpy()
+        outputs = model(*inputs).numpy()
     model.train()
     return outputs
 
 
-def running_statistics(model: nn.Module) -> dict[str, torch.Tensor]:
-    """Return BatchNorm's running means and variances, by name."""
-    return {name: buffer for name, buffer in model.named_buffers() if ".running_" in name}
-
-
-def as_arrays(tensors: Mapping[str, torch.Tensor]) -> Tensors:
-    """Return NumPy arrays in Lockstep's layout that share their memory with the tensors."""
-    return {name: _to_layout(name, tensor.detach().numpy()) for name, tensor in tensors.items()}
-
-
-def _to_layout(name: str, array: Array) -> Array:
-    if fnmatch(name, "dense*.weight"):
-        return array.T if array.ndim == 2 else array  # `nn.Linear` has (outputs, inputs)
-    return array[:, 0] if array.ndim == 3 else array  # a stack has (seeds, 1, width)
+def _add_layers(model: nn.Sequential, nodes: Sequence[Node], builders: Builders) -> None:
+    for node in nodes:
+        if (spec_type := type(node.spec)) not in builders:
+            raise NotImplementedError(
+                f"PyTorch has no builder for {node.name}. "
+                f"Add one for {spec_type.__name__} to BUILDERS in torch_impl/network.py."
+            )
+        layer = builders[spec_type](node)
+        if isinstance(layer, layers.Residual):
+            _add_layers(layer.body, node.body, builders)
+            _add_layers(layer.shortcut, node.shortcut, builders)
+        model.add_module(node.name, layer)

@@ -7,6 +7,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from lockstep_spec import layers as specs
+from torch_impl.network import Builders
+
 
 class Linear(nn.Module):
     def __init__(self, seeds: int, inputs: int, outputs: int, bias: bool) -> None:
@@ -44,4 +47,12 @@ class BatchNorm(LayerNorm):
         return normalized.view(rows, seeds, width).transpose(0, 1) * self.weight + self.bias
 
 
-NORMS = {"batch": BatchNorm, "layer": LayerNorm}
+def builders(seeds: int) -> Builders:
+    """Return the builders of the layers that have weights. The others work on a stack as it is."""
+    return {
+        specs.Dense: lambda node: Linear(
+            seeds, node.input.features, node.spec.units, node.has_bias
+        ),
+        specs.LayerNorm: lambda node: LayerNorm(seeds, node.input.features),
+        specs.BatchNorm: lambda node: BatchNorm(seeds, node.input.features),
+    }

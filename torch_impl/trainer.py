@@ -1,19 +1,20 @@
 """The training step: forward, loss, autograd, `optimizer.step`."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from lockstep_spec import Array, Batch, Record, Spec, State, Steps, Tensors
-from torch_impl.layers import Dropout
+from lockstep_spec.layers import Dropout
+from torch_impl import stacked
+from torch_impl.batches import copy, to_array, to_tensor
+from torch_impl.layouts import ModelTensors
 from torch_impl.losses import build_loss, build_stacked_loss, penalty
-from torch_impl.network import as_arrays, build_network, predict, running_statistics
+from torch_impl.network import build_network, predict
 from torch_impl.optimizers import FunctionalOptimizer
+from torch_impl.tracing import watch
 from torch_impl.vector import FlatParameters
 
 
@@ -25,18 +26,21 @@ class TorchTrainer:
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         self.spec = spec
         self.dtype: torch.dtype = getattr(torch, spec.precision)
-        self.network = build_network(spec.network, self.dtype, stack)
-        self.dropouts = [layer for layer in self.network if isinstance(layer, Dropout)]
+        overrides = stacked.builders(*stack) if stack else {}
+        self.network = build_network(spec.network, self.dtype, overrides)
+        self.tensors = ModelTensors(self.network, spec.network.statistics)
+        self.dropouts = spec.network.nodes_of(Dropout)
         self.loss = build_stacked_loss(spec) if stack else build_loss(spec)
-        self.weights = dict(self.network.named_parameters())
+        self.weights = self.tensors.weights
+        self.penalised = self.tensors.holding(spec.network.penalised)
         self.flat = FlatParameters(self.weights, stack)
         self.optimizer = FunctionalOptimizer(spec.optimizer, self.flat.vector)
         self.t = 0  # the number of steps taken
 
         moments = self.optimizer.moments
         tensors = {name: self.flat.unflatten(vector) for name, vector in moments.items()}
-        tensors |= {"weights": dict(self.weights), "statistics": running_statistics(self.network)}
-        self.arrays = {kind: as_arrays(group) for kind, group in tensors.items()}
+        tensors |= {"weights": dict(self.weights), "statistics": self.tensors.statistics}
+        self.arrays = {kind: self.tensors.as_arrays(group) for kind, group in tensors.items()}
 
     def zero_grad(self) -> None:
         for weight in self.weights.values():
@@ -46,8 +50,8 @@ class TorchTrainer:
         """Return the loss, and leave its gradients in each weight's `grad`."""
         self.zero_grad()
         loss = self.loss(self.network(x), y)
-        if self.spec.l1 or self.spec.l2:
-            loss = loss + penalty(self.network, self.spec.l1, self.spec.l2)
+        if self.penalised and (self.spec.l1 or self.spec.l2):
+            loss = loss + penalty(self.penalised, self.spec, self.flat.first_axis)
         # In a stack, a seed's weights affect only its own loss, so the losses can be summed.
         (loss.sum() if loss.ndim else loss).backward()
         return loss
@@ -63,9 +67,10 @@ class TorchTrainer:
 
     def forward_backward(self, batch: Batch) -> Any:
         """Compute a batch's gradients, and return its loss (in a stack, a list of losses)."""
-        for dropout, mask in zip(self.dropouts, batch.masks, strict=True):
-            dropout.mask = _copy(mask)
-        return self.backward(_copy(batch.x), _copy(batch.y)).tolist()
+        x = to_tensor(batch.x, self.spec.network.input)
+        for node in self.dropouts:
+            self.tensors.layers[node.name].mask = to_tensor(batch.masks[node.name], node.output)
+        return self.backward(x, copy(batch.y)).tolist()
 
     def train(self, steps: Steps) -> Array:
         losses = []
@@ -76,11 +81,12 @@ class TorchTrainer:
 
     def trace(self, steps: Steps) -> list[Record]:
         records = []
-        with self._record_outputs() as outputs:
+        with watch(self.spec.network, self.tensors.layers, to_array) as (outputs, input_gradients):
             for batch in steps:
                 loss, gradients = self.forward_backward(batch), deepcopy(self._gradients())
                 self.descend(batch.rate)
-                records.append(Record(dict(outputs), loss, gradients, self.state()))
+                state = self.state()
+                records.append(Record(dict(outputs), loss, gradients, state, dict(input_gradients)))
         return records
 
     def update(self, gradients: Tensors, rate: float) -> None:
@@ -91,7 +97,7 @@ class TorchTrainer:
         self.descend(rate)
 
     def outputs(self, x: Array) -> Array:
-        return predict(self.network, x)
+        return predict(self.network, to_tensor(x, self.spec.network.input))
 
     def state(self) -> State:
         return State.of(self.t, self.arrays).map(np.ndarray.copy)
@@ -105,26 +111,5 @@ class TorchTrainer:
                 array[...] = tensors[kind][name]
 
     def _gradients(self) -> Tensors:
-        return as_arrays({name: w.grad for name, w in self.weights.items() if w.grad is not None})
-
-    @contextmanager
-    def _record_outputs(self) -> Iterator[Tensors]:
-        """Yield a dictionary that forward hooks fill with each layer's latest output."""
-        outputs: Tensors = {}
-        names = {layer: name for name, layer in self.network.named_children()}
-
-        def record(layer: nn.Module, inputs: object, output: torch.Tensor) -> None:
-            outputs[names[layer]] = output.detach().numpy().copy()
-
-        with ExitStack() as hooks:
-            for layer in names:
-                hooks.enter_context(layer.register_forward_hook(record))
-            yield outputs
-
-
-def _copy(array: Array) -> torch.Tensor:
-    """Return a copy of the array as a tensor.
-
-    A view wouldn't do: the last bit of a matrix product can depend on memory alignment.
-    """
-    return torch.from_numpy(array).clone()
+        gradients = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
+        return self.tensors.as_arrays(gradients)
