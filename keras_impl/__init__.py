@@ -1,4 +1,4 @@
-"""The network in Keras: a `keras.Sequential` with Keras' layers, losses and optimizers."""
+"""The network in Keras, with Keras' layers, losses and optimizers."""
 
 import os
 

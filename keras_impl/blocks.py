@@ -19,7 +19,7 @@ class Block(NamedTuple):
 
     x: tf.Tensor  # (steps * rows, inputs)
     y: tf.Tensor  # (steps * rows, outputs)
-    masks: list[tf.Tensor]  # each (steps * rows, width)
+    masks: dict[str, tf.Tensor]  # each (steps * rows, width)
     offsets: tf.Tensor  # (steps + 1,) the row at which each batch starts
     rates: tf.Tensor  # (steps,)
 
@@ -43,7 +43,7 @@ def split_into_blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
     """Yield each block, with the number of steps that it holds before its padding."""
     # An epoch's short last batch is padded, unless BatchNorm would count the padding in its mean.
     padded_sizes = np.maximum(steps.sizes, 1 if spec.network.has_batch_norm else steps.batch_size)
-    values_per_row = sum(values.shape[1] for values in (steps.x, *steps.masks))
+    values_per_row = sum(values.shape[1] for values in (steps.x, *steps.masks.values()))
     offsets, end = np.append(0, steps.sizes.cumsum()), 0
     for rows, group in groupby(padded_sizes.tolist()):
         length = max(1, min(MAX_BLOCK_STEPS, MAX_BLOCK_VALUES // (rows * values_per_row)))
@@ -52,11 +52,12 @@ def split_into_blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
             stop = min(start + length, end)
             x, y, *masks = (
                 _pad(values[offsets[start] : offsets[stop]], length * rows, spec.precision)
-                for values in (steps.x, steps.y, *steps.masks)
+                for values in (steps.x, steps.y, *steps.masks.values())
             )
             block_offsets = _pad(offsets[start : stop + 1] - offsets[start], length + 1, "int32")
             rates = _pad(steps.rates[start:stop], length, spec.precision)
-            yield Block(x, y, masks, block_offsets, rates), stop - start
+            by_layer = dict(zip(steps.masks, masks, strict=True))
+            yield Block(x, y, by_layer, block_offsets, rates), stop - start
 
 
 def _pad(values: Array, length: int, dtype: str) -> tf.Tensor:

@@ -1,12 +1,15 @@
 """Export a trained network as a `.keras` file of built-in layers, which loads without Lockstep."""
 
+from dataclasses import replace
+
 import keras
-from keras import layers
+from keras import layers, ops
 
-from keras_impl.network import named_weights, use_precision
-from lockstep_spec import Spec, Tensors
+from keras_impl.layers import masked
+from keras_impl.network import BUILDERS, Builders, Network, Tensor, attention
+from lockstep_spec import Node, Spec, Tensors
+from lockstep_spec import layers as specs
 
-NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
 OUTPUT_ACTIVATIONS = {"binary_crossentropy": "sigmoid", "crossentropy": "softmax"}
 
 
@@ -15,18 +18,53 @@ def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) 
 
     The saved model outputs probabilities for classification, and values for regression.
     """
-    use_precision(spec.precision)
-    model = keras.Sequential([keras.Input(spec.network.sizes[:1])])
-    for number, _, units, norm, activation, _ in spec.network.layers:
-        dense = f"dense{number}"
-        model.add(layers.Dense(units, use_bias=f"{dense}.bias" in weights, name=dense))
-        if norm != "none":
-            model.add(NORMS[norm](epsilon=norm_eps, name=f"norm{number}"))
-        if activation == "leaky_relu":
-            model.add(layers.LeakyReLU(leak, name=f"{activation}{number}"))
-        elif name := activation or OUTPUT_ACTIVATIONS.get(spec.network.loss):
-            model.add(layers.Activation(name, name=f"{name}{number}"))
-    for name, variable in named_weights(model).items():
-        variable.assign(weights[name])
+    network = WithoutDropout(spec, _builders(weights, norm_eps, leak))
+    for weight in network.weights:
+        weight.variable.assign(weight.to_keras(weights))
+
+    activations = spec.network.nodes_of(specs.Activation)
+    for number, node in enumerate(activations):
+        network.layers[node.name].name = f"{node.spec.function}{number}"
+    output = network.output
+    if name := OUTPUT_ACTIVATIONS.get(spec.network.loss):
+        output = layers.Activation(name, name=f"{name}{len(activations)}")(output)
+    model = keras.Model(network.input, output)
+    used = model.layers[1:]  # the first is the input
+    if not network.reads_text and not spec.network.nodes_of(specs.Residual):
+        model = keras.Sequential([keras.Input(spec.network.input.axes), *used])
     model.save(file)
-    return [layer.name for layer in model.layers]
+    return [layer.name for layer in used]
+
+
+class WithoutDropout(Network):
+    def apply(self, node: Node, x: Tensor, real: Tensor, options: dict[str, bool]) -> Tensor:
+        return x if isinstance(node.spec, specs.Dropout) else super().apply(node, x, real, options)
+
+
+def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
+    """Return builders of built-in layers, for the specs whose usual builder won't do."""
+
+    def with_any_bias(node: Node) -> keras.Layer:
+        """Keep a bias ahead of BatchNorm if there is one, as there is after `mode=native`."""
+        has_bias = f"{node.name}.bias" in weights
+        return BUILDERS[type(node.spec)](replace(node, before_batch_norm=not has_bias))
+
+    def activation(node: Node[specs.Activation]) -> keras.Layer:
+        name = node.spec.function
+        return layers.LeakyReLU(leak) if name == "leaky_relu" else layers.Activation(name)
+
+    return {
+        specs.Dense: with_any_bias,
+        specs.Conv2d: with_any_bias,
+        specs.Activation: activation,
+        specs.BatchNorm: lambda node: layers.BatchNormalization(epsilon=norm_eps),
+        specs.LayerNorm: lambda node: layers.LayerNormalization(epsilon=norm_eps),
+        specs.Positions: _positions,
+        specs.Attention: lambda node: attention(node, layers.MultiHeadAttention),
+    }
+
+
+def _positions(node: Node) -> keras.Layer:
+    # A model tracks only what depends on its inputs, so the positions are counted from the tokens.
+    embedding = layers.Embedding(*node.input.axes)
+    return masked(node, lambda x, real: x + embedding(ops.cumsum(ops.cast(real, "int32"), 1) - 1))

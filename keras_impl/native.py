@@ -1,6 +1,7 @@
 """`mode=native`: train with built-in layers and optimizers, `model.fit` and Keras' defaults."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import keras
@@ -8,13 +9,30 @@ import tensorflow as tf
 from keras import layers, optimizers
 
 from keras_impl.activations import ACTIVATIONS
+from keras_impl.layouts import to_tensors
 from keras_impl.losses import LOSSES
-from keras_impl.network import named_weights, use_precision
-from lockstep_spec import Array, Schedule, Spec
+from keras_impl.network import BUILDERS, Builders, Network, attention
+from lockstep_spec import Array, Node, Schedule, Spec
+from lockstep_spec import layers as specs
 from lockstep_spec.native import AfterEpoch, Fitted
 
-NORMS = {"batch": layers.BatchNormalization, "layer": layers.LayerNormalization}
 BUILTIN_ACTIVATIONS = ACTIVATIONS | {"leaky_relu": "leaky_relu", "gelu": "gelu"}
+
+
+def with_bias(node: Node) -> keras.Layer:
+    """Build the layer with its bias, which Keras keeps ahead of BatchNorm too."""
+    return BUILDERS[type(node.spec)](replace(node, before_batch_norm=False))
+
+
+NATIVE_BUILDERS: Builders = {
+    specs.Dense: with_bias,
+    specs.Conv2d: with_bias,
+    specs.Activation: lambda node: layers.Activation(BUILTIN_ACTIVATIONS[node.spec.function]),
+    specs.Dropout: lambda node: layers.Dropout(node.spec.rate),
+    specs.BatchNorm: lambda node: layers.BatchNormalization(),
+    specs.LayerNorm: lambda node: layers.LayerNormalization(),
+    specs.Attention: lambda node: attention(node, layers.MultiHeadAttention),
+}
 # Keras' names for the optimizer's settings. A setting left at Lockstep's default isn't passed, so
 # Keras uses its own default.
 OPTIMIZER_ARGUMENTS = {
@@ -38,20 +56,12 @@ class PrecomputedSchedule(optimizers.schedules.LearningRateSchedule):
 
 def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
     """Train a new model with `model.fit`, and stop early if `after_epoch` returns True."""
-    use_precision(spec.precision)
     keras.utils.set_random_seed(schedule.seed)
-
-    penalty = keras.regularizers.L1L2(spec.l1, spec.l2) if spec.l1 or spec.l2 else None
-    model_layers = [keras.Input(x.shape[1:])]
-    for number, _, units, norm, activation, dropout in spec.network.layers:
-        model_layers.append(layers.Dense(units, kernel_regularizer=penalty, name=f"dense{number}"))
-        if norm != "none":
-            model_layers.append(NORMS[norm](name=f"norm{number}"))
-        if activation:
-            model_layers.append(layers.Activation(BUILTIN_ACTIVATIONS[activation]))
-        if dropout:
-            model_layers.append(layers.Dropout(dropout))
-    model = keras.Sequential(model_layers)
+    network = Network(spec, NATIVE_BUILDERS)
+    if spec.l1 or spec.l2:
+        for variable in network.penalised:
+            variable.regularizer = keras.regularizers.L1L2(spec.l1, spec.l2)
+    model = keras.Model(network.input, network.output)
 
     batch_size = schedule.batch_rows(len(x))
     rate: float | PrecomputedSchedule = schedule.rate
@@ -77,7 +87,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
 
     fitted = Fitted(
         outputs=model.predict_on_batch,
-        weights=lambda: {name: weight.numpy() for name, weight in named_weights(model).items()},
+        weights=lambda: to_tensors(network.weights, [w.variable.numpy() for w in network.weights]),
     )
 
     def on_epoch_end(epoch: int, logs: dict[str, float]) -> None:
