@@ -14,6 +14,7 @@ hydra:
   output_subdir: null  # each run has its own config.yaml. .hydra: Hydra saves its files too
 
 model:
+  layers: null  # any list of layers, in place of the model's own. The output layer is added
   norm: none  # or batch, layer. It comes before each hidden activation
   dropout: 0.0  # after each hidden activation
   init: glorot  # or he, normal, uniform, zeros

@@ -135,7 +135,7 @@ class Network:
     def statistic_shapes(self) -> Shapes:
         return {name: tensor.shape for name, tensor in self.statistics.items()}
 
-    @property
+    @cached_property
     def penalised(self) -> list[str]:
         """Return the names of the weights to which the L1 and L2 penalties apply."""
         return [name for name, tensor in self.weights.items() if tensor.penalised]

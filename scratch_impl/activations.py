@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from lockstep_spec import Array
-from scratch_impl.layers import Layer
+from scratch_impl.base import Layer
 
 Function = Callable[[Array], Array]
 Slope = Callable[[Array, Array], Array]

@@ -1,6 +1,4 @@
-"""Layers, each with its backward pass directly under its forward pass.
-
-Throughout, `d_name` is the derivative of the loss with respect to `name`, and has the same shape.
+"""The layers of a dense network, each with its backward pass directly under its forward pass.
 
 Axes are counted from the end: -2 is the rows of a batch and -1 its columns. With one more axis in
 front of every array, the same formulas train a stack of networks at once, one for each seed. On a
@@ -9,58 +7,34 @@ first reading you can ignore stacks, and read `as_row(b)` and `as_row_or_scalar(
 
 import numpy as np
 
-from lockstep_spec import Array, Tensors
+from lockstep_spec import Array, Node
+from scratch_impl.base import NOT_NEEDED, Context, Layer
 
 NORM_EPS = 1e-5
 
 
-class Layer:
-    """One stage of a network. Subclasses define `forward` and `backward`."""
-
-    def forward(self, x: Array, /) -> Array:
-        """Return the layer's output, and keep whatever `backward` will need."""
-        raise NotImplementedError
-
-    def backward(self, d_output: Array, /) -> Array:
-        """Store the gradients of the layer's weights, and return the derivative for its input."""
-        raise NotImplementedError
-
-    def store_gradients(self, d_output: Array, /) -> None:
-        """Store the gradients of the layer's weights, if it has any."""
-
-    def predict(self, x: Array) -> Array:
-        """Return the layer's output outside training. For most layers this is `forward`."""
-        return self.forward(x)
-
-
 class Dense(Layer):
-    """A fully connected layer: z = x W + b.
+    """A fully connected layer: z = x W + b."""
 
-    `tensors` and `gradients` belong to the whole network. A layer called "dense0" reads and writes
-    their entries "dense0.weight" and "dense0.bias".
-    """
-
-    def __init__(self, name: str, tensors: Tensors, gradients: Tensors) -> None:
-        self.weight_name, self.bias_name = f"{name}.weight", f"{name}.bias"
-        self.gradients = gradients
-        self.has_bias = self.bias_name in tensors  # it has none in front of BatchNorm
-        self.W = tensors[self.weight_name]  # (inputs, outputs)
-        self.b = as_row_or_scalar(tensors[self.bias_name]) if self.has_bias else 0.0
+    def __init__(self, node: Node, context: Context) -> None:
+        super().__init__(node, context)
+        self.has_bias = "bias" in self.weights  # it has none in front of BatchNorm
+        self.W = self.weights["weight"]  # (inputs, outputs)
+        self.b = as_row_or_scalar(self.weights["bias"]) if self.has_bias else 0.0
 
     def forward(self, x: Array) -> Array:
         self.x = x  # (rows, inputs)
         return x @ self.W + self.b  # (rows, outputs)
 
     def backward(self, d_z: Array) -> Array:
-        self.store_gradients(d_z)
-        return d_z @ self.W.mT  # d_x: (rows, outputs) @ (outputs, inputs)
-
-    def store_gradients(self, d_z: Array) -> None:
         # Every row used the same W and b, so their gradients add up over the rows.
         # For one network, `x.mT` is `x.T` and `sum(axis=-2)` is `sum(0)`.
-        self.gradients[self.weight_name] = self.x.mT @ d_z  # (inputs, rows) @ (rows, outputs)
+        self.gradients["weight"] = self.x.mT @ d_z  # (inputs, rows) @ (rows, outputs)
         if self.has_bias:
-            self.gradients[self.bias_name] = d_z.sum(axis=-2)  # (outputs,)
+            self.gradients["bias"] = d_z.sum(axis=-2)  # (outputs,)
+        if self.reads_data:
+            return NOT_NEEDED
+        return d_z @ self.W.mT  # d_x: (rows, outputs) @ (outputs, inputs)
 
 
 class Dropout(Layer):
@@ -70,9 +44,10 @@ class Dropout(Layer):
     leaves the expected output unchanged, so prediction needs no mask.
     """
 
-    mask: Array
-
     def forward(self, a: Array) -> Array:
+        self.mask = self.context.masks[self.node.name]
+        if self.node.input.kind == "sequence":
+            self.mask = self.context.texts.pack(self.mask)
         return a * self.mask
 
     def backward(self, d_output: Array) -> Array:
@@ -83,15 +58,17 @@ class Dropout(Layer):
 
 
 class LayerNorm(Layer):
-    """Normalises each row to u = (z - mean) / std, and returns weight * u + bias."""
+    """Normalises each row to u = (z - mean) / std, and returns weight * u + bias.
 
-    axis = -1
+    In a batch of images, each pixel counts as a row, and its channels are the columns.
+    """
 
-    def __init__(self, name: str, tensors: Tensors, gradients: Tensors, eps: float) -> None:
-        self.weight_name, self.bias_name = f"{name}.weight", f"{name}.bias"
-        self.gradients = gradients
-        self.weight, self.bias = as_row(tensors[self.weight_name]), as_row(tensors[self.bias_name])
+    def __init__(self, node: Node, context: Context, eps: float = NORM_EPS) -> None:
+        super().__init__(node, context)
+        self.weight, self.bias = as_row(self.weights["weight"]), as_row(self.weights["bias"])
         self.eps = eps
+        self.row_axes = (-4, -3, -2) if node.input.kind == "image" else (-2,)
+        self.normalised_axes: tuple[int, ...] = (-1,)
 
     def forward(self, z: Array) -> Array:
         self.mean = self.average(z)
@@ -105,18 +82,16 @@ class LayerNorm(Layer):
         return self.weight * self.u + self.bias
 
     def backward(self, d_output: Array) -> Array:
-        self.store_gradients(d_output)
+        self.gradients["weight"] = (d_output * self.u).sum(self.row_axes)
+        self.gradients["bias"] = d_output.sum(self.row_axes)
         d_u = d_output * self.weight
         # z affects u in three ways: directly, through the mean, and through the variance.
         return (d_u - self.average(d_u) - self.u * self.average(d_u * self.u)) / self.std
 
-    def store_gradients(self, d_output: Array) -> None:
-        self.gradients[self.weight_name] = (d_output * self.u).sum(axis=-2)
-        self.gradients[self.bias_name] = d_output.sum(axis=-2)
-
     def average(self, values: Array) -> Array:
-        """Return the mean along the axis that is normalised."""
-        return values.sum(self.axis, keepdims=True) / values.shape[self.axis]
+        """Return the mean along the axes that are normalised."""
+        total = values.sum(self.normalised_axes, keepdims=True)
+        return total / (values.size // total.size)
 
 
 class BatchNorm(LayerNorm):
@@ -126,16 +101,18 @@ class BatchNorm(LayerNorm):
     batches' means and variances.
     """
 
-    axis = -2
     momentum = 0.1
 
-    def __init__(self, name: str, tensors: Tensors, gradients: Tensors, eps: float) -> None:
-        super().__init__(name, tensors, gradients, eps)
-        self.running_mean = as_row(tensors[f"{name}.running_mean"])
-        self.running_var = as_row(tensors[f"{name}.running_var"])
+    def __init__(self, node: Node, context: Context, eps: float = NORM_EPS) -> None:
+        super().__init__(node, context, eps)
+        self.normalised_axes = self.row_axes
+        # Views of the same shape as a batch's mean, so that they can be updated in place.
+        self.running_mean = np.expand_dims(self.weights["running_mean"], self.row_axes)
+        self.running_var = np.expand_dims(self.weights["running_var"], self.row_axes)
 
     def forward(self, z: Array) -> Array:
-        output, rows = super().forward(z), z.shape[-2]
+        output = super().forward(z)
+        rows = z.size // self.mean.size
         unbiased = self.variance * rows / (rows - 1)
         self.running_mean += self.momentum * (self.mean - self.running_mean)
         self.running_var += self.momentum * (unbiased - self.running_var)

@@ -73,7 +73,7 @@ def build_loss(spec: Spec) -> Callable[[Array, Array], tuple[Array, Array]]:
     return mean_loss
 
 
-def penalty(weight: Array, l1: float, l2: float) -> tuple[Array, Array]:
-    """Return the L1 and L2 penalty on a weight matrix, and its derivative."""
-    cost = (l1 * np.abs(weight) + l2 * weight**2).sum(axis=(-2, -1))
+def penalty(weight: Array, l1: float, l2: float, stack_axes: int = 0) -> tuple[Array, Array]:
+    """Return the L1 and L2 penalty on a weight, and its derivative."""
+    cost = (l1 * np.abs(weight) + l2 * weight**2).sum(axis=tuple(range(stack_axes, weight.ndim)))
     return cost, l1 * np.sign(weight) + 2 * l2 * weight

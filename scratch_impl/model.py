@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from lockstep_spec import Array, Network, Optimizer, Plan, Schedule, Spec
 from lockstep_spec.initial import initial_state
+from lockstep_spec.network import CLASS_LOSSES, Loss, Norm
 from lockstep_spec.schedule import Init
-from lockstep_spec.spec import CLASS_LOSSES, Loss, Norm, OptimizerName
+from lockstep_spec.spec import OptimizerName
 from scratch_impl.activations import ACTIVATIONS, sigmoid
 from scratch_impl.losses import LOSSES, log_softmax
 from scratch_impl.optimizers import OPTIMIZERS
@@ -74,7 +75,7 @@ class Model:
         _require_choice("norm", norm, get_args(Norm))
         _require_choice("init", init, get_args(Init))
 
-        self.network = Network(tuple(sizes), activations, loss, norm, dropout)
+        self.network = Network.dense(sizes, activations, loss, norm, dropout)
         self.spec = Spec(self.network, Optimizer(optimizer), l1=l1, l2=l2)
         self.schedule = Schedule(epochs=0, batch_size=None, rate=0, seed=seed, init=init)
         self.trainer = ScratchTrainer(self.spec)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lockstep_spec import Array, Batch, Plan, Record, Spec, State, Steps, Tensors
 from scratch_impl.losses import build_loss, penalty
-from scratch_impl.network import build_network
+from scratch_impl.network import BUILDERS, ScratchNetwork
 from scratch_impl.optimizers import OPTIMIZERS, clip_by_norm
 from scratch_impl.vector import Vector
 
@@ -16,10 +16,11 @@ class ScratchTrainer:
     """The hand-written implementation of `lockstep_spec.Trainer`."""
 
     stacks = True  # it can train several seeds at once: see lockstep_spec/stack.py
+    builders = BUILDERS  # a subclass can put in its own version of a layer
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         """Build the network. `stack` is () for one network, or (seeds,) for several at once."""
-        self.spec = spec
+        self.spec, self.stack = spec, stack
         self.step_count = 0
 
         # The optimizer works on flat vectors, and everything else on named views of them.
@@ -32,7 +33,7 @@ class ScratchTrainer:
         self.moments = {name: moment.views for name, moment in moments.items()}
         self.statistics = vector(spec.network.statistic_shapes).views
 
-        self.network = build_network(spec.network, self.weights | self.statistics)
+        self.network = ScratchNetwork(spec.network, self.weights | self.statistics, self.builders)
         self.loss = build_loss(spec)
         self.optimizer = OPTIMIZERS[spec.optimizer.name](spec.optimizer, **flat_moments)
 
@@ -41,11 +42,11 @@ class ScratchTrainer:
         loss, d_output = self.loss(self.network.forward(x), y)
         gradients = self.network.backward(d_output)
         if self.spec.l1 or self.spec.l2:
-            for name, weight in self.weights.items():
-                if name.startswith("dense") and name.endswith("weight"):
-                    cost, d_weight = penalty(weight, self.spec.l1, self.spec.l2)
-                    loss += cost
-                    gradients[name] += d_weight
+            l1, l2 = self.spec.l1, self.spec.l2
+            for name in self.spec.network.penalised:
+                cost, d_weight = penalty(self.weights[name], l1, l2, stack_axes=len(self.stack))
+                loss += cost
+                gradients[name] += d_weight
         return loss, gradients
 
     def update(self, gradients: Tensors, rate: float) -> None:
@@ -61,9 +62,7 @@ class ScratchTrainer:
 
     def batch_gradients(self, batch: Batch) -> tuple[Array, Tensors]:
         """Return the loss and the gradients for a batch, using its dropout masks."""
-        if batch.masks:
-            for dropout, mask in zip(self.network.dropouts, batch.masks, strict=True):
-                dropout.mask = mask
+        self.network.context.masks = batch.masks
         return self.gradients(batch.x, batch.y)
 
     def train(self, steps: Steps) -> Array:
@@ -87,9 +86,11 @@ class ScratchTrainer:
         for batch in steps:
             loss, gradients = self.batch_gradients(batch)
             # The gradients are copied because a subclass's `update` may change them in place.
-            outputs, recorded = dict(self.network.outputs), deepcopy(gradients)
+            recorded = deepcopy(gradients)
+            outputs, d_inputs = self.network.latest_outputs(), self.network.latest_input_gradients()
             self.update(gradients, batch.rate)
-            records.append(Record(outputs, np.array(loss).tolist(), recorded, self.state()))
+            state = self.state()
+            records.append(Record(outputs, np.array(loss).tolist(), recorded, state, d_inputs))
         return records
 
     def outputs(self, x: Array) -> Array:

@@ -9,13 +9,14 @@ from lockstep_spec.network import Loss
 from scratch_impl.losses import LOSSES, log_softmax
 
 MAX_BATCH_VALUES = 2**18  # in the widest layer
-MIN_BATCH_SIZE = 256
+MIN_BATCH_SIZES = {"vector": 256, "image": 16, "tokens": 64}
 
 
 def batched_outputs(forward: Callable[[Array], Array], x: Array, spec: Spec) -> Array:
     """Return `forward(x)` in float64, computed in batches to limit memory."""
-    size = max(MIN_BATCH_SIZE, MAX_BATCH_VALUES // max(spec.network.sizes))
-    batches = (x[i : i + size].astype(spec.precision, copy=False) for i in range(0, len(x), size))
+    network, dtype = spec.network, spec.input_dtype
+    size = max(MIN_BATCH_SIZES[network.input.kind], MAX_BATCH_VALUES // max(network.working_sizes))
+    batches = (x[i : i + size].astype(dtype, copy=False) for i in range(0, len(x), size))
     return np.concatenate([forward(batch) for batch in batches], dtype=np.float64)
 
 

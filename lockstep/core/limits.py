@@ -1,8 +1,5 @@
 """Size limits for tables and networks. Each is checked before the memory is allocated."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-
 from lockstep.errors import BadInput
 
 MAX_BYTES = 10**9  # of a file, and of a workbook once it is unpacked
@@ -35,11 +32,3 @@ def check_running_total(limit: int, count: int, subject: str, unit: str) -> None
 def check_table_size(rows: int, columns: int, name: str) -> None:
     check_limit(MAX_COLUMNS, columns, name, "columns")
     check_limit(MAX_CELLS, rows * columns, name, "cells")
-
-
-def check_network_size(sizes: Sequence[int], batch_size: int = 1) -> None:
-    """Raise `BadInput` if layers of these sizes are too large. Pass those that are known so far."""
-    parameters = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-    check_limit(MAX_PARAMETERS, parameters, "The network", "parameters", "Lower model.hidden.")
-    subject, advice = f"For a batch of {batch_size:,} rows, the network", "Lower train.batch_size."
-    check_limit(MAX_VALUES, batch_size * sum(sizes), subject, "values", advice)

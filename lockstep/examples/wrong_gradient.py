@@ -1,6 +1,6 @@
 """A trainer that repeats the mistake of a well-known Titanic tutorial."""
 
-from lockstep_spec import Spec
+from lockstep_spec import Spec, layers
 from scratch_impl.activations import Activation, sigmoid
 from scratch_impl.trainer import ScratchTrainer
 
@@ -10,8 +10,8 @@ class TutorialTrainer(ScratchTrainer):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        for layer in spec.network.layers:
-            if layer.activation == "sigmoid":
+        for node in spec.network.nodes_of(layers.Activation):
+            if node.spec.function == "sigmoid":
                 # The right slope is a * (1 - a). Both are positive, so the network still learns.
                 wrong = Activation(sigmoid, slope=lambda z, a: 1 - a**2)
-                self.network.layers[f"activation{layer.number}"] = wrong
+                self.network.layers[node.name] = wrong

@@ -1,8 +1,8 @@
 """One trial's trained network, with the preprocessing that its inputs need."""
 
 import json
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,14 @@ from pydantic import TypeAdapter
 
 from lockstep.core.arrays import Target
 from lockstep.core.evaluation import batched_outputs
+from lockstep.core.layer_records import read_layers
 from lockstep.models.encoding import Encoding
 from lockstep.tables.columns.layout import Layout
-from lockstep_spec import Array, Spec, Tensors
-from scratch_impl.activations import ACTIVATIONS, leaky_relu
-from scratch_impl.network import Sequential, build_network
+from lockstep_spec import Array, Network, Spec, Tensors
+from lockstep_spec import layers as specs
+from scratch_impl.activations import ACTIVATIONS, Activation, leaky_relu
+from scratch_impl.layers import BatchNorm, LayerNorm
+from scratch_impl.network import BUILDERS, ScratchNetwork
 
 METADATA_FILE, WEIGHTS_FILE = "model.json", "weights.npz"
 
@@ -49,6 +52,12 @@ def read_model_metadata(folder: Path) -> dict[str, Any]:
         for column in record["layout"]["columns"]:
             column["stray_words"] = len(column.pop("words"))
         record["format"] = 2
+    if record["format"] == 2:  # Up to format 2, a network was a list of widths.
+        network = Network.dense(**record["spec"]["network"])
+        layers = [layer.to_record() for layer in network.layers]
+        shape = asdict(network.input)
+        record["spec"]["network"] = {"input": shape, "layers": layers, "loss": network.loss}
+        record["format"] = 3
     return record
 
 
@@ -60,20 +69,24 @@ class EnsembleMember:
 
     @classmethod
     def load(cls, folder: Path) -> "EnsembleMember":
-        metadata = METADATA_ADAPTER.validate_python(read_model_metadata(folder))
+        record = read_model_metadata(folder)
+        network = record["spec"]["network"]
+        network["layers"] = read_layers(network["layers"], f"{folder / METADATA_FILE}: layers")
+        metadata = METADATA_ADAPTER.validate_python(record)
         with np.load(folder / WEIGHTS_FILE) as weights:
             return cls(folder.name, metadata, dict(weights))
 
     @cached_property
-    def network(self) -> Sequential:
+    def network(self) -> ScratchNetwork:
         """Return the hand-written network, whichever implementation trained the weights."""
         constants = self.metadata.constants
-        return build_network(
-            self.metadata.spec.network,
-            self.weights,
-            norm_eps=constants.norm_eps,
-            activations=ACTIVATIONS | {"leaky_relu": leaky_relu(constants.leak)},
-        )
+        activations = ACTIVATIONS | {"leaky_relu": leaky_relu(constants.leak)}
+        builders = BUILDERS | {
+            specs.Activation: lambda node, _: Activation(*activations[node.spec.function]),
+            specs.LayerNorm: partial(LayerNorm, eps=constants.norm_eps),
+            specs.BatchNorm: partial(BatchNorm, eps=constants.norm_eps),
+        }
+        return ScratchNetwork(self.metadata.spec.network, self.weights, builders)
 
     def outputs(self, x: Array) -> Array:
         return batched_outputs(self.network.predict, x, self.metadata.spec)

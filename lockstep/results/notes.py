@@ -11,6 +11,7 @@ from lockstep.results.storage.histories import load_history, load_outputs
 from lockstep.training.job import Job
 from lockstep.training.trial import Trial
 from lockstep_spec import Schedule, Tensors
+from lockstep_spec.layers import Dense
 
 DEFAULT_FOLDS, DEFAULT_TEST_SHARE = (5, 1), 0.2  # as in conf/config.yaml
 CONFUSION_CELLS = {
@@ -50,7 +51,9 @@ def named_parameters(trial: Trial, weights: Tensors) -> dict[str, float]:
 def _ignored_settings(trial: Trial) -> Iterator[str]:
     """Point out settings without effect. They are not errors: other jobs may use them."""
     model, split, schedule = trial.config.model, trial.config.split, trial.schedule
-    if not model.hidden and (model.dropout or model.norm != "none"):
+    if model.layers is not None and (model.dropout or model.norm != "none"):
+        yield "model.dropout and model.norm have no effect with model.layers. Add those as layers."
+    elif model.is_dense and not model.hidden and (model.dropout or model.norm != "none"):
         yield "model.dropout and model.norm have no effect without a hidden layer."
     if split.kind != "cv" and (split.folds, split.repeats) != DEFAULT_FOLDS:
         yield "split.folds and split.repeats have no effect without split.kind=cv."
@@ -66,7 +69,7 @@ def _ignored_settings(trial: Trial) -> Iterator[str]:
 
 
 def _is_single_neuron(trial: Trial) -> bool:
-    return trial.spec.network.sizes[1:] == (1,)
+    return trial.spec.network.layers == (Dense(1),)
 
 
 def _confusion_note(trial: Trial, run: Run) -> str | None:

@@ -70,6 +70,9 @@ class Job:
             repeats = f"{config.split.repeats} times " if config.split.repeats > 1 else ""
             rows = f"{repeats}{config.split.folds} folds, the first with {rows}"
         shape = " ".join(["-".join(map(str, network.sizes)), *dict.fromkeys(network.activations)])
+        if not (config.model.is_dense and network.input.kind == "vector"):
+            name = config.model.name if config.model.layers is None else "model.layers"
+            shape = f"{name} with {network.parameters:,} parameters on {network.input}"
         seeds = f", {config.seeds} seeds" if config.seeds > 1 else ""
         seeds += ", averaged" if seeds and config.ensemble else ""
         settings = f"{shape}, {config.optimizer.name}, {config.precision}{seeds}"

@@ -25,7 +25,8 @@ class NativeTraining:
     def run(self, fit: NativeFit) -> History:
         """Train with an implementation's native `fit` function, and return the results."""
         plan, self._resumed_at = self.plan, time.perf_counter()
-        x, y = (values.astype(plan.spec.precision, copy=False) for values in (plan.x, plan.y))
+        x = plan.x.astype(plan.spec.input_dtype, copy=False)
+        y = plan.y.astype(plan.spec.precision, copy=False)
         fit(plan.spec, plan.schedule, x, y, self._after_epoch)
         if self.diverged:
             step = self.epoch * plan.steps_per_epoch

@@ -5,6 +5,7 @@ import numpy as np
 from lockstep.core.arrays import PreparedData
 from lockstep.core.evaluation import batched_outputs, mean_loss
 from lockstep_spec import Array, Plan, Steps, Tensors, Trainer
+from lockstep_spec.shapes import vector
 
 GRID_SIDE = 150
 MAX_PARAMETERS = 10
@@ -15,7 +16,7 @@ MAX_ROWS_MEASURED = 2_000_000  # summed over all recorded steps
 def input_grid(data: PreparedData) -> Array:
     """Return evenly spaced inputs for plotting a fitted line (regression on one input) or a
     decision boundary (classification on two). For other data the grid is empty."""
-    if len(data.inputs) != (2 if data.target.classes else 1):
+    if data.input_shape != vector(2 if data.target.classes else 1):
         return data.train.x[:0]
     inputs = [split.x for split in (data.train, data.validation, data.test) if split]
     low = np.min([x.min(axis=0) for x in inputs], axis=0)

@@ -37,7 +37,8 @@ class SeedView:
             outputs, gradients = self._select(record.outputs), self._select(record.gradients)
             loss = np.asarray(record.loss)[self.position].item()
             state = unstack_state(record.state, self.position)
-            records.append(Record(outputs, loss, gradients, state))
+            input_gradients = self._select(record.input_gradients)
+            records.append(Record(outputs, loss, gradients, state, input_gradients))
         return records
 
     def update(self, gradients: Tensors, rate: float) -> None:
@@ -51,8 +52,9 @@ class SeedView:
         return np.broadcast_to(values, (self.stack_size, *values.shape))
 
     def _broadcast_steps(self, steps: Steps) -> Steps:
-        x, y, *masks = map(self._broadcast, (steps.x, steps.y, *steps.masks))
-        return replace(steps, x=x, y=y, masks=tuple(masks))
+        x, y = self._broadcast(steps.x), self._broadcast(steps.y)
+        masks = {name: self._broadcast(mask) for name, mask in steps.masks.items()}
+        return replace(steps, x=x, y=y, masks=masks, row_axis=1)
 
     def _select(self, tensors: Tensors) -> Tensors:
         return {name: tensor[self.position].copy() for name, tensor in tensors.items()}

@@ -7,7 +7,7 @@ import numpy as np
 from lockstep.config.schema import Config
 from lockstep.core.arrays import PreparedData, Target, sort_classes
 from lockstep.core.evaluation import class_indices
-from lockstep.core.limits import check_network_size
+from lockstep.core.limits import MAX_VALUES, check_limit
 from lockstep.data.folds import Folds
 from lockstep.errors import BadInput
 from lockstep_spec import Network, Optimizer, Schedule, Spec
@@ -31,15 +31,9 @@ def complete_config(config: Config, folds: Folds) -> Config:
 def build_spec(config: Config, data: PreparedData) -> Spec:
     """Return the network and the optimizer, or raise `BadInput` if they don't suit the data."""
     model, train = config.model, config.train
-    sizes = (len(data.inputs), *model.hidden, data.train.y.shape[1])
-    check_network_size(sizes, build_schedule(config, config.seed).batch_rows(len(data.train)))
     loss = _choose_loss(model.loss, data.target)
-    network = Network(sizes, tuple(model.activations), loss, model.norm, model.dropout)
-    if network.has_batch_norm and 1 in (train.batch_size, len(data.train)):
-        raise BadInput(
-            "model.norm=batch needs batches of at least 2 rows, since one row has no variance. "
-            "Raise train.batch_size, or use model.norm=layer."
-        )
+    network = model.network(data.input_shape, data.train.y.shape[1], loss)
+    _check_batch_size(network, build_schedule(config, config.seed).batch_rows(len(data.train)))
     optimizer = Optimizer(**config.optimizer.model_dump(exclude={"lr"}), clip_norm=train.clip_norm)
     class_weights = _class_weights(train.class_weight, data)
     return Spec(network, optimizer, config.precision, train.l1, train.l2, class_weights)
@@ -68,6 +62,16 @@ def checkpoint_count(spec: Spec, most: int) -> int:
     values = spec.network.parameters * (1 + len(spec.optimizer.moments))
     fitting = MAX_CHECKPOINT_BYTES // (values * np.dtype(spec.precision).itemsize)
     return max(2, min(most, fitting - fitting % 2))
+
+
+def _check_batch_size(network: Network, rows: int) -> None:
+    subject, advice = f"For a batch of {rows:,} rows, the network", "Lower train.batch_size."
+    check_limit(MAX_VALUES, rows * sum(network.working_sizes), subject, "values", advice)
+    if rows == 1 and network.has_batch_norm:
+        raise BadInput(
+            "BatchNorm (model.norm=batch) needs batches of at least 2 rows, since one row has no "
+            "variance. Raise train.batch_size, or use model.norm=layer."
+        )
 
 
 def _choose_loss(name: str, target: Target) -> Loss:

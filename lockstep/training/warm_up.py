@@ -30,7 +30,7 @@ def warm_up(trainer: Trainer, plan: Plan) -> None:
     trainer.train(plan.steps(last, last + 1))
     _require(_equal(state, copy), "state() should return copies that later steps don't change")
 
-    x, y, before = plan.x[:2].astype(plan.spec.precision), plan.y[:2], trainer.state()
+    x, y, before = plan.x[:2].astype(plan.spec.input_dtype), plan.y[:2], trainer.state()
     shape = np.shape(trainer.outputs(x))
     _require(shape == y.shape, f"outputs() should return the shape {y.shape} here, not {shape}")
     _require(

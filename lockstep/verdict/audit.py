@@ -9,6 +9,7 @@ import numpy as np
 from lockstep.errors import LockstepError
 from lockstep.training.history import History
 from lockstep.verdict import tolerance
+from lockstep.verdict.origin import wrong_backward_pass
 from lockstep.verdict.replay import Segment, replay, retrace
 from lockstep.verdict.step import Step, check_step
 from lockstep.verdict.tolerance import RUN_TOLERANCE, TOLERANCES, Tolerances, gap, perturb
@@ -118,7 +119,9 @@ class Audit:
             return not self._check_step(step, records[name], name, other)
 
         pair = (audited, checker)
-        return Fault(step.before.step + 1, difference, pair, self.odd_one_out(pair, agree))
+        odd_one_out = self.odd_one_out(pair, agree)
+        origin = wrong_backward_pass(step, difference, *(self.trainers[name] for name in pair))
+        return Fault(step.before.step + 1, difference, pair, odd_one_out, origin=origin)
 
     def _fast_loop_fault(self, name: str, start: State, stop: int) -> Fault:
         """Bisect for the first step at which `train()` differs from the correct `trace()`."""

@@ -69,7 +69,7 @@ class Prediction:
     @cached_property
     def _sensitivity(self) -> float:
         """Return how far the outputs move when the weights and inputs are perturbed."""
-        x = self.x.astype(self.spec.precision, copy=False)
+        x = self.x.astype(self.spec.input_dtype, copy=False)
         perturbed = perturb(self.state, x, self.tolerances.perturbation)
         return max_abs(gap(self.outputs, self._predict(*inputs)) for inputs in perturbed)
 

@@ -55,7 +55,7 @@ def retrace(
 ) -> Iterator[tuple[Batch, Record]]:
     """Yield each step's batch and record. The caller may use the trainer between two of them."""
     network = plan.spec.network
-    record_values = 4 * network.parameters + 4 * plan.batch_size * sum(network.sizes)
+    record_values = 4 * network.parameters + 2 * plan.batch_size * sum(network.working_sizes)
     state = start
     for block in plan.blocks(start.step, stop, max(1, MAX_TRACE_VALUES // record_values)):
         trainer.load(state)

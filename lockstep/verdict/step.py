@@ -6,6 +6,7 @@ real step, so the two optimizers must be given exactly the same gradients.
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ import numpy as np
 from lockstep.verdict import tolerance
 from lockstep.verdict.tolerance import TOLERANCES, Tolerances, gap, gaps, max_abs, perturb
 from lockstep.verdict.types import Difference, Phase, tensor_label
-from lockstep_spec import Batch, Record, Spec, State, Steps, Trainer
+from lockstep_spec import Array, Batch, Record, Shape, Spec, State, Steps, Trainer
+from lockstep_spec.shapes import PADDING
 
 Quantity = tuple[Phase, str]  # such as ("gradient", "dense0.bias")
 
@@ -31,7 +33,24 @@ class Step(NamedTuple):
 
     def trace_with(self, trainer: Trainer) -> Record:
         trainer.load(self.before)
-        return trainer.trace(Steps.of(self.batch))[0]
+        return self.without_padding(trainer.trace(Steps.of(self.batch))[0])
+
+    def without_padding(self, record: Record) -> Record:
+        """Return the record with zeros at the padding of its sequences, where any value will do."""
+        if self.spec.network.input.kind != "tokens":
+            return record
+        nodes = {node.name: node for node in self.spec.network.nodes}
+        is_token = (self.batch.x != PADDING)[..., None]
+
+        def clear(values: Array, shape: Shape) -> Array:
+            is_sequence = shape.kind == "sequence" and values.shape[1:] == shape.axes
+            return np.where(is_token, values, 0) if is_sequence else values
+
+        outputs = {n: clear(v, nodes[n].output) for n, v in record.outputs.items() if n in nodes}
+        inputs = {
+            n: clear(v, nodes[n].input) for n, v in record.input_gradients.items() if n in nodes
+        }
+        return replace(record, outputs=outputs, input_gradients=inputs)
 
     def perturbed(self, atol: float = 0.0) -> Iterator["Step"]:
         """Yield this step with its weights and inputs slightly moved."""
@@ -45,7 +64,7 @@ def check_step(
 ) -> Difference | None:
     """Return the first difference between the audited trainer's record and the checker's.
     For a float32 step, `float64` holds the same two implementations in that precision."""
-    expected = step.trace_with(checker)
+    record, expected = step.without_padding(record), step.trace_with(checker)
     observed = _record_gaps(step, record, expected)
     scales = _scales(step, expected, observed)
     allowed = {quantity: step.tolerances.gradient * scale for quantity, scale in scales.items()}
@@ -81,14 +100,10 @@ def _record_gaps(step: Step, a: Record, b: Record) -> dict[Quantity, float]:
     for name in step.before.statistics:
         result["forward", name] = gap(a.state.statistics.get(name), b.state.statistics.get(name))
     result["loss", "loss"] = gap(a.loss, b.loss)
-    for name in sorted(step.before.weights, key=_layer_order, reverse=True):
-        result["gradient", name] = gap(a.gradients.get(name), b.gradients.get(name))
+    for node in reversed(step.spec.network.nodes):
+        for name in node.parameters:
+            result["gradient", name] = gap(a.gradients.get(name), b.gradients.get(name))
     return result
-
-
-def _layer_order(name: str) -> tuple[int, bool]:
-    """Return a sort key for a weight's name: dense0, norm0, dense1 and so on."""
-    return int("".join(filter(str.isdigit, name))), name.startswith("norm")
 
 
 def _scales(step: Step, record: Record, quantities: Iterable[Quantity]) -> dict[Quantity, float]:
@@ -141,9 +156,11 @@ def _float32_round_off(step: Step, a: Trainer, b: Trainer) -> dict[Quantity, flo
     One may lose digits where no perturbation shows it, as Keras' BatchNorm does on equal rows.
     A mistake that exists only in float32 doesn't raise this estimate, so it is still found.
     """
-    batch = step.batch
-    x, y, *masks = (array.astype(np.float64) for array in (batch.x, batch.y, *batch.masks))
-    batch = batch._replace(x=x, y=y, masks=tuple(masks))
+    batch = step.batch._replace(
+        x=step.batch.x.astype(replace(step.spec, precision="float64").input_dtype),
+        y=step.batch.y.astype(np.float64),
+        masks={name: mask.astype(np.float64) for name, mask in step.batch.masks.items()},
+    )
     exact = Step(step.spec, step.before.astype("float64"), batch)
     samples = [_record_gaps(step, p.trace_with(a), p.trace_with(b)) for p in exact.perturbed()]
     eps_ratio = float(np.finfo(np.float32).eps / np.finfo(np.float64).eps)

@@ -51,15 +51,18 @@ MAX_OWN_NOISE = 1e-6
 def perturb(state: State, x: Array, rtol: float, atol: float = 0) -> Iterator[tuple[State, Array]]:
     """Yield copies of the state and the inputs, with every weight and input moved by
     `rtol * abs(value) + atol`. The directions are random, and come in opposite pairs."""
+
+    def move(values: Array, sign: int, rng: np.random.Generator) -> Array:
+        if not np.issubdtype(values.dtype, np.floating):  # a token has no neighbours
+            return values
+        change = (sign * rng.choice([-1, 1], values.shape)) * (rtol * abs(values) + atol)
+        return (values + change).astype(values.dtype)
+
     for pair in range(PERTURBATION_PAIRS):
         for sign in (1, -1):
             rng = np.random.default_rng(pair)
-            *weights, moved_x = (
-                values + (sign * rng.choice([-1, 1], values.shape)) * (rtol * abs(values) + atol)
-                for values in (*state.weights.values(), x)
-            )
-            moved = replace(state, weights=dict(zip(state.weights, weights, strict=True)))
-            yield moved.astype(x.dtype.name), moved_x.astype(x.dtype)
+            weights = {name: move(weight, sign, rng) for name, weight in state.weights.items()}
+            yield replace(state, weights=weights), move(x, sign, rng)
 
 
 def constant_rounding_error(optimizer: Optimizer, precision: Precision) -> float:

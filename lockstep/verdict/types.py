@@ -31,16 +31,25 @@ class Fault:
     between: tuple[str, str]  # the same name twice if an implementation contradicts itself
     odd_one_out: str | None
     finding: str = "It differs"  # the start of the sentence about the odd one out
+    origin: str | None = None  # a later layer whose backward pass made the gradient differ
+
+    @property
+    def layer(self) -> str:
+        """Return the layer in which the mistake is."""
+        return self.origin or self.difference.layer
 
     def __str__(self) -> str:
         phase, tensor, gap = self.difference
         where = f"at step {self.step:,}, in the {phase} phase"
         where += f", at {tensor}" if phase != "loss" else ""
         size = f"by {gap:.1e}" if gap < float("inf") else "with a missing or non-finite value"
+        cause = (
+            f" The difference begins in the backward pass of {self.origin}." if self.origin else ""
+        )
         if self.odd_one_out:
-            return f"{self.odd_one_out} is the odd one out. {self.finding} {where}, {size}."
+            return f"{self.odd_one_out} is the odd one out. {self.finding} {where}, {size}.{cause}"
         return (
-            f"{join_with_and(list(self.between))} differ {where}, {size}. "
+            f"{join_with_and(list(self.between))} differ {where}, {size}.{cause} "
             "Finding the odd one out needs a third implementation that agrees with one of them."
         )
 

@@ -1,7 +1,7 @@
 """What every layer spec has in common."""
 
 from dataclasses import dataclass, fields
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from lockstep_spec.shapes import Kind, Shape
 
@@ -44,6 +44,10 @@ class LayerSpec:
             value, minimum = getattr(self, field.name), field.metadata.get("minimum", 1)
             if isinstance(value, int) and not isinstance(value, bool) and value < minimum:
                 raise ValueError(f"{field.name} should be at least {minimum}, but is {value}")
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the layer's type and settings, as `model.layers` and a stored model have them."""
+        return {"type": self.type} | {f.name: getattr(self, f.name) for f in fields(self)}
 
     def output_shape(self, shape: Shape) -> Shape:
         """Return the output's shape for this input, or raise a ValueError if it doesn't fit."""

@@ -1,5 +1,6 @@
 """Saving a finished trial even if the disk filled up while it trained."""
 
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryFile, mkdtemp
@@ -15,8 +16,9 @@ CHUNK = bytes(2**18)
 def reserve_disk_space(folder: Path, trials: list[Trial]) -> IO[bytes]:
     """Return a temporary file larger than these trials' files. Closing it frees the space."""
     trial = trials[0]
-    sizes, data = trial.spec.network.sizes, trial.data
-    parameters = trial.spec.network.parameters + 2 * sum(sizes)  # with BatchNorm's statistics
+    network, data = trial.spec.network, trial.data
+    sizes = network.sizes
+    parameters = network.parameters + sum(map(math.prod, network.statistic_shapes.values()))
     per_checkpoint = parameters * (1 + len(trial.spec.optimizer.moments))
     n_values = per_checkpoint * (trial.monitoring.checkpoints + 1)
     n_values += min(trial.plan().total_steps, MAX_STEPS_RESERVED)  # the losses

@@ -17,7 +17,7 @@ from lockstep.errors import BadInput
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT = 2
+FORMAT = 3
 FORMAT_FILE = "lockstep.json"
 READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile)  # of a damaged file
 
@@ -63,6 +63,8 @@ def read_record(file: Path) -> dict[str, Any]:
 
 def to_record(value: Any) -> dict[str, Any]:
     """Return a dataclass's fields by their stored names, which an `alias` may give."""
+    if hasattr(value, "to_record"):  # it has a stored form of its own
+        return value.to_record()
     stored = [field for field in fields(value) if field.name != "folder"]  # folders can move
     return {field.metadata.get("alias", field.name): getattr(value, field.name) for field in stored}
 
