@@ -14,7 +14,7 @@ import numpy as np
 from lockstep.verdict import tolerance
 from lockstep.verdict.tolerance import TOLERANCES, Tolerances, gap, gaps, max_abs, perturb
 from lockstep.verdict.types import Difference, Phase, tensor_label
-from lockstep_spec import Array, Batch, Record, Shape, Spec, State, Steps, Trainer
+from lockstep_spec import Batch, Record, Shape, Spec, State, Steps, Tensors, Trainer
 from lockstep_spec.shapes import PADDING
 
 Quantity = tuple[Phase, str]  # such as ("gradient", "dense0.bias")
@@ -39,17 +39,18 @@ class Step(NamedTuple):
         """Return the record with zeros at the padding of its sequences, where any value will do."""
         if self.spec.network.input.kind != "tokens":
             return record
-        nodes = {node.name: node for node in self.spec.network.nodes}
         is_token = (self.batch.x != PADDING)[..., None]
 
-        def clear(values: Array, shape: Shape) -> Array:
-            is_sequence = shape.kind == "sequence" and values.shape[1:] == shape.axes
-            return np.where(is_token, values, 0) if is_sequence else values
+        def cleared(arrays: Tensors, shapes: dict[str, Shape]) -> Tensors:
+            return arrays | {
+                name: np.where(is_token, arrays[name], 0)
+                for name, shape in shapes.items()
+                if shape.kind == "sequence" and np.shape(arrays.get(name, 0))[1:] == shape.axes
+            }
 
-        outputs = {n: clear(v, nodes[n].output) for n, v in record.outputs.items() if n in nodes}
-        inputs = {
-            n: clear(v, nodes[n].input) for n, v in record.input_gradients.items() if n in nodes
-        }
+        nodes = self.spec.network.nodes
+        outputs = cleared(record.outputs, {node.name: node.output for node in nodes})
+        inputs = cleared(record.input_gradients, {node.name: node.input for node in nodes})
         return replace(record, outputs=outputs, input_gradients=inputs)
 
     def perturbed(self, atol: float = 0.0) -> Iterator["Step"]:
