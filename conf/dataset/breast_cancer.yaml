@@ -3,3 +3,5 @@ source: sklearn
 task: classification
 target: target
 drop: []
+image: null
+text: null

@@ -7,3 +7,5 @@ sha256: 3996cd1fa372e0db0cd9c0ebac35bbd4e8e3c65fb942bb010c826e7b1eeef0a0
 task: classification
 target: Exited
 drop: [RowNumber, CustomerId, Surname]
+image: null
+text: null

@@ -3,3 +3,5 @@ source: sklearn
 task: regression
 target: target
 drop: []
+image: null
+text: null

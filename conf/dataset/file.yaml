@@ -17,3 +17,7 @@ skip: []  # line numbers to skip, counting from 1
 header: null  # or true, false
 decimal: null  # or point, comma
 dates: null  # or day_first, month_first, year_first
+image: null  # [height, width] or [height, width, channels]: read the columns as pixels
+text: null  # a column to read as text. No other column is then used
+max_words: 10000  # in the vocabulary
+max_length: null  # of a text, in words. null: enough for 99% of the training texts, up to 256

@@ -7,3 +7,5 @@ sha256: b78029447fae2743b3218bb2b76ef0d04afe8d7e55ce2faf4d1ec82d8f8ae8ac
 task: classification
 target: Outcome
 drop: []
+image: null
+text: null

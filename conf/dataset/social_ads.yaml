@@ -7,3 +7,5 @@ sha256: 0904954f013068b32ce10606bb26ef45da020732cdd48d0f1d61f4bcc14b3742
 task: classification
 target: Purchased
 drop: [User ID]
+image: null
+text: null

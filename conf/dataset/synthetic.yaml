@@ -6,3 +6,5 @@ target: "y"
 drop: []
 rows: 10000
 columns: 100
+image: null
+text: null

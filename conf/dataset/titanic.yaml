@@ -6,3 +6,5 @@ sha256: 7d118fef8b6ccf7f81111877bc388536f7b1e498a655e3d649d19aaa010e9f6f
 task: classification
 target: Survived
 drop: [PassengerId, Name, Ticket, Cabin]
+image: null
+text: null

@@ -17,7 +17,7 @@ from lockstep.config.fields import (
     PositiveInt,
     Section,
 )
-from lockstep.config.model import AnyModelConfig
+from lockstep.config.model import AnyModelConfig, DenseConfig
 from lockstep.config.overrides import BASELINE_KEYS, NON_JOB_KEYS, absolute_path
 from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, resolve_metric
 from lockstep.core.text import suggest
@@ -38,6 +38,18 @@ MAX_IMPL_NAME_BYTES = 227  # 255 for a run folder's name, less its time and id
 MAX_SYNTHETIC_VALUES = 200_000_000
 OWN_TAGS = {"command", "comparison", "data_sha256", "error", "figures", "folder", "job"}
 OWN_TAGS |= {"explanation", "split_sha256", "trainer", "verdict", "weight_gap_to"}
+NO_NETWORK = DenseConfig(  # what stands in for the network in the baselines' job
+    name="baseline",
+    family="dense",
+    hidden=[],
+    activation="relu",
+    norm="none",
+    dropout=0.0,
+    layers=None,
+    init="zeros",
+    bias_init="zeros",
+    loss="auto",
+)
 
 
 class ImplementationConfig(Section):
@@ -51,12 +63,39 @@ class DatasetConfig(Section):
     task: Literal["auto", "classification", "regression"]
     target: Text
     drop: list[Text]
+    # These have their defaults here too, so that a user's own YAML file can leave them out.
+    image: list[PositiveInt] | None = None
+    text: Text | None = None
+    max_words: PositiveInt = 10_000
+    max_length: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check_image(self) -> Self:
+        if self.image is None:
+            return self
+        typed = f"dataset.image={_as_typed(self.image)}"
+        if self.text is not None:
+            raise BadInput(f"Can't use both {typed} and dataset.text. Set one of them to null.")
+        if len(self.image) not in (2, 3):
+            raise BadInput(f"Can't use {typed}: give [HEIGHT,WIDTH] or [HEIGHT,WIDTH,CHANNELS].")
+        if len(self.image) == 3 and self.image[0] in (1, 3) and self.image[1] == self.image[2] > 4:
+            raise BadInput(
+                f"{typed} seems to have the channels first, but they must come last, in the data "
+                "too. For an array of images, use images.transpose(0, 2, 3, 1)."
+            )
+        return self
+
+    @property
+    def image_axes(self) -> tuple[int, ...] | None:
+        """Return an image's height, width and channels."""
+        return (*self.image, 1)[:3] if self.image else None
 
 
 class BundledDataset(DatasetConfig):
     source: Literal["bundled"]
     file: str
     sha256: str
+    header: bool = True
 
 
 class DownloadedDataset(DatasetConfig):
@@ -64,6 +103,7 @@ class DownloadedDataset(DatasetConfig):
     file: str
     url: str
     sha256: str
+    header: bool = True
 
 
 class SklearnDataset(DatasetConfig):
@@ -209,7 +249,7 @@ class Config(Section):
 
     impl: dict[Name, ImplementationConfig] = Field(min_length=1)
     dataset: BuiltInDataset | FileDataset = Field(discriminator="source")
-    model: AnyModelConfig = Field(discriminator="family")
+    model: AnyModelConfig
     optimizer: SGD | Momentum | RMSprop | Adam | AdamW = Field(discriminator="name")
     train: TrainConfig
     split: SplitConfig
@@ -295,10 +335,15 @@ class Config(Section):
         return self.model_dump(exclude=set(NON_JOB_KEYS))
 
     def for_baselines(self) -> "Config":
-        """Return the baselines' config: no pieces, no clipping and no averaging over seeds."""
+        """Return the baselines' config: no pieces, no clipping and no averaging over seeds.
+
+        Its model is dense, whatever the job's is, so the baselines get pixels as plain columns.
+        """
         preprocess = self.preprocess.model_copy(update={"pieces": 0, "clip": None})
         seeds = 1 if self.ensemble else self.seeds
-        return self.model_copy(update={"preprocess": preprocess, "seeds": seeds})
+        return self.model_copy(
+            update={"model": NO_NETWORK, "preprocess": preprocess, "seeds": seeds}
+        )
 
     def baseline_settings(self) -> dict[str, Any]:
         """Return the values that define the baselines' job."""

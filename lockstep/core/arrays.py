@@ -49,8 +49,8 @@ class PreparedData:
     validation: DataSplit
     test: DataSplit
     input_shape: Shape
-    inputs: list[str]  # the name of each column of x
-    input_offsets: Array  # (inputs,) original value = x * scale + offset
+    inputs: list[str]  # the name of each column of x. Images and texts have none
+    input_offsets: Array  # by column or channel: original value = x * scale + offset
     input_scales: Array
     target: Target
     missing: dict[str, float]  # the share of the table's rows without a value, by column
@@ -61,4 +61,5 @@ class PreparedData:
         return np.vstack([self.train.x, self.validation.x])
 
     def inverse_transform(self, x: Array) -> Array:
+        """Return rows or images in their original values. Tokens stay as they are."""
         return x * self.input_scales + self.input_offsets

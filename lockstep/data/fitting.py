@@ -1,4 +1,4 @@
-"""Fitting an `Encoding` on the training rows alone."""
+"""Fitting a `TableEncoding` on the training rows alone."""
 
 from typing import get_args
 
@@ -11,8 +11,8 @@ from lockstep.models.encoding import (
     CategoryEncoder,
     DatePart,
     Encoder,
-    Encoding,
     NumberEncoder,
+    TableEncoding,
     encode_blocks,
     numeric_values,
 )
@@ -45,7 +45,7 @@ def fit_encoders(
 
 def fit_scaling(
     encoders: list[Encoder], features: pd.DataFrame, train: Array, settings: PreprocessConfig
-) -> Encoding:
+) -> TableEncoding:
     """Fit an offset and a scale for each of the encoders' inputs."""
     offsets, scales = [], []
     for block, inputs in encode_blocks(encoders, features, train):
@@ -55,7 +55,7 @@ def fit_scaling(
             offset, scale = _input_scaling(encoder, np.ascontiguousarray(values), settings)
             offsets += offset.tolist()
             scales += scale.tolist()
-    return Encoding(encoders, offsets, scales)
+    return TableEncoding(encoders, offsets, scales)
 
 
 def offset_and_scale(values: Array, method: str) -> tuple[Array, Array]:
@@ -123,14 +123,14 @@ def _fit_number(
     return NumberEncoder(
         column=name,
         date_part=part,
-        fill=_median(known) if len(known) else 0.0,
+        fill=median(known) if len(known) else 0.0,
         edges=edges.tolist() if len(edges) > 2 else [],
         clip=clip,
         marks_missing=settings.mark_missing and len(known) < len(values) and part in (None, "days"),
     )
 
 
-def _median(values: Array) -> float:
+def median(values: Array) -> float:
     """Return the median by sorting, which NumPy does faster than it selects the middle values."""
     ordered = np.sort(values)
     return float(ordered[(len(values) - 1) // 2 : len(values) // 2 + 1].mean())

@@ -6,11 +6,13 @@ import pandas as pd
 
 from lockstep.config.schema import Config, PreprocessConfig, SplitConfig
 from lockstep.core.arrays import PreparedData
+from lockstep.data.fitting_texts import describe_texts
 from lockstep.data.leakage import drop_copies, find_copies, time_order_warnings
-from lockstep.data.prepare import prepare_split
+from lockstep.data.prepare import prepare_split, takes_images
 from lockstep.data.split import SplitIndices, Splitter
 from lockstep.errors import BadInput
 from lockstep.models.encoding import Encoding
+from lockstep.models.texts import TextEncoding
 from lockstep.tables.examples import Examples
 
 
@@ -20,6 +22,7 @@ class Folds:
     def __init__(self, examples: Examples, config: Config) -> None:
         split, is_user_file = config.split, config.dataset.source == "file"
         self.examples, self._copy_ids = examples, None
+        self._cache: dict[tuple[int, PreprocessConfig, bool], tuple[PreparedData, Encoding]] = {}
         messages: list[str] = []
         group_copies = split.copies == "together" or (split.copies == "auto" and is_user_file)
         if group_copies and examples.groups is None:  # the user's own groups take precedence
@@ -29,17 +32,20 @@ class Folds:
             messages = []
         elif split.kind != "ordered":
             messages += time_order_warnings(examples)
+        if examples.layout.text:
+            _, encoding = self.prepare(0, config)
+            assert isinstance(encoding, TextEncoding)
+            messages += describe_texts(encoding, examples.features, len(self.indices) > 1)
         self.decisions = examples.decisions + messages
         self.stored_decisions = examples.stored_decisions + messages
         hashes = "".join(indices.sha256 for indices in self.indices)
         self.sha256 = (
             hashes if len(self.indices) == 1 else hashlib.sha256(hashes.encode()).hexdigest()
         )
-        self._cache: dict[tuple[int, PreprocessConfig], tuple[PreparedData, Encoding]] = {}
 
     def prepare(self, fold: int, config: Config) -> tuple[PreparedData, Encoding]:
         """Return a fold's arrays and encoding. To save memory, only the latest fold is cached."""
-        if (key := (fold, config.preprocess)) not in self._cache:
+        if (key := (fold, config.preprocess, takes_images(config))) not in self._cache:
             self._cache.clear()
             distinct_train = drop_copies(self.indices[fold].train, self._copy_ids)
             self._cache[key] = prepare_split(

@@ -14,7 +14,9 @@ from lockstep.tables.examples import Examples
 from lockstep_spec import Array
 
 MIN_DISTINCT_ROWS = 10  # fewer can't be divided among training, validation and test rows
-MAX_DISCRETE_VALUES = 20  # a numeric column with more distinct values counts as continuous
+MAX_DISCRETE_VALUES = (
+    20  # a column of numbers or texts with more distinct values counts as continuous
+)
 SHARE_BY_CHANCE = 2 / 3  # copies are expected if chance alone would give this share of them
 TIME_NAME = re.compile(r"(?i:(^|[\W_])(year|time|timestamp|date|datetime|period)($|[\W_]))")
 MIN_CHANGES = 8  # a column that changes less often may be in order by chance
@@ -36,7 +38,8 @@ def find_copies(examples: Examples, split: SplitConfig) -> tuple[Array | None, l
         ids, distinct = pd.factorize(ids * len(values) + codes)
         if len(distinct) == count:
             return None, []
-        factorized.append((codes, values.dtype.kind == "f" and len(values) > MAX_DISCRETE_VALUES))
+        is_open_ended = values.dtype.kind == "f" or bool(examples.layout.text)
+        factorized.append((codes, is_open_ended and len(values) > MAX_DISCRETE_VALUES))
     message = f"Found {pluralize(count - len(distinct), 'row')} with the inputs of an earlier row."
     if split.copies == "auto" and _copies_are_expected(ids, factorized):
         return None, [

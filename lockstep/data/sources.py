@@ -11,6 +11,7 @@ import pandas as pd
 
 from lockstep.config.schema import (
     BuiltInDataset,
+    BundledDataset,
     Config,
     DownloadedDataset,
     FileDataset,
@@ -61,7 +62,20 @@ def load_table(dataset: BuiltInDataset, downloads: Path) -> LoadedTable:
             f"{dataset.sha256}. Saving it from an editor or a spreadsheet is enough to change "
             f"that. Replace it with the file from {origin}"
         )
-    return LoadedTable(pd.read_csv(io.BytesIO(content)), sha256)
+    return LoadedTable(_parse_csv(content, dataset), sha256)
+
+
+def _parse_csv(content: bytes, dataset: BundledDataset | DownloadedDataset) -> pd.DataFrame:
+    """Parse a data set's file. Without a header, the last column is the target."""
+    frame = pd.read_csv(
+        io.BytesIO(content),
+        header=0 if dataset.header else None,
+        compression="gzip" if dataset.file.endswith(".gz") else None,
+        converters={dataset.text: str} if dataset.text else None,  # The text "NA" is not missing.
+    )
+    if not dataset.header:
+        frame.columns = [*map(str, frame.columns[:-1]), dataset.target]
+    return frame
 
 
 def _synthetic_table(dataset: SyntheticDataset) -> LoadedTable:

@@ -1,6 +1,7 @@
 """Encoding a table's features as a network's inputs, using only values that JSON can store.
 
 Each encoder turns one column into one or more inputs. `lockstep/data/fitting.py` fits them.
+Images and texts have encodings of their own, in `images.py` and `texts.py`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from lockstep.core.text import pluralize, quote_text
+from lockstep.models.images import ImageEncoding
+from lockstep.models.texts import TextEncoding
 from lockstep.tables.columns.labels import MISSING, label_key
-from lockstep_spec import Array
+from lockstep_spec import Array, Shape
+from lockstep_spec.shapes import vector
 
 DatePart = Literal["days", "month", "weekday", "hour"]
 BOOL_DIGITS = {"false": "0", "true": "1"}
@@ -88,12 +93,16 @@ Encoder = NumberEncoder | CategoryEncoder
 
 
 @dataclass(frozen=True)
-class Encoding:
+class TableEncoding:
     """The fitted preprocessing of a table: its encoders, followed by scaling."""
 
     encoders: list[Encoder]
     offsets: list[float]  # input = (what its encoder gives - offset) / scale
     scales: list[float]
+
+    @property
+    def shape(self) -> Shape:
+        return vector(len(self.scales))
 
     @property
     def names(self) -> list[str]:
@@ -108,6 +117,11 @@ class Encoding:
             if isinstance(encoder, NumberEncoder)
             for piece in range(1, len(encoder.edges))
         ]
+
+    @property
+    def stored_values(self) -> int:
+        """Return roughly how many values its JSON has."""
+        return sum(encoder.width**2 for encoder in self.encoders)
 
     def input_slices(self) -> Iterator[tuple[Encoder, slice]]:
         """Yield each encoder with the slice of the inputs that it fills."""
@@ -125,6 +139,22 @@ class Encoding:
         x -= self.offsets
         x /= self.scales
         return x
+
+    def notes(self, features: pd.DataFrame) -> Iterator[str]:
+        """Yield a note on each column that has categories without an input of their own."""
+        categories = [encoder for encoder in self.encoders if isinstance(encoder, CategoryEncoder)]
+        columns = features[[encoder.column for encoder in categories]].to_numpy(object).T
+        for encoder, labels in zip(categories, columns, strict=True):
+            if len(unknown := labels[encoder.category_indices(labels) < 0]):
+                rows, example = pluralize(len(unknown), "row"), quote_text(unknown[0])
+                yield (
+                    f"{encoder.column} has {rows} with a category that was rare or absent in "
+                    f"training, such as {example}."
+                )
+
+
+# Each has a `shape`, `names`, `stored_values`, `transform` and `notes`.
+Encoding = TableEncoding | ImageEncoding | TextEncoding
 
 
 def encode_blocks(

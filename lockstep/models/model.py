@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lockstep.core.arrays import Target
-from lockstep.core.text import join_truncated, pluralize, quote_text
+from lockstep.core.text import join_truncated, pluralize
 from lockstep.errors import BadInput
-from lockstep.models.encoding import CategoryEncoder
 from lockstep.models.member import EnsembleMember
 from lockstep.models.predictions import outputs_to_predictions, predictions_frame
 from lockstep.tables.columns.column import Notation
@@ -62,24 +61,14 @@ class Model:
     ) -> tuple[pd.DataFrame, list[str]]:
         """Return the features in a table's cells, and notes on unexpected values for the user."""
         features, notes = self.layout.read(frame, notation)
-        encoders = self.members[0].metadata.encoding.encoders
-        categories = [encoder for encoder in encoders if isinstance(encoder, CategoryEncoder)]
-        columns = features[[encoder.column for encoder in categories]].to_numpy(object).T
-        for encoder, labels in zip(categories, columns, strict=True):
-            if len(unknown := labels[encoder.category_indices(labels) < 0]):
-                rows, example = pluralize(len(unknown), "row"), quote_text(unknown[0])
-                notes.append(
-                    f"{encoder.column} has {rows} with a category that was rare or absent in "
-                    f"training, such as {example}."
-                )
-        return features, notes
+        return features, [*notes, *self.members[0].metadata.encoding.notes(features)]
 
     def predict_features(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return the mean of the members' predictions for these features."""
         total = np.zeros((len(features), len(self.target.classes) if self.target.classes else 1))
         # The seeds of one fold have the same encoding, so their inputs are computed once.
         for encoding, group in groupby(self.members, lambda member: member.metadata.encoding):
-            members, batch_size = list(group), MAX_BATCH_VALUES // len(encoding.scales) + 1
+            members, batch_size = list(group), MAX_BATCH_VALUES // encoding.shape.size + 1
             for start in range(0, len(features), batch_size):
                 rows = slice(start, start + batch_size)
                 x = encoding.transform(features.iloc[rows], slice(None))
@@ -100,7 +89,7 @@ class Model:
         width, target = frame.shape[1], self.target.name
         if width == len(names) - 1:  # only the number of columns shows that the target is left out
             return frame.set_axis([name for name in names if name != target], axis=1)
-        extra_columns = (frame[name] for name in frame if name not in names)
+        extra_columns = (column for _, column in frame.iloc[:, len(names) :].items())
         if width < len(names) or not all(map(is_empty, extra_columns)):
             raise BadInput(
                 f"The table has {width} columns and no header. It needs the same {len(names)} "

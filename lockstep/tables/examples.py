@@ -10,7 +10,10 @@ from lockstep.core.arrays import Target
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
 from lockstep.tables.columns.column import Column
-from lockstep.tables.columns.layout import Layout
+from lockstep.tables.columns.frames import text_column
+from lockstep.tables.columns.layout import Layout, features_frame
+from lockstep.tables.columns.words import normalize_texts
+from lockstep.tables.schema.pixels import check_pixel_columns
 from lockstep_spec import Array
 
 
@@ -20,7 +23,7 @@ class Examples:
 
     sha256: str
     layout: Layout
-    features: pd.DataFrame  # numbers, dates as seconds, and categories as text
+    features: pd.DataFrame  # numbers, dates as seconds, categories' labels and normalized texts
     target: Target
     actual: Array  # the target's values
     missing: dict[str, float]  # the share of rows without a value, by column
@@ -39,6 +42,12 @@ class Examples:
         return "regression" if self.target.classes is None else "classification"
 
 
+def check_text_column(name: str, excluded: dict[str, str]) -> None:
+    """Raise `BadInput` if the column is excluded from the inputs. The dict says by which key."""
+    if name in excluded:
+        raise BadInput(f"dataset.text and {excluded[name]} both name {name}. Change one of them.")
+
+
 def built_in_examples(
     frame: pd.DataFrame, sha256: str, dataset: DatasetConfig, group: str | None
 ) -> Examples:
@@ -46,7 +55,8 @@ def built_in_examples(
     named = dict.fromkeys(dataset.drop, "dataset.drop") | {dataset.target: "dataset.target"}
     if group is not None:
         named[group] = "split.group"
-    for column, key in named.items():
+    text = {} if dataset.text is None else {dataset.text: "dataset.text"}
+    for column, key in (named | text).items():
         if column not in frame:
             hint = suggest(column, list(frame.columns))
             raise BadInput(f"{key} names {column}, but {dataset.name} has no such column. {hint}")
@@ -64,9 +74,17 @@ def built_in_examples(
         Column(name, "number" if pd.api.types.is_numeric_dtype(dtype) else "category")
         for name, dtype in features.dtypes.items()
     ]
+    if dataset.text is not None:
+        check_text_column(dataset.text, named)
+        texts = normalize_texts(text_column(frame[dataset.text]).to_numpy(object))
+        columns, features = [Column(dataset.text, "text")], features_frame({dataset.text: texts})
+    if dataset.image:
+        not_numbers = [column.name for column in columns if column.kind != "number"]
+        check_pixel_columns(dataset.name, list(features), dataset.image, not_numbers)
+    numbered = None if getattr(dataset, "header", True) else list(frame)
     return Examples(
         sha256=sha256,
-        layout=Layout(columns),
+        layout=Layout(columns, numbered=numbered, image=dataset.image_axes),
         features=features,
         target=Target(dataset.target, classes),
         actual=target.to_numpy(),

@@ -37,8 +37,8 @@ SOURCES = (  # everything that prediction imports
     "lockstep/tables/columns/*.py",
     "lockstep/tables/files/*.py",
     "lockstep/models/*.py",
-    "lockstep_spec/*.py",
-    "scratch_impl/*.py",
+    "lockstep_spec/**/*.py",
+    "scratch_impl/**/*.py",
 )
 LIBRARIES = ("charset-normalizer", "mlflow", "numpy", "pandas", "pyarrow", "pydantic")
 LOADER = Path(__file__).with_name("lockstep_pyfunc.py")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,14 @@ from lockstep.errors import BadInput
 from lockstep.tables.columns import dates
 from lockstep.tables.columns.cells import Cells
 from lockstep.tables.columns.numbers import CURRENCIES
+from lockstep.tables.columns.words import normalize_texts
 from lockstep_spec import Array
 
 MAX_MAGNITUDE = 1e100  # its square is finite too
 MULTIPLIERS = ("%", "k", "K", "M", "bn")  # a spreadsheet shows 0.12 as 12%
 HOURS = {"h": 1, "day": 24}  # One column may have both "2 days" and "2 days 06:00:00".
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "category", "text"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ParsedColumn(NamedTuple):
 
 def shared_notations(columns: Iterable[tuple[Cells, Kind]]) -> dict[Kind, str | None]:
     """Return by kind the decimal mark or date order that the columns show, or None if they vary."""
-    shown: dict[Kind, set[str]] = {"number": set(), "date": set(), "category": set()}
+    shown: dict[Kind, set[str]] = {kind: set() for kind in get_args(Kind)}
     for cells, kind in columns:
         if kind == "number" and (mark := cells.numbers.infer_decimal_mark()):
             shown[kind].add(mark)
@@ -77,7 +78,7 @@ def shared_notations(columns: Iterable[tuple[Cells, Kind]]) -> dict[Kind, str | 
 def parse_column(
     cells: Cells, kind: Kind, notation: Notation, default: str | None, trained: Column | None = None
 ) -> ParsedColumn:
-    """Parse the cells as numbers, dates or labels.
+    """Parse the cells as numbers, dates, labels or normalized texts.
 
     `default` is the decimal mark or date order to use if neither the user nor the cells give one.
     The unit and the century come from the `trained` column, or without one from the cells.
@@ -87,7 +88,8 @@ def parse_column(
         return _parse_numbers(cells, unit, notation, default)
     if kind == "date":
         return _parse_dates(cells, notation, default, trained.first_year if trained else None)
-    return ParsedColumn(kind, cells.labels(), np.zeros(len(cells.counts), bool))
+    labels = normalize_texts(cells.labels()) if kind == "text" else cells.labels()
+    return ParsedColumn(kind, labels, np.zeros(len(cells.counts), bool))
 
 
 def _parse_numbers(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lockstep.core.text import join_truncated, suggest
 from lockstep.errors import BadInput
-from lockstep.tables.columns.cells import Cells, numeric_markers
+from lockstep.tables.columns.cells import NA_MARKERS, Cells, numeric_markers
 from lockstep.tables.columns.column import (
     MAX_MAGNITUDE,
     Column,
@@ -40,15 +40,24 @@ class Layout:
     numbered: list[str] | None = None  # the names of all the table's columns, if it had no header
     written: dict[str, str] = field(default_factory=dict)  # the originals of the names cleaned up
     code_page: CodePage | None = None
+    image: tuple[int, ...] | None = (
+        None  # the height, width and channels, if the columns are pixels
+    )
+
+    @property
+    def text(self) -> str | None:
+        """Return the name of the column of texts. If there is one, it is the only column."""
+        return self.columns[0].name if self.columns[0].kind == "text" else None
 
     def read(self, frame: pd.DataFrame, notation: Notation) -> tuple[pd.DataFrame, list[str]]:
         """Parse a new table as in training, and return its features and notes for the user."""
         missing = (*self.missing, *notation.missing)
         positions = self._find_columns(frame)
         ready, numbers = self._take_numbers(frame, positions, missing)
+        markers = () if self.text else NA_MARKERS
         table = {
             self.columns[i]: Cells(
-                frame.iloc[:, positions[i]], missing, date_system=notation.date_system
+                frame.iloc[:, positions[i]], missing, markers, notation.date_system
             )
             for i in np.flatnonzero(~ready)
         }
@@ -93,7 +102,8 @@ class Layout:
         numbers = frame.iloc[:, positions[ready]].to_numpy(float)
         if missing:
             numbers = np.where(np.isin(numbers, numeric_markers(missing)), np.nan, numbers)
-        if (too_large := (np.abs(numbers) > MAX_MAGNITUDE).any(axis=0)).any():
+        too_large = (numbers > MAX_MAGNITUDE).any(axis=0) | (numbers < -MAX_MAGNITUDE).any(axis=0)
+        if too_large.any():
             ready[ready], numbers = ~too_large, numbers[:, ~too_large]  # Parsing has the error.
         return ready, numbers
 

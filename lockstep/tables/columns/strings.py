@@ -13,7 +13,7 @@ from lockstep_spec import Array
 TEXT = pa.large_string()
 
 
-def to_arrow(texts: pd.Series | pa.Array | Sequence[str]) -> pa.Array:
+def to_arrow(texts: pd.Series | pa.Array | Array | Sequence[str]) -> pa.Array:
     """Return the texts as one Arrow array, with an empty text for a missing value."""
     if isinstance(texts, pa.Array):
         return texts

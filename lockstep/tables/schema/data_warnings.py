@@ -22,7 +22,8 @@ def data_warnings(examples: Examples) -> Iterator[str]:
     has_classes, threshold = bool(examples.target.classes), LEAK_THRESHOLD[examples.task]
 
     y = pd.factorize(actual)[0] if has_classes else actual
-    columns = examples.layout.columns
+    layout = examples.layout
+    columns = [] if layout.image or layout.text else layout.columns
     max_error = threshold * _error(y, has_classes)
     leaks, markers = [], dict[float, list[str]]()
     for column in columns:

@@ -9,9 +9,12 @@ from lockstep.tables.columns.cells import Cells
 from lockstep.tables.columns.column import Kind, number_mask
 from lockstep.tables.columns.dates import date_mask, serials_to_seconds, split_dates, to_seconds
 from lockstep.tables.columns.labels import canonical_spellings
+from lockstep.tables.columns.words import normalize_texts
 from lockstep_spec import Array
 
 FEW_VALUES = 10
+FREE_TEXT = "identifier or free text"
+MIN_PROSE_WORDS, PROSE_SAMPLE = 5, 200
 MAX_STRAY_SHARE = 0.02  # of the rows, for words in a column of numbers or dates
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 DATE_NAME = re.compile(r"(?i:(^|[\W_])(?<!to.)(date|datum|fecha)($|[\W_]))|(?<!To)Date")
@@ -59,7 +62,7 @@ def reason_to_drop(cells: Cells, kind: Kind) -> str | None:
         return None
     if kind == "category":
         has_common_values = counts[-FEW_VALUES:].sum() > max(FEW_VALUES, counts.sum() / 2)
-        return None if has_common_values else "identifier or free text"
+        return None if has_common_values else FREE_TEXT
     if kind == "date" or not _are_integers(cells):
         return None
     values = cells.by_row(cells.numbers.values("."))
@@ -69,6 +72,13 @@ def reason_to_drop(cells: Cells, kind: Kind) -> str | None:
     if ID_NAME.search(cells.name) or SERIAL_NAME.search(cells.name) or is_counter:
         return "identifier"
     return "row number" if values[0] in (0, 1) and (steps == 1).all() else None
+
+
+def is_prose(cells: Cells) -> bool:
+    """Return whether a typical cell has several words, unlike a name or a code."""
+    texts = normalize_texts(cells.labels()[cells.filled][:PROSE_SAMPLE])
+    counts = [sum(not re.search(r"\d", word) for word in text.split()) for text in texts]
+    return bool(np.median(counts) >= MIN_PROSE_WORDS)
 
 
 def is_numeric_code(cells: Cells) -> bool:
