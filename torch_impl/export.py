@@ -1,35 +1,77 @@
 """Export a trained network as the state dict of an `nn.Sequential`, to load without Lockstep."""
 
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
 import torch
 from torch import nn
 
-from lockstep_spec import Spec, Tensors
-from torch_impl.activations import ACTIVATIONS
-from torch_impl.network import as_arrays, running_statistics
+from lockstep_spec import Node, Spec, Tensors
+from lockstep_spec import layers as specs
+from torch_impl.layers import ChannelsFirst, Dropout, Residual
+from torch_impl.layouts import ModelTensors
+from torch_impl.network import BUILDERS, Builders, batch_norm, build_network, layer_norm
+from torch_impl.source import constructor, program
 
-NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
+Model = TypeVar("Model", bound=nn.Sequential)
+
 OUTPUT_ACTIVATIONS = {"binary_crossentropy": nn.Sigmoid(), "crossentropy": nn.Softmax(dim=1)}
 
 
-def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) -> list[str]:
+def save(
+    file: str,
+    spec: Spec,
+    weights: Tensors,
+    norm_eps: float,
+    leak: float,
+    source_file: str | None = None,
+) -> list[str]:
     """Save the network's state dict to a file, and return the code that creates each layer.
 
     The saved model outputs probabilities for classification, and values for regression.
+    `source_file` gets a Python module that builds it.
     """
-    model = nn.Sequential()
-    for number, inputs, outputs, norm, activation, _ in spec.network.layers:
-        dense = f"dense{number}"
-        model.add_module(dense, nn.Linear(inputs, outputs, bias=f"{dense}.bias" in weights))
-        if norm != "none":
-            model.add_module(f"norm{number}", NORMS[norm](outputs, eps=norm_eps))
-        if activation:
-            layer = nn.LeakyReLU(leak) if activation == "leaky_relu" else ACTIVATIONS[activation]()
-            model.add_module(f"activation{number}", layer)
-    if spec.network.loss in OUTPUT_ACTIVATIONS:
-        model.add_module("probabilities", OUTPUT_ACTIVATIONS[spec.network.loss])
-    model.to(getattr(torch, spec.precision))
-    tensors = dict(model.named_parameters()) | running_statistics(model)
-    for name, array in as_arrays(tensors).items():
+    builders = _builders(weights, norm_eps, leak)
+    model = build_network(spec.network, getattr(torch, spec.precision), builders)
+    for name, array in ModelTensors(model, spec.network.statistics).arrays().items():
         array[...] = weights[name]
-    torch.save(nn.Sequential(*model).state_dict(), file)  # keyed by position, not by name
-    return [f"nn.{layer!r}" for layer in model]
+    model = _for_predicting(model)
+    if spec.network.input.kind == "image":
+        model.insert(0, ChannelsFirst())
+    if spec.network.loss in OUTPUT_ACTIVATIONS:
+        model.append(OUTPUT_ACTIVATIONS[spec.network.loss])
+    if source_file:
+        Path(source_file).write_text(program(model, spec), "utf-8")
+    torch.save(model.state_dict(), file)
+    return [constructor(layer) for layer in model]
+
+
+def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
+    """Return the builders that depend on how the network was trained."""
+
+    def with_any_bias(node: Node) -> nn.Module:
+        """Keep a bias ahead of BatchNorm if there is one, as there is after `mode=native`."""
+        has_bias = f"{node.name}.bias" in weights
+        return BUILDERS[type(node.spec)](replace(node, before_batch_norm=not has_bias))
+
+    def activation(node: Node[specs.Activation]) -> nn.Module:
+        is_leaky = node.spec.function == "leaky_relu"
+        return nn.LeakyReLU(leak) if is_leaky else BUILDERS[specs.Activation](node)
+
+    return {
+        specs.Dense: with_any_bias,
+        specs.Conv2d: with_any_bias,
+        specs.Activation: activation,
+        specs.BatchNorm: partial(batch_norm, eps=norm_eps),
+        specs.LayerNorm: partial(layer_norm, eps=norm_eps),
+    }
+
+
+def _for_predicting(model: Model) -> Model:
+    """Return the layers without dropout, keyed by position and not by name."""
+    for layer in model:
+        if isinstance(layer, Residual):
+            layer.body, layer.shortcut = map(_for_predicting, (layer.body, layer.shortcut))
+    return type(model)(*(layer for layer in model if not isinstance(layer, Dropout)))

@@ -32,7 +32,9 @@ class TextModel(Chain):
 class Residual(nn.Module):
     takes_padding = True
 
-    def __init__(self, body: Chain | None = None, shortcut: Chain | None = None) -> None:
+    def __init__(
+        self, body: nn.Sequential | None = None, shortcut: nn.Sequential | None = None
+    ) -> None:
         super().__init__()
         self.body, self.shortcut = body or Chain(), shortcut or Chain()
 

@@ -40,7 +40,7 @@ def recurrent(
     return layer(node.input.features, node.spec.units, batch_first=True)
 
 
-def lstm_with_one_bias(node: Node[specs.LSTM]) -> nn.Module:
+def lstm_with_one_bias(node: Node) -> nn.Module:
     """Return an LSTM whose second bias stays 0. Training both would move their sum twice as far."""
     lstm = recurrent(layers.LSTM, node)
     nn.init.zeros_(lstm.get_parameter("bias_hh_l0")).requires_grad_(False)
@@ -60,7 +60,7 @@ BUILDERS: dict[type[specs.LayerSpec], Builder] = {
     specs.GlobalAvgPool: lambda node: layers.GlobalAvgPool(),
     specs.Flatten: lambda node: layers.Flatten(),
     specs.Embedding: lambda node: nn.Embedding(node.input.vocabulary, node.spec.width),
-    specs.Positions: lambda node: layers.Positions(*node.input.axes),
+    specs.Positions: lambda node: layers.Positions(node.input.axes[0], node.input.features),
     specs.LSTM: lstm_with_one_bias,
     specs.GRU: lambda node: recurrent(layers.GRU, node),
     specs.Attention: lambda node: layers.SelfAttention(node.input.features, node.spec.heads),

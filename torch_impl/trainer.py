@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from lockstep_spec import Array, Batch, Record, Spec, State, Steps, Tensors
+from lockstep_spec import Array, Batch, Record, Shape, Spec, State, Steps, Tensors
 from lockstep_spec.layers import Dropout
 from torch_impl import stacked
-from torch_impl.batches import copy, to_array, to_tensor
+from torch_impl.images import choose_memory_formats
 from torch_impl.layouts import ModelTensors
 from torch_impl.losses import build_loss, build_stacked_loss, penalty
 from torch_impl.network import build_network, predict
 from torch_impl.optimizers import FunctionalOptimizer
-from torch_impl.tracing import watch
+from torch_impl.texts import group_texts
+from torch_impl.tracing import Recorder
 from torch_impl.vector import FlatParameters
 
 
@@ -27,7 +28,8 @@ class TorchTrainer:
         self.spec = spec
         self.dtype: torch.dtype = getattr(torch, spec.precision)
         overrides = stacked.builders(*stack) if stack else {}
-        self.network = build_network(spec.network, self.dtype, overrides)
+        self.network = group_texts(build_network(spec.network, self.dtype, overrides), spec.network)
+        choose_memory_formats(self.network, self.dtype)
         self.tensors = ModelTensors(self.network, spec.network.statistics)
         self.dropouts = spec.network.nodes_of(Dropout)
         self.loss = build_stacked_loss(spec) if stack else build_loss(spec)
@@ -67,10 +69,10 @@ class TorchTrainer:
 
     def forward_backward(self, batch: Batch) -> Any:
         """Compute a batch's gradients, and return its loss (in a stack, a list of losses)."""
-        x = to_tensor(batch.x, self.spec.network.input)
+        x = _to_tensor(batch.x, self.spec.network.input)
         for node in self.dropouts:
-            self.tensors.layers[node.name].mask = to_tensor(batch.masks[node.name], node.output)
-        return self.backward(x, copy(batch.y)).tolist()
+            self.tensors.layers[node.name].mask = _to_tensor(batch.masks[node.name], node.output)
+        return self.backward(x, _copy(batch.y)).tolist()
 
     def train(self, steps: Steps) -> Array:
         losses = []
@@ -81,12 +83,12 @@ class TorchTrainer:
 
     def trace(self, steps: Steps) -> list[Record]:
         records = []
-        with watch(self.spec.network, self.tensors.layers, to_array) as (outputs, input_gradients):
+        with Recorder(self.network, self.spec.network) as recorder:
             for batch in steps:
+                outputs, input_gradients = recorder.start(len(batch.x))
                 loss, gradients = self.forward_backward(batch), deepcopy(self._gradients())
                 self.descend(batch.rate)
-                state = self.state()
-                records.append(Record(dict(outputs), loss, gradients, state, dict(input_gradients)))
+                records.append(Record(outputs, loss, gradients, self.state(), input_gradients))
         return records
 
     def update(self, gradients: Tensors, rate: float) -> None:
@@ -97,7 +99,7 @@ class TorchTrainer:
         self.descend(rate)
 
     def outputs(self, x: Array) -> Array:
-        return predict(self.network, to_tensor(x, self.spec.network.input))
+        return predict(self.network, _to_tensor(x, self.spec.network.input))
 
     def state(self) -> State:
         return State.of(self.t, self.arrays).map(np.ndarray.copy)
@@ -113,3 +115,16 @@ class TorchTrainer:
     def _gradients(self) -> Tensors:
         gradients = {name: w.grad for name, w in self.weights.items() if w.grad is not None}
         return self.tensors.as_arrays(gradients)
+
+
+def _to_tensor(array: Array, shape: Shape) -> torch.Tensor:
+    """Return a copy of a batch's values as a tensor, in the order of axes that PyTorch expects."""
+    return _copy(array).movedim(-1, 1) if shape.kind == "image" else _copy(array)
+
+
+def _copy(array: Array) -> torch.Tensor:
+    """Return a copy of the array as a tensor.
+
+    A view wouldn't do: the last bit of a matrix product can depend on memory alignment.
+    """
+    return torch.from_numpy(array).clone()

@@ -14,6 +14,7 @@ formats of OUT:
   NAME         an MLflow model folder that includes the preprocessing, for mlflow.pyfunc.load_model
 
 A .keras or .pt network takes preprocessed inputs. OUT.json describes them and the layers.
+Unless it is dense, a .pt network comes with NAME_pt.py, whose load(FILE) builds and loads it.
 A run with several seeds or folds gives one file for each, such as NAME.seed0.keras.
 """
 

@@ -2,22 +2,30 @@
 
 import json
 import os
-from contextlib import closing
+import re
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lockstep.app.pipeline.predicting import read_features
 from lockstep.app.pipeline.selection import SelectedRun
 from lockstep.errors import BadInput, warn
-from lockstep.models.member import EnsembleMember
+from lockstep.models.member import EnsembleMember, ModelMetadata
 from lockstep.models.model import Model
+from lockstep.models.texts import FIRST_WORD, UNKNOWN, TextEncoding
 from lockstep.results.storage.models import member_folders
 from lockstep.results.storage.records import atomic_write
+from lockstep.tables.columns.words import APOSTROPHES, REPLACEMENTS
 from lockstep.tables.files.read import ReadOptions
 from lockstep.training.workers.pool import WorkerPool
 from lockstep_spec import Tensors
+from lockstep_spec.layers import Activation, BatchNorm, Dense, Dropout, LayerNorm
+from lockstep_spec.shapes import PADDING
+
+DENSE_LAYERS = (Dense, Activation, Dropout, BatchNorm, LayerNorm)  # `torch.nn` has all of these
 
 
 def export_pyfunc(selected: SelectedRun, out: Path) -> Path:
@@ -40,6 +48,10 @@ def export_networks(
     ]
     endings = ["", ".json", ".npy"] if table else ["", ".json"]
     files = [out.with_name(name + ending) for name in names for ending in endings]
+    nodes = model.members[0].metadata.spec.network.nodes
+    needs_source = framework == "torch" and any(type(n.spec) not in DENSE_LAYERS for n in nodes)
+    if needs_source:
+        files += [_source_file(out.with_name(name)) for name in names]
     _require_new(files)
     if table:
         _, features, notes = read_features(model, table, ReadOptions())
@@ -49,28 +61,44 @@ def export_networks(
     with closing(WorkerPool(logs)) as workers:  # the framework runs in a worker, as in training
         worker = workers.get(framework, f"{framework}_impl.export.save", threads=1)
         for member, name in zip(model.members, names, strict=True):
-            metadata = member.metadata
-            with atomic_write(out.with_name(name)) as draft:
-                arguments = (str(draft), metadata.spec, _unscaled_weights(member))
-                layers = worker.call("call", *arguments, *asdict(metadata.constants).values())
-            description = {
-                "layers": layers,
-                "inputs": metadata.encoding.names,
-                "target": metadata.target.name,
-                "classes": metadata.target.classes,
-                "encoding": asdict(metadata.encoding),
-            }
-            out.with_name(f"{name}.json").write_text(json.dumps(description, indent=1), "utf-8")
+            metadata, file = member.metadata, out.with_name(name)
+            arguments: list[Any] = [metadata.spec, _unscaled_weights(member)]
+            arguments += asdict(metadata.constants).values()
+            with atomic_write(file) as draft, ExitStack() as source:
+                if needs_source:
+                    arguments.append(str(source.enter_context(atomic_write(_source_file(file)))))
+                layers = worker.call("call", str(draft), *arguments)
+            description = json.dumps({"layers": layers, **_describe(metadata)}, indent=1)
+            out.with_name(f"{name}.json").write_text(description, "utf-8")
             if table:
                 x = metadata.encoding.transform(features, slice(None))
-                np.save(out.with_name(f"{name}.npy"), x.astype(metadata.spec.precision))
+                np.save(out.with_name(f"{name}.npy"), x.astype(metadata.spec.input_dtype))
     return files
+
+
+def _source_file(file: Path) -> Path:
+    """Return the path of the module that builds a network, with a name that `import` accepts."""
+    return file.with_name(re.sub(r"^(?=\d)|\W", "_", file.name) + ".py")
+
+
+def _describe(metadata: ModelMetadata) -> dict[str, Any]:
+    """Return what is needed to encode the network's inputs, and to read its outputs."""
+    encoding = asdict(metadata.encoding)
+    if isinstance(metadata.encoding, TextEncoding):
+        encoding["tokens"] = {"padding": PADDING, "unknown": UNKNOWN, "first_word": FIRST_WORD}
+        encoding |= {"apostrophes": APOSTROPHES, "replacements": REPLACEMENTS}
+    return {
+        "inputs": metadata.encoding.names,
+        "target": metadata.target.name,
+        "classes": metadata.target.classes,
+        "encoding": encoding,
+    }
 
 
 def _unscaled_weights(member: EnsembleMember) -> Tensors:
     """Return the weights with the target's scale and offset folded into the last layer."""
     target, weights = member.metadata.target, member.weights
-    last = f"dense{member.metadata.spec.network.layers[-1].number}"
+    last = member.metadata.spec.network.tree[-1].name
     return weights | {
         f"{last}.weight": weights[f"{last}.weight"] * target.scale,
         f"{last}.bias": weights[f"{last}.bias"] * target.scale + target.offset,
