@@ -11,6 +11,7 @@ from typing import NamedTuple
 from lockstep.app.bench import sklearn_mlp
 from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.timer import MLP_TARGET, Seconds, Timer
+from lockstep.config.frameworks import explain_missing_framework
 from lockstep.config.schema import Config
 from lockstep.core.text import join_with_and
 from lockstep.data.folds import Folds
@@ -21,7 +22,8 @@ from lockstep.verdict.overall import overall_verdict
 from lockstep.verdict.trial import compare_trial
 from lockstep.verdict.types import Verdict
 
-BASELINE_NAMES = {"keras_impl.native.fit": "model.fit", "torch_impl.native.fit": "DataLoader loop"}
+TORCH_LOOP = "torch_impl.native.fit"
+BASELINE_NAMES = {"keras_impl.native.fit": "model.fit", TORCH_LOOP: "DataLoader loop"}
 
 
 class Baseline(NamedTuple):
@@ -113,7 +115,13 @@ class Benchmark:
     def _choose_baseline(self, impl: str) -> None:
         """Record what an implementation is timed against, or why there is nothing."""
         trial, native = self.job.first_trial, self.job.config.impl[impl].native
-        if impl == "scratch" and (missing := sklearn_mlp.unsupported(trial.spec, trial.schedule)):
+        is_mlp = trial.config.model.is_dense and trial.data.input_shape.kind == "vector"
+        if impl == "scratch" and not is_mlp:  # scikit-learn has no such network
+            if explain_missing_framework(TORCH_LOOP):
+                self.why_no_baseline[impl] = "it is PyTorch's loop, and PyTorch is not installed"
+            else:
+                self.baselines[impl] = Baseline("PyTorch's loop", TORCH_LOOP, [])
+        elif impl == "scratch" and (missing := sklearn_mlp.unsupported(trial.spec, trial.schedule)):
             self.why_no_baseline[impl] = f"scikit-learn's MLP lacks {join_with_and(missing)}"
         elif impl == "scratch":
             name = "MLPClassifier" if trial.data.target.classes else "MLPRegressor"

@@ -15,7 +15,8 @@ STANDARD_JOBS = (
 )
 HELP = f"""\
 Each implementation is timed against a baseline: scikit-learn's MLP for scratch,
-model.fit for keras and a DataLoader loop for torch.
+model.fit for keras and a DataLoader loop for torch. On a network that is not dense,
+scratch is timed against that PyTorch loop.
 
 By default it times these two jobs, which takes about four minutes for each repeat:
   {STANDARD_JOBS[0]}

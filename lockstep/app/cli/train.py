@@ -62,11 +62,12 @@ other commands (each has its own --help):
 choices, with the default first:
   impl        all (every installed one), scratch, keras, torch, or a list: "impl=[scratch,torch]"
   dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes,
-              synthetic, file
-  model       mlp, churn, neuron
+              mnist, banking77, synthetic, file
+  model       mlp, churn, neuron; for images cnn, resnet; for text lstm, gru, transformer
   optimizer   adam, sgd, momentum, nesterov, adamw, rmsprop
   experiment  (no default) strong, ads_neuron, linear_neuron, titanic_two_layer, churn_sequential,
-              pima_optimizers, wrong_gradient
+              pima_optimizers, wrong_gradient, mnist_cnn, banking_lstm, banking_transformer,
+              wrong_pooling
 
 Set other keys the same way: "model.hidden=[64,32]" model.activation=gelu model.dropout=0.2
 optimizer.lr=0.01 train.epochs=20 seed=1 results=FOLDER. To see every key, use --cfg.

@@ -23,15 +23,15 @@ warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from font")
 
 
 def new_figure(
-    title: str, panels: int = 1, width: float = 4.2, height: float = 4.1
+    title: str, panels: int = 1, width: float = 4.2, height: float = 4.1, rows: int = 1
 ) -> tuple[Figure, list[Axes]]:
-    """Return a figure and its row of panels, each `width` inches wide."""
+    """Return a figure and its panels, row by row. A row has `panels`, each `width` inches wide."""
     figure = Figure(figsize=(max(width * panels, 6), height), dpi=120, layout="constrained")
     figure.suptitle(escape_label(title), fontweight="bold")
-    row = list(figure.subplots(1, panels, squeeze=False)[0])
-    for axes in row:
+    grid = list(figure.subplots(rows, panels, squeeze=False).flat)
+    for axes in grid:
         axes.spines[["top", "right"]].set_visible(False)
-    return figure, row
+    return figure, grid
 
 
 def format_count_axis(axes: Axes, unit: str) -> None:

@@ -11,10 +11,12 @@ from matplotlib.ticker import PercentFormatter
 
 from lockstep.core.arrays import DataSplit, PreparedData
 from lockstep.core.evaluation import class_indices
+from lockstep.models.encoding import TableEncoding
 from lockstep.reporting.figures import canvas
 from lockstep.reporting.style import PALETTE
 from lockstep.training.trial import Trial
 from lockstep_spec import Array
+from lockstep_spec.shapes import vector
 
 MAX_COLUMNS = 15
 MAX_IMPORTANCE_BARS = 25
@@ -60,6 +62,8 @@ def _percent_bars(axes: Axes, shares: pd.Series) -> BarContainer:
 def correlations(trial: Trial) -> Figure | None:
     """Plot the correlations in the training rows. A multi-class target is left out."""
     data = trial.data
+    if not isinstance(trial.encoding, TableEncoding):  # images or text
+        return None
     names, blocks = data.inputs, [data.train.x]
     has_target = data.train.y.shape[1] == 1  # several classes have no order to correlate
     if has_target:
@@ -111,7 +115,7 @@ def classes(trial: Trial) -> Figure | None:
 
 
 def can_scatter_classes(data: PreparedData) -> bool:
-    return len(data.inputs) == 2 and 0 < len(data.target.classes or ()) <= len(PALETTE)
+    return data.input_shape == vector(2) and 0 < len(data.target.classes or ()) <= len(PALETTE)
 
 
 def scatter_classes(axes: Axes, data: PreparedData, rows: DataSplit) -> None:

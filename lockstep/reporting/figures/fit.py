@@ -23,7 +23,7 @@ MAX_ROWS = 50
 
 def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | None:
     data = trial.data
-    by_impl = canvas.group_equal(_finite_outputs(histories, "grid_outputs"), canvas.nearly_equal)
+    by_impl = canvas.group_equal(finite_outputs(histories, "grid_outputs"), canvas.nearly_equal)
     if not (by_impl and can_scatter_classes(data)):
         return None
     rows = "test" if data.test else "training"
@@ -45,7 +45,7 @@ def decision_boundary(trial: Trial, histories: dict[str, History]) -> Figure | N
 
 def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
     """Plot the network's curve beside least squares, for regression on one input."""
-    data, by_impl = trial.data, _finite_outputs(histories, "grid_outputs")
+    data, by_impl = trial.data, finite_outputs(histories, "grid_outputs")
     if data.target.classes or not by_impl:
         return None
     title = f"{trial.config.dataset.name}: the fit, beside least squares"
@@ -67,7 +67,7 @@ def fitted_line(trial: Trial, histories: dict[str, History]) -> Figure | None:
 
 
 def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | None:
-    classes, by_impl = trial.data.target.classes or [], _finite_outputs(histories, "test_outputs")
+    classes, by_impl = trial.data.target.classes or [], finite_outputs(histories, "test_outputs")
     if not (by_impl and 0 < len(classes) <= MAX_CLASSES):
         return None
     counts = {name: confusion_counts(trial.data, outputs) for name, outputs in by_impl.items()}
@@ -91,7 +91,7 @@ def confusion_matrix(trial: Trial, histories: dict[str, History]) -> Figure | No
 
 def actual_and_predicted(trial: Trial, histories: dict[str, History]) -> Figure | None:
     data = trial.data
-    by_impl = canvas.group_equal(_finite_outputs(histories, "test_outputs"), canvas.nearly_equal)
+    by_impl = canvas.group_equal(finite_outputs(histories, "test_outputs"), canvas.nearly_equal)
     if not by_impl or len(data.target.classes or ()) > MAX_CLASSES:
         return None
     title = f"{trial.config.dataset.name}: actual and predicted {data.target.name}"
@@ -129,7 +129,7 @@ def _plot_values(axes: Axes, data: PreparedData, outputs: Array) -> None:
     axes.set(xlabel="actual", ylabel="predicted")
 
 
-def _finite_outputs(histories: dict[str, History], kind: str) -> dict[str, Array]:
+def finite_outputs(histories: dict[str, History], kind: str) -> dict[str, Array]:
     """Return one kind of outputs by implementation, leaving out empty and non-finite ones."""
     outputs = {impl: getattr(history, kind) for impl, history in histories.items()}
     return {impl: out for impl, out in outputs.items() if len(out) and np.isfinite(out).all()}

@@ -24,7 +24,7 @@ def reserve_disk_space(folder: Path, trials: list[Trial]) -> IO[bytes]:
     n_values += min(trial.plan().total_steps, MAX_STEPS_RESERVED)  # the losses
     held_out_rows = len(data.validation) + len(data.test)
     n_values += 5 * held_out_rows * (sizes[-1] + 2)  # the outputs, partly as text
-    n_values += 5 * (sizes[0] + sum(len(encoder.names) ** 2 for encoder in trial.encoding.encoders))
+    n_values += 5 * trial.encoding.stored_values
     file = TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
     file.writelines([CHUNK] * (3 + len(trials) * (1 + 8 * n_values // len(CHUNK))))
     return file

@@ -18,12 +18,19 @@ ROWS_CHECKED = 256
 
 
 def save_model_metadata(folder: Path, trial: Trial, history: History, trainer: str) -> None:
-    """Save model.json, unless the trainer's forward pass differs from the one `predict` uses."""
+    if member := trained_member(trial, history, trainer):
+        write_record(folder / METADATA_FILE, vars(member.metadata))
+
+
+def trained_member(trial: Trial, history: History, trainer: str) -> EnsembleMember | None:
+    """Return a trial's model, unless it has none or its trainer has a forward pass of its own."""
     constants = NATIVE_CONSTANTS.get(trainer, LayerConstants())
     metadata = ModelMetadata(trial.layout, trial.encoding, trial.data.target, trial.spec, constants)
+    member = EnsembleMember(trial.trial_id.name, metadata, history.weights)
     is_built_in = trainer.partition(".")[0] in [f"{name}_impl" for name in BUILT_IN_IMPLS]
-    if is_built_in or _reproduces_outputs(metadata, trial, history):
-        write_record(folder / METADATA_FILE, vars(metadata))
+    if history.weights and (is_built_in or _reproduces_outputs(member, trial, history)):
+        return member
+    return None
 
 
 def member_folders(run: Run, trial_ids: list[TrialId] | None = None) -> list[Path]:
@@ -48,9 +55,9 @@ def load_model(run: Run, trial_ids: list[TrialId] | None = None) -> Model:
     raise BadInput(f"The run {run.name} has no model: {cause}.")
 
 
-def _reproduces_outputs(metadata: ModelMetadata, trial: Trial, history: History) -> bool:
+def _reproduces_outputs(member: EnsembleMember, trial: Trial, history: History) -> bool:
     """Return whether Lockstep's forward pass gives the outputs that the trainer recorded."""
-    member, rows = EnsembleMember("", metadata, history.weights), slice(ROWS_CHECKED)
+    rows = slice(ROWS_CHECKED)
     x = np.vstack([trial.data.validation.x[rows], trial.data.test.x[rows]])
     recorded = np.vstack([history.validation_outputs[rows], history.test_outputs[rows]])
     tolerance = np.finfo(trial.spec.precision).eps ** 0.5
