@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lockstep.app.inputs import IN_MEMORY, TargetValues, to_table
+from lockstep.app.inputs import IN_MEMORY, TargetValues, dataset_overrides, to_table
 from lockstep.app.pipeline.command import run_jobs
 from lockstep.app.pipeline.printing import print_results
 from lockstep.app.pipeline.selection import select_best, select_last
@@ -23,7 +23,7 @@ from lockstep.config.overrides import absolute_path, override_key
 from lockstep.config.quoting import make_override, make_overrides
 from lockstep.core.source_hash import source_sha256
 from lockstep.errors import BadInput, LockstepError, warn
-from lockstep.models.model import Model
+from lockstep.models.model import Inputs, Model
 from lockstep.reporting.tracker import Tracker
 from lockstep.results.outcome import JobOutcome, merge_outcomes
 from lockstep.results.storage.folder import is_results_folder
@@ -58,7 +58,7 @@ class Results:
         comparison = self.jobs[-1].comparison
         return pd.Series((comparison and comparison.importance) or {}, dtype=float)
 
-    def predict(self, table: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    def predict(self, table: Inputs) -> pd.DataFrame:
         return self.model.predict(table)
 
     def __repr__(self) -> str:
@@ -68,7 +68,7 @@ class Results:
 
 def run(
     *overrides: str | Sequence[str] | Mapping[str, Any] | pd.DataFrame | np.ndarray,
-    data: pd.DataFrame | np.ndarray | str | os.PathLike[str] | None = None,
+    data: Inputs | os.PathLike[str] | None = None,
     target: str | int | TargetValues | None = None,
     quiet: bool = False,
     **keys: Any,
@@ -78,12 +78,13 @@ def run(
     >>> lockstep.run("train.epochs=20", data=frame, target="Churn", impl="scratch")
 
     Each string is one command-line argument, and may be "-m". Dicts and keywords set config keys.
-    `data` is a DataFrame, an array or a path. `target` names one of its columns, or gives a value
-    for each row. Bad input and failed jobs raise `LockstepError`, while disagreement and
-    divergence are returned as the verdict.
+    `data` is a DataFrame, an array of rows or of images, a list of texts, or a path. `target` names
+    one of its columns, or gives a value for each row. Bad input and failed jobs raise
+    `LockstepError`, while disagreement and divergence are returned as the verdict.
     """
     words = list(_to_words([*overrides, keys]))
     data = next((item for item in overrides if isinstance(item, IN_MEMORY)), data)
+    words = [*dataset_overrides(data), *words]
     data, target = to_table(data, target)
     sweep, words = "-m" in words, [word for word in words if word != "-m"]
     if target is not None:

@@ -6,24 +6,44 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from lockstep.config.quoting import make_override
 from lockstep.errors import BadInput
-from lockstep.tables.columns.frames import flatten_name
+from lockstep.tables.columns.frames import flatten_name, images_frame, texts_frame
 
 IN_MEMORY = (pd.DataFrame, np.ndarray)
-DEFAULT_TARGET = "target"
+DEFAULT_TARGET, TEXT_COLUMN = "target", "text"
 
 TargetValues: TypeAlias = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray | list[Any]
 
 
+def dataset_overrides(data: Any) -> list[str]:
+    """Return the overrides that say how to read the table made of these images or texts."""
+    if _are_images(data):
+        return [make_override("dataset.image", data.shape[1:])]
+    return [make_override("dataset.text", TEXT_COLUMN)] if _are_texts(data) else []
+
+
 def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, Any]:
     """Return the data as a DataFrame or a path, and the name of its target column."""
+    if _are_images(data) or _are_texts(data):
+        if target is None or np.ndim(target) == 0:
+            raise BadInput("With images or texts, target should have a value for each of them.")
+        table = images_frame(data) if _are_images(data) else texts_frame(data, TEXT_COLUMN)
+        values = _one_value_per_row(target, table)
+        name = DEFAULT_TARGET if values.name in (None, *table) else flatten_name(values.name)
+        return table.rename(columns=str).assign(**{name: values.array}), name
     if isinstance(data, np.ndarray):
         if data.ndim != 2:
-            raise BadInput(f"The data should have the shape (rows, columns), not {data.shape}.")
+            raise BadInput(
+                f"The data should have the shape (rows, columns), not {data.shape}. Images may "
+                "have (rows, height, width) or (rows, height, width, channels)."
+            )
         data = pd.DataFrame(data)
     elif not isinstance(data, pd.DataFrame | str | os.PathLike | None):
-        kind = type(data).__name__
-        raise BadInput(f"The data should be a DataFrame, a NumPy array or a path, not a {kind}.")
+        raise BadInput(
+            "The data should be a DataFrame, a NumPy array, a list of texts or a path, not a "
+            f"{type(data).__name__}."
+        )
     if target is None or np.ndim(target) == 0:
         return data, target
     if not isinstance(data, pd.DataFrame):
@@ -42,6 +62,15 @@ def to_table(data: Any, target: str | int | TargetValues | None) -> tuple[Any, A
             "the data or, if it really is an input, pass a Series with another name as the target."
         )
     return table.assign(**{name: values.array}), name
+
+
+def _are_images(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.ndim in (3, 4)
+
+
+def _are_texts(data: Any) -> bool:
+    is_sequence = isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1
+    return is_sequence and any(isinstance(item, str) for item in data)
 
 
 def _one_value_per_row(target: Any, data: pd.DataFrame) -> pd.Series:

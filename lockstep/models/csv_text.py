@@ -15,11 +15,9 @@ TITLE = "the CSV"
 def predict_csv(model: Model, content: bytes) -> pd.DataFrame:
     """Return a row of predictions for each row of the table."""
     notation = Notation(option="the predict command with --{} ")
-    layout = model.layout
-    text = DelimitedReader(
-        DecodedText(content, TITLE, None, layout.code_page, notation), TITLE, None
-    )
-    expected = ExpectedColumns([column.name for column in layout.columns], bool(layout.numbered))
+    expected = ExpectedColumns.of_model(model.layout)
+    decoded = DecodedText(content, TITLE, None, expected.code_page, notation)
+    text = DelimitedReader(decoded, TITLE, None, expected.text)
     body = parse_rows(text.rows(), TITLE, None, expected)
     frame = model.with_training_names(with_column_names(body, TITLE), body.header is not None)
     return model.predict_cells(frame, notation._replace(separator=text.separator))

@@ -1,10 +1,12 @@
 """A run's model: the average of its trials' networks, each with its own preprocessing."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,13 +17,15 @@ from lockstep.errors import BadInput
 from lockstep.models.member import EnsembleMember
 from lockstep.models.predictions import outputs_to_predictions, predictions_frame
 from lockstep.tables.columns.column import Notation
-from lockstep.tables.columns.frames import normalize_frame
+from lockstep.tables.columns.frames import images_frame, normalize_frame, texts_frame
 from lockstep.tables.columns.labels import clean_name
 from lockstep.tables.columns.layout import Layout
 from lockstep.tables.files.body import is_empty
 from lockstep_spec import Array
 
 MAX_BATCH_VALUES = 2**23  # encoded inputs held in memory at once
+
+Inputs: TypeAlias = pd.DataFrame | pd.Series | Array | list[Any] | str
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,12 @@ class Model:
     def target(self) -> Target:
         return self.members[0].metadata.target
 
-    def predict(self, table: pd.DataFrame | Array) -> pd.DataFrame:
-        """Return predictions with the table's index, and warn about unexpected values."""
-        frame = self._name_columns(table) if isinstance(table, np.ndarray) else table
-        cells = normalize_frame(_lists_as_rows(frame))
+    def predict(self, table: Inputs) -> pd.DataFrame:
+        """Return predictions with the table's index, and warn about unexpected values.
+
+        A model of images also takes an array of them, and a model of texts a text or several.
+        """
+        cells = normalize_frame(self._as_frame(table))
         cells = cells.set_axis(list(map(clean_name, cells.columns.tolist())), axis=1)
         return self.predict_cells(cells, Notation())
 
@@ -102,6 +108,23 @@ class Model:
             )
         return frame
 
+    def _as_frame(self, table: Inputs) -> pd.DataFrame:
+        layout = self.layout
+        if isinstance(table, pd.DataFrame):
+            return _lists_as_rows(table)
+        if layout.text:
+            return texts_frame(table, layout.text)
+        if isinstance(table, list):
+            table = _nested_lists_as_array(table)
+        if not isinstance(table, np.ndarray):
+            kind = type(table).__name__
+            raise BadInput(f"The table should be a DataFrame or a NumPy array, not a {kind}.")
+        is_whole_table = layout.numbered and table.shape[1:] == (len(layout.numbered),)
+        if layout.image and not is_whole_table:
+            _check_images(table, layout.image)
+            return images_frame(table).set_axis([column.name for column in layout.columns], axis=1)
+        return self._name_columns(table)
+
     def _name_columns(self, array: Array) -> pd.DataFrame:
         """Return the array as a frame with the columns "0", "1" and so on, as in training."""
         names = [column.name for column in self.layout.columns]
@@ -127,9 +150,36 @@ class Model:
         return frame
 
 
+def _nested_lists_as_array(rows: list[Any]) -> Array:
+    """Return lists of numbers as an array. That is how JSON has images, with null for missing."""
+    try:
+        return np.array(rows, float)
+    except (TypeError, ValueError):
+        raise BadInput(
+            "A list should hold only numbers, with the same shape for each row. For other data, "
+            "pass a DataFrame."
+        ) from None
+
+
+def _check_images(images: Array, axes: tuple[int, ...]) -> None:
+    """Raise `BadInput` unless these are images with these axes, or with the pixels in a row."""
+    usual = axes[:2] if axes[2] == 1 else axes
+    if images.shape[1:] in (axes, usual, (math.prod(axes),)):
+        return
+    advice = ""
+    if images.shape in (axes, usual):
+        advice = " For a single image, use image[None]."
+    elif images.shape[1:] == (axes[2], *axes[:2]):
+        advice = " To put the channels last, use images.transpose(0, 2, 3, 1)."
+    raise BadInput(
+        f"The images should have the shape (rows, {', '.join(map(str, usual))}), but they have "
+        f"{images.shape}.{advice}"
+    )
+
+
 def _lists_as_rows(frame: pd.DataFrame) -> pd.DataFrame:
     """Expand a single row of lists into rows. MLflow makes one out of a dict of lists of text."""
-    if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
+    if len(frame) != 1:
         return frame
     cells = dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0], strict=True))
     lengths = {len(cell) for cell in cells.values() if isinstance(cell, list)}

@@ -18,9 +18,7 @@ def read_features(
     model: Model, path: Path, options: ReadOptions
 ) -> tuple[TableFile, pd.DataFrame, list[str]]:
     """Return the file, its features as the model takes them, and notes for the user."""
-    names = [column.name for column in model.layout.columns]
-    expected = ExpectedColumns(names, bool(model.layout.numbered), model.layout.code_page)
-    file = read_file(path, options, expected, "--{} ")
+    file = read_file(path, options, ExpectedColumns.of_model(model.layout), "--{} ")
     try:
         frame = model.with_training_names(file.frame, file.header is not None)
         features, notes = model.parse_features(frame, file.notation)

@@ -5,15 +5,18 @@ missing value whatever the signature says. So loading a model wraps the server's
 on the raw text. Models with other signatures still get MLflow's parser.
 
 MLflow's signature check rebuilds a DataFrame cell by cell, although these inputs take any type. So
-that step is wrapped too, to only select the columns.
+that step is wrapped too, to only select the columns. The check also expects a table, so a third
+wrapper lets an array of images or a list of texts pass, which the model checks itself.
 """
 
 import sys
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model as MlflowModel
@@ -21,8 +24,10 @@ from mlflow.models import utils as model_utils
 from mlflow.pyfunc import scoring_server
 from mlflow.types import Schema
 
+pyfunc: Any = import_module("mlflow.pyfunc")  # `from mlflow import pyfunc` may give a lazy copy
 _parse_with_pandas = scoring_server.parse_csv_input
-# This function is private. In a version of MLflow without it, predicting is only slower.
+# These are private. In a version of MLflow without them, predicting is slower and needs a table.
+_enforce_as_table: Any = getattr(pyfunc, "_enforce_schema", None)
 _enforce_by_cell: Any = getattr(model_utils, "_enforce_named_col_schema", None)
 _lockstep_schemas: list[Schema] = []
 
@@ -40,10 +45,11 @@ class PyfuncModel:
 
     model: Any  # Lockstep may be importable only once `_load_pyfunc` has run
 
-    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Predict for a DataFrame, or for the CSV body that the server has wrapped in one."""
-        if frame.empty or not isinstance(body := frame.iloc[0, 0], CsvBody):
-            return self.model.predict(frame)
+    def predict(self, data: Any) -> pd.DataFrame:
+        """Predict for the data, or for the CSV body that the server has wrapped in a DataFrame."""
+        has_cells = isinstance(data, pd.DataFrame) and not data.empty
+        if not has_cells or not isinstance(body := data.iloc[0, 0], CsvBody):
+            return self.model.predict(data)
 
         from lockstep.errors import BadInput
         from lockstep.models.csv_text import predict_csv
@@ -66,7 +72,17 @@ def _load_pyfunc(data: str) -> PyfuncModel:
     scoring_server.parse_csv_input = _parse_csv_input
     if _enforce_by_cell:
         model_utils._enforce_named_col_schema = _select_inputs
+    if _enforce_as_table:
+        pyfunc._enforce_schema = _let_arrays_pass
     return PyfuncModel(Model.load(sorted(file.parent for file in Path(data).glob("*/model.json"))))
+
+
+def _let_arrays_pass(pf_input: Any, input_schema: Schema, flavor: str | None = None) -> Any:
+    is_list = isinstance(pf_input, list) and not any(isinstance(row, dict) for row in pf_input)
+    is_array = is_list or isinstance(pf_input, np.ndarray | pd.Series | str)
+    if is_array and input_schema in _lockstep_schemas:
+        return pf_input
+    return _enforce_as_table(pf_input, input_schema, flavor)
 
 
 def _select_inputs(pf_input: pd.DataFrame, input_schema: Schema) -> pd.DataFrame:

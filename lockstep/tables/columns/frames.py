@@ -1,5 +1,6 @@
-"""Converting any DataFrame to columns of numbers, datetimes or text, with string names."""
+"""Converting DataFrames, images and texts to named columns of numbers, datetimes or text."""
 
+import math
 from numbers import Number
 from typing import Any
 
@@ -7,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from lockstep.errors import BadInput
+from lockstep_spec import Array
 
 
 def normalize_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """Normalize every column and its name, and add the named levels of the index as columns."""
-    if not isinstance(frame, pd.DataFrame):
-        raise BadInput(f"The table should be a DataFrame, not a {type(frame).__name__}.")
     names = pd.Index([flatten_name(name) for name in frame.columns.tolist()])
     if names.has_duplicates:
         name = names[names.duplicated()][0]
@@ -33,6 +33,26 @@ def normalize_frame(frame: pd.DataFrame) -> pd.DataFrame:
     kept = frame.drop(columns=names[others]).reset_index(drop=True)
     joined = pd.concat([kept, pd.DataFrame(arrays, kept.index)], axis=1)
     return joined[list(dict.fromkeys([*levels, *names]))].set_axis(frame.index)
+
+
+def images_frame(images: Array) -> pd.DataFrame:
+    """Return a row for each image, with a numbered column for each of its values."""
+    if images.dtype.kind not in "biuf":
+        raise BadInput(f"The images should hold numbers, but their dtype is {images.dtype}.")
+    pixels = images.reshape(len(images), math.prod(images.shape[1:]))
+    if pixels.dtype in (np.bool_, np.float16):  # These wouldn't be read as ordinary numbers.
+        pixels = pixels.astype(np.float32)
+    return pd.DataFrame(pixels, copy=False)
+
+
+def texts_frame(texts: Any, name: str) -> pd.DataFrame:
+    """Return a frame with one column, from a text or from a list, an array or a Series of them."""
+    if isinstance(texts, pd.Series):
+        return texts.to_frame(name)
+    array = np.array(texts, object, ndmin=1)  # NumPy's own strings all take the longest's space.
+    if array.shape[1:] not in ((), (1,)) or not all(map(pd.api.types.is_scalar, array.flat)):
+        raise BadInput("The texts should be a DataFrame, or a list with one string for each row.")
+    return pd.DataFrame({name: array.ravel()})
 
 
 def _is_normal(dtype: Any) -> bool:

@@ -15,12 +15,14 @@ from pyarrow import csv as arrow_csv
 
 from lockstep.core.limits import MAX_BYTES
 from lockstep.errors import BadInput
+from lockstep.tables.columns.labels import name_key
 from lockstep.tables.columns.strings import TEXT
 from lockstep.tables.files.rows import Block, Row
 from lockstep.tables.files.text import DecodedText
 
 # The earlier separator wins a tie, since commas also occur inside cells.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+NO_SEPARATOR = "\x1f"  # a control character, which no text has
 SAMPLE_LINES = 200
 FIRST_BLOCK_LINE = 110  # The header is looked for among the rows above it.
 MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**16, 2**25
@@ -29,11 +31,18 @@ csv.field_size_limit(MAX_BYTES)
 
 
 class DelimitedReader:
-    """A reader of delimited text. It detects the separator unless one is given."""
+    """A reader of delimited text. It detects the separator unless one is given.
 
-    def __init__(self, text: DecodedText, title: str, separator: str | None) -> None:
+    If the first line has only the name `text_column`, each line below it is one whole text.
+    """
+
+    def __init__(
+        self, text: DecodedText, title: str, separator: str | None, text_column: str | None = None
+    ) -> None:
         self._text, self._title = text, title
         sample = list(islice(filter(str.strip, text.lines()), SAMPLE_LINES))
+        if text_column and sample and name_key(sample[0].strip('"\n')) == name_key(text_column):
+            separator = separator or NO_SEPARATOR
         self.separator = separator or _detect_separator(sample)
         # Keep spaces after the separator where possible, so that names are the same as in pandas.
         skip_spaces = self.separator == " " or f'{self.separator} "' in "".join(sample)

@@ -11,7 +11,7 @@ import pandas as pd
 from lockstep.tables.columns.cells import NA_MARKERS, PLACEHOLDERS
 from lockstep.tables.columns.dates import date_mask
 from lockstep.tables.columns.labels import name_key
-from lockstep.tables.columns.layout import CodePage
+from lockstep.tables.columns.layout import CodePage, Layout
 from lockstep.tables.columns.numbers import ParsedNumbers
 from lockstep.tables.columns.strings import to_arrow
 from lockstep.tables.files.rows import Row
@@ -31,6 +31,12 @@ class ExpectedColumns(NamedTuple):
     names: Collection[str]  # the target when training, or the model's columns when predicting
     numbered: bool = False  # the model was trained on a file without a header
     code_page: CodePage | None = None  # of the file that the model was trained on
+    text: str | None = None  # the model's only column, if it reads texts
+
+    @classmethod
+    def of_model(cls, layout: Layout) -> "ExpectedColumns":
+        names = [column.name for column in layout.columns]
+        return cls(names, bool(layout.numbered), layout.code_page, layout.text)
 
 
 class HeaderPosition(NamedTuple):

@@ -62,7 +62,7 @@ def read_file(
         if file_format == "json lines":
             table = read_json_lines(text.lines(), title, options.skip)
         else:
-            reader = DelimitedReader(text, title, notation.separator)
+            reader = DelimitedReader(text, title, notation.separator, expected.text)
             notation = notation._replace(separator=reader.separator)
             table = parse_rows(reader.rows(), title, options.header, expected, options.skip)
     if table.header is None:

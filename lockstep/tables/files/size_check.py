@@ -63,7 +63,7 @@ class SizeCheck(NamedTuple):
         """Read the first rows, which checks the columns, and then count the rows in the chunks."""
         options, is_delimited = self.options, file_format == "delimited"
         if is_delimited:
-            reader = DelimitedReader(head, title, self.notation.separator)
+            reader = DelimitedReader(head, title, self.notation.separator, self.expected.text)
             rows = islice(reader.rows(in_blocks=False), HEAD_LINES)
             frame = parse_rows(rows, title, options.header, self.expected, options.skip).frame
         else:

@@ -200,7 +200,7 @@ def _describe_inputs(
         others = join_truncated([name for name in candidates if name != text])
         unused = f" No other column is used, which leaves out {others}." if others else ""
         yield f"{text} is read as text.{unused}"
-        if empty := np.count_nonzero(examples.features[text] == ""):
+        if empty := (examples.features[text] == "").sum():
             rows = pluralize(empty, "row")
             yield f"{text} has no words in {rows}. Such a text counts as one unknown word."
     elif examples.layout.image:

@@ -61,7 +61,7 @@ def describe_images(features: pd.DataFrame, axes: tuple[int, ...]) -> Iterator[s
     order = "row by row" + (f", with a pixel's {channels} channels side by side" * (channels > 1))
     first, last = features.columns[[0, -1]]
     yield f"The columns {first} to {last} are images of {height}x{width} pixels, {order}."
-    if missing := np.count_nonzero(np.isnan(features.to_numpy())):
+    if missing := int(np.count_nonzero(np.isnan(features.to_numpy()))):
         yield (
             f"Found {pluralize(missing, 'missing pixel')}. Each gets the median of its channel in "
             "the training rows or, with a dense model, that of its column."
