@@ -259,8 +259,8 @@ class StopsDroppingOnceItHasPredicted(ScratchTrainer):
         return super().outputs(x)
 
     def batch_gradients(self, batch):
-        masks = tuple(map(np.ones_like, batch.masks)) if self.evaluating else batch.masks
-        return super().batch_gradients(batch._replace(masks=masks))
+        ones = {name: np.ones_like(mask) for name, mask in batch.masks.items()}
+        return super().batch_gradients(batch._replace(masks=ones) if self.evaluating else batch)
 
 
 class FlatOutputs(ScratchTrainer):

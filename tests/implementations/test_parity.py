@@ -4,17 +4,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_equal
-from support import TARGETS
+from numpy.testing import assert_equal
+from side_by_side import (
+    ADAM,
+    assert_same_results,
+    assert_stays_float32,
+    assert_train_and_trace_give_the_same_bits,
+)
 
 from lockstep.training.history import StackIndex
-from lockstep.training.workers.worker import RemoteTrainer
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
 from scratch_impl.activations import ACTIVATIONS
-from scratch_impl.trainer import ScratchTrainer
 
-# Constants that float32 can't hold, and an eps large enough to show where it is added.
-ADAM = Optimizer("adam", beta1=0.7, beta2=0.99, eps=0.1)
 ALL_ACTIVATIONS = tuple(ACTIVATIONS)
 
 
@@ -35,7 +36,7 @@ class Case:
         x = np.random.default_rng(0).normal(size=(len(self.classes), 3)) * self.input_scale
         y = np.eye(3)[list(self.classes)][:, : 3 if self.loss == "crossentropy" else 1]
         sizes = (3, *(3 for _ in self.activations), y.shape[1])
-        network = Network(sizes, self.activations, self.loss, **self.layers)
+        network = Network.dense(sizes, self.activations, self.loss, **self.layers)
         spec = Spec(network, self.optimizer, **self.objective)
         plan = Plan(spec, Schedule(6, self.batch_size, 0.1, shuffle=False, init=self.init), x, y)
         steps = replace(plan.steps(0, 6), rates=np.linspace(0.1, 0.01, 6))
@@ -85,34 +86,6 @@ CASES = {
 }
 
 
-def trainers(workers, spec, stack_index=None):
-    names = ("scratch" if stack_index else "keras", "torch")
-    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, stack_index) for name in names]
-    return [ScratchTrainer(spec), *remote]
-
-
-def record_values(record):
-    groups = {"output": record.outputs, "gradient": record.gradients, **record.state.tensors()}
-    values = {(kind, name): tensor for kind in groups for name, tensor in groups[kind].items()}
-    return values | {"loss": record.loss, "step": record.state.step}
-
-
-def assert_same_results(workers, spec, steps, state, stack_index=None):
-    """Assert that all trainers trace and predict the same, and return scratch's records."""
-    traces, predictions = [], []
-    for trainer in trainers(workers, spec, stack_index):
-        trainer.load(state)
-        traces.append(trainer.trace(steps))
-        predictions.append(trainer.outputs(steps.x))
-    for reference, *others in zip(*traces, strict=True):
-        for other in others:
-            assert list(reference.outputs) == list(other.outputs)
-            for key, expected in record_values(reference).items():
-                assert_allclose(record_values(other)[key], expected, 1e-12, 1e-12, False, str(key))
-    assert_allclose(predictions[1:], [predictions[0]] * 2, 1e-12, 1e-12, False)
-    return traces[0]
-
-
 @pytest.mark.parametrize("case", CASES)
 def test_every_number_of_every_step_is_the_same(workers, case):
     assert_same_results(workers, *CASES[case].start())
@@ -146,14 +119,7 @@ def test_logits_of_plus_and_minus_1000(workers, loss):
 
 @pytest.mark.parametrize("case", ["everything at once", "a short, weighted batch"])
 def test_train_and_trace_give_the_same_bits(workers, case):
-    spec, steps, state = CASES[case].start()
-    for trainer in trainers(workers, spec):
-        trainer.load(state)
-        records = trainer.trace(steps)
-        trainer.load(state)
-        trainer.outputs(steps.x)  # predicting changes nothing
-        assert trainer.train(steps).tolist() == [record.loss for record in records]
-        assert_equal(trainer.state().tensors(), records[-1].state.tensors())
+    assert_train_and_trace_give_the_same_bits(workers, *CASES[case].start())
 
 
 def test_float32_stays_float32(workers):
@@ -162,9 +128,4 @@ def test_float32_stays_float32(workers):
     ).start()
     spec = replace(spec, precision="float32", optimizer=replace(ADAM, clip_norm=0.1))
     steps = replace(steps, x=steps.x.astype("float32"), y=steps.y.astype("float32"))
-    for trainer in trainers(workers, spec):
-        trainer.load(state.astype("float32"))
-        values = record_values(trainer.trace(steps)[-1]).values()
-        assert {value.dtype.name for value in values if isinstance(value, np.ndarray)} == {
-            "float32"
-        }
+    assert_stays_float32(workers, spec, steps, state.astype("float32"))

@@ -8,7 +8,7 @@ from lockstep_spec.plan import BLOCK_VALUES
 
 def plan_for(rows=10, inputs=1, epochs=5, batch_size=4, norm="none", dropout=0, **schedule):
     x = np.arange(float(rows))[:, None].repeat(inputs, axis=1)
-    spec = Spec(Network((inputs, 5, 1), ("relu",), "mse", norm, dropout), Optimizer("adam"))
+    spec = Spec(Network.dense((inputs, 5, 1), ("relu",), "mse", norm, dropout), Optimizer("adam"))
     return Plan(spec, Schedule(epochs, batch_size, 0.1, **schedule), x, -x[:, :1])
 
 
@@ -28,7 +28,8 @@ def test_without_shuffling_rows_come_in_order():
 @pytest.mark.parametrize("rows", [10, 13])
 def test_any_range_of_steps_can_be_generated_again_in_any_order(rows):
     def as_lists(*blocks):
-        return [(b.x.tolist(), b.rate, b.masks[0].tolist()) for block in blocks for b in block]
+        batches = (batch for block in blocks for batch in block)
+        return [(b.x.tolist(), b.rate, b.masks["dropout0"].tolist()) for b in batches]
 
     plan = plan_for(rows, norm="batch", dropout=0.5, decay="cosine", warmup_epochs=1)
     all_steps = as_lists(plan.steps(0, 15))
@@ -45,7 +46,7 @@ def test_with_batch_norm_a_last_row_joins_the_batch_before(norm, sizes):
 
 
 def test_masks_drop_the_right_fraction_and_keep_the_mean():
-    [masks] = plan_for(rows=1000, batch_size=None, dropout=0.2).steps(0, 2).masks
+    [masks] = plan_for(rows=1000, batch_size=None, dropout=0.2).steps(0, 2).masks.values()
     assert set(masks.ravel()) == {0, 1.25}
     assert masks.mean() == pytest.approx(1, abs=0.02)
     assert (masks[:1000] != masks[1000:]).any()

@@ -1,12 +1,16 @@
 """Tests of `scratch_impl` against finite differences and against steps worked out by hand."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 
 from lockstep_spec import Batch, Network, Optimizer, Spec, State, Steps
-from scratch_impl.activations import ACTIVATIONS, leaky_relu
-from scratch_impl.network import build_network
+from lockstep_spec import layers as specs
+from scratch_impl.activations import ACTIVATIONS, Activation, leaky_relu
+from scratch_impl.layers import BatchNorm, LayerNorm
+from scratch_impl.network import BUILDERS, ScratchNetwork
 from scratch_impl.trainer import ScratchTrainer
 
 TARGETS = {
@@ -29,13 +33,13 @@ TARGETS = {
 )
 def test_gradients_match_finite_differences(activation, loss, layers, objective):
     random, y = np.random.default_rng(0), np.array(TARGETS[loss], float)
-    network = Network((3, 4, 4, y.shape[1]), (activation, activation), loss, **layers)
+    network = Network.dense((3, 4, 4, y.shape[1]), (activation, activation), loss, **layers)
     trainer = ScratchTrainer(Spec(network, Optimizer("sgd"), **objective))
     x = random.normal(size=(5, 3))
     for weight in trainer.weights.values():
         weight[...] = random.normal(size=weight.shape)
-    for dropout in trainer.network.dropouts:
-        dropout.mask = random.choice([0, 2], (5, 4))
+    for node in network.nodes_of(specs.Dropout):
+        trainer.network.context.masks[node.name] = random.choice([0, 2], (5, 4))
     gradients = trainer.gradients(x, y)[1]
 
     h = 1e-6
@@ -54,7 +58,7 @@ def test_gradients_match_finite_differences(activation, loss, layers, objective)
 @pytest.mark.parametrize("stack", [(), (3,)])
 @pytest.mark.parametrize("norm", ["none", "batch", "layer"])
 def test_returned_gradients_belong_to_the_caller(norm, stack):
-    random, network = np.random.default_rng(0), Network((3, 4, 1), ("tanh",), "mse", norm)
+    random, network = np.random.default_rng(0), Network.dense((3, 4, 1), ("tanh",), "mse", norm)
     trainer = ScratchTrainer(Spec(network, Optimizer("sgd"), l2=0.1), stack)
     trainer.weight_vector.flat[...] = random.normal(size=trainer.weight_vector.flat.shape)
     x, y = random.normal(size=(*stack, 5, 3)), random.normal(size=(*stack, 5, 1))
@@ -68,14 +72,18 @@ def test_returned_gradients_belong_to_the_caller(norm, stack):
 
 
 @pytest.mark.parametrize("norm", ["batch", "layer"])
-def test_build_network_takes_eps_and_the_leaky_slope(norm):
-    network = Network((2, 2, 2), ("leaky_relu",), "mse", norm)
+def test_other_builders_can_set_eps_and_the_leaky_slope(norm):
+    network = Network.dense((2, 2, 2), ("leaky_relu",), "mse", norm)
     shapes = network.weight_shapes | network.statistic_shapes
     tensors = {name: np.zeros(shape) for name, shape in shapes.items()}
     tensors |= {"dense0.weight": np.eye(2), "dense1.weight": np.eye(2)}
     tensors |= {"norm0.weight": np.ones(2), "norm0.running_var": np.ones(2)}
-    activations = {"leaky_relu": leaky_relu(0.2)}
-    built = build_network(network, tensors, norm_eps=3, activations=activations)
+    builders = BUILDERS | {
+        specs.Activation: lambda node, context: Activation(*leaky_relu(0.2)),
+        specs.BatchNorm: partial(BatchNorm, eps=3),
+        specs.LayerNorm: partial(LayerNorm, eps=3),
+    }
+    built = ScratchNetwork(network, tensors, builders)
     # The mean is 0 and the variance 1, so the normalisation divides by sqrt(1 + 3).
     assert built.predict(np.array([[1.0, -1.0]])).tolist() == [[0.5, -0.1]]
 
@@ -89,7 +97,7 @@ def test_one_step_worked_by_hand():
     d_W1 = [2 * 4 + 3 * 5, 0] = [23, 0], d_b1 = 9, d_z = [[8, 0], [10, 0]]
     d_W0 = [[1 * 8 + 3 * 10, 0], [2 * 8, 0]] = [[38, 0], [16, 0]], d_b0 = [18, 0]
     """
-    trainer = ScratchTrainer(Spec(Network((2, 2, 1), ("relu",), "mse"), Optimizer("sgd")))
+    trainer = ScratchTrainer(Spec(Network.dense((2, 2, 1), ("relu",), "mse"), Optimizer("sgd")))
     before = [[[1, -1], [0.5, -0.25]], [0, 0.5], [[2], [3]], [1]]
     trainer.load(State(0, dict(zip(trainer.weights, map(np.array, before), strict=True)), {}))
     [record] = trainer.trace(Steps.of(Batch(np.array([[1, 2], [3, 0]]), np.array([[1], [2]]), 0.1)))
@@ -126,7 +134,7 @@ def test_one_step_worked_by_hand():
     ],
 )
 def test_two_updates_worked_by_hand(optimizer, expected):
-    trainer = ScratchTrainer(Spec(Network((1, 1), (), "mse"), optimizer))
+    trainer = ScratchTrainer(Spec(Network.dense((1, 1), (), "mse"), optimizer))
     for gradient in (2.0, 4.0):
         trainer.update({n: np.full_like(w, gradient) for n, w in trainer.weights.items()}, 0.1)
     assert trainer.weights["dense0.bias"][0] == pytest.approx(expected, rel=1e-14)

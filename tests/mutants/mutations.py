@@ -22,10 +22,17 @@ SWAPS = [
     *[("z", "a"), ("z", "y"), ("d_u", "d_output"), ("weight", "bias"), ("l1", "l2"), ("c1", "c2")],
     *[("beta1", "beta2"), ("mean", "square"), ("variance", "unbiased"), ("gradient", "velocity")],
     *[("running_mean", "running_var"), ("normal_cdf", "normal_pdf"), ("reversed", "list")],
-    *[("W", "b"), ("weight_name", "bias_name"), ("decay", "one_minus_decay"), ("add", "maximum")],
-    *[("step_size", "scaled_eps"), ("store_gradients", "forward")],
+    *[("W", "b"), ("decay", "one_minus_decay"), ("add", "maximum"), ("step_size", "scaled_eps")],
+    *[("&", "|"), ("&=", "|="), ("body", "shortcut"), ("row_axes", "normalised_axes")],
+    *[("height", "width"), ("top", "bottom"), ("left", "right"), ("top", "left"), ("i", "j")],
+    *[("size", "stride"), ("kernel", "stride"), ("size", "step"), ("start", "stop")],
+    *[("rows", "positions"), ("lengths", "longest"), ("pack", "pad"), ("W", "U"), ("i", "f")],
+    *[("g", "o"), ("r", "u"), ("h", "c"), ("h_before", "c_before"), ("d_h", "d_c"), ("d_p", "d_q")],
+    *[("d_h_later", "d_c_later"), ("tanh_c", "c_before"), ("p_r", "p_u"), ("q_r", "q_u")],
+    *[("q", "k"), ("k", "v"), ("d_q", "d_k"), ("attention", "d_attention")],
 ]
-REPLACEMENTS = {"not": [""], "deepcopy": ["dict"], "copy": ["asarray"]}
+REPLACEMENTS = {"not": [""], "~": [""], "deepcopy": ["dict"], "copy": ["asarray"], "+=": ["="]}
+REPLACEMENTS |= {"T": ["real"], "mT": ["real"]}  # an array's real part is the array, not transposed
 for one, other in SWAPS:
     REPLACEMENTS.setdefault(one, []).append(other)
     REPLACEMENTS.setdefault(other, []).append(one)

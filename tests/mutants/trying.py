@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from support import TARGETS, job_for
+from tiny_data import colour_images, short_texts
 
 from lockstep.errors import LockstepError, WorkerFailed
 from lockstep.results.storage.histories import save_history
@@ -16,7 +17,7 @@ from mutants.mutations import PACKAGE
 
 SHORT = "impl=scratch train.epochs=3 train.batch_size=64"
 DEEP = "model.hidden=[6,5] model.bias_init=normal"
-CONFIGS = [
+DENSE_CONFIGS = [
     f"{DEEP} model.activation=[relu,sigmoid] train.class_weight=[1,3] train.clip_norm=5",
     f"{DEEP} model.activation=[tanh,leaky_relu] model.norm=batch optimizer=momentum",
     f"{DEEP} model.activation=[elu,silu] dataset=wine model.norm=layer optimizer=adamw"
@@ -28,6 +29,19 @@ CONFIGS = [
     " model.activation=[relu,leaky_relu]",  # behind a dead unit, values are exactly 0
 ]
 VARIANTS = ("", "precision=float32", "seeds=2")
+# No two sizes that a mutant could confuse are equal, and each kind of layer passes something back.
+IMAGE_LAYERS = (
+    "[{type:conv2d,filters:2,kernel:1},tanh,{type:max_pool,size:3,stride:1},"
+    "{type:residual,body:[{type:conv2d,filters:4,kernel:4,stride:2},batch_norm,tanh],"
+    "shortcut:[{type:conv2d,filters:4,kernel:3,stride:2},layer_norm]},"
+    "{type:avg_pool,stride:1},{type:dropout,rate:0.2},"
+    "{type:residual,body:[flatten,{type:dense,units:4}],shortcut:[global_avg_pool]}]"
+)
+TEXT_LAYERS = (
+    "[{type:embedding,width:6},positions,{type:dropout,rate:0.2},"
+    "{type:residual,body:[layer_norm,{type:attention,heads:2}]},{type:lstm,units:5},"
+    "{type:gru,units:4},{type:residual,body:[mean],shortcut:[last]}]"
+)
 # Relative to each stored array's largest entry. Reordering a sum changes far less than this.
 ROUND_OFF = {"float64": 1e-12, "float32": 1e-5}
 
@@ -116,10 +130,20 @@ class Case:
         return arrays
 
 
-def build_cases(folder):
-    """Return a case for each variant of each config."""
+def dense_cases(folder):
+    """Return a case for each variant of each dense network."""
+    lines = (f"{config} {variant}" for config in DENSE_CONFIGS for variant in VARIANTS)
+    return [Case(line.strip(), folder) for line in lines]
+
+
+def image_and_text_cases(folder):
+    """Return a case for each of the two networks in each precision. They can't train in a stack."""
+    networks = {colour_images(folder): IMAGE_LAYERS, short_texts(folder): TEXT_LAYERS}
+    training = "model.bias_init=normal optimizer=sgd optimizer.lr=0.1"
     return [
-        Case(f"{config} {variant}".strip(), folder) for config in CONFIGS for variant in VARIANTS
+        Case(f"{data} model.layers={layers} {training} precision={precision}", folder)
+        for data, layers in networks.items()
+        for precision in ROUND_OFF
     ]
 
 

@@ -13,7 +13,7 @@ SHORT = "train.epochs=2"
 BATCH_NORM = f"{SHORT} model.norm=batch"
 # Titanic's 622 training rows make 19 batches of 32, then one of 14.
 FAULTS = [
-    ("WrongDerivative", f"{SHORT} model.activation=sigmoid", 1, "gradient", "dense0"),
+    ("WrongDerivative", f"{SHORT} model.activation=sigmoid", 1, "gradient", "activation0"),
     ("SummedBias", SHORT, 1, "gradient", "dense1"),
     ("StockAdam", SHORT, 1, "update", "dense0"),
     ("ShortBatch", SHORT, 20, "loss", "loss"),
@@ -24,7 +24,7 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     pytest.param("keras", *LATE, marks=pytest.mark.long),
     pytest.param("torch", *LATE, marks=pytest.mark.long),
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
-    ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "dense1"),
+    ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "activation1"),
     ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
     ("scratch", "RateInFloat32", "optimizer.lr=0.00002", 1, "update", "dense0"),
     ("scratch", "PredictsProbabilities", f"{SHORT} split.test=0", 52, "forward", "outputs()"),
@@ -35,7 +35,7 @@ CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
     ("scratch", "BiasedRunningVariance", BATCH_NORM, 1, "forward", "norm0"),
     ("scratch", "NormalisesPredictionsTogether", BATCH_NORM, 40, "forward", "outputs()"),
     ("scratch", "WrongNormGradient", f"{BATCH_NORM} optimizer=sgd", 1, "gradient", "norm0"),
-    ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dense0"),
+    ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dropout0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
     ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),
     ("torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0"),
@@ -53,7 +53,7 @@ def test_an_injected_fault_is_found(command, results, impl, name, line, step, ph
     assert verdict.kind == "disagree"
     fault = verdict.fault
     assert (fault.odd_one_out, fault.step, fault.difference.phase) == (impl, step, phase)
-    assert layer is None or fault.difference.layer == layer
+    assert layer is None or fault.layer == layer
     assert f"disagree: {impl} is the odd one out" in command.printed
     assert f"at step {step}, in the {phase} phase" in command.printed
     assert [run.data.tags["verdict"] for run in logged_runs(results)[1]] == ["disagree"] * 3

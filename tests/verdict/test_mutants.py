@@ -1,14 +1,25 @@
 """Test that no mutant of `scratch_impl` that changes a run gets `agree` or `drift`."""
 
+import inspect
 from collections import Counter
 
 import pytest
 from mutants.mutations import all_mutants
-from mutants.trying import build_cases, run_mutant
+from mutants.trying import dense_cases, image_and_text_cases, run_mutant
+
+from scratch_impl.trainer import ScratchTrainer
 
 # A mutant is counted under the first of these that any of its configs gave.
 OUTCOMES = ("disagree", "no verdict", "diverged", "error", "drift", "agree")
 PARTS = 2
+# Each group of configs, and the files whose mutants it tries. Both try those of the shared files.
+SHARED = {"base.py", "layers.py", "network.py"}
+DENSE = {"activations.py", "losses.py", "optimizers.py", "trainer.py", "vector.py"}
+IMAGES_AND_TEXT = {"attention.py", "convolution.py", "recurrent.py", "sequences.py", "texts.py"}
+GROUPS = {
+    "dense": (dense_cases, SHARED | DENSE),
+    "images_and_text": (image_and_text_cases, SHARED | IMAGES_AND_TEXT),
+}
 
 
 @pytest.fixture
@@ -16,7 +27,7 @@ def run_mutants(workers, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or a mutant may get the last one's .pyc
 
-    def run_all(mutants):
+    def run_all(mutants, build_cases):
         cases = build_cases(tmp_path)
         results = {mutant: run_mutant(mutant, cases, workers, tmp_path) for mutant in mutants}
         missed = [
@@ -58,15 +69,34 @@ def test_a_few_mutants(run_mutants):
     assert len(mutants) >= 300
     slight = find("losses.py", "2", repr(2 + 1e-6), "2.000001 * (z - y)")
     harmless = find("losses.py", "max", "min", "z = z - z.")
-    results = run_mutants([slight, harmless])
+    results = run_mutants([slight, harmless], dense_cases)
     assert [result.outcome for result in results[slight]] == ["disagree"] * 3
     assert {result.outcome for result in results[harmless]} == {"agree", "drift"}
 
 
 @pytest.mark.long
+def test_a_config_reaches_every_mutant(tmp_path):
+    reached = {
+        (file, line)
+        for build_cases, files in GROUPS.values()
+        for case in build_cases(tmp_path)
+        for file, line in case.executed_lines
+        if file in files
+    }
+    mutants = all_mutants()
+    assert {mutant.file for mutant in mutants} == SHARED | DENSE | IMAGES_AND_TEXT
+    lines, first = inspect.getsourcelines(ScratchTrainer.epoch)  # no compared run calls it
+    reached |= {("trainer.py", line) for line in range(first, first + len(lines))}
+    assert [str(m) for m in mutants if m.in_function and (m.file, m.line) not in reached] == []
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(PARTS))
-def test_every_mutant(run_mutants, part):
-    results = run_mutants(all_mutants()[part::PARTS])
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_mutant(run_mutants, group, part):
+    build_cases, files = GROUPS[group]
+    mutants = [mutant for mutant in all_mutants() if mutant.file in files]
+    results = run_mutants(mutants[part::PARTS], build_cases)
     print("Mutants:", Counter(map(outcome_of, results.values())))
     print("Runs:", Counter(each.outcome for found in results.values() for each in found))
     for mutant, found in results.items():

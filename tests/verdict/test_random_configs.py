@@ -9,8 +9,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from support import as_line, verdict_of
 
+from lockstep_spec.network import Norm
 from lockstep_spec.schedule import BiasInit, Decay, Init
-from lockstep_spec.spec import MOMENTS, Norm
+from lockstep_spec.spec import MOMENTS
 from scratch_impl.activations import ACTIVATIONS
 
 RATES = {"sgd": [0.003, 0.01, 0.03, 0.1], "momentum": [0.001, 0.003, 0.01, 0.03]}

@@ -112,7 +112,7 @@ class RoundsUp(ScratchTrainer):
 
 
 def test_either_side_of_a_kink_is_right():
-    spec = Spec(Network((2, 1, 1), ("relu",), "mse"), Optimizer("sgd"))
+    spec = Spec(Network.dense((2, 1, 1), ("relu",), "mse"), Optimizer("sgd"))
     weights = {"dense0.weight": np.array([[1.0], [-1.0]]), "dense1.weight": np.ones((1, 1))}
     weights |= {"dense0.bias": np.zeros(1), "dense1.bias": np.zeros(1)}
     step = Step(spec, State(0, weights, {}), Batch(np.ones((1, 2)), np.ones((1, 1)), 0.1))
