@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 
-.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference bench bench-check tables docs
+.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference reference-networks bench bench-networks bench-check tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -72,6 +72,14 @@ check: test lint
 
 reference: $(READY)  ## Run the presets again, for results/reference/ and docs/experiments.md.
 	$(BIN)/python -m tools.measure
+	$(BIN)/python -m tools.write_docs
+
+reference-networks: $(READY)  ## Run the presets for images and text again, for docs/networks.md.
+	$(BIN)/python -m tools.measure_networks presets
+	$(BIN)/python -m tools.write_docs
+
+bench-networks: $(READY)  ## Time those presets in both precisions, for docs/networks.md.
+	$(BIN)/python -m tools.measure_networks speed
 	$(BIN)/python -m tools.write_docs
 
 bench: $(READY)  ## Measure speed and memory again, for results/reference/ and docs/speed.md.

@@ -16,7 +16,11 @@ Norm = Literal["none", "batch", "layer"]
 Shapes = dict[str, tuple[int, ...]]
 
 CLASS_LOSSES: tuple[Loss, ...] = ("binary_crossentropy", "crossentropy")
-NORMS = {"none": [], "batch": [specs.BatchNorm()], "layer": [specs.LayerNorm()]}
+NORMS: dict[Norm, list[LayerSpec]] = {
+    "none": [],
+    "batch": [specs.BatchNorm()],
+    "layer": [specs.LayerNorm()],
+}
 KIND_NAMES: dict[Kind, str] = {
     "vector": "a vector",
     "image": "an image",
@@ -162,6 +166,18 @@ class Network:
     @property
     def has_batch_norm(self) -> bool:
         return bool(self.nodes_of(specs.BatchNorm))
+
+    @property
+    def norm(self) -> Norm:
+        """Return the kind of normalisation in the network. With both kinds it is "batch"."""
+        if self.has_batch_norm:
+            return "batch"
+        return "layer" if self.nodes_of(specs.LayerNorm) else "none"
+
+    @property
+    def dropout(self) -> float:
+        """Return the highest rate of any dropout layer, or 0."""
+        return max((node.spec.rate for node in self.nodes_of(specs.Dropout)), default=0.0)
 
 
 def hidden_layers(

@@ -93,7 +93,7 @@ class GRU(Layer):
         d_h_later = np.zeros((self.context.texts.count, self.spec.units), W.dtype)
         for step, h_before, r, u, g, q_g in reversed(self.saved):
             n = step.stop - step.start
-            d_h = d_output[step] + d_h_later[:n]
+            d_h = d_h_later[:n] + d_output[step]
             d_p_g = d_h * (1 - u) * (1 - g**2)
             d_p_u = d_h * (h_before - g) * u * (1 - u)
             d_p_r = d_p_g * q_g * r * (1 - r)

@@ -54,7 +54,7 @@ def measure_preset(preset: str, work: Path, draft: Path) -> dict[str, Any]:
     printed, runs = run_command(f"experiment={preset}", work / preset)
     measurements: dict[str, Any] = {
         "seconds": round(time.perf_counter() - started),
-        "verdicts": re.findall(r"^(?:agree|drift|disagree|diverged): .*", printed, re.MULTILINE),
+        "verdicts": verdicts_in(printed),
         "runs": [summarize_run(run) for run in runs],
     }
     for figure in figures.split():
@@ -79,6 +79,10 @@ def run_command(line: str, results: Path) -> tuple[str, list[Run]]:
         raise SystemExit(process.stderr)
     runs = [load_run(file.parent) for file in results.glob("runs/*/*/run.json")]
     return process.stdout, sorted(runs, key=lambda run: run.metadata.started)
+
+
+def verdicts_in(printed: str) -> list[str]:
+    return re.findall(r"^(?:agree|drift|disagree|diverged): .*", printed, re.MULTILINE)
 
 
 def summarize_run(run: Run) -> dict[str, Any]:

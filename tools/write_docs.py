@@ -1,4 +1,4 @@
-"""Update the generated parts of the docs: three pages, and the links to lines of code."""
+"""Update the generated parts of the docs: four pages, and the links to lines of code."""
 
 import json
 import re
@@ -74,6 +74,7 @@ def pages() -> dict[Path, str]:
     """Return the up-to-date text of every docs page."""
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
     texts[DOCS / "experiments.md"] = render_page("experiments", "experiments")
+    texts[DOCS / "networks.md"] = render_page("networks", "networks", "networks_speed")
     texts[DOCS / "speed.md"] = render_page("speed", "bench", "commands")
     texts[DOCS / "strong.md"] = render_page("strong", "tables")
     return {page: update_line_links(text) for page, text in texts.items()}

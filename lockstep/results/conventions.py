@@ -6,7 +6,6 @@ from typing import NamedTuple
 from lockstep.core import keras_defaults
 from lockstep.models.member import LayerConstants
 from lockstep.training.trial import Trial
-from lockstep_spec import layers
 
 
 class Convention(NamedTuple):
@@ -26,7 +25,7 @@ def native_conventions(trial: Trial) -> Iterator[Convention]:
     yield Convention("initial biases", schedule.bias_init, "zeros", uniform)
     if schedule.shuffle and trial.plan().steps_per_epoch > 1:
         yield _keras_differs("rows are shuffled", "once", "every epoch")
-    if network.nodes_of(layers.Dropout):
+    if network.dropout:
         yield Convention("dropout masks", "NumPy's RNG", "Keras' RNG", "PyTorch's RNG")
 
     if "leaky_relu" in network.activations:
@@ -34,7 +33,7 @@ def native_conventions(trial: Trial) -> Iterator[Convention]:
         yield _keras_differs("leaky ReLU slope", slope, LayerConstants.leak)
     if "softplus" in network.activations:
         yield Convention("softplus above 20", "exact", "exact", "returns its input")
-    if network.has_batch_norm or network.nodes_of(layers.LayerNorm):
+    if network.norm != "none":
         yield _keras_differs("normalization eps", keras_defaults.NORM_EPS, LayerConstants.norm_eps)
     if network.has_batch_norm:
         yield _keras_differs("BatchNorm's weight of a new batch", keras_defaults.NORM_MOMENTUM, 0.1)

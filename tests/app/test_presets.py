@@ -78,7 +78,7 @@ def test_wrong_gradient_is_as_the_docs_show(command):
     outcome = command("experiment=wrong_gradient", status=1)
     fault = outcome.verdict.fault
     assert (fault.odd_one_out, fault.difference.phase) == ("tutorial", "gradient")
-    assert (fault.step, fault.difference.layer) == (1, "dense0")
+    assert (fault.step, fault.difference.layer, fault.layer) == (1, "dense0", "activation0")
     accuracy = {name: found["test_accuracy"] for name, found in measures(outcome).items()}
     assert accuracy["tutorial"] >= accuracy["scratch"] - 0.01
 
@@ -88,6 +88,34 @@ def test_wrong_gradient_is_as_the_docs_show(command):
         gradient = "wrong" if name == "tutorial" else "correct"
         assert f"| the {gradient} gradient | {share:.1%} |" in page
     assert outcome.job != job_for("experiment=titanic_two_layer").key()
+
+
+def test_wrong_pooling_is_placed_at_the_backward_pass_of_the_pooling(command, results):
+    outcome = command("experiment=wrong_pooling train.epochs=1 figures=true", status=1)
+    fault = outcome.verdict.fault
+    assert (fault.odd_one_out, fault.difference.phase, fault.layer) == (
+        "student",
+        "gradient",
+        "pool0",
+    )
+    assert f"disagree: {outcome.verdict.sentence}" in (ROOT / "docs/networks.md").read_text("utf-8")
+    assert ["misclassified" in found for found in figures(results)] == [True] * 4
+
+
+def test_overwriting_is_right_where_the_windows_do_not_overlap(command):
+    line = "experiment=wrong_pooling impl=scratch model=cnn model.layers=null train.epochs=1"
+    assert command(line).verdict.kind == "agree"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("preset", "least"),
+    [("mnist_cnn", 0.965), ("banking_lstm", 0.78), ("banking_transformer", 0.81)],
+)
+def test_the_presets_for_images_and_text_agree_and_score(command, public_data, preset, least):
+    assert command(f"experiment={preset} train.target_loss=1000").verdict.kind == "agree"
+    scores = [scores_by_hand(f"experiment={preset} seed={seed}") for seed in range(3)]
+    assert np.mean([each["test_accuracy"] for each in scores]) >= least
 
 
 @pytest.mark.long

@@ -6,10 +6,18 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, config_for, shell
+import yaml
+from support import ROOT, config_for, shell, trial_for
 
+from lockstep.config.model import DenseConfig
 from lockstep.config.schema import FileDataset, flatten
+from lockstep.core.layer_records import read_layers
+from lockstep.errors import BadInput
+from lockstep_spec import Network, Shape
+from lockstep_spec.layers import LAYER_TYPES
 from tools.write_docs import pages
+
+NETWORKS = (ROOT / "docs/networks.md").read_text(encoding="utf-8")
 
 
 def test_generated_parts_are_current():
@@ -34,6 +42,29 @@ def test_every_key_is_in_the_manual(optimizer):
     page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
     keys = flatten(config_for(f"optimizer={optimizer}").model_dump(exclude={"impl", "dataset"}))
     assert [key for key in keys if f"`{key}`" not in page and not key.endswith(".name")] == []
+
+
+@pytest.mark.parametrize("model", ["cnn", "resnet", "lstm", "gru", "transformer"])
+def test_every_key_of_a_model_is_in_its_page_with_its_default(model):
+    [row] = re.findall(rf"^\| [`a-z, ]*`{model}`[`a-z, ]* \| (?:images|text) .*", NETWORKS, re.M)
+    own = config_for(f"model={model}").model.model_dump(exclude=set(DenseConfig.model_fields))
+    assert own
+    assert [key for key in own if f"`model.{key}={own[key]}`".replace(" ", "") not in row] == []
+
+
+def test_every_layer_is_in_the_manual():
+    table = NETWORKS[NETWORKS.index("| `type` |") :]
+    first_cells = "".join(re.findall(r"^\|[^|]*", table, re.MULTILINE))
+    assert [name for name in LAYER_TYPES if f"`{name}`" not in first_cells] == []
+
+
+def test_the_list_of_layers_and_the_error_are_as_the_docs_show():
+    [preset] = re.findall(r"```yaml\n(.*?)```", NETWORKS, re.DOTALL)
+    layers = read_layers(yaml.safe_load(preset)["model"]["layers"], "model.layers")
+    assert Network(Shape("image", (8, 8, 1)), layers, "mse").tree[-1].output.axes == (128,)
+    [(line, message)] = re.findall(r"^\$ python run.py (.*)\nerror: (.*)", NETWORKS, re.MULTILINE)
+    with pytest.raises(BadInput, match=re.escape(message)):
+        trial_for(line.replace('"', ""))
 
 
 def test_every_key_of_a_file_is_in_its_page():
@@ -74,15 +105,19 @@ def test_each_private_part_of_a_library_has_the_test_that_is_listed():
 
 
 @pytest.mark.slow
-def test_adding_an_activation_as_the_docs_do(tmp_path):
+def test_adding_an_activation_and_a_layer_as_the_docs_do(tmp_path):
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    entries = re.findall(r"^\| `(\w+_impl)/activations.py` \| `(.*)` \|$", page, re.MULTILINE)
-    assert len(entries) == 3
-    for package, entry in entries:
+    entries = re.findall(r"^\| `(\w+_impl/activations.py)` \| `(.*)` \|$", page, re.MULTILINE)
+    additions = [(file, f"ACTIVATIONS |= {{{entry}}}\n") for file, entry in entries]
+    additions += re.findall(r"```python\n# (\w+/\S+)\n(.*?)```", page, re.DOTALL)
+    assert len(additions) == 3 + 4
+    for package in ("lockstep_spec", "scratch_impl", "keras_impl", "torch_impl"):
         shutil.copytree(ROOT / package, tmp_path / package)
-        with (tmp_path / package / "activations.py").open("a") as file:
-            file.write(f"ACTIVATIONS |= {{{entry}}}\n")
+    for file, code in additions:
+        with (tmp_path / file).open("a") as source:
+            source.write(code)
     shutil.copy(ROOT / "run.py", tmp_path)  # beside it, the copies come first
-    line = ("model.activation=softsign", "train.epochs=2", "figures=false")
+    [layers] = re.findall(r'python run.py "(model.layers=.*)"', page)
+    line = (layers.replace("relu", "softsign"), "train.epochs=2", "figures=false")
     done = shell(*line, script=tmp_path / "run.py", cwd=tmp_path)
     assert (done.returncode, "\nagree: scratch, keras and torch" in done.stdout) == (0, True)

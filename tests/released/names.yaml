@@ -32,8 +32,10 @@ names:
   lockstep_spec:Record: {positional: [outputs, loss, gradients, state]}
   lockstep_spec:Spec: {positional: [network, optimizer, precision, l1, l2, class_weights]}
   lockstep_spec:Network:
-    positional: [sizes, activations, loss, norm, dropout]
-    attributes: [layers, weight_shapes, statistic_shapes, parameters]
+    attributes:
+      [sizes, activations, loss, norm, dropout, layers, weight_shapes, statistic_shapes, parameters]
+  # This was the constructor. CHANGELOG.md has the upgrade step, and those for `layers` and `masks`.
+  lockstep_spec:Network.dense: {positional: [sizes, activations, loss, norm, dropout]}
   lockstep_spec:Optimizer:
     positional: [name, momentum, beta1, beta2, rho, eps, weight_decay, clip_norm]
     attributes: [moments]

@@ -130,4 +130,4 @@ def test_a_stack_holds_few_rows_at_a_time():
     seeds = max_stack_size(plan)
     assert 1 < seeds <= ORDER_VALUES / len(x)
     block = next(StackedPlan(plan, list(range(seeds))).blocks(0, plan.total_steps))
-    assert sum(array.size for array in (block.x, block.y, *block.masks)) <= BLOCK_VALUES
+    assert sum(array.size for array in (block.x, block.y, *block.masks.values())) <= BLOCK_VALUES

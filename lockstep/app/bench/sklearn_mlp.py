@@ -9,7 +9,7 @@ from lockstep.core.arrays import PreparedData
 from lockstep.core.evaluation import class_indices
 from lockstep.training.history import History
 from lockstep.training.stopwatch import Stopwatch
-from lockstep_spec import Schedule, Spec, layers
+from lockstep_spec import Schedule, Spec
 
 ACTIVATIONS = {"linear": "identity", "sigmoid": "logistic", "tanh": "tanh", "relu": "relu"}
 
@@ -20,8 +20,8 @@ def unsupported(spec: Spec, schedule: Schedule) -> list[str]:
     features = {
         "mixed activations": len(set(network.activations)) > 1,
         **{name: name not in ACTIVATIONS for name in network.activations},
-        "normalisation": network.has_batch_norm or network.nodes_of(layers.LayerNorm),
-        "dropout": network.nodes_of(layers.Dropout),
+        "normalisation": network.norm != "none",
+        "dropout": network.dropout,
         network.loss: network.loss in ("mae", "huber"),
         optimizer.name: optimizer.name in ("adamw", "rmsprop"),
         "gradient clipping": optimizer.clip_norm,

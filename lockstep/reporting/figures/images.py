@@ -31,15 +31,16 @@ def misclassified(trial: Trial, histories: dict[str, History]) -> Figure | None:
 
     title = f"{trial.config.dataset.name}: {len(wrong):,} of {len(actual):,} test images are wrong"
     rows = math.ceil(len(shown) / COLUMNS)
-    figure, panels = canvas.new_figure(title, min(len(shown), COLUMNS), 1.2, 0.8 + 1.6 * rows, rows)
-    figure.supxlabel(f"the most confident mistakes of {names}", size="medium")
+    figure, panels = canvas.new_figure(title, min(len(shown), COLUMNS), 1.3, 0.8 + 1.6 * rows, rows)
+    caption = f"The actual class, and the prediction of {names}\nwith its probability."
+    figure.supxlabel(caption, size="medium")
     for axes in panels:
         axes.set_axis_off()
     pictures = _pictures(data.inverse_transform(data.test.x[shown]))
     for axes, row, picture in zip(panels, shown, pictures, strict=False):
-        truth, guess = (canvas.shorten_label(classes[c[row]], 12) for c in (actual, predicted))
+        truth, guess = (canvas.shorten_label(classes[c[row]], 10) for c in (actual, predicted))
         axes.imshow(picture, cmap="gray_r", vmin=0, vmax=1)
-        axes.set_title(f"is {truth}\n{confidence[row]:.0%}: {guess}", size="small")
+        axes.set_title(f"{truth},\nnot {guess} ({confidence[row]:.0%})", size="small")
     return figure
 
 
