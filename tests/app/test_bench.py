@@ -61,6 +61,12 @@ def test_a_fast_implementation_that_is_wrong_fails(bench):
     assert "scratch has no baseline for this job: scikit-learn's MLP lacks dropout." in printed
 
 
+def test_scratch_is_timed_against_pytorch_where_scikit_learn_has_no_such_network():
+    job = job_for("impl=scratch dataset=digits model=cnn")
+    baseline = Benchmark(job.config, job.folds, timer=None).baselines["scratch"]
+    assert (baseline.name, baseline.target) == ("PyTorch's loop", "torch_impl.native.fit")
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.datasets import load_digits
 from support import train_by_hand, trial_for
 
 from lockstep.data.sources import LoadedTable
-from lockstep.reporting.figures import dataset, fit, steps
+from lockstep.reporting.figures import attention, dataset, fit, images, steps
 from lockstep.reporting.figures.gallery import DATA_FIGURES, RUN_FIGURES, draw_gallery
 from lockstep.reporting.style import needs_log_axis
 
@@ -28,6 +30,7 @@ def lines(figure):
     ("line", "expected"),
     [
         ("dataset=digits", "correlations confusion_matrix actual_and_predicted"),
+        ("dataset=digits model=cnn", "confusion_matrix actual_and_predicted misclassified"),
         ("dataset=diabetes", "correlations actual_and_predicted"),
         ("dataset=line", "fitted_line actual_and_predicted"),
         ("model=neuron split.test=0", "correlations parameters_by_step batch_and_whole_loss"),
@@ -106,3 +109,34 @@ def test_correlations_that_are_summed_in_pieces(monkeypatch):
     rows = trial_for("preprocess.scale=none").data.train
     expected = np.corrcoef(np.hstack([rows.x, rows.y])[:, [0, 4, 9]], rowvar=False)
     assert_allclose(dataset.correlation_matrix([rows.x, rows.y], [0, 4, 9]), expected, atol=1e-14)
+
+
+def test_the_misclassified_images_are_the_most_confident_mistakes():
+    trial, histories = trained("dataset=digits model=cnn model.channels=[2] train.epochs=1")
+    test, outputs = trial.data.test, histories["scratch"].test_outputs
+    wrong = np.flatnonzero(outputs.argmax(axis=1) != test.actual)
+    worst = wrong[softmax(outputs, axis=1)[wrong].max(axis=1).argmax()]
+    figure = images.misclassified(trial, histories)
+    assert figure.get_suptitle() == f"digits: {len(wrong)} of 360 test images are wrong"
+    first = figure.axes[0]
+    assert first.get_title().startswith(f"{test.actual[worst]},\nnot {outputs[worst].argmax()} (")
+    assert_allclose(
+        first.images[0].get_array(), load_digits().images[test.rows[worst]] / 16, 0, 1e-9
+    )
+
+
+def test_the_attention_map_shows_each_heads_weights_on_a_text(tmp_path):
+    texts = ["a $cheap$ red car", "a slow blue boat today"] * 20
+    pd.DataFrame({"text": texts, "kind": ["car", "boat"] * 20}).to_csv(tmp_path / "texts.csv")
+    line = f"dataset=file dataset.path={tmp_path}/texts.csv dataset.target=kind dataset.text=text"
+    line += " split.copies=apart model=transformer model.embedding=6 model.heads=3 train.epochs=1"
+    trial, histories = trained(f"{line} impl=scratch")
+    panels = attention.attention_map(trial, histories).axes[:-1]  # the last is the colour bar
+    assert [axes.get_title() for axes in panels] == ["head 0", "head 1", "head 2"]
+    for axes in panels:
+        assert len(axes.get_yticklabels()) == 5
+        assert_allclose(axes.images[0].get_array().sum(axis=1), np.ones(5))
+    draw_gallery(tmp_path, trial, histories)
+    assert {"attention_map", "correlations"} & {file.stem for file in tmp_path.iterdir()} == {
+        "attention_map"
+    }
