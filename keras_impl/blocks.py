@@ -1,12 +1,19 @@
-"""Pack training steps into blocks of a fixed shape, so that XLA compiles the loop only once."""
+"""Run the steps of a network of vectors in a loop that XLA compiles.
 
-from collections.abc import Iterator
+A call into TensorFlow costs far more than a small network's step, so one call runs many steps.
+They are packed into blocks of a fixed shape, so that XLA compiles the loop only once.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from keras_impl.graphs import Descend, Gradients, GraphTensors, Pass, to_graph
+from keras_impl.network import Network
 from lockstep_spec import Array, Spec, Steps
 
 # A block holds as many steps as these limits allow, so its shape depends only on the batch shape.
@@ -19,7 +26,7 @@ class Block(NamedTuple):
 
     x: tf.Tensor  # (steps * rows, inputs)
     y: tf.Tensor  # (steps * rows, outputs)
-    masks: dict[str, tf.Tensor]  # each (steps * rows, width)
+    masks: GraphTensors  # each (steps * rows, width)
     offsets: tf.Tensor  # (steps + 1,) the row at which each batch starts
     rates: tf.Tensor  # (steps,)
 
@@ -37,6 +44,65 @@ class Block(NamedTuple):
         dtype = self.x.dtype
         weights = tf.cast(positions < size, dtype) * (self.batch_size / tf.cast(size, dtype))
         return self.offsets[i] + tf.minimum(positions, size - 1), weights
+
+
+class BlockRunner:
+    """Takes a block of steps in one call. `trace` calls the same loop for one step at a time."""
+
+    def __init__(
+        self, spec: Spec, network: Network, gradients: Gradients, descend: Descend
+    ) -> None:
+        self.spec, self.network, self.gradients, self.descend = spec, network, gradients, descend
+        any_batch = tf.TensorSpec((None, *spec.network.input.axes), spec.precision)
+        self._forward = to_graph(network.predict, any_batch)
+        self._loops: dict[int, Callable[..., Any]] = {}  # by batch size
+
+    def loop(self, block: Block, start: tf.Tensor, stop: tf.Tensor) -> Any:
+        """Run a block's steps from `start` up to `stop`.
+
+        Return their losses, and the gradients and layer outputs of the last step. The gradients of
+        the layers' inputs are left out, because carrying them changes how XLA rounds.
+        """
+
+        def step(i: tf.Tensor, losses: tf.Tensor, *_: GraphTensors) -> Any:
+            rows, row_weights = block.batch(i)
+            x, y = tf.gather(block.x, rows), tf.gather(block.y, rows)
+            masks = {name: tf.gather(mask, rows) for name, mask in block.masks.items()}
+            loss, gradients, outputs, _inputs = self.gradients(x, y, masks, row_weights)
+            self.descend(gradients, block.rates[i])
+            return i + 1, tf.tensor_scatter_nd_update(losses, [[i]], [loss]), gradients, outputs
+
+        dtype = self.spec.precision
+        gradients = {w.name: tf.zeros(w.variable.shape, dtype) for w in self.network.trained}
+        outputs = {
+            node.name: tf.zeros((block.batch_size, *node.output.axes), dtype)
+            for node in self.spec.network.nodes
+        }
+        initial = (start, tf.zeros_like(block.rates), gradients, outputs)
+        return tf.while_loop(lambda i, *_: i < stop, step, initial)[1:]
+
+    def train(self, steps: Steps) -> Array:
+        losses = [
+            self._run(block, 0, count)[0].numpy()[:count]
+            for block, count in split_into_blocks(steps, self.spec)
+        ]
+        return np.concatenate(losses)
+
+    def trace(self, steps: Steps) -> Iterator[Pass]:
+        for block, count in split_into_blocks(steps, self.spec):
+            for i in range(count):
+                losses, gradients, outputs = self._run(block, i, i + 1)
+                yield Pass(losses.numpy()[i], gradients, outputs, {})
+
+    def outputs(self, x: Array) -> Array:
+        return self._forward(tf.constant(x, self.spec.precision)).numpy()
+
+    def _run(self, block: Block, start: int, stop: int) -> Any:
+        """Call `loop`, compiling it first if this batch size is new."""
+        arguments = (block, _step_index(start), _step_index(stop))
+        if block.batch_size not in self._loops:
+            self._loops[block.batch_size] = to_graph(self.loop, *arguments, jit_compile=True)
+        return self._loops[block.batch_size](*arguments)
 
 
 def split_into_blocks(steps: Steps, spec: Spec) -> Iterator[tuple[Block, int]]:
@@ -65,3 +131,8 @@ def _pad(values: Array, length: int, dtype: str) -> tf.Tensor:
     padded = np.empty((length, *values.shape[1:]), dtype)
     padded[: len(values)], padded[len(values) :] = values, 0
     return tf.constant(padded)
+
+
+@cache
+def _step_index(index: int) -> tf.Tensor:
+    return tf.constant(index)

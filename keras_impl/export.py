@@ -6,7 +6,7 @@ import keras
 from keras import layers, ops
 
 from keras_impl.layers import masked
-from keras_impl.network import BUILDERS, Builders, Network, Tensor, attention
+from keras_impl.network import BUILDERS, Builders, Network, attention
 from lockstep_spec import Node, Spec, Tensors
 from lockstep_spec import layers as specs
 
@@ -18,27 +18,17 @@ def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) 
 
     The saved model outputs probabilities for classification, and values for regression.
     """
-    network = WithoutDropout(spec, _builders(weights, norm_eps, leak))
+    network = Network(spec, _builders(weights, norm_eps, leak))
     for weight in network.weights:
         weight.variable.assign(weight.to_keras(weights))
 
     activations = spec.network.nodes_of(specs.Activation)
     for number, node in enumerate(activations):
         network.layers[node.name].name = f"{node.spec.function}{number}"
-    output = network.output
-    if name := OUTPUT_ACTIVATIONS.get(spec.network.loss):
-        output = layers.Activation(name, name=f"{name}{len(activations)}")(output)
-    model = keras.Model(network.input, output)
-    used = model.layers[1:]  # the first is the input
-    if not network.reads_text and not spec.network.nodes_of(specs.Residual):
-        model = keras.Sequential([keras.Input(spec.network.input.axes), *used])
-    model.save(file)
-    return [layer.name for layer in used]
-
-
-class WithoutDropout(Network):
-    def apply(self, node: Node, x: Tensor, real: Tensor, options: dict[str, bool]) -> Tensor:
-        return x if isinstance(node.spec, specs.Dropout) else super().apply(node, x, real, options)
+    name = OUTPUT_ACTIVATIONS.get(spec.network.loss)
+    final_layers = [layers.Activation(name, name=f"{name}{len(activations)}")] if name else []
+    network.model(*final_layers).save(file)
+    return [layer.name for layer in (*network.layers.values(), *final_layers)]
 
 
 def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
@@ -57,6 +47,7 @@ def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
         specs.Dense: with_any_bias,
         specs.Conv2d: with_any_bias,
         specs.Activation: activation,
+        specs.Dropout: lambda node: None,
         specs.BatchNorm: lambda node: layers.BatchNormalization(epsilon=norm_eps),
         specs.LayerNorm: lambda node: layers.LayerNormalization(epsilon=norm_eps),
         specs.Positions: _positions,

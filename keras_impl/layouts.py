@@ -55,6 +55,7 @@ class Weight:
             )
         self.variable, self.gates = variable, layout.gates
         self.names = [f"{node.name}.{name}" for name in layout.names]
+        self.name = self.names[0]
         self.shape = tensors[layout.names[0]].shape
 
     def to_keras(self, tensors: Tensors) -> Array:

@@ -61,7 +61,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     if spec.l1 or spec.l2:
         for variable in network.penalised:
             variable.regularizer = keras.regularizers.L1L2(spec.l1, spec.l2)
-    model = keras.Model(network.input, network.output)
+    model = network.model()
 
     batch_size = schedule.batch_rows(len(x))
     rate: float | PrecomputedSchedule = schedule.rate

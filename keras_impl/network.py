@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import layers, ops
 
 from keras_impl.activations import ACTIVATIONS
@@ -13,7 +14,7 @@ from lockstep_spec import Node, Spec
 from lockstep_spec import layers as specs
 from lockstep_spec.shapes import PADDING
 
-Builders = dict[type[specs.LayerSpec], Callable[[Node[Any]], keras.Layer]]
+Builders = dict[type[specs.LayerSpec], Callable[[Node[Any]], keras.Layer | None]]
 Tensor = Any  # TensorFlow's, or Keras' symbolic one
 
 
@@ -74,47 +75,76 @@ def use_precision(dtype: str) -> None:
 
 
 class Network:
-    """A network's Keras layers, by name. `overrides` replaces some of the `BUILDERS`."""
+    """A network's Keras layers, by name. `overrides` replaces some of the `BUILDERS`.
+
+    A layer whose builder returns None is left out.
+    """
 
     def __init__(self, spec: Spec, overrides: Builders | None = None) -> None:
         use_precision(spec.precision)
-        self.tree, nodes = spec.network.tree, spec.network.nodes
-        self.reads_text = spec.network.input.kind == "tokens"
-        self.layers = {node.name: _build(node, BUILDERS | (overrides or {})) for node in nodes}
-        self.input = keras.Input(spec.network.input.axes, dtype=spec.input_dtype)
-        self.output = self.forward(self.input)  # this creates the variables
+        self.tree, self.reads_text = spec.network.tree, spec.network.input.kind == "tokens"
+        self.layers: dict[str, keras.Layer] = {}
+        builders = BUILDERS | (overrides or {})
+        for node in spec.network.nodes:
+            if type(node.spec) not in builders:
+                raise ValueError(
+                    f"Keras has no builder for {node.name}, a {type(node.spec).__name__} layer. "
+                    "Add one to keras_impl.network.BUILDERS."
+                )
+            if (layer := builders[type(node.spec)](node)) is not None:
+                self.layers[node.name], layer.name = layer, node.name
+
+        # A pass over a symbolic input creates the variables. A `keras.Model` is made from it too.
+        self.symbolic = self.forward(keras.Input(spec.network.input.axes, dtype=spec.input_dtype))
         self.weights = [
-            Weight(node, variable) for node in nodes for variable in self.layers[node.name].weights
+            Weight(node, variable)
+            for node in spec.network.nodes
+            if node.name in self.layers
+            for variable in self.layers[node.name].weights
         ]
-        penalised = set(spec.network.penalised)
-        self.penalised = [w.variable for w in self.weights if penalised.issuperset(w.names)]
+        self.trained = [weight for weight in self.weights if weight.variable.trainable]
+        self.statistics = [weight for weight in self.weights if not weight.variable.trainable]
+        penalised = spec.network.penalised
+        self.penalised = [weight.variable for weight in self.trained if weight.name in penalised]
 
-    def forward(self, x: Tensor, **options: bool) -> Tensor:
-        """Return the last layer's output. The option `training` is passed to each layer."""
-        real = ops.not_equal(x, PADDING) if self.reads_text else None
-        return self.apply_all(self.tree, x, real, options)
+    def forward(self, x: Tensor, **options: bool) -> "Forward":
+        """Apply the layers. The option `training` is passed on to each."""
+        return Forward(self, x, options)
 
-    def apply_all(
-        self, nodes: Sequence[Node], x: Tensor, real: Tensor, options: dict[str, bool]
-    ) -> Tensor:
+    def predict(self, x: Tensor) -> Tensor:
+        return self.forward(x).output
+
+    def model(self, *final_layers: keras.Layer) -> keras.Model:
+        """Return a model of the layers and any further ones. It is a `Sequential` if it can be."""
+        data, output = self.symbolic.data, self.symbolic.output
+        if not self.reads_text and not any(node.body for node in self.tree):
+            return keras.Sequential([data, *self.layers.values(), *final_layers])
+        for layer in final_layers:
+            output = layer(output)
+        return keras.Model(data, output)
+
+
+class Forward:
+    """A forward pass over some data, which keeps each layer's input and output."""
+
+    def __init__(self, network: Network, data: Tensor, options: dict[str, bool]) -> None:
+        self.layers, self.data, self.options = network.layers, data, options
+        self.real = ops.not_equal(data, PADDING) if network.reads_text else None
+        self.inputs: dict[str, Tensor] = {}  # except where that is the data
+        self.outputs: dict[str, Tensor] = {}
+        self.output = self.apply_all(network.tree, data)
+
+    def apply_all(self, nodes: Sequence[Node], x: Tensor) -> Tensor:
         for node in nodes:
-            x = self.apply(node, x, real, options)
+            if node.name in self.layers:
+                x = self.outputs[node.name] = self.apply(node, x)
         return x
 
-    def apply(self, node: Node, x: Tensor, real: Tensor, options: dict[str, bool]) -> Tensor:
-        layer = self.layers[node.name]
+    def apply(self, node: Node, x: Tensor) -> Tensor:
+        if x is not self.data:
+            # Both branches of a block read one tensor. A copy has the gradient through one alone.
+            x = self.inputs[node.name] = tf.identity(x) if tf.is_tensor(x) else x
         if node.body:
-            x = [self.apply_all(branch, x, real, options) for branch in (node.body, node.shortcut)]
-        return layer([x, real] if is_masked(layer) else x, **options)
-
-
-def _build(node: Node, builders: Builders) -> keras.Layer:
-    spec_type = type(node.spec)
-    if spec_type not in builders:
-        raise ValueError(
-            f"Keras has no builder for {node.name}, a {spec_type.__name__} layer. "
-            "Add one to keras_impl.network.BUILDERS."
-        )
-    layer = builders[spec_type](node)
-    layer.name = node.name
-    return layer
+            x = [self.apply_all(node.body, x), self.apply_all(node.shortcut, x)]
+        layer = self.layers[node.name]
+        return layer([x, self.real] if is_masked(layer) else x, **self.options)

@@ -22,13 +22,10 @@ class WrongDerivative(KerasTrainer):
 
 
 class SummedBias(KerasTrainer):
-    def gradients(self, x, y, row_weights):
-        loss, gradients, outputs = super().gradients(x, y, row_weights)
-        return (
-            loss,
-            {n: g * x.shape[0] if "bias" in n else g for n, g in gradients.items()},
-            outputs,
-        )
+    def gradients(self, x, y, masks, row_weights):
+        result = super().gradients(x, y, masks, row_weights)
+        summed = {n: g * x.shape[0] if "bias" in n else g for n, g in result.gradients.items()}
+        return result._replace(gradients=summed)
 
 
 class StockAdam(KerasTrainer):
@@ -45,9 +42,9 @@ class ShortBatch(KerasTrainer):
 
 
 class Late(KerasTrainer):
-    def gradients(self, x, y, row_weights):
-        loss, gradients, outputs = super().gradients(x, y, row_weights)
-        right = gradients["dense2.bias"]
+    def gradients(self, x, y, masks, row_weights):
+        result = super().gradients(x, y, masks, row_weights)
+        right = result.gradients["dense2.bias"]
         late = self.optimizer.iterations + 1 >= LATE_STEP
-        gradients["dense2.bias"] = tf.where(late, right * SLIGHTLY, right)
-        return loss, gradients, outputs
+        result.gradients["dense2.bias"] = tf.where(late, right * SLIGHTLY, right)
+        return result
