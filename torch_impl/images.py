@@ -5,10 +5,13 @@ Images arrive with their channels last, which suits every layer in float32. In f
 convolutions are faster with the channels first, but max pools then take four times as long or more.
 """
 
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import nn
+
+MIN_PIXELS_PER_CHANNEL = 8  # for a convolution to gain more than converting for a pool costs
 
 
 def choose_memory_formats(model: nn.Module, dtype: torch.dtype) -> None:
@@ -18,14 +21,21 @@ def choose_memory_formats(model: nn.Module, dtype: torch.dtype) -> None:
     layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.MaxPool2d)]
     for layer, following in pairwise([*layers, model]):
         if isinstance(layer, nn.Conv2d):
-            layer.register_forward_pre_hook(_to_channels_first)
-            if isinstance(following, nn.MaxPool2d):
+            before_pool = isinstance(following, nn.MaxPool2d)
+            layer.register_forward_pre_hook(partial(_to_channels_first, before_pool))
+            if before_pool:
                 layer.register_forward_hook(_to_channels_last)
 
 
-def _to_channels_first(layer: nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+def _to_channels_first(
+    before_pool: bool, layer: nn.Module, inputs: tuple[torch.Tensor]
+) -> torch.Tensor:
+    [images] = inputs
+    _, channels, height, width = images.shape
+    if before_pool and height * width < MIN_PIXELS_PER_CHANNEL * channels:
+        return images
     # `contiguous` would leave an image of one channel as it is.
-    return inputs[0].to(memory_format=torch.contiguous_format)
+    return images.to(memory_format=torch.contiguous_format)
 
 
 def _to_channels_last(layer: nn.Module, inputs: object, output: torch.Tensor) -> torch.Tensor:

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+import unicodedata
 from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 import pytest
 from sample_tables import customers, line_for, saved
 from support import assert_predicts, logged_runs
@@ -32,10 +34,14 @@ for name in sys.argv[1:]:
     ".pt": """
 import torch
 from torch import nn
+sys.path.append(".")
 for name in sys.argv[1:]:
     x = torch.tensor(np.load(f"{name}.npy"))
-    model = nn.Sequential(*map(eval, json.load(open(f"{name}.json"))["layers"])).to(x.dtype)
-    model.load_state_dict(torch.load(name, weights_only=True))
+    if source := importlib.util.find_spec(name.replace(".", "_")):
+        model = importlib.import_module(source.name).load(name)
+    else:
+        model = nn.Sequential(*map(eval, json.load(open(f"{name}.json"))["layers"])).to(x.dtype)
+        model.load_state_dict(torch.load(name, weights_only=True))
     np.save(f"{name}.out.npy", model.eval()(x).detach())
 """,
 }
@@ -43,6 +49,24 @@ NETWORKS = {  # by target
     "Churn": "model.norm=batch model.dropout=0.2 seeds=2",
     "Plan": "model.norm=layer model.hidden=[5,5,5,5] model.activation=[gelu,leaky_relu,silu,elu]",
     "Age": "model.hidden=[5,5,5] model.activation=[softplus,linear,tanh] precision=float32",
+}
+RANDOM = np.random.default_rng(0)
+WORDS = ["My", "card", "isn\u2019t", "here,", "Größe", "5€", "lost?", "top-up"]
+LABELS = list("abc") * 20
+IMAGES = pd.DataFrame(RANDOM.random((60, 6 * 5 * 2))).add_prefix("p").assign(y=LABELS)
+TEXTS = pd.DataFrame({"text": [" ".join(RANDOM.choice(WORDS, 1 + i % 9)) for i in range(60)]})
+TEXTS = TEXTS.assign(y=LABELS)
+TEXTS.loc[:1, "text"] = ["?", "unheard of"]
+IMAGE_LAYERS = (
+    "{type:conv2d,filters:3},layer_norm,{type:max_pool,stride:1},{type:residual,"
+    "body:[{type:conv2d,filters:4,kernel:2,stride:2},batch_norm,relu,{type:dropout,rate:0.2}],"
+    "shortcut:[{type:conv2d,filters:4,kernel:1,stride:2}]},{type:avg_pool,stride:1},flatten"
+)
+RECURRENT_LAYERS = "{type:embedding,width:4},{type:lstm,units:5},{type:gru,units:3},last"
+DEEP_NETWORKS = {
+    "images": (IMAGES, ["dataset.image=[6,5,2]", f"model.layers=[{IMAGE_LAYERS}]"]),
+    "recurrent": (TEXTS, ["dataset.text=text", f"model.layers=[{RECURRENT_LAYERS}]"]),
+    "transformer": (TEXTS, ["dataset.text=text", "model=transformer", "model.embedding=16"]),
 }
 
 
@@ -64,7 +88,21 @@ def test_a_network_for_each_framework(suffix, command, results, tmp_path, worker
         assert main(["export", *map(str, words[:-1]), f"{words[-1]}{suffix}"]) == 0
         names = {"Churn.seed0": 0, "Churn.seed1": 1} if target == "Churn" else {target: 0}
         trials |= {name + suffix: run.folder / f"seed{seed}" for name, seed in names.items()}
-    run_without_lockstep(LOAD[suffix], tmp_path, *trials)
+    deep = {
+        name + suffix: export_and_predict(command, results, tmp_path / (name + suffix))
+        for name in DEEP_NETWORKS
+    }
+    run_without_lockstep(LOAD[suffix], tmp_path, *trials, *deep)
+
+    sources = {f"{name}_pt.py" for name in DEEP_NETWORKS if suffix == ".pt"}
+    assert {file.name for file in tmp_path.glob("*.py")} == sources
+    for name, predicted in deep.items():
+        outputs = np.load(tmp_path / f"{name}.out.npy")
+        np.testing.assert_allclose(outputs, predicted, rtol=0, atol=1e-9, err_msg=name)
+    encoding = json.loads((tmp_path / f"recurrent{suffix}.json").read_text())["encoding"]
+    tokens = np.load(tmp_path / f"recurrent{suffix}.npy")
+    assert tokens.dtype == np.int64
+    assert tokens.tolist() == [encode_as_described(text, encoding) for text in TEXTS.text]
 
     for name, trial in trials.items():
         outputs = np.load(tmp_path / f"{name}.out.npy")
@@ -74,6 +112,30 @@ def test_a_network_for_each_framework(suffix, command, results, tmp_path, worker
         tolerance = {"Churn": 1e-9, "Plan": 1e-7, "Age": 1e-4}[name.partition(".")[0]]
         expected = stored[columns[-outputs.shape[1] :]]
         np.testing.assert_allclose(exported.iloc[stored.row], expected, rtol=0, atol=tolerance)
+
+
+def export_and_predict(command, results, out):
+    """Train and export one of `DEEP_NETWORKS`, and return the probabilities of `predict`."""
+    table, keys = DEEP_NETWORKS[out.stem]
+    path = saved(out.parent, table, f"{out.stem}.csv")
+    command(line_for(path, "impl=scratch", "train.epochs=2", "baselines=false", *keys, target="y"))
+    run = ["latest", "--results", str(results)]
+    assert main(["export", *run, "--inputs", str(path), "--out", str(out)]) == 0
+    assert main(["predict", *run, str(path), "--out", f"{out}.csv"]) == 0
+    return pd.read_csv(f"{out}.csv").filter(like="probability_")
+
+
+def encode_as_described(text, encoding):
+    """Follow docs/models.md, with Arrow for the patterns in RE2's syntax."""
+    for apostrophe in encoding["apostrophes"]:
+        text = text.replace(apostrophe, "'")
+    text = unicodedata.normalize("NFKC", text).casefold()
+    for pattern, replacement in encoding["replacements"]:
+        text = pc.replace_substring_regex(text, pattern, replacement).as_py()
+    special, length = encoding["tokens"], encoding["length"]
+    known = {word: token for token, word in enumerate(encoding["words"], special["first_word"])}
+    tokens = [known.get(word, special["unknown"]) for word in text.strip(" '").split(" ")]
+    return (tokens + [special["padding"]] * length)[:length]
 
 
 def test_each_run_is_a_pyfunc_model(command, results, tmp_path, monkeypatch):
