@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lockstep.check.handwritten.config import LayerConfig, ReferenceConfig
 from lockstep.check.handwritten.formulas import CANONICAL_OUTPUTS
 from lockstep.check.process.user_file import UserFile
-from lockstep.core.limits import check_network_size
+from lockstep.core.limits import MAX_PARAMETERS, check_limit
 from lockstep.core.text import suggest
 from lockstep.errors import BadInput
 from scratch_impl.activations import ACTIVATIONS
@@ -44,7 +44,8 @@ def read_declaration(file: UserFile) -> Declaration:
 
 def _to_config(network: dict[str, Any], optimizer: dict[str, Any]) -> ReferenceConfig:
     sizes, loss, name = network["sizes"], network["loss"], optimizer["name"]
-    check_network_size(sizes)
+    parameters = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+    check_limit(MAX_PARAMETERS, parameters, "The network", "parameters", "Lower its sizes.")
     activations = _activations(network)
     if loss == "crossentropy" and sizes[-1] == 1:
         raise BadInput('With one output, the loss should be "binary_crossentropy".')
