@@ -18,12 +18,14 @@ def colour_images(folder, target="kind"):
     )
 
 
-def short_texts(folder, target="kind"):
-    """Save texts of 0 to 9 words, of which some are common and some too rare to be known."""
+def short_texts(folder, target="kind", longest=9):
+    """Save texts of 0 to 9 words, and a few of `longest`. Some words are too rare to be known."""
     rng = np.random.default_rng(0)
-    words = [rng.zipf(1.4, length) for length in rng.integers(0, 10, ROWS)]
+    lengths = rng.integers(0, 10, ROWS)
+    lengths[::15] = longest
+    words = [rng.zipf(1.4, length) for length in lengths]
     table = pd.DataFrame({"text": [" ".join(f"w{word}" for word in text) for text in words]})
-    amounts = np.array([np.sum(text == 1) for text in words]) + rng.normal(0, 0.5, ROWS)
+    amounts = np.array([np.sum(text[:9] == 1) for text in words]) + rng.normal(0, 0.5, ROWS)
     return f"{_saved(table, amounts, target, folder / 'texts')} dataset.text=text"
 
 

@@ -41,6 +41,7 @@ TEXTS = [
     "my zebra is lost",
     "?",
 ]
+ONE_LONG_TEXT = [*TEXTS[:2], "my card " * 150, *TEXTS[3:]]
 TANH = Activation("tanh")
 
 
@@ -115,7 +116,14 @@ COMBINED = {
     "every text layer": Texts(TEXT_LAYERS, optimizer=CLIPPED, penalty=0.01),
     "ties in both kinds of window": Ties([Conv2d(2, 2), MaxPool(3, 1), MaxPool(), Flatten()]),
 }
-CASES = COMBINED | {
+# Only at these sizes do the frameworks take their faster paths.
+LARGE = {
+    "images large enough for XLA": Images([Conv2d(16), TANH, MaxPool(), Flatten()], (32, 30, 1)),
+    "texts that are read in groups": Texts(TEXT_LAYERS, 300, ONE_LONG_TEXT, penalty=0.01),
+}
+CASES = {
+    **COMBINED,
+    **LARGE,
     "convolution": Images([POINTWISE, Conv2d(3), Flatten()]),
     "an even kernel": Images([POINTWISE, Conv2d(3, 2), Flatten()]),
     "an even kernel with a stride": Images([POINTWISE, Conv2d(3, 4, 2), Flatten()]),

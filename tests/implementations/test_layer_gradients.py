@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from layer_cases import CASES, Ties
+from layer_cases import CASES, LARGE, Ties
 
 from lockstep_spec import Network, Shape
 from lockstep_spec import layers as specs
@@ -11,7 +11,7 @@ from scratch_impl.network import BUILDERS, ScratchNetwork
 # The differences are taken in extended precision. Where NumPy has none, they keep fewer digits.
 TOLERANCE = max(1e-12, 1e7 * float(np.finfo(np.longdouble).eps))
 STEP = np.longdouble(2) ** -16
-SMOOTH = [name for name, case in CASES.items() if not isinstance(case, Ties)]
+SMOOTH = [name for name, case in CASES.items() if not (isinstance(case, Ties) or name in LARGE)]
 
 
 class Probe:

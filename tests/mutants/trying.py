@@ -33,7 +33,7 @@ VARIANTS = ("", "precision=float32", "seeds=2")
 IMAGE_LAYERS = (
     "[{type:conv2d,filters:2,kernel:1},tanh,{type:max_pool,size:3,stride:1},"
     "{type:residual,body:[{type:conv2d,filters:4,kernel:4,stride:2},batch_norm,tanh],"
-    "shortcut:[{type:conv2d,filters:4,kernel:3,stride:2},layer_norm]},"
+    "shortcut:[{type:conv2d,filters:4,kernel:3,stride:2},batch_norm]},layer_norm,"
     "{type:avg_pool,stride:1},{type:dropout,rate:0.2},"
     "{type:residual,body:[flatten,{type:dense,units:4}],shortcut:[global_avg_pool]}]"
 )

@@ -12,7 +12,7 @@ IMAGE_LAYERS = (
     "{type:residual,body:[flatten,{type:dense,units:3}],shortcut:[global_avg_pool]}]"
 )
 TEXT_LAYERS = (
-    "[{type:embedding,width:4},positions,{type:residual,body:[{type:attention,heads:2}]},"
+    "[{type:embedding,width:6},positions,{type:residual,body:[{type:attention,heads:2}]},"
     "{type:lstm,units:3},{type:gru,units:3},{type:residual,body:[mean],shortcut:[last]}]"
 )
 IMAGE_FAULTS = [
@@ -51,7 +51,26 @@ TEXT_FAULTS = [
     ("TakesTheLastPosition", "last0", "forward"),
     ("PassesBackToEveryToken", "last0", "gradient"),
 ]
-FAULTS = IMAGE_FAULTS + TEXT_FAULTS
+FRAMEWORK_FAULTS = [
+    ("keras", "PoolsWithTheMeansGradient", "pool0", "gradient"),
+    ("keras", "HardGates", "lstm0", "forward"),
+    ("keras", "AttentionWithoutAMask", "attention0", "forward"),
+    ("torch", "StockFlatten", "flatten0", "forward"),
+    ("torch", "ReflectsAtTheEdge", "conv1", "forward"),
+    ("torch", "FreezesTheUnknownWord", "embedding0", "gradient"),
+    ("torch", "DetachesKeysAndValues", "attention0", "gradient"),
+]
+# Each fault starts a process, so the default tests have one for each way of finding a layer.
+BY_DEFAULT = {
+    *("FlipsTheKernel", "OverwritesTheWindow", "LetsEveryTieWin", "ForgetsTheShortcutGoingBack"),
+    *("LosesRepeatedWords", "AttendsToThePadding", "PassesBackOnlyThroughTheValues"),
+}
+CASES = [
+    pytest.param(name, *place, precision, marks=[] if is_default else [pytest.mark.long])
+    for name, *place in IMAGE_FAULTS + TEXT_FAULTS
+    for precision in ("float64", "float32")
+    for is_default in [name in BY_DEFAULT and precision == "float64"]
+]
 
 
 def line_for(layer, folder):
@@ -69,12 +88,19 @@ def assert_is_placed(verdict, impl, layer, phase):
     assert layer in verdict.sentence
 
 
-@pytest.mark.parametrize("precision", ["float64", pytest.param("float32", marks=pytest.mark.long)])
-@pytest.mark.parametrize(("name", "layer", "phase"), FAULTS)
+@pytest.mark.parametrize(("name", "layer", "phase", "precision"), CASES)
 def test_a_students_mistake_is_placed(workers, tmp_path, name, layer, phase, precision):
     mine = f"impl=[scratch,torch] +impl.mine._target_=faults.in_layers.{name}"
     verdict = verdict_of(f"{line_for(layer, tmp_path)} {mine} precision={precision}", workers)
     assert_is_placed(verdict, "mine", layer, phase)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("impl", "name", "layer", "phase"), FRAMEWORK_FAULTS)
+def test_a_mistake_in_a_framework_is_placed(workers, tmp_path, impl, name, layer, phase):
+    planted = f"impl.{impl}._target_=faults.in_{impl}_layers.{name}"
+    verdict = verdict_of(f"{line_for(layer, tmp_path)} {planted}", workers)
+    assert_is_placed(verdict, impl, layer, phase)
 
 
 def test_a_students_correct_layer_agrees(workers, tmp_path):

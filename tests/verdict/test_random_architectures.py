@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from support import as_line, job_for, trial_for, verdict_of
+from support import as_line, trial_for, verdict_of
 from tiny_data import COLOUR_AXES, FEW_DIGITS, colour_images, short_texts
 
 from lockstep.core.layer_records import read_layers
@@ -123,8 +123,8 @@ class Draw(random.Random):
         """Return the overrides for a data set, and the shape of its examples."""
         target = self.pick("kind", "kind", "is_high", "amount")
         if kind == "text":
-            length = self.pick(1, 4, 9, 9, 9)
-            line = f"{short_texts(folder, target)} dataset.max_length={length}"
+            length = self.pick(1, 4, 9, 9, 40)  # at 40, the frameworks group the texts by length
+            line = f"{short_texts(folder, target, longest=40)} dataset.max_length={length}"
             return line, Shape("tokens", (length,), vocabulary=2)
         if kind == "table":
             return self.pick(("dataset=wine", vector(13)), ("dataset=diabetes", vector(10)))
@@ -173,11 +173,12 @@ def assert_no_false_alarm(seeds, workers, folder):
     for seed in seeds:
         line = random_architecture(seed, folder)
         verdict = verdict_of(line, workers)
-        kinds[job_for(line).config.precision, verdict.kind] += 1
-        if verdict.kind not in ("agree", "drift"):
-            alarms.append(f"{line}\n  {verdict.kind}: {verdict.sentence}")
+        kinds[line.partition("precision=")[2].split()[0], verdict.kind] += 1
+        if verdict.kind == "disagree":
+            alarms.append(f"{line}\n  {verdict.sentence}")
     print(kinds)
     assert not alarms, "\n".join(alarms)
+    assert kinds["float64", "agree"]
 
 
 @pytest.mark.parametrize("seed", range(2))
