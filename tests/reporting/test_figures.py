@@ -134,8 +134,8 @@ def test_the_attention_map_shows_each_heads_weights_on_a_text(tmp_path):
     panels = attention.attention_map(trial, histories).axes[:-1]  # the last is the colour bar
     assert [axes.get_title() for axes in panels] == ["head 0", "head 1", "head 2"]
     for axes in panels:
-        assert len(axes.get_yticklabels()) == 5
-        assert_allclose(axes.images[0].get_array().sum(axis=1), np.ones(5))
+        assert len(axes.get_yticklabels()) == 6
+        assert_allclose(axes.images[0].get_array().sum(axis=1), np.ones(6))
     draw_gallery(tmp_path, trial, histories)
     assert {"attention_map", "correlations"} & {file.stem for file in tmp_path.iterdir()} == {
         "attention_map"
