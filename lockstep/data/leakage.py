@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -30,18 +30,16 @@ def find_copies(examples: Examples, split: SplitConfig) -> tuple[Array | None, l
     """
     # In an ordered split, a later row with another target must not be moved into the past.
     target = [examples.actual] if split.kind == "ordered" else []
-    features = (column.to_numpy() for _, column in examples.features.items())
-    count = len(examples.actual[examples.labelled_rows])
-    ids, factorized = np.zeros(count, np.int64), []
-    for column in chain(features, target):
-        codes, values = pd.factorize(column[examples.labelled_rows], use_na_sentinel=False)
-        ids, distinct = pd.factorize(ids * len(values) + codes)
-        if len(distinct) == count:
-            return None, []
-        is_open_ended = values.dtype.kind == "f" or bool(examples.layout.text)
-        factorized.append((codes, is_open_ended and len(values) > MAX_DISCRETE_VALUES))
-    message = f"Found {pluralize(count - len(distinct), 'row')} with the inputs of an earlier row."
-    if split.copies == "auto" and _copies_are_expected(ids, factorized):
+
+    def columns() -> Iterator[Array]:
+        features = (column.to_numpy() for _, column in examples.features.items())
+        return (column[examples.labelled_rows] for column in chain(features, target))
+
+    if (ids := _row_ids(columns(), len(examples.actual[examples.labelled_rows]))) is None:
+        return None, []
+    copies = pluralize(len(ids) - 1 - int(ids.max()), "row")
+    message = f"Found {copies} with the inputs of an earlier row."
+    if split.copies == "auto" and _copies_are_expected(ids, columns(), bool(examples.layout.text)):
         return None, [
             f"{message} That is expected with so few different values, so they are split like "
             "other rows. To keep copies on the same side, set split.copies=together."
@@ -59,21 +57,41 @@ def drop_copies(rows: Array, copy_ids: Array | None) -> Array:
     return rows if copy_ids is None else rows[np.unique(copy_ids[rows], return_index=True)[1]]
 
 
-def _copies_are_expected(ids: Array, factorized: Iterable[tuple[Array, bool]]) -> bool:
-    """Return whether the table has so few possible rows that it has to repeat them.
+def _row_ids(columns: Iterable[Array], count: int) -> Array | None:
+    """Return the same id for equal rows, counting from 0. Return None if all rows differ."""
+    # Each column is compared only in the rows that still equal another one.
+    tied, groups = np.arange(count), np.zeros(count, np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column[tied], use_na_sentinel=False)
+        groups = pd.factorize(groups * len(values) + codes)[0]
+        is_tied = np.bincount(groups)[groups] > 1
+        if not is_tied.any():
+            return None
+        tied, groups = tied[is_tied], groups[is_tied]
+    ids = np.arange(count)
+    ids[tied] = count + groups
+    return pd.factorize(ids)[0]
 
-    `factorized` has each column's codes from `pd.factorize`, and whether the column is continuous.
-    """
+
+def _copies_are_expected(ids: Array, columns: Iterable[Array], are_texts: bool) -> bool:
+    """Return whether the table has so few possible rows that it has to repeat them."""
     count, distinct = len(ids), drop_copies(np.arange(len(ids)), ids)
-    chance = 1.0  # that two different rows, drawn at random, are equal in every column
-    for codes, is_continuous in factorized:
+    if len(distinct) < MIN_DISTINCT_ROWS:
+        return True
+    chance = 1.0  # that two different rows, drawn at random, are equal in every column so far
+    for column in columns:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        is_continuous = (are_texts or values.dtype.kind == "f") and len(
+            values
+        ) > MAX_DISCRETE_VALUES
         # The copies themselves would make a continuous column seem to have few possible values.
         sample = codes[distinct] if is_continuous else codes
         counts = np.bincount(sample)
         chance *= float(np.sum(counts * (counts - 1)) / (len(sample) * (len(sample) - 1)))
-    distinct_by_chance = -math.expm1(-count * chance) / chance if chance else count
-    is_explained = count - distinct_by_chance >= SHARE_BY_CHANCE * (count - len(distinct))
-    return is_explained or len(distinct) < MIN_DISTINCT_ROWS
+        distinct_by_chance = -math.expm1(-count * chance) / chance if chance else count
+        if count - distinct_by_chance < SHARE_BY_CHANCE * (count - len(distinct)):
+            return False  # More columns can only lower the chance.
+    return True
 
 
 def time_order_warnings(examples: Examples) -> list[str]:

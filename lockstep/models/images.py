@@ -42,7 +42,7 @@ class ImageEncoding:
 
     def notes(self, features: pd.DataFrame) -> Iterator[str]:
         """Yield a note if the pixels seem to have another range, such as 0 to 1 for 0 to 255."""
-        largest = largest_magnitude(features.to_numpy(float))
+        largest = largest_magnitude(features.to_numpy())
         low, high = sorted([largest, self.largest])
         if 0 < SUSPICIOUS_RATIO * low < high:
             yield (
@@ -65,4 +65,4 @@ def take_pixels(features: pd.DataFrame, names: list[str], rows: Array | slice) -
 def largest_magnitude(pixels: Array) -> float:
     """Return the largest absolute value, ignoring missing pixels."""
     low, high = (extreme.reduce(pixels, axis=None, initial=0) for extreme in (np.fmin, np.fmax))
-    return float(max(high, -low))
+    return max(float(high), -float(low))

@@ -49,7 +49,8 @@ def test_a_model_of_images(command, tmp_path, monkeypatch):
 
     images = digits.images[:3]
     expected = model.predict(digits.frame[:3])
-    for same in (images, images[..., None], images.reshape(3, -1), images.astype(np.float16)):
+    narrow = map(images.astype, (np.uint8, np.float16, np.float32))
+    for same in (images, images[..., None], images.reshape(3, -1), *narrow):
         assert_frame_equal(model.predict(same), expected)
     with pytest.raises(BadInput, match=r"\(rows, 8, 8\), but they have \(8, 8\). For a single"):
         model.predict(images[0])

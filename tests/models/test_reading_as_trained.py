@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
+from pydantic import TypeAdapter
 from sample_tables import line_for, saved
 
 from lockstep.app.cli.predict import main
 from lockstep.errors import BadInput
-from lockstep.models.member import METADATA_ADAPTER
 from lockstep.tables.columns.column import Notation
+from lockstep.tables.columns.layout import Layout
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -81,11 +82,11 @@ def test_one_short_year_is_read_as_in_training(train):
     stored = json.loads((run.folder / "seed0/model.json").read_text("utf-8"))
 
     def year_read():
-        features, _ = METADATA_ADAPTER.validate_python(stored).layout.read(row, Notation())
+        features, _ = TypeAdapter(Layout).validate_python(stored["layout"]).read(row, Notation())
         return datetime.fromtimestamp(features.born[0], UTC).year
 
     assert year_read() == 1925
-    layout = METADATA_ADAPTER.validate_python(stored).layout
+    layout = TypeAdapter(Layout).validate_python(stored["layout"])
     assert layout.read(row.assign(born="3/14/1925"), Notation())[0].born[0] < 0
     with pytest.raises(BadInput, match="has the year 2025, but training read two-digit years"):
         layout.read(row.assign(born="3/14/2025"), Notation())

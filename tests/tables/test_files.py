@@ -221,7 +221,7 @@ def test_sizes_are_refused_before_they_are_read(tmp_path):
 def test_an_encoded_table_or_a_network_too_large_is_refused_before_it_is_made(
     tmp_path, monkeypatch
 ):
-    monkeypatch.delattr("lockstep.models.encoding.Encoding.transform")
+    monkeypatch.delattr("lockstep.models.encoding.TableEncoding.transform")
     path = saved(tmp_path, CLEAN)
     with pytest.raises(BadInput, match="18,000,000 parameters"):
         examples_of(path, "model.hidden=[2000000]")

@@ -99,10 +99,13 @@ class Layout:
             ],
             bool,
         )
-        numbers = frame.iloc[:, positions[ready]].to_numpy(float)
+        numbers = frame.iloc[
+            :, positions[ready]
+        ].to_numpy()  # As floats, bytes would grow eightfold.
         if missing:
             numbers = np.where(np.isin(numbers, numeric_markers(missing)), np.nan, numbers)
-        too_large = (numbers > MAX_MAGNITUDE).any(axis=0) | (numbers < -MAX_MAGNITUDE).any(axis=0)
+        limit = np.float64(MAX_MAGNITUDE)  # A Python float would be cast to the numbers' type.
+        too_large = (numbers > limit).any(axis=0) | (numbers < -limit).any(axis=0)
         if too_large.any():
             ready[ready], numbers = ~too_large, numbers[:, ~too_large]  # Parsing has the error.
         return ready, numbers

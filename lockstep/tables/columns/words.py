@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,8 +39,9 @@ def count_words(texts: Array) -> Array:
 def first_words(texts: Array, limit: int) -> tuple[pa.Array, Array]:
     """Return the first `limit` words of all the normalized texts in a row, and each one's text."""
     lists = pc.split_pattern(strings.to_arrow(texts), " ", max_splits=limit)
-    lists = pc.list_slice(lists, 0, limit)
-    return lists.flatten(), strings.to_numpy(pc.list_parent_indices(lists))
+    owners = strings.to_numpy(pc.list_parent_indices(lists))
+    is_kept = np.arange(len(owners)) - strings.to_numpy(lists.offsets)[owners] < limit
+    return lists.flatten().filter(is_kept), owners[is_kept]
 
 
 def _fold(text: str) -> str:
