@@ -1,5 +1,6 @@
 """A table split into its features and its target, before any encoding."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,13 +8,12 @@ import pandas as pd
 
 from lockstep.config.schema import DatasetConfig
 from lockstep.core.arrays import Target
-from lockstep.core.text import suggest
+from lockstep.core.text import join_truncated, pluralize, suggest
 from lockstep.errors import BadInput
 from lockstep.tables.columns.column import Column
 from lockstep.tables.columns.frames import text_column
 from lockstep.tables.columns.layout import Layout, features_frame
 from lockstep.tables.columns.words import normalize_texts
-from lockstep.tables.schema.pixels import check_pixel_columns
 from lockstep_spec import Array
 
 
@@ -40,6 +40,31 @@ class Examples:
     @property
     def task(self) -> str:
         return "regression" if self.target.classes is None else "classification"
+
+
+def check_pixel_columns(title: str, names: list[str], image: list[int], others: list[str]) -> None:
+    """Raise `BadInput` unless there is a column for each value of an image, and no other column.
+
+    `others` are the columns that don't look like pixels.
+    """
+    key, needed = f"dataset.image=[{','.join(map(str, image))}]", math.prod(image)
+    to_drop = f"Add {join_truncated(others)} to the list dataset.drop."
+    if len(names) == needed:
+        if others:
+            raise BadInput(f"With {key}, every input must be a number. {to_drop}")
+        return
+    if len(names) - len(others) == needed:
+        advice = to_drop
+    elif len(image) == 2 and len(names) % needed == 0 and names:
+        advice = f"If those are channels, use {key[:-1]},{len(names) // needed}]."
+    elif len(names) > needed:
+        advice = "Correct the size, or add any column that is no pixel to the list dataset.drop."
+    else:
+        advice = "Correct the size, and check that dataset.target and dataset.drop name no pixel."
+    raise BadInput(
+        f"{key} needs {pluralize(needed, 'column')} of pixels, but {title} has {len(names):,} "
+        f"besides the target and any that are left out. {advice}"
+    )
 
 
 def check_text_column(name: str, excluded: dict[str, str]) -> None:

@@ -223,7 +223,7 @@ def test_an_encoded_table_or_a_network_too_large_is_refused_before_it_is_made(
 ):
     monkeypatch.delattr("lockstep.models.encoding.TableEncoding.transform")
     path = saved(tmp_path, CLEAN)
-    with pytest.raises(BadInput, match="18,000,000 parameters"):
+    with pytest.raises(BadInput, match="20,000,001 parameters"):
         examples_of(path, "model.hidden=[2000000]")
     monkeypatch.setattr("lockstep.data.prepare.MAX_VALUES", 1000)
     with pytest.raises(BadInput, match="With 120 rows and 8 inputs"):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from lockstep.core.text import join_truncated, pluralize
-from lockstep.errors import BadInput
+from lockstep.core.text import pluralize
 from lockstep.tables.columns.cells import Cells
 from lockstep.tables.columns.column import number_mask
+from lockstep.tables.examples import check_pixel_columns
 from lockstep.tables.files.read import TableFile
 from lockstep.tables.schema.kinds import nearly_all, reason_to_drop
 
@@ -28,31 +28,6 @@ def find_pixel_columns(file: TableFile, columns: list[Cells], image: list[int]) 
     names = [cells.name for cells in columns]
     check_pixel_columns(file.title, names, image, others)
     return names
-
-
-def check_pixel_columns(title: str, names: list[str], image: list[int], others: list[str]) -> None:
-    """Raise `BadInput` unless there is a column for each value of an image, and no other column.
-
-    `others` are the columns that don't look like pixels.
-    """
-    key, needed = f"dataset.image=[{','.join(map(str, image))}]", math.prod(image)
-    to_drop = f"Add {join_truncated(others)} to the list dataset.drop."
-    if len(names) == needed:
-        if others:
-            raise BadInput(f"With {key}, every input must be a number. {to_drop}")
-        return
-    if len(names) - len(others) == needed:
-        advice = to_drop
-    elif len(image) == 2 and len(names) % needed == 0 and names:
-        advice = f"If those are channels, use {key[:-1]},{len(names) // needed}]."
-    elif len(names) > needed:
-        advice = "Correct the size, or add any column that is no pixel to the list dataset.drop."
-    else:
-        advice = "Correct the size, and check that dataset.target and dataset.drop name no pixel."
-    raise BadInput(
-        f"{key} needs {pluralize(needed, 'column')} of pixels, but {title} has {len(names):,} "
-        f"besides the target and any that are left out. {advice}"
-    )
 
 
 def describe_images(features: pd.DataFrame, axes: tuple[int, ...]) -> Iterator[str]:
