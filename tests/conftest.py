@@ -78,9 +78,10 @@ def state_folder(tmp_path_factory):
 
 @pytest.fixture
 def public_data(monkeypatch):
-    """Churn, Social Ads and Pima, which the tests never download."""
-    if not all((DATA / f"{name}.csv").exists() for name in ("churn", "social_ads", "pima")):
-        unavailable("set LOCKSTEP_DATA to a folder with churn.csv, social_ads.csv and pima.csv")
+    """The data sets that users download, and the tests never do."""
+    files = ("churn.csv", "social_ads.csv", "pima.csv", "mnist_5k.csv.gz", "banking77.csv")
+    if not all((DATA / file).exists() for file in files):
+        unavailable(f"set LOCKSTEP_DATA to a folder with {', '.join(files)}")
     monkeypatch.setenv("LOCKSTEP_DATA", str(DATA))
 
 

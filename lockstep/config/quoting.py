@@ -6,7 +6,10 @@ from typing import Any
 
 from lockstep.config.overrides import override_key, unquote
 
-TEXT_KEYS = ("dataset.path", "dataset.target", "dataset.positive", "dataset.sheet", "split.group")
+TEXT_KEYS = (
+    *(f"dataset.{k}" for k in ("path", "target", "positive", "sheet", "text")),
+    "split.group",
+)
 LIST_KEYS = tuple(f"dataset.{k}" for k in ("drop", "keep", "categorical", "numeric", "missing"))
 PLAIN = re.compile(r"(?!(true|false|null|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 QUOTED = r"""(?:"[^"]*"|'[^']*')(?=\s*(?:,|$))"""

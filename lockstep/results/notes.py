@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lockstep.config.schema import Config
 from lockstep.core.evaluation import class_indices
 from lockstep.core.text import join_truncated, join_with_and, pluralize, quote_text
 from lockstep.results.run import Run
@@ -55,6 +56,10 @@ def _ignored_settings(trial: Trial) -> Iterator[str]:
         yield "model.dropout and model.norm have no effect with model.layers. Add those as layers."
     elif model.is_dense and not model.hidden and (model.dropout or model.norm != "none"):
         yield "model.dropout and model.norm have no effect without a hidden layer."
+    elif model.reads == "tokens" and not model.hidden and model.norm != "none":
+        yield "model.norm has no effect on this model without model.hidden."
+    if trial.data.input_shape.kind != "vector":
+        yield from _ignored_without_columns(trial.config)
     if split.kind != "cv" and (split.folds, split.repeats) != DEFAULT_FOLDS:
         yield "split.folds and split.repeats have no effect without split.kind=cv."
     if split.kind == "cv" and split.test != DEFAULT_TEST_SHARE:
@@ -66,6 +71,20 @@ def _ignored_settings(trial: Trial) -> Iterator[str]:
     step_decay = (schedule.step_epochs, schedule.step_factor)
     if schedule.decay != "step" and step_decay != (Schedule.step_epochs, Schedule.step_factor):
         yield "train.step_epochs and train.step_factor have no effect without train.schedule=step."
+
+
+def _ignored_without_columns(config: Config) -> Iterator[str]:
+    """Point out the settings that a network for images or text leaves unused."""
+    settings = config.preprocess.model_dump(exclude={"scale"})
+    # Each of these settings is off by default, apart from the one-hot categories.
+    if used := [
+        f"preprocess.{key}" for key, value in settings.items() if value and value != "one_hot"
+    ]:
+        yield f"{join_with_and(used)} can't apply to images or text."
+    if config.importance:
+        yield "importance is for the columns of a table, so it is left out for images and text."
+    if config.baselines and config.dataset.text:
+        yield "sklearn_boosting is left out, because it can't take TF-IDF's sparse matrix."
 
 
 def _is_single_neuron(trial: Trial) -> bool:

@@ -170,6 +170,10 @@ def test_balanced_classes_count_the_same_in_all():
         ("model=neuron model.dropout=0.5", ["model.dropout"]),
         ("model.layers=[relu] model.norm=batch", ["model.dropout"]),
         ("dataset=digits model=cnn model.dropout=0.5", []),
+        (
+            "dataset=digits model=cnn preprocess.clip=3 importance=true",
+            ["preprocess.clip", "importance"],
+        ),
         ("train.step_epochs=2", ["train.step_epochs"]),
         ("split.kind=cv split.folds=3", []),
         ("split.folds=3", ["split.folds"]),

@@ -20,10 +20,11 @@ def run_job(runner: JobRunner, in_sweep: bool) -> JobOutcome:
     job, config = runner.job, runner.job.config
     tasks = [(runner, impl, target) for impl, target in config.targets.items()]
     if config.baselines:
-        from lockstep.training.baselines import BASELINE_MODELS  # it imports their estimators
+        from lockstep.training.baselines import baseline_names  # it imports their estimators
 
         baseline_runner = replace(runner, job=Job(config.for_baselines(), job.folds))
-        tasks += [(baseline_runner, impl, BASELINE_TARGET) for impl in BASELINE_MODELS]
+        names = baseline_names(has_texts=bool(config.dataset.text))
+        tasks += [(baseline_runner, impl, BASELINE_TARGET) for impl in names]
     for task_runner, impl, target in tasks:
         reusable = task_runner.find_reusable_run(task_runner.metadata(impl, target))
         if not (reusable and reusable.finished):
