@@ -178,5 +178,7 @@ class Audit:
         return Fault(step, difference, (name, name), name, finding)
 
 
-def _fault_order(fault: Fault) -> tuple[int, int, bool]:
-    return fault.step, STEP_PHASES.index(fault.difference.phase), fault.odd_one_out is None
+def _fault_order(fault: Fault) -> tuple[int, int, bool, bool]:
+    """Put the earliest fault first, and of two in one phase the one that says more."""
+    phase = STEP_PHASES.index(fault.difference.phase)
+    return fault.step, phase, fault.odd_one_out is None, fault.origin is None

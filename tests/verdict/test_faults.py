@@ -10,16 +10,20 @@ from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, t
 from lockstep.verdict.recorded import all_match
 
 SHORT = "train.epochs=2"
+SIGMOID = f"{SHORT} model.activation=sigmoid"
 BATCH_NORM = f"{SHORT} model.norm=batch"
 # Titanic's 622 training rows make 19 batches of 32, then one of 14.
 FAULTS = [
-    ("WrongDerivative", f"{SHORT} model.activation=sigmoid", 1, "gradient", "activation0"),
     ("SummedBias", SHORT, 1, "gradient", "dense1"),
     ("StockAdam", SHORT, 1, "update", "dense0"),
     ("ShortBatch", SHORT, 20, "loss", "loss"),
 ]
 LATE = ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2")  # 25 s for each implementation
 CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
+    ("scratch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
+    ("torch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
+    # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.
+    ("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0"),
     ("scratch", *LATE),
     pytest.param("keras", *LATE, marks=pytest.mark.long),
     pytest.param("torch", *LATE, marks=pytest.mark.long),
@@ -57,6 +61,16 @@ def test_an_injected_fault_is_found(command, results, impl, name, line, step, ph
     assert f"disagree: {impl} is the odd one out" in command.printed
     assert f"at step {step}, in the {phase} phase" in command.printed
     assert [run.data.tags["verdict"] for run in logged_runs(results)[1]] == ["disagree"] * 3
+
+
+def test_the_backward_pass_is_named_whichever_implementation_comes_first(workers):
+    line = f"{SIGMOID} impl=[keras,scratch,torch] {inject('scratch', 'WrongDerivative')}"
+    verdict = verdict_of(line, workers)
+    assert (verdict.fault.difference.tensor, verdict.fault.origin) == (
+        "dense0.weight",
+        "activation0",
+    )
+    assert verdict.sentence.endswith("The difference begins in the backward pass of activation0.")
 
 
 def test_a_subclass_may_keep_gradients_from_one_call_to_the_next():
