@@ -1,7 +1,8 @@
-"""Run the steps of a network of images or text, one batch at a time.
+"""Run the steps of a network of images or text in plain graphs, one batch at a time.
 
-Such a step takes milliseconds, so a call into TensorFlow costs little beside it. The loop of
-`blocks` would only do harm: inside a loop, XLA's convolutions are seven times slower.
+Such a step takes milliseconds, so a call into TensorFlow costs little beside it. Compiling a whole
+step would not pay: XLA's max pooling and recurrent layers are slower, its convolutions are far
+slower inside a loop, and it compiles again for each length of text.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,15 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from keras_impl.convolutions import compile_convolutions
 from keras_impl.graphs import Descend, Gradients, GraphTensors, Pass, to_graph
 from keras_impl.groups import group_by_length
 from keras_impl.network import Network
 from lockstep_spec import Array, Batch, Shape, Spec, Steps
 from lockstep_spec.layers import Dropout
 
-# XLA's float64 convolutions save a sixth of a step. That repays compiling only on a network whose
-# layers compute this many values for an image. In float32, and on text, a plain graph is faster.
-MIN_COMPILED_VALUES = 2**15
 EVERYTHING = slice(None)
 
 
@@ -32,60 +31,54 @@ class Group(NamedTuple):
     share: tf.Tensor  # of the batch's rows
 
 
-class Total(NamedTuple):
-    """A batch's loss and gradients, summed over its groups so far."""
-
-    loss: tf.Tensor
-    gradients: GraphTensors
-
-
 class BatchRunner:
     """Takes a step with one call for each group of its rows, and one for the update."""
 
     def __init__(
         self, spec: Spec, network: Network, gradients: Gradients, descend: Descend
     ) -> None:
-        self.spec, self.network, self.gradients = spec, network, gradients
+        self.spec, self.network, self.gradients, self.descend = spec, network, gradients, descend
+        compile_convolutions(spec, network)
         self.dropouts = {node.name: node.output for node in spec.network.nodes_of(Dropout)}
-        zeros = {w.name: tf.zeros(w.variable.shape, spec.precision) for w in network.trained}
-        self.zero = Total(tf.zeros((), spec.precision), zeros)
-        self.one = tf.ones((), spec.precision)  # the weight of each row, as none is padding
-        is_large = sum(spec.network.working_sizes) >= MIN_COMPILED_VALUES
-        self.compiles = is_large and not network.reads_text and spec.precision == "float64"
+        # The gradients of a batch's groups add up here, which is quicker than passing them around.
+        self.sums = {w.name: tf.Variable(tf.zeros_like(w.variable)) for w in network.trained}
 
         x = _any_batch(spec.network.input, spec.input_dtype)
         y = _any_batch(spec.network.tree[-1].output, spec.precision)
         masks = {name: _any_batch(shape, spec.precision) for name, shape in self.dropouts.items()}
-        any_group = Group(x, y, masks, self.zero.loss)
-        self._add = _plain_graph(self.add, self.zero, any_group)
-        self._inspect = _plain_graph(self.inspect, any_group)
-        self._descend = _plain_graph(descend, zeros, self.zero.loss)
+        number = tf.TensorSpec((), spec.precision)
+        self._add = _plain_graph(self.add, Group(x, y, masks, number), tf.TensorSpec((), tf.bool))
+        self._inspect = _plain_graph(self.inspect, Group(x, y, masks, number))
+        self._update = _plain_graph(self.update, number)
         self._forward = _plain_graph(network.predict, x)
-        self._compiled: dict[int, Callable[..., Any]] = {}  # `add`, by batch size
 
-    def add(self, total: Total, group: Group) -> Total:
-        """Return the total with this group's share of the loss and the gradients added."""
-        loss, gradients, _, _ = self.gradients(group.x, group.y, group.masks, self.one)
-        return tf.nest.map_structure(
-            lambda a, b: a + group.share * b, total, Total(loss, gradients)
-        )
+    def add(self, group: Group, is_first: tf.Tensor) -> tf.Tensor:
+        """Add the group's share of the gradients to the sums, and return its share of the loss."""
+        result = self._pass(group)
+        for name, total in self.sums.items():
+            so_far = tf.where(is_first, tf.zeros_like(total), total)
+            total.assign(so_far + group.share * result.gradients[name])
+        return group.share * result.loss
+
+    def update(self, rate: tf.Tensor) -> None:
+        self.descend(self._read_sums(), rate)
 
     def inspect(self, group: Group) -> tuple[GraphTensors, GraphTensors]:
         """Return each layer's output and input gradient, and leave the state as it is."""
         before = [tf.convert_to_tensor(weight.variable) for weight in self.network.statistics]
-        result = self.gradients(group.x, group.y, group.masks, self.one)
+        result = self._pass(group)
         for weight, values in zip(self.network.statistics, before, strict=True):
             weight.variable.assign(values)
         return result.outputs, result.input_gradients
 
     def train(self, steps: Steps) -> Array:
-        return np.array([self._step(batch).loss.numpy() for batch in steps])
+        return np.array([self._step(batch) for batch in steps])
 
     def trace(self, steps: Steps) -> Iterator[Pass]:
         for batch in steps:
             # Returning every layer's values would slow the step, so they take a pass of their own.
             layers = self._inspect(self._group(batch))
-            yield Pass(*self._step(batch), *layers)
+            yield Pass(self._step(batch), self._read_sums(), *layers)
 
     def outputs(self, x: Array) -> Array:
         dtype = self.spec.input_dtype
@@ -96,20 +89,21 @@ class BatchRunner:
             outputs[rows] = self._forward(tf.constant(x[rows, :length], dtype))
         return outputs
 
-    def _step(self, batch: Batch) -> Total:
-        rows, total = len(batch.x), self.zero
-        if self.compiles and rows == batch.batch_size:  # a short last batch isn't worth compiling
-            group = self._group(batch)
-            if rows not in self._compiled:
-                self._compiled[rows] = to_graph(self.add, total, group, jit_compile=True)
-            total = self._compiled[rows](total, group)
-        elif self.network.reads_text and not self.network.statistics:  # which need all the rows
-            for part in group_by_length(batch.x):
-                total = self._add(total, self._group(batch, *part))
+    def _step(self, batch: Batch) -> np.floating:
+        """Take a step, and return its loss."""
+        if self.network.reads_text and not self.network.statistics:  # those need all rows at once
+            groups = [self._group(batch, *part) for part in group_by_length(batch.x)]
         else:
-            total = self._add(total, self._group(batch))
-        self._descend(total.gradients, tf.constant(batch.rate, self.spec.precision))
-        return total
+            groups = [self._group(batch)]
+        losses = [self._add(group, tf.constant(i == 0)).numpy() for i, group in enumerate(groups)]
+        self._update(tf.constant(batch.rate, self.spec.precision))
+        return np.sum(losses)
+
+    def _read_sums(self) -> GraphTensors:
+        return {name: total.read_value() for name, total in self.sums.items()}
+
+    def _pass(self, group: Group) -> Pass:
+        return self.gradients(group.x, group.y, group.masks, tf.ones((), self.spec.precision))
 
     def _group(
         self, batch: Batch, rows: Array | slice = EVERYTHING, length: int | None = None

@@ -22,4 +22,4 @@ def group_by_length(tokens: Array) -> list[tuple[Array, int]]:
         cut = saved.argmax() + 1
         return split(rows[:cut]) + split(rows[cut:])
 
-    return split(np.argsort(lengths, kind="stable"))
+    return split(np.argsort(lengths, kind="stable")) if len(tokens) else []

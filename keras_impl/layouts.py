@@ -18,16 +18,16 @@ class Layout(NamedTuple):
 
 GRU_GATES = (1, 0, 2)  # Keras puts the update gate before the reset gate
 
-# By the end of a variable's path. Any other variable holds the tensor of its own name.
+# By the end of a variable's path. A variable that has the name of its tensor needs no entry.
 LAYOUTS = {
     "kernel": Layout(("weight",)),
+    "recurrent_kernel": Layout(("recurrent_weight",)),
     "embeddings": Layout(("weight",)),
     "gamma": Layout(("weight",)),
     "beta": Layout(("bias",)),
     "moving_mean": Layout(("running_mean",)),
     "moving_variance": Layout(("running_var",)),
     "lstm_cell/kernel": Layout(("input_weight",)),
-    "lstm_cell/recurrent_kernel": Layout(("recurrent_weight",)),
     "gru_cell/kernel": Layout(("input_weight",), GRU_GATES),
     "gru_cell/recurrent_kernel": Layout(("recurrent_weight",), GRU_GATES),
     "gru_cell/bias": Layout(("input_bias", "recurrent_bias"), GRU_GATES),
@@ -44,8 +44,10 @@ class Weight:
 
     def __init__(self, node: Node, variable: keras.Variable) -> None:
         path_end = "/".join(variable.path.split("/")[-2:])
-        layout = LAYOUTS.get(path_end) or LAYOUTS.get(variable.name) or Layout((variable.name,))
         tensors = node.spec.parameters(node.input) | node.spec.statistics(node.input)
+        layout = Layout((variable.name,))
+        if variable.name not in tensors:
+            layout = LAYOUTS.get(path_end) or LAYOUTS.get(variable.name, layout)
         sizes = [math.prod(tensors[name].shape) for name in layout.names if name in tensors]
         if sum(sizes) != math.prod(variable.shape):
             expected = {name: tensor.shape for name, tensor in tensors.items()}
@@ -55,7 +57,7 @@ class Weight:
             )
         self.variable, self.gates = variable, layout.gates
         self.names = [f"{node.name}.{name}" for name in layout.names]
-        self.name = self.names[0]
+        self.name = self.names[0]  # what its gradient goes by
         self.shape = tensors[layout.names[0]].shape
 
     def to_keras(self, tensors: Tensors) -> Array:
@@ -76,6 +78,5 @@ def to_tensors(weights: list[Weight], arrays: list[Array]) -> Tensors:
 def _reorder(values: Array, gates: tuple[int, ...]) -> Array:
     if len(gates) == 1:
         return values
-    return values.reshape(-1, len(gates), values.shape[-1] // len(gates))[:, gates].reshape(
-        values.shape
-    )
+    by_gate = np.split(values, len(gates), axis=-1)
+    return np.concatenate([by_gate[gate] for gate in gates], axis=-1)
