@@ -85,14 +85,15 @@ class BatchRunner:
         if not self.network.reads_text:
             return self._forward(tf.constant(x, dtype)).numpy()
         outputs = np.empty((len(x), *self.spec.network.tree[-1].output.axes), self.spec.precision)
-        for rows, length in group_by_length(x):
+        for rows, length in group_by_length(x, self.spec.precision):
             outputs[rows] = self._forward(tf.constant(x[rows, :length], dtype))
         return outputs
 
     def _step(self, batch: Batch) -> np.floating:
         """Take a step, and return its loss."""
         if self.network.reads_text and not self.network.statistics:  # those need all rows at once
-            groups = [self._group(batch, *part) for part in group_by_length(batch.x)]
+            parts = group_by_length(batch.x, self.spec.precision)
+            groups = [self._group(batch, *part) for part in parts]
         else:
             groups = [self._group(batch)]
         losses = [self._add(group, tf.constant(i == 0)).numpy() for i, group in enumerate(groups)]

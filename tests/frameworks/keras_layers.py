@@ -58,19 +58,24 @@ def matches_scratch(plan):
 
 
 def probe_groups_hold_each_text_once_and_whole():
-    lengths = np.array([3] * 20 + [60] + [20] * 10)
-    tokens = np.arange(70) < np.c_[lengths]
-    groups = [(rows.tolist(), length) for rows, length in group_by_length(tokens.astype(int))]
-    assert groups == [(list(range(20)), 3), (list(range(21, 31)), 20), ([20], 60)]
-    assert [length for _, length in group_by_length(tokens[18:23].astype(int))] == [60]
-    assert group_by_length(tokens[:0].astype(int)) == []
+    lengths = np.array([3] * 20 + [61] + [20] * 10)
+    tokens = (np.arange(62) < np.c_[lengths]).astype(int)
+
+    def groups(tokens, precision="float64"):
+        return [(rows.tolist(), length) for rows, length in group_by_length(tokens, precision)]
+
+    assert groups(tokens) == [([*range(20)], 3), ([*range(21, 31)], 20), ([20], 61)]
+    rounded = [([*range(20)], 4), ([*range(21, 29)], 20), ([29, 30, 20], 62)]
+    assert groups(tokens, "float32") == rounded
+    assert groups(tokens[18:23]) == [([0, 1, 3, 4, 2], 61)]
+    assert groups(tokens[:0]) == []
 
 
 def probe_texts_in_groups_and_the_scale_of_attention():
     """1 / sqrt(3) is not a float32, so this fails if Keras stops reading the private scale."""
     body = specs.Embedding(6), specs.Dropout(0.3), specs.Attention(2), specs.Mean()
     plan = plan_for(TEXT, *body, specs.Dropout(0.3))
-    assert len(group_by_length(plan.x)) > 1
+    assert len(group_by_length(plan.x, "float64")) > 1
     assert matches_scratch(plan).outputs(plan.x[:0]).shape == (0, 2)
 
 
