@@ -24,6 +24,7 @@ LAYOUTS = {
     "recurrent_kernel": Layout(("recurrent_weight",)),
     "embeddings": Layout(("weight",)),
     "gamma": Layout(("weight",)),
+    "scale": Layout(("weight",)),
     "beta": Layout(("bias",)),
     "moving_mean": Layout(("running_mean",)),
     "moving_variance": Layout(("running_var",)),
