@@ -5,14 +5,13 @@ import pandas as pd
 
 ROWS = 120
 FEW_DIGITS = "dataset=digits split.skip=1650"  # their blank pixels make ties in max pooling
-COLOUR_AXES = (7, 10, 3)
 
 
-def colour_images(folder, target="kind"):
+def colour_images(folder, target="kind", axes=(7, 10, 3)):
     """Save images that aren't square, and whose few shades make ties. `amount` is a number."""
-    pixels = np.random.default_rng(0).choice([0, 0, 0, 128, 255], (ROWS, np.prod(COLOUR_AXES)))
+    pixels = np.random.default_rng(0).choice([0, 0, 0, 128, 255], (ROWS, np.prod(axes)))
     table = pd.DataFrame(pixels).add_prefix("pixel")
-    image = str(list(COLOUR_AXES)).replace(" ", "")
+    image = str(list(axes)).replace(" ", "")
     return (
         f"{_saved(table, pixels[:, :30].mean(1), target, folder / 'images')} dataset.image={image}"
     )

@@ -118,7 +118,7 @@ COMBINED = {
 }
 # Only at these sizes do the frameworks take their faster paths.
 LARGE = {
-    "images large enough for XLA": Images([Conv2d(16), TANH, MaxPool(), Flatten()], (32, 30, 1)),
+    "wide convolutions": Images([Conv2d(16), TANH, Conv2d(17, 2, 1, 1), Flatten()], (11, 10, 1)),
     "texts that are read in groups": Texts(TEXT_LAYERS, 300, ONE_LONG_TEXT, penalty=0.01),
 }
 CASES = {

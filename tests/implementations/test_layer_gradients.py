@@ -6,6 +6,7 @@ from layer_cases import CASES, LARGE, Ties
 
 from lockstep_spec import Network, Shape
 from lockstep_spec import layers as specs
+from scratch_impl.attention import softmax
 from scratch_impl.network import BUILDERS, ScratchNetwork
 
 # The differences are taken in extended precision. Where NumPy has none, they keep fewer digits.
@@ -88,3 +89,8 @@ def test_a_tie_goes_to_the_first_cell_in_reading_order(pool, image, expected):
     network.forward(x)
     network.backward(np.array([[1.0, 2.0]]))
     assert network.latest_input_gradients()["pool0"].squeeze().tolist() == expected
+
+
+def test_attention_scores_in_the_thousands_do_not_overflow():
+    scores = np.array([[2000, 2000, 0, -np.inf], [-2000, -2000, -4000, -np.inf]])
+    assert softmax(scores).tolist() == [[0.5, 0.5, 0, 0]] * 2

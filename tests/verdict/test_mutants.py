@@ -43,12 +43,14 @@ def run_mutants(workers, tmp_path, monkeypatch):
 
 
 def is_below_the_tolerance(mutant, result):
-    """Return whether this is one of the two exceptions that docs/verdicts.md lists.
+    """Return whether this is one of the three exceptions that docs/verdicts.md lists.
 
-    They change an eps by 0.01%, which changes a run by at most about the 1e-9 that `agree` allows.
+    Two change an eps by 0.01%, and one BatchNorm's n - 1 by 1e-6, where n counts many pixels. Each
+    changes a run by at most about the 1e-9 that `agree` allows.
     """
     eps = {("layers.py", repr(1e-5 * 1.0001)), ("optimizers.py", repr(1e-6 * 1.0001))}
-    return (mutant.file, mutant.new) in eps and result.change < 2000
+    is_in_the_count = "(rows - 1.000001)" in mutant.source()
+    return ((mutant.file, mutant.new) in eps or is_in_the_count) and result.change < 2000
 
 
 def outcome_of(results):

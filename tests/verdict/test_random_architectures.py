@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 from support import as_line, trial_for, verdict_of
-from tiny_data import COLOUR_AXES, FEW_DIGITS, colour_images, short_texts
+from tiny_data import FEW_DIGITS, colour_images, short_texts
 
 from lockstep.core.layer_records import read_layers
 from lockstep_spec import Network, Shape
@@ -17,6 +17,7 @@ from scratch_impl.activations import ACTIVATIONS
 from scratch_impl.network import BUILDERS
 
 COUNT, PART = 200, 10
+COLOUR_AXES = (9, 12, 3)  # enough pixels for Keras to compile a wide convolution
 # Each is the kind of data, and the model. "layers" stands for a random `model.layers`.
 KINDS = [
     *[("image", "layers"), ("text", "layers")] * 2,
@@ -40,7 +41,7 @@ class Draw(random.Random):
         return self.choice(choices)
 
     def width(self):
-        return self.pick(1, 2, 3, 4, 6, 8, 12)
+        return self.pick(1, 2, 3, 4, 6, 8, 12, 16, 18)
 
     def widths(self, *counts):
         return [self.width() for _ in range(self.choice(counts))]
@@ -131,7 +132,7 @@ class Draw(random.Random):
         scale = f"preprocess.scale={self.pick('standard', 'minmax')}"
         if self.random() < 0.5:
             return f"{FEW_DIGITS} {scale}", Shape("image", (8, 8, 1))
-        return f"{colour_images(folder, target)} {scale}", Shape("image", COLOUR_AXES)
+        return f"{colour_images(folder, target, COLOUR_AXES)} {scale}", Shape("image", COLOUR_AXES)
 
     def training(self):
         pick, optimizer = self.pick, self.pick(*MOMENTS)
