@@ -6,6 +6,8 @@ from typing import NamedTuple
 from lockstep.core import keras_defaults
 from lockstep.models.member import LayerConstants
 from lockstep.training.trial import Trial
+from lockstep_spec import layers
+from lockstep_spec.layers.sequences import Recurrent
 
 
 class Convention(NamedTuple):
@@ -23,6 +25,7 @@ def native_conventions(trial: Trial) -> Iterator[Convention]:
     uniform = "uniform in ±1/sqrt(fan_in)"
     yield Convention("initial weights", schedule.init, "glorot", uniform)
     yield Convention("initial biases", schedule.bias_init, "zeros", uniform)
+    yield from _text_conventions(trial)
     if schedule.shuffle and trial.plan().steps_per_epoch > 1:
         yield _keras_differs("rows are shuffled", "once", "every epoch")
     if network.dropout:
@@ -60,6 +63,20 @@ def native_conventions(trial: Trial) -> Iterator[Convention]:
         yield _keras_differs("learning rate is applied", "before momentum", "after momentum")
     if optimizer.clip_norm:
         yield _keras_differs("clipping divides by", "the norm", "the norm + 1e-6")
+
+
+def _text_conventions(trial: Trial) -> Iterator[Convention]:
+    network, init = trial.spec.network, trial.schedule.init
+    if network.nodes_of(layers.Embedding):
+        yield Convention("initial embeddings", init, "uniform in ±0.05", "N(0, 1)")
+        if "square" in trial.spec.optimizer.moments:
+            yield _keras_differs("a repeated word's gradients are", "squared, then added", "added")
+    if network.nodes_of(Recurrent):
+        yield Convention(
+            "initial recurrent weights", init, "orthogonal", "uniform in ±1/sqrt(units)"
+        )
+    if network.nodes_of(layers.LSTM):
+        yield Convention("LSTM biases", "one", "one, with the forget gate's at 1", "two")
 
 
 def _keras_differs(topic: str, keras: object, others: object) -> Convention:

@@ -275,7 +275,65 @@ def probe_early_stopping():
     assert best_epoch(np.nan, 2.0, 1.0) == 0
 
 
+# Images and text
+
+
+def probe_kernel_layout():
+    convolution = layers.Conv2D(5, (2, 3))
+    assert convolution(np.ones((1, 2, 3, 4))).shape == (1, 1, 1, 5)
+    assert convolution.kernel.shape == (2, 3, 4, 5)
+
+
+def probe_same_padding():
+    convolution = layers.Conv2D(1, 3, 2, "same", kernel_initializer="ones")
+    same(convolution(np.ones((1, 4, 4, 1)))[0, :, :, 0], [[9, 6], [6, 4]])
+
+
+def probe_ties_in_max_pooling():
+    image = tf.Variable(np.reshape([0.0, 1, 1, 1], (1, 2, 2, 1)))
+    with tf.GradientTape() as tape:
+        largest = layers.MaxPooling2D()(image)
+    same(np.ravel(tape.gradient(largest, image)), [0, 1, 0, 0])
+
+
+def probe_initial_embeddings():
+    embedding = layers.Embedding(100, 20)
+    embedding.build()
+    fills(embedding.embeddings.numpy(), 0.05)
+
+
+def probe_initial_lstm():
+    lstm = layers.LSTM(2)
+    lstm.build((None, None, 3))
+    _, recurrent, bias = lstm.get_weights()
+    np.testing.assert_allclose(recurrent @ recurrent.T, np.eye(2), atol=1e-6)
+    same(bias, [0, 0, 1, 1, 0, 0, 0, 0])
+
+
+def probe_gru_gates():
+    gru = layers.GRU(1)
+    gru.build((None, None, 1))
+    gru.set_weights([np.array([[1.0, 2, 3]]), np.zeros((1, 3)), np.zeros((2, 3))])
+    same(gru(np.ones((1, 1, 1))), [[np.tanh(3) / (1 + np.exp(1))]])  # (1 - update) * candidate
+
+
+def probe_attention_biases():
+    plain, biased = (layers.MultiHeadAttention(1, 3, use_bias=bias) for bias in (False, True))
+    plain(X[None], X[None])
+    with tf.GradientTape() as tape:
+        loss = ops.sum(ops.exp(biased(X[None], X[None])))
+    assert (len(plain.weights), len(biased.weights)) == (4, 8)
+    assert np.abs(tape.gradient(loss, biased.key_dense.bias)).max() < 1e-12
+
+
 # float64
+
+
+def probe_attention_scale():
+    attention = layers.MultiHeadAttention(1, 3, use_bias=False, kernel_initializer="ones")
+    _, weights = attention(X[None], X[None], return_attention_scores=True)
+    powers = np.exp(3 * np.outer(X.sum(axis=1), X.sum(axis=1)) * rounded(1 / np.sqrt(3)))
+    same(weights[0, 0], powers / powers.sum(axis=1, keepdims=True))
 
 
 def probe_backend():

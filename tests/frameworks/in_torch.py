@@ -221,6 +221,57 @@ def probe_shuffling():
     assert len({*two_epochs(0, shuffle=True), *two_epochs(1, shuffle=True)}) == 4
 
 
+# Images and text
+
+
+def probe_kernel_layout():
+    convolution = nn.Conv2d(4, 5, (2, 3))
+    assert convolution(torch.ones(1, 4, 2, 3)).shape == (1, 5, 1, 1)
+    assert convolution.weight.shape == (5, 4, 2, 3)
+
+
+def probe_same_padding():
+    with pytest.raises(ValueError, match="strided"):
+        nn.Conv2d(1, 1, 3, 2, "same")
+    same(
+        nn.functional.conv2d(torch.ones(1, 4, 4), torch.ones(1, 1, 3, 3), None, 2, 1)[0],
+        [[4, 6], [6, 9]],
+    )
+
+
+def probe_ties_in_max_pooling():
+    image = tensor([[[0.0, 1], [1, 1]]], requires_grad=True)
+    nn.MaxPool2d(2)(image).sum().backward()
+    same(image.grad.flatten(), [0, 1, 0, 0])
+
+
+def probe_initial_embeddings():
+    weight = nn.Embedding(1000, 20).weight.detach().numpy()
+    assert np.quantile(weight, [0.023, 0.5, 0.977]) == pytest.approx([-2, 0, 2], abs=0.1)
+
+
+def probe_initial_lstm():
+    parameters = dict(nn.LSTM(3, 256).named_parameters())
+    assert sum(name.startswith("bias") for name in parameters) == 2
+    for parameter in parameters.values():
+        fills(parameter.detach().numpy(), 1 / np.sqrt(256))
+
+
+def probe_gru_gates():
+    gru = nn.GRU(1, 1, bias=False).double()
+    gru.weight_ih_l0.data = tensor(np.array([[1.0], [2], [3]]))
+    output, _ = gru(tensor(np.ones((1, 1))))
+    same(output.detach(), [[np.tanh(3) / (1 + np.exp(2))]])  # (1 - update) * candidate
+
+
+def probe_attention_biases():
+    plain, biased = (nn.MultiheadAttention(3, 1, bias=bias).double() for bias in (False, True))
+    assert (plain.in_proj_bias, plain.out_proj.bias) == (None, None)
+    biased(*[tensor(X)] * 3)[0].exp().sum().backward()
+    query, key, _ = biased.in_proj_bias.grad.abs().chunk(3)
+    assert key.max() < 1e-12 < query.max()
+
+
 # float64
 
 
