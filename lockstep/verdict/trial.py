@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from lockstep.core.text import join_with_and
+from lockstep.errors import LockstepError
 from lockstep.training.history import History
 from lockstep.training.trial import Trial
 from lockstep.training.workers.pool import WorkerPool
@@ -108,6 +109,8 @@ def _run_checks(
     trial: Trial, histories: dict[str, History], get_trainers: GetTrainers, progress: Progress
 ) -> Iterator[Fault | None]:
     """Yield the result of each check that runs must pass for their differences to be round-off."""
+    for name, history in histories.items():
+        _check_step_counts(name, history)
     # float64 comes first even for a float32 run, since it reveals far smaller mistakes. Steps and
     # predictions are then checked again in float32, for mistakes that occur only there.
     specs = list(dict.fromkeys([replace(trial.spec, precision="float64"), trial.spec]))
@@ -126,6 +129,18 @@ def _run_checks(
     for name, history in histories.items():
         if not history.diverged_at:
             yield check_recorded_predictions(audit, name, history, trial)
+
+
+def _check_step_counts(name: str, history: History) -> None:
+    """Raise `LockstepError` if a run's checkpoints misstate their steps, which a replay needs."""
+    steps, taken = [state.step for state in history.checkpoints], len(history.losses)
+    ends_right = steps[-1] <= taken if history.diverged_at else steps[-1] == taken
+    if not ends_right or steps != sorted(set(steps)):
+        raise LockstepError(
+            f"There is no verdict: {name} miscounts its steps. It took {taken:,}, but its "
+            f"checkpoints have the steps {steps}. In state(), step should be the number of steps "
+            "taken so far."
+        )
 
 
 def _describe_divergence(histories: dict[str, History]) -> str:

@@ -263,6 +263,11 @@ class StopsDroppingOnceItHasPredicted(ScratchTrainer):
         return super().batch_gradients(batch._replace(masks=ones) if self.evaluating else batch)
 
 
+class StopsCountingAtOne(ScratchTrainer):
+    def state(self):
+        return replace(super().state(), step=min(1, self.step_count))
+
+
 class FlatOutputs(ScratchTrainer):
     def outputs(self, x):
         return super().outputs(x).ravel()

@@ -7,6 +7,7 @@ from faults import LATE_STEP
 from faults.in_scratch import InTwoHalves
 from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, trial_for, verdict_of
 
+from lockstep.errors import LockstepError
 from lockstep.verdict.recorded import all_match
 
 SHORT = "train.epochs=2"
@@ -120,6 +121,12 @@ def test_a_run_that_differs_from_its_replay_by_round_off_gets_no_verdict(command
     message = "scratch can't reproduce its own run"
     assert message in command.printed
     assert [message in run.data.tags["error"] for run in logged_runs(results)[1]] == [True, True]
+
+
+def test_a_trainer_that_miscounts_its_steps_gets_no_verdict(workers):
+    line = f"{SHORT} impl=[scratch,torch] {inject('scratch', 'StopsCountingAtOne')}"
+    with pytest.raises(LockstepError, match=r"scratch miscounts its steps\. It took 40, but"):
+        verdict_of(line, workers)
 
 
 def test_a_later_job_of_a_sweep_does_not_hide_a_disagreement(command):
