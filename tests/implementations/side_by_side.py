@@ -46,6 +46,8 @@ def assert_same_results(workers, spec, steps, state, stack_index=None, others=FR
             values = record_values(record)
             for key, expected in record_values(reference).items():
                 assert_close(values[key], expected, key)
+            if spec.network.input.kind != "vector":  # for a table, Keras records none
+                assert {node.name for node in spec.network.tree[1:]} <= set(record.input_gradients)
             for layer, derivative in record.input_gradients.items():
                 assert_close(derivative, reference.input_gradients[layer], f"{layer}'s input")
     for prediction in predictions[1:]:
