@@ -7,7 +7,7 @@ defaults:
 model:
   dropout: 0.3
 optimizer:
-  lr: 0.01
+  lr: 0.003
 train:
   epochs: 8
   schedule: cosine

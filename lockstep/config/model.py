@@ -169,6 +169,10 @@ class RecurrentConfig(ModelConfig):
 
     def feature_layers(self, shape: Shape) -> Iterator[LayerSpec]:
         yield specs.Embedding(self.embedding)
+        # Embeddings start small. To read them as they are, a recurrent layer would learn such large
+        # gains that its training turns chaotic, and round-off grows a millionfold within an epoch.
+        if self.norm == "layer":
+            yield specs.LayerNorm()
         yield from map(specs.LSTM if self.family == "lstm" else specs.GRU, self.units)
         yield specs.Mean() if self.pool == "mean" else specs.Last()
         yield from self.dropout_layers()

@@ -56,8 +56,8 @@ def _ignored_settings(trial: Trial) -> Iterator[str]:
         yield "model.dropout and model.norm have no effect with model.layers. Add those as layers."
     elif model.is_dense and not model.hidden and (model.dropout or model.norm != "none"):
         yield "model.dropout and model.norm have no effect without a hidden layer."
-    elif model.reads == "tokens" and not model.hidden and model.norm != "none":
-        yield "model.norm has no effect on this model without model.hidden."
+    elif model.norm == "batch" and not trial.spec.network.has_batch_norm:
+        yield "model.norm=batch has no effect on a model of text without model.hidden."
     if trial.data.input_shape.kind != "vector":
         yield from _ignored_without_columns(trial.config)
     if split.kind != "cv" and (split.folds, split.repeats) != DEFAULT_FOLDS:
