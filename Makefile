@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 
-.PHONY: run ui test test-quick test-long test-random test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference reference-networks bench bench-networks bench-check tables docs
+.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference reference-networks bench bench-networks bench-check tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -17,11 +17,14 @@ test: $(READY)
 test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
 	$(BIN)/python -m pytest -n 2 -m "not long and not slow"
 
-test-long: $(READY)  ## Every check that takes minutes. The next ten are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next eleven are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
 	$(BIN)/python -m pytest -m long -rP tests/verdict/test_random_configs.py
+
+test-architectures: $(READY)  ## 200 random networks for images, texts and tables.
+	$(BIN)/python -m pytest -n 2 -m long -rP tests/verdict/test_random_architectures.py
 
 test-hostile: $(READY)  ## 300 configs that are badly chosen on purpose.
 	$(BIN)/python -m pytest -n 2 -m long -rP tests/verdict/test_hostile_configs.py

@@ -92,7 +92,10 @@ class Network:
 
     def __post_init__(self) -> None:
         if (last := self.tree[-1]).output.kind != "vector":
-            raise ShapeError(f"{last.name} gives {last.output}, but a network ends in a vector.")
+            raise ShapeError(
+                f"{last.name} gives {last.output}, but a network ends in a vector. "
+                f"Add {CONVERTERS[last.output.kind, 'vector']}."
+            )
 
     @classmethod
     def dense(
@@ -221,6 +224,8 @@ def _output_shape(name: str, spec: LayerSpec, shape: Shape) -> Shape:
         needed = " or ".join(KIND_NAMES[kind] for kind in spec.takes)
         converters = [CONVERTERS.get((shape.kind, kind)) for kind in reversed(spec.takes)]
         advice = next((f" Put {layers} before it." for layers in converters if layers), "")
+        if isinstance(spec, specs.Flatten) and shape.kind == "sequence":
+            advice = " Use mean or last, which leave out the padding."
         raise ShapeError(f"{name} needs {needed}, but gets {shape}.{advice}")
     try:
         return spec.output_shape(shape)

@@ -65,7 +65,7 @@ class LSTM(Layer):
 class GRU(Layer):
     """A gated recurrent unit, with a hidden state h, which is the output.
 
-    Each step splits p = x W + b and q = h U + d into three parts. The reset gate is
+    Each step splits p = x W + b and q = h U + e into three parts. The reset gate is
     r = sigmoid(p_r + q_r), the update gate is u = sigmoid(p_u + q_u), and the candidate is
     g = tanh(p_g + r * q_g). Then h becomes u * h + (1 - u) * g.
     """

@@ -9,6 +9,7 @@ from lockstep_spec import Array, Batch, Plan, Record, Spec, State, Steps, Tensor
 from scratch_impl.losses import build_loss, penalty
 from scratch_impl.network import BUILDERS, ScratchNetwork
 from scratch_impl.optimizers import OPTIMIZERS, clip_by_norm
+from scratch_impl.swapped import with_swapped_layers
 from scratch_impl.vector import Vector
 
 
@@ -33,7 +34,8 @@ class ScratchTrainer:
         self.moments = {name: moment.views for name, moment in moments.items()}
         self.statistics = vector(spec.network.statistic_shapes).views
 
-        self.network = ScratchNetwork(spec.network, self.weights | self.statistics, self.builders)
+        builders = with_swapped_layers(self.builders, spec.network)
+        self.network = ScratchNetwork(spec.network, self.weights | self.statistics, builders)
         self.loss = build_loss(spec)
         self.optimizer = OPTIMIZERS[spec.optimizer.name](spec.optimizer, **flat_moments)
 

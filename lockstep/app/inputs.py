@@ -12,6 +12,7 @@ from lockstep.tables.columns.frames import flatten_name, images_frame, texts_fra
 
 IN_MEMORY = (pd.DataFrame, np.ndarray)
 DEFAULT_TARGET, TEXT_COLUMN = "target", "text"
+MAX_USUAL_CHANNELS = 4
 
 TargetValues: TypeAlias = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray | list[Any]
 
@@ -19,6 +20,11 @@ TargetValues: TypeAlias = pd.Series | pd.DataFrame | pd.Categorical | np.ndarray
 def dataset_overrides(data: Any) -> list[str]:
     """Return the overrides that say how to read the table made of these images or texts."""
     if _are_images(data):
+        if data.ndim == 4 and data.shape[1] in (1, 3) and data.shape[3] > MAX_USUAL_CHANNELS:
+            raise BadInput(
+                f"The images have the shape {data.shape}, with the channels first. Pass "
+                "data.transpose(0, 2, 3, 1), which is (rows, height, width, channels)."
+            )
         return [make_override("dataset.image", data.shape[1:])]
     return [make_override("dataset.text", TEXT_COLUMN)] if _are_texts(data) else []
 

@@ -108,6 +108,8 @@ def _explain_validation_error(error: ValidationError, values: dict[str, Any]) ->
         return f"The key {f'{key}.' if key else ''}{problem['loc'][-1]} is missing."
     subject = "each entry" if isinstance(problem["loc"][-1], int) else "it"
     reason = re.sub(r"^\w+ should", f"{subject} should", problem["msg"])
+    if problem["type"] == "list_type":
+        reason = "it should be a list in brackets, with commas between its entries"
     reason = UNION_HINTS.get(key, reason)
     return f"Can't use {key}={'null' if value is None else value}: {reason}."
 

@@ -29,6 +29,7 @@ class ModelConfig(Section):
     """What all families have: hidden dense layers, which come after the family's own layers."""
 
     reads: ClassVar[Kind | None] = None  # the only kind of input that the family takes
+    shape_advice: ClassVar[str] = ""  # what to change if the family's layers don't fit the input
 
     name: Name
     hidden: list[PositiveInt] = Field(max_length=MAX_LAYERS)
@@ -62,9 +63,12 @@ class ModelConfig(Section):
         else:
             raise BadInput(f"model={self.name} reads {HOW_TO_GET[self.reads]}.")
         try:
+            if layers:  # so that an error names the user's last layer, and not the added one
+                Network(shape, layers, loss)
             network = Network(shape, (*layers, specs.Dense(outputs)), loss)
         except ShapeError as error:
-            raise BadInput(f"{subject} doesn't fit the data: {error}") from None
+            advice = self.shape_advice if self.layers is None else ""
+            raise BadInput(f"{subject} doesn't fit the data: {error} {advice}".strip()) from None
         advice = "Lower model.hidden." if self.is_dense else "Use fewer or narrower layers."
         check_limit(MAX_PARAMETERS, network.parameters, "The network", "parameters", advice)
         return network
@@ -126,6 +130,8 @@ class ConvolutionalConfig(ModelConfig):
 class CNNConfig(ConvolutionalConfig):
     """A convolution and a pooling layer for each entry of `channels`."""
 
+    shape_advice = "Give fewer entries in model.channels, or set model.pool=none."
+
     family: Literal["cnn"]
     pool: Literal["max", "avg", "none"]
 
@@ -182,6 +188,7 @@ class TransformerConfig(ModelConfig):
     """An encoder with learned positions, whose blocks normalise before each of their two parts."""
 
     reads = "tokens"
+    shape_advice = "Make model.embedding a multiple of model.heads."
 
     family: Literal["transformer"]
     activation: str

@@ -33,6 +33,8 @@ def make_override(key: str, value: Any) -> str:
     """Return `key=value` for a Python value. Text is quoted, so that a comma starts no sweep."""
 
     def format_value(item: Any) -> str:
+        if isinstance(item, Mapping):  # such as an entry of model.layers
+            return f"{{{','.join(f'{name}:{format_value(item[name])}' for name in item)}}}"
         if isinstance(item, Iterable) and not isinstance(item, str):
             return f"[{','.join(map(format_value, item))}]"
         if item is None:

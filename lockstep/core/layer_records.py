@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import fields
-from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -35,6 +34,8 @@ def _read_layer(entry: Any, key: str) -> LayerSpec:
         name, settings = Activation.type, {"function": name} | settings
     if name not in LAYER_TYPES:
         hint = suggest(name, [*LAYER_TYPES, *ACTIVATIONS])
+        if name == "softmax":
+            hint = "Leave it out: the output layer is added for you, and the loss has the softmax."
         raise BadInput(f"Can't use {key}: there is no layer {name}. {hint}")
 
     spec_type, problem = LAYER_TYPES[name], f"Can't use {key} ({name}):"
@@ -49,18 +50,13 @@ def _read_layer(entry: Any, key: str) -> LayerSpec:
             raise BadInput(f"{problem} it needs a body with at least one layer.")
         return Residual(**branches)
     try:  # as JSON, so that a list can stand for a tuple although the types are strict
-        spec = _adapter(spec_type).validate_json(json.dumps(settings), strict=True)
+        spec = TypeAdapter(spec_type).validate_json(json.dumps(settings), strict=True)
     except ValidationError as error:
         raise BadInput(f"{problem} {_explain(error)}.") from None
     if isinstance(spec, Activation) and spec.function not in ACTIVATIONS:
         hint = suggest(spec.function, list(ACTIVATIONS))
         raise BadInput(f"{problem} there is no activation {spec.function}. {hint}")
     return spec
-
-
-@cache
-def _adapter(spec_type: type) -> TypeAdapter[Any]:
-    return TypeAdapter(spec_type)
 
 
 def _explain(error: ValidationError) -> str:

@@ -18,7 +18,7 @@ from lockstep_spec import Array, Network, Spec, Tensors
 from lockstep_spec import layers as specs
 from scratch_impl.activations import ACTIVATIONS, Activation, leaky_relu
 from scratch_impl.layers import BatchNorm, LayerNorm
-from scratch_impl.network import BUILDERS, ScratchNetwork
+from scratch_impl.network import BUILDERS, Builders, ScratchNetwork
 
 METADATA_FILE, WEIGHTS_FILE = "model.json", "weights.npz"
 
@@ -81,12 +81,12 @@ class EnsembleMember:
         """Return the hand-written network, whichever implementation trained the weights."""
         constants = self.metadata.constants
         activations = ACTIVATIONS | {"leaky_relu": leaky_relu(constants.leak)}
-        builders = BUILDERS | {
+        overrides: Builders = {
             specs.Activation: lambda node, _: Activation(*activations[node.spec.function]),
             specs.LayerNorm: partial(LayerNorm, eps=constants.norm_eps),
             specs.BatchNorm: partial(BatchNorm, eps=constants.norm_eps),
         }
-        return ScratchNetwork(self.metadata.spec.network, self.weights, builders)
+        return ScratchNetwork(self.metadata.spec.network, self.weights, BUILDERS | overrides)
 
     def outputs(self, x: Array) -> Array:
         return batched_outputs(self.network.predict, x, self.metadata.spec)

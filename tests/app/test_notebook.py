@@ -163,3 +163,8 @@ def test_the_callers_mlflow_settings_stay_as_they_were(tmp_path, empty_store):
     environment |= {"MLFLOW_DISABLE_TELEMETRY": "true", "PYTHONPATH": str(ROOT)}
     done = shell(script=tmp_path / "caller.py", cwd=tmp_path, env=environment)
     assert done.returncode == 0, done.stderr
+
+
+def test_images_with_their_channels_first_are_refused():
+    with pytest.raises(BadInput, match=r"channels first. Pass data.transpose\(0, 2, 3, 1\)"):
+        lockstep.run(data=np.zeros((10, 3, 8, 8)), target=np.arange(10) % 2, model="cnn")

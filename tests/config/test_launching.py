@@ -160,3 +160,9 @@ def test_nested_values_become_overrides(convert):
     assert (config.train.epochs, config.train.batch_size, config.model.hidden) == (3, None, [4, 4])
     assert (config.optimizer.name, config.optimizer.momentum) == ("nesterov", 0.5)
     assert (config.tags, config.name) == ({"team": "a, b", "number": "7"}, "007")
+
+
+def test_layers_can_be_given_as_python_dicts():
+    layers = [{"type": "residual", "body": [{"type": "dropout", "rate": 0.5}, "relu"]}]
+    [config] = Command(make_overrides({"model.layers": layers}), sweep=False).configs
+    assert config.model.layers == layers

@@ -11,8 +11,9 @@ import scratch_impl
 
 PACKAGE = ROOT / scratch_impl.__name__
 MUTANT_PACKAGE = "mutant_impl"
-# The trainer does not use these files, so no verdict could cover them.
-NOT_IN_TRAINING = ("__init__.py", "model.py", "native.py")
+# Training with the built-in layers computes nothing in these files,
+# so no verdict could cover them.
+NOT_IN_TRAINING = ("__init__.py", "model.py", "native.py", "swapped.py")
 
 SWAPS = [
     *[("+", "-"), ("*", "/"), ("+=", "-="), ("*=", "+="), ("==", "!="), (">", ">="), ("**", "*")],

@@ -30,7 +30,6 @@ def lines(figure):
     ("line", "expected"),
     [
         ("dataset=digits", "correlations confusion_matrix actual_and_predicted"),
-        ("dataset=digits model=cnn", "confusion_matrix actual_and_predicted misclassified"),
         ("dataset=diabetes", "correlations actual_and_predicted"),
         ("dataset=line", "fitted_line actual_and_predicted"),
         ("model=neuron split.test=0", "correlations parameters_by_step batch_and_whole_loss"),
@@ -118,6 +117,7 @@ def test_the_misclassified_images_are_the_most_confident_mistakes():
     worst = wrong[softmax(outputs, axis=1)[wrong].max(axis=1).argmax()]
     figure = images.misclassified(trial, histories)
     assert figure.get_suptitle() == f"digits: {len(wrong)} of 360 test images are wrong"
+    assert not any(draw(trial) for draw in DATA_FIGURES)
     first = figure.axes[0]
     assert first.get_title().startswith(f"{test.actual[worst]},\nnot {outputs[worst].argmax()} (")
     assert_allclose(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from lockstep.models.texts import TextEncoding
+from lockstep.models.texts import UNKNOWN_WORD, TextEncoding
 from lockstep.reporting.figures import canvas
 from lockstep.results.storage.models import trained_member
 from lockstep.training.history import History
@@ -38,11 +38,11 @@ def attention_map(trial: Trial, histories: dict[str, History]) -> Figure | None:
     words = [canvas.shorten_label(word, 14) for word in trial.encoding.decode(tokens)[:MAX_WORDS]]
 
     title = f"{trial.config.dataset.name}: {nodes[-1].name} of {impl}, on one text"
-    rows, side = math.ceil(len(heads) / COLUMNS), 1.4 + 0.17 * len(words)
-    figure, panels = canvas.new_figure(
-        title, min(len(heads), COLUMNS), side, 0.9 + side * rows, rows
-    )
-    figure.supxlabel("Each row shows how its word divides its attention.", size="medium")
+    columns, rows = min(len(heads), COLUMNS), math.ceil(len(heads) / COLUMNS)
+    side = 1.4 + 0.17 * len(words)
+    figure, panels = canvas.new_figure(title, columns, side, 0.9 + side * rows, rows)
+    caption = f"Each row shows how its word divides its attention.\n{UNKNOWN_WORD} is a rare word."
+    figure.supxlabel(caption, size="medium")
     for number, (axes, weights) in enumerate(zip(panels, heads, strict=False)):
         picture = axes.imshow(weights, cmap="Blues", vmin=0, vmax=heads.max())
         axes.set_xticks(range(len(words)), words, size="small", **canvas.SLANTED)

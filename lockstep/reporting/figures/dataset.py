@@ -25,9 +25,11 @@ MAX_DOTS = 2000
 ROWS_AT_ONCE = 4096
 
 
-def missing_values(trial: Trial) -> Figure:
+def missing_values(trial: Trial) -> Figure | None:
     """Plot the share of missing values in each column of the table."""
     shares = pd.Series(trial.data.missing)
+    if trial.data.input_shape.kind != "vector" and not shares.any():
+        return None
     title = f"{trial.config.dataset.name}: missing values" + ("" if shares.any() else " (none)")
     shown = shares.nlargest(2 * MAX_COLUMNS)
     figure, [axes] = canvas.new_figure(title, height=1.3 + 0.22 * len(shown))
