@@ -392,11 +392,11 @@ def test_the_reference_without_variations_is_scratch_impl(optimizer):
     def by_name(weights):
         return {f"dense{index}.{name}": w for (index, name), w in weights.items()}
 
-    network = Network((3, 4, 3), ("gelu",), "crossentropy", "none")
+    network = Network.dense((3, 4, 3), ("gelu",), "crossentropy", "none")
     trainer = ScratchTrainer(Spec(network, Optimizer(optimizer)))
     trainer.load(State(0, by_name(weights), trainer.state().moments, {}))
     for x, y in batches:
-        trainer.train(Steps.of(Batch(x, y, 0.05, (), len(x))))
+        trainer.train(Steps.of(Batch(x, y, 0.05, {}, len(x))))
     for name, ours in by_name(train(config, weights, batches)).items():
         assert_allclose(ours, trainer.state().weights[name], atol=1e-12)
         assert not np.array_equal(ours, by_name(weights)[name])

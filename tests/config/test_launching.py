@@ -47,7 +47,9 @@ def test_a_key_that_only_the_swept_choices_have(launch):
 def test_glob_includes_the_users_own_choices(sweeper, launch, tmp_path):
     (tmp_path / "mine/model").mkdir(parents=True)
     (tmp_path / "mine/model/wide.yaml").write_text("{name: wide, hidden: [9], activation: relu}")
-    _, configs = launch(f"-m {sweeper} model=glob(*,exclude=[ch*,mlp])", tmp_path / "mine")
+    _, configs = launch(
+        f"-m {sweeper} model=glob(*,exclude=[c*,mlp,res*,lstm,gru,trans*])", tmp_path / "mine"
+    )
     assert sorted(config.model.name for config in configs) == ["neuron", "wide"]
 
 

@@ -100,5 +100,5 @@ def test_tab_completes_run_py_and_starts_no_other_script(tmp_path, monkeypatch):
         echo "${COMPREPLY[@]}"
     """
     done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
-    assert done.stdout == "model=churn\n"
+    assert done.stdout == "model=churn model=cnn\n"
     assert not (tmp_path / "started").exists()

@@ -34,7 +34,8 @@ def test_every_link_leads_somewhere():
             assert target.exists(), (page.name, link)
             if anchor and target.suffix == ".md":
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-                assert anchor in [each.lower().replace(" ", "-") for each in headings], link
+                plain = [re.sub(r"[^\w -]", "", each.lower()) for each in headings]  # as on GitHub
+                assert anchor in [each.replace(" ", "-") for each in plain], link
 
 
 @pytest.mark.parametrize("optimizer", ["momentum", "adamw", "rmsprop"])
