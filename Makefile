@@ -12,7 +12,7 @@ ui: $(READY)  ## See the runs in MLflow.
 	$(BIN)/python run.py ui
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
 	$(BIN)/python -m pytest -n 2 -m "not long and not slow"

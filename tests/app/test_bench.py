@@ -43,7 +43,7 @@ def test_it_times_one_seed_and_all_and_checks_them(bench, results):
     assert [path.name for path in results.iterdir()] == ["logs"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_times_the_whole_command_and_stores_no_run(bench, results, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mine.db")
     line = "impl=scratch train.epochs=1 figures=false --repeats 1 --json"

@@ -176,7 +176,7 @@ def test_bench_times_the_others(uninstall, capsys):
     assert err.count("warning: Skipping impl=") == 2
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_launchers_processes_skip_it_too(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(HIDE_FRAMEWORKS)
     line = f"-m seed=0,1 train.epochs=1 figures=false {TWIN} hydra/launcher=joblib"

@@ -20,7 +20,12 @@ FAULTS = [
     ("ShortBatch", SHORT, 20, "loss", "loss"),
 ]
 LATE = ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2")  # 25 s for each implementation
-CASES = [(impl, *fault) for fault in FAULTS for impl in TARGETS] + [
+CASES = [
+    # Each fault in a framework imports it again, which takes seconds.
+    pytest.param(impl, *fault, marks=() if impl == "scratch" else pytest.mark.long)
+    for fault in FAULTS
+    for impl in TARGETS
+] + [
     ("scratch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     ("torch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.

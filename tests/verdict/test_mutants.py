@@ -57,6 +57,7 @@ def outcome_of(results):
     return min((result.outcome for result in results), key=OUTCOMES.index)
 
 
+@pytest.mark.long
 def test_a_few_mutants(run_mutants):
     def find(file, old, new, text):
         [found] = [
