@@ -14,9 +14,8 @@ from lockstep.tables.examples import Examples
 from lockstep_spec import Array
 
 MIN_DISTINCT_ROWS = 10  # fewer can't be divided among training, validation and test rows
-MAX_DISCRETE_VALUES = (
-    20  # a column of numbers or texts with more distinct values counts as continuous
-)
+# A column of numbers or texts with more distinct values counts as continuous.
+MAX_DISCRETE_VALUES = 20
 SHARE_BY_CHANCE = 2 / 3  # copies are expected if chance alone would give this share of them
 TIME_NAME = re.compile(r"(?i:(^|[\W_])(year|time|timestamp|date|datetime|period)($|[\W_]))")
 MIN_CHANGES = 8  # a column that changes less often may be in order by chance
@@ -81,9 +80,8 @@ def _copies_are_expected(ids: Array, columns: Iterable[Array], are_texts: bool) 
     chance = 1.0  # that two different rows, drawn at random, are equal in every column so far
     for column in columns:
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        is_continuous = (are_texts or values.dtype.kind == "f") and len(
-            values
-        ) > MAX_DISCRETE_VALUES
+        can_be_continuous = are_texts or values.dtype.kind == "f"
+        is_continuous = can_be_continuous and len(values) > MAX_DISCRETE_VALUES
         # The copies themselves would make a continuous column seem to have few possible values.
         sample = codes[distinct] if is_continuous else codes
         counts = np.bincount(sample)

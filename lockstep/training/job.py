@@ -70,7 +70,7 @@ class Job:
             repeats = f"{config.split.repeats} times " if config.split.repeats > 1 else ""
             rows = f"{repeats}{config.split.folds} folds, the first with {rows}"
         shape = " ".join(["-".join(map(str, network.sizes)), *dict.fromkeys(network.activations)])
-        if not (config.model.is_dense and network.input.kind == "vector"):
+        if not trial.is_mlp:
             name = config.model.name if config.model.layers is None else "model.layers"
             shape = f"{name} with {network.parameters:,} parameters on {network.input}"
         seeds = f", {config.seeds} seeds" if config.seeds > 1 else ""

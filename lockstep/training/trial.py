@@ -57,5 +57,10 @@ class Trial:
             checkpoints=checkpoint_count(self.spec, train.checkpoints),
         )
 
+    @property
+    def is_mlp(self) -> bool:
+        """Return whether a dense model reads columns, so that its widths describe the network."""
+        return self.config.model.is_dense and self.data.input_shape.kind == "vector"
+
     def plan(self, spec: Spec | None = None) -> Plan:
         return Plan(spec or self.spec, self.schedule, self.data.train.x, self.data.train.y)

@@ -115,8 +115,7 @@ class Benchmark:
     def _choose_baseline(self, impl: str) -> None:
         """Record what an implementation is timed against, or why there is nothing."""
         trial, native = self.job.first_trial, self.job.config.impl[impl].native
-        is_mlp = trial.config.model.is_dense and trial.data.input_shape.kind == "vector"
-        if impl == "scratch" and not is_mlp:  # scikit-learn has no such network
+        if impl == "scratch" and not trial.is_mlp:  # scikit-learn has no such network
             if explain_missing_framework(TORCH_LOOP):
                 self.why_no_baseline[impl] = "it is PyTorch's loop, and PyTorch is not installed"
             else:

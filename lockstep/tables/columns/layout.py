@@ -40,9 +40,7 @@ class Layout:
     numbered: list[str] | None = None  # the names of all the table's columns, if it had no header
     written: dict[str, str] = field(default_factory=dict)  # the originals of the names cleaned up
     code_page: CodePage | None = None
-    image: tuple[int, ...] | None = (
-        None  # the height, width and channels, if the columns are pixels
-    )
+    image: tuple[int, ...] | None = None  # height, width and channels, if the columns are pixels
 
     @property
     def text(self) -> str | None:
@@ -99,9 +97,8 @@ class Layout:
             ],
             bool,
         )
-        numbers = frame.iloc[
-            :, positions[ready]
-        ].to_numpy()  # As floats, bytes would grow eightfold.
+        # They keep their type, since as floats, bytes would grow eightfold.
+        numbers = frame.iloc[:, positions[ready]].to_numpy()
         if missing:
             numbers = np.where(np.isin(numbers, numeric_markers(missing)), np.nan, numbers)
         limit = np.float64(MAX_MAGNITUDE)  # A Python float would be cast to the numbers' type.
