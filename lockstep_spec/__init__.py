@@ -5,7 +5,7 @@ from lockstep_spec.plan import Plan
 from lockstep_spec.schedule import Schedule
 from lockstep_spec.shapes import Shape
 from lockstep_spec.spec import Optimizer, Spec
-from lockstep_spec.trainer import Array, Batch, Record, State, Steps, Tensors, Trainer
+from lockstep_spec.trainer import Array, Batch, Rate, Record, State, Steps, Tensors, Trainer
 
 __all__ = [
     "Array",
@@ -14,6 +14,7 @@ __all__ = [
     "Node",
     "Optimizer",
     "Plan",
+    "Rate",
     "Record",
     "Schedule",
     "Shape",

@@ -5,6 +5,10 @@ A trainer class supports this by setting `stacks = True`, and is then also built
 `Class(spec, stack=(seeds,))`. In such a trainer, every tensor of a state or a record and a batch's
 x, y and masks have the leading axis, and each step has one loss per seed. It is never asked to
 predict, and only gets networks of the layers that a dense network has.
+
+A class that also sets `stacks_rates = True` can give each copy its own learning rate. Where they
+differ, `Steps.rates` has the shape (steps, seeds), and a batch's rate has the shape (seeds, 1).
+A copy must get the same bits from a rate in such an array as from the same rate as a number.
 """
 
 from dataclasses import replace

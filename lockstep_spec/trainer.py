@@ -12,6 +12,8 @@ Array = NDArray[Any]
 # Named "dense0.weight", shaped (inputs, outputs); "dense0.bias", shaped (outputs,); and so on.
 Tensors = dict[str, Array]
 
+Rate = float | Array  # an array only in a stack whose learning rates differ: see stack.py
+
 
 @dataclass(frozen=True)
 class State:
@@ -50,7 +52,7 @@ class Batch(NamedTuple):
 
     x: Array  # (rows, *network.input.axes)
     y: Array  # (rows, outputs), one-hot where there are more than two classes
-    rate: float
+    rate: Rate
     # By the name of each dropout layer, a factor for each of its outputs: 0, or 1 / (1 - rate).
     masks: Tensors = {}  # noqa: RUF012
     batch_size: int = 0  # the run's full batch size, for a trainer that pads short batches
@@ -82,7 +84,8 @@ class Steps:
 
     def __iter__(self) -> Iterator[Batch]:
         end, seeds = 0, (slice(None),) * self.row_axis
-        for size, rate in zip(self.sizes.tolist(), self.rates.tolist(), strict=True):
+        rates = self.rates.tolist() if self.rates.ndim == 1 else self.rates[..., np.newaxis]
+        for size, rate in zip(self.sizes.tolist(), rates, strict=True):
             rows = (*seeds, slice(end, end := end + size))
             masks = self.masks and {name: mask[rows] for name, mask in self.masks.items()}
             yield Batch(self.x[rows], self.y[rows], rate, masks, self.batch_size)
@@ -123,7 +126,7 @@ class Trainer(Protocol):
     def trace(self, steps: Steps) -> list[Record]:
         """Take the steps with exactly the arithmetic of `train`, and return a record of each."""
 
-    def update(self, gradients: Tensors, rate: float) -> None:
+    def update(self, gradients: Tensors, rate: Rate) -> None:
         """Apply one optimizer update with these gradients, including clipping."""
 
     def outputs(self, x: Array) -> Array:

@@ -19,10 +19,12 @@ def python_command(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-u", "-m", module, *map(str, arguments)]
 
 
-def python_environment(threads: int) -> dict[str, str]:
-    """Return this process's environment, with its sys.path, no GPU and a limit on threads."""
+def python_environment(threads: int, gpu: bool = False) -> dict[str, str]:
+    """Return this process's environment, with its sys.path, a limit on threads and maybe no GPU."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    return environment | {"CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    if not gpu:
+        environment |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+    return environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 def take_over_streams() -> tuple[BinaryIO, BinaryIO]:

@@ -19,7 +19,11 @@ class Convention(NamedTuple):
     torch: str
 
 
-def native_conventions(trial: Trial) -> Iterator[Convention]:
+def native_conventions(trial: Trial) -> list[Convention]:
+    return list(_all(trial)) if trial.config.mode == "native" else []
+
+
+def _all(trial: Trial) -> Iterator[Convention]:
     """Yield the differences between the frameworks that affect this trial."""
     schedule, network, optimizer = trial.schedule, trial.spec.network, trial.spec.optimizer
     uniform = "uniform in ±1/sqrt(fan_in)"

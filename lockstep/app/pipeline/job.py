@@ -50,7 +50,7 @@ def run_job(runner: JobRunner, in_sweep: bool) -> JobOutcome:
         decisions=job.folds.stored_decisions,
         baselines=[run for run in baselines if run.finished],
         trained=trained,
-        conventions=list(native_conventions(job.first_trial)) if config.mode == "native" else [],
+        conventions=native_conventions(job.first_trial),
         problems=[JobError(run.error, 1) for run in runs if run.error],
     )
     if any(run.finished for run in networks):

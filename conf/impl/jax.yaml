@@ -1,0 +1,4 @@
+jax:
+  _target_: jax_impl.trainer.JaxTrainer
+  native: jax_impl.native.fit
+  skip_if_missing: false
