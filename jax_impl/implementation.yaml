@@ -5,4 +5,5 @@ requires: [jax, flax, optax]
 line: {color: "#882255", width: 1.0, dashes: dashdot}
 export_suffixes: [.msgpack]
 baseline: jitted step
-conventions: {}
+cache_variable: JAX_COMPILATION_CACHE_DIR
+cuda_color: "#e69f00"

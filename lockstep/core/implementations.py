@@ -22,32 +22,29 @@ class Implementation:
     title: str  # the framework's name in a sentence
     order: int  # tables list the implementations in this order
     line: dict[str, Any]  # its color, width and dashes in charts
-    conventions: dict[str, Any]  # by topic, what `mode=native` does: see results/conventions.py
+    # Where `mode=native` departs from Lockstep's formulas: by the topics of results/conventions.py,
+    # and by the fields of `LayerConstants`, with which its saved models predict.
+    conventions: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
     requires: list[str] = field(default_factory=list)  # the libraries that must be installed
     export_suffixes: list[str] = field(default_factory=list)  # of the files that `export` writes
     baseline: str | None = None  # what `bench` calls the loop of `mode=native`
-    cuda: str | None = None  # the trainer class for device=cuda
+    cache_variable: str | None = None  # the environment variable for its folder of compiled code
+    cuda_color: str | None = None  # of its line with device=cuda
 
     @property
     def package(self) -> str:
         return f"{self.name}_impl"
 
-    @property
-    def cuda_name(self) -> str:
-        """Return the name of its runs on a GPU, which are compared with those on the CPU."""
-        return f"{self.name}_cuda"
-
 
 @cache
 def implementations() -> dict[str, Implementation]:
     """Return Lockstep's own implementations by name, in their order."""
-    import yaml  # here, so that `--help` stays quick
-
     found = []
     for name in (file.stem for file in (CONF / "impl").glob("*.yaml")):
         if (package := find_spec(f"{name}_impl")) and package.origin:
-            text = Path(package.origin).with_name("implementation.yaml").read_text("utf-8")
-            found.append(Implementation(name, **yaml.safe_load(text)))
+            fields = _read_yaml(Path(package.origin).with_name("implementation.yaml"))
+            found.append(Implementation(name, **fields))
     return {each.name: each for each in sorted(found, key=lambda each: each.order)}
 
 
@@ -57,5 +54,13 @@ def implementation_of(target: str) -> Implementation | None:
     return next((each for each in implementations().values() if each.package == package), None)
 
 
-def needs_gpu(target: str) -> bool:
-    return any(each.cuda == target for each in implementations().values())
+@cache
+def default_implementations() -> tuple[str, ...]:
+    """Return the names of those that `impl=all` selects."""
+    return tuple(_read_yaml(CONF / "impl" / "all.yaml")["defaults"])
+
+
+def _read_yaml(file: Path) -> dict[str, Any]:
+    import yaml  # here, so that `--help` stays quick
+
+    return yaml.safe_load(file.read_text(encoding="utf-8"))
