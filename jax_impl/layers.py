@@ -1,0 +1,47 @@
+"""The layers that Flax lacks, and those of its layers that need a small change.
+
+An image is (rows, height, width, channels), as in Lockstep. A sequence is (rows, length, width),
+and `real_tokens` is (rows, length): False after a text's last token.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+
+class BatchNorm(nn.BatchNorm):
+    """BatchNorm whose running variance is unbiased, as PyTorch's is. Flax's is not."""
+
+    def __call__(self, x: jax.Array, real_rows: jax.Array | None = None) -> jax.Array:  # type: ignore[override]
+        if self.use_running_average or self.is_initializing():
+            return super().__call__(x)
+        mask, rows = None, len(x)
+        if real_rows is not None:
+            mask, rows = real_rows.reshape(-1, *[1] * (x.ndim - 1)), real_rows.sum(dtype=x.dtype)
+        count = rows * math.prod(x.shape[1:-1])
+        # Starting from 0, Flax leaves only the batch's share in the running variance.
+        before = self.get_variable("batch_stats", "var")
+        self.put_variable("batch_stats", "var", jnp.zeros_like(before))
+        y = super().__call__(x, mask=mask)
+        share = self.get_variable("batch_stats", "var") * count / (count - 1)
+        self.put_variable("batch_stats", "var", self.momentum * before + share)
+        return y
+
+
+class Positions(nn.Embed):
+    """Adds a learned vector for each position."""
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x + self.embedding[: x.shape[1]]
+
+
+def mean(x: jax.Array, real_tokens: jax.Array) -> jax.Array:
+    """Return the mean of the vectors of each text's real tokens."""
+    return x.mean(axis=1, where=real_tokens[..., None])
+
+
+def last(x: jax.Array, real_tokens: jax.Array) -> jax.Array:
+    """Return the vector of each text's last real token."""
+    return x[jnp.arange(len(x)), real_tokens.sum(axis=1) - 1]
