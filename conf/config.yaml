@@ -72,6 +72,7 @@ importance: false  # true: show which columns matter
 mode: matched  # or native: each framework's own defaults and training loop
 precision: float64  # or float32
 threads: 1
+device: cpu  # or cuda, for torch and jax. [cpu,cuda] trains them on both, and compares the runs
 figures: true  # false: draw only the comparison figure. all: draw for every job of a sweep
 rerun: false  # true: a sweep trains its finished jobs again
 results: results

@@ -2,4 +2,3 @@
 title: NumPy
 order: 1
 line: {color: "#56b4e9", width: 6.0, dashes: solid}  # the widest, so that others can lie on it
-conventions: {}

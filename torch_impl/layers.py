@@ -144,4 +144,4 @@ class Last(nn.Module):
     takes_padding = True
 
     def forward(self, x: torch.Tensor, padding: torch.Tensor) -> torch.Tensor:
-        return x[torch.arange(len(x)), (~padding).sum(dim=1) - 1]
+        return x[torch.arange(len(x), device=x.device), (~padding).sum(dim=1) - 1]

@@ -66,12 +66,13 @@ class ModelTensors:
     def as_arrays(self, tensors: Mapping[str, torch.Tensor]) -> Tensors:
         """Return NumPy views of weights, gradients or moments, with Lockstep's names and layouts.
 
-        Where two parameters stand for one tensor, as an LSTM's two biases can, it is their sum.
+        Those on a GPU are copied. Where two parameters stand for one tensor, as an LSTM's two
+        biases can, it is their sum.
         """
         arrays: Tensors = {}
         for name, tensor in tensors.items():
             layer, _, parameter = name.partition(".")
-            for part, view in self._split(layer, parameter, tensor.detach().numpy()).items():
+            for part, view in self._split(layer, parameter, tensor.numpy(force=True)).items():
                 key = f"{layer}.{part}"
                 arrays[key] = arrays[key] + view if key in arrays else view
         return arrays

@@ -30,11 +30,13 @@ USUAL_LAYERS: Builders = {
 torch.optim.SGD([torch.zeros(1)])
 
 
-def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch) -> None:
+def fit(
+    spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEpoch, device: str = "cpu"
+) -> None:
     """Train a new model in a standard loop, and stop early if `after_epoch` returns True."""
     torch.manual_seed(schedule.seed)
 
-    model = build_network(spec.network, getattr(torch, spec.precision), USUAL_LAYERS)
+    model = build_network(spec.network, getattr(torch, spec.precision), USUAL_LAYERS).to(device)
     tensors = ModelTensors(model, spec.network.statistics)
     penalised = tensors.holding(spec.network.penalised)
 
@@ -51,8 +53,12 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     loader = DataLoader(
         TensorDataset(inputs(x), targets), batch_size, schedule.shuffle, drop_last=drop_last
     )
-    criterion = build_loss(spec)
+    with torch.device(device):
+        criterion = build_loss(spec)
     optimizer = build_optimizer(spec.optimizer, model.parameters())
+
+    def outputs(x: Array) -> Array:
+        return predict(model, inputs(x).to(device))
 
     def weights() -> Tensors:
         return {name: array.copy() for name, array in tensors.arrays().items()}
@@ -62,7 +68,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         total, rows = 0.0, 0
         for (batch_x, batch_y), rate in zip(loader, rates.tolist(), strict=True):
             optimizer.zero_grad()
-            loss = criterion(model(batch_x), batch_y)
+            loss = criterion(model(batch_x.to(device)), batch_y.to(device))
             if penalised and (spec.l1 or spec.l2):
                 loss = loss + penalty(penalised, spec)
             loss.backward()
@@ -71,7 +77,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             total, rows = total + loss.item() * len(batch_x), rows + len(batch_x)
-        if after_epoch(total / rows, Fitted(lambda x: predict(model, inputs(x)), weights)):
+        if after_epoch(total / rows, Fitted(outputs, weights)):
             break
 
 

@@ -89,7 +89,7 @@ def predict(model: nn.Module, *inputs: Any) -> Any:
     """Return the model's outputs in evaluation mode, and switch back to training mode."""
     model.eval()
     with torch.no_grad():
-        outputs = model(*inputs).numpy()
+        outputs = model(*inputs).numpy(force=True)
     model.train()
     return outputs
 

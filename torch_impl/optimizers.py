@@ -22,13 +22,27 @@ class FunctionalOptimizer:
         self.moments = {moment: torch.zeros_like(weight) for moment in settings.moments}
         self.step_count = torch.zeros((), dtype=torch.float32)  # the update rules increment it
 
-    def step(self, gradient: torch.Tensor, rate: float) -> None:
+    def step(self, gradient: torch.Tensor, rate: float | torch.Tensor) -> None:
         """Clip the gradient if the settings say so, and update the weight in place."""
-        settings, moments = self.settings, self.moments
+        settings = self.settings
         if settings.clip_norm:
             gradient = clip_by_norm(gradient, settings.clip_norm)
-        weights, gradients, steps = [self.weight], [gradient], [self.step_count]
+        if not isinstance(rate, torch.Tensor):
+            self._apply_rule(self.weight, gradient, rate)
+            return
+        # The rules take one number, but each seed of a stack has its own rate, and a CUDA graph
+        # must read it from memory. So take a step of rate 1 from zero, and scale that.
+        change = torch.zeros_like(self.weight)
+        self._apply_rule(change, gradient, rate=1.0)
+        if settings.name == "adamw":
+            self.weight.mul_(1 - rate * settings.weight_decay)
+        self.weight.addcmul_(change, rate)
+
+    def _apply_rule(self, weight: torch.Tensor, gradient: torch.Tensor, rate: float) -> None:
+        settings, moments = self.settings, self.moments
+        weights, gradients, steps = [weight], [gradient], [self.step_count]
         options: dict[str, Any] = {"lr": rate, "weight_decay": 0, "maximize": False}
+        options["foreach"] = False  # there is only one tensor
         match settings.name:
             case "sgd" | "momentum" | "nesterov":
                 options["momentum"] = settings.momentum if moments else 0

@@ -54,7 +54,7 @@ class Recorder(ExitStack):
     def _keep(
         self, arrays: Tensors, name: str, shape: Shape, rows: Array | None, tensor: torch.Tensor
     ) -> None:
-        array = (tensor.movedim(1, -1) if shape.kind == "image" else tensor).detach().numpy()
+        array = (tensor.movedim(1, -1) if shape.kind == "image" else tensor).numpy(force=True)
         if rows is None:
             arrays[name] = array.copy()
             return

@@ -1,12 +1,13 @@
 """The training step: forward, loss, autograd, `optimizer.step`."""
 
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from lockstep_spec import Array, Batch, Record, Shape, Spec, State, Steps, Tensors
+from lockstep_spec import Array, Batch, Rate, Record, Shape, Spec, State, Steps, Tensors
 from lockstep_spec.layers import Dropout
 from torch_impl import stacked
 from torch_impl.images import choose_memory_formats
@@ -18,18 +19,19 @@ from torch_impl.texts import group_texts
 from torch_impl.tracing import Recorder
 from torch_impl.vector import FlatParameters
 
+Masks = dict[str, torch.Tensor]
+
 
 class TorchTrainer:
     """The PyTorch implementation of `lockstep_spec.Trainer`."""
 
-    stacks = True
+    stacks = stacks_rates = True
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         self.spec = spec
         self.dtype: torch.dtype = getattr(torch, spec.precision)
         overrides = stacked.builders(*stack) if stack else {}
-        self.network = group_texts(build_network(spec.network, self.dtype, overrides), spec.network)
-        choose_memory_formats(self.network, self.dtype)
+        self.network = self.speed_up(build_network(spec.network, self.dtype, overrides))
         self.tensors = ModelTensors(self.network, spec.network.statistics)
         self.dropouts = spec.network.nodes_of(Dropout)
         self.loss = build_stacked_loss(spec) if stack else build_loss(spec)
@@ -39,10 +41,25 @@ class TorchTrainer:
         self.optimizer = FunctionalOptimizer(spec.optimizer, self.flat.vector)
         self.t = 0  # the number of steps taken
 
+    @cached_property
+    def arrays(self) -> dict[str, Tensors]:
+        """Return NumPy views of the state's tensors, by kind."""
         moments = self.optimizer.moments
         tensors = {name: self.flat.unflatten(vector) for name, vector in moments.items()}
         tensors |= {"weights": dict(self.weights), "statistics": self.tensors.statistics}
-        self.arrays = {kind: self.tensors.as_arrays(group) for kind, group in tensors.items()}
+        return {kind: self.tensors.as_arrays(group) for kind, group in tensors.items()}
+
+    def speed_up(self, network: torch.nn.Sequential) -> torch.nn.Sequential:
+        """Return the network in the form that is fastest on a CPU."""
+        choose_memory_formats(network, self.dtype)
+        return group_texts(network, self.spec.network)
+
+    def to_tensor(self, array: Array) -> torch.Tensor:
+        """Return a copy of the array as a tensor.
+
+        A view wouldn't do: the last bit of a matrix product can depend on memory alignment.
+        """
+        return torch.from_numpy(array).clone()
 
     def zero_grad(self) -> None:
         for weight in self.weights.values():
@@ -58,26 +75,31 @@ class TorchTrainer:
         (loss.sum() if loss.ndim else loss).backward()
         return loss
 
-    def descend(self, rate: float) -> None:
+    def descend(self, rate: Rate | torch.Tensor) -> None:
         """Take one optimizer step with the gradients in each weight's `grad`."""
         # A weight without a gradient gets zeros: the fused update doesn't check that sizes match.
         gradients = [
             torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights.values()
         ]
+        if self.flat.first_axis:  # in a stack, equal rates take the same path as different ones
+            rate = torch.as_tensor(rate, dtype=self.dtype)
         self.optimizer.step(self.flat.flatten(gradients), rate)
         self.t += 1
 
-    def forward_backward(self, batch: Batch) -> Any:
-        """Compute a batch's gradients, and return its loss (in a stack, a list of losses)."""
-        x = _to_tensor(batch.x, self.spec.network.input)
+    def forward_backward(self, x: torch.Tensor, y: torch.Tensor, masks: Masks) -> torch.Tensor:
+        """Compute a batch's gradients, and return its loss, or in a stack each seed's."""
         for node in self.dropouts:
-            self.tensors.layers[node.name].mask = _to_tensor(batch.masks[node.name], node.output)
-        return self.backward(x, _copy(batch.y)).tolist()
+            self.tensors.layers[node.name].mask = _channels_first(masks[node.name], node.output)
+        return self.backward(_channels_first(x, self.spec.network.input), y)
+
+    def batch_tensors(self, batch: Batch | Steps) -> tuple[torch.Tensor, torch.Tensor, Masks]:
+        masks = {name: self.to_tensor(mask) for name, mask in batch.masks.items()}
+        return self.to_tensor(batch.x), self.to_tensor(batch.y), masks
 
     def train(self, steps: Steps) -> Array:
         losses = []
         for batch in steps:
-            losses.append(self.forward_backward(batch))
+            losses.append(self.forward_backward(*self.batch_tensors(batch)).tolist())
             self.descend(batch.rate)
         return np.array(losses)
 
@@ -86,20 +108,24 @@ class TorchTrainer:
         with Recorder(self.network, self.spec.network) as recorder:
             for batch in steps:
                 outputs, input_gradients = recorder.start(len(batch.x))
-                loss, gradients = self.forward_backward(batch), deepcopy(self._gradients())
+                loss: Any = self.forward_backward(*self.batch_tensors(batch)).tolist()
+                gradients = deepcopy(self._gradients())
                 self.descend(batch.rate)
                 records.append(Record(outputs, loss, gradients, self.state(), input_gradients))
         return records
 
-    def update(self, gradients: Tensors, rate: float) -> None:
+    def update(self, gradients: Tensors, rate: Rate) -> None:
+        self.set_gradients(gradients)
+        self.descend(rate)
+
+    def set_gradients(self, gradients: Tensors) -> None:
         for weight in self.weights.values():
             weight.grad = torch.empty_like(weight)
         for name, gradient in self._gradients().items():
             gradient[...] = gradients[name]
-        self.descend(rate)
 
     def outputs(self, x: Array) -> Array:
-        return predict(self.network, _to_tensor(x, self.spec.network.input))
+        return predict(self.network, _channels_first(self.to_tensor(x), self.spec.network.input))
 
     def state(self) -> State:
         return State.of(self.t, self.arrays).map(np.ndarray.copy)
@@ -117,14 +143,6 @@ class TorchTrainer:
         return self.tensors.as_arrays(gradients)
 
 
-def _to_tensor(array: Array, shape: Shape) -> torch.Tensor:
-    """Return a copy of a batch's values as a tensor, in the order of axes that PyTorch expects."""
-    return _copy(array).movedim(-1, 1) if shape.kind == "image" else _copy(array)
-
-
-def _copy(array: Array) -> torch.Tensor:
-    """Return a copy of the array as a tensor.
-
-    A view wouldn't do: the last bit of a matrix product can depend on memory alignment.
-    """
-    return torch.from_numpy(array).clone()
+def _channels_first(values: torch.Tensor, shape: Shape) -> torch.Tensor:
+    """Return a batch's values in the order of axes that PyTorch expects."""
+    return values.movedim(-1, 1) if shape.kind == "image" else values

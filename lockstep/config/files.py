@@ -4,10 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.config.overrides import absolute_path
+from lockstep.core.implementations import CONF
 from lockstep.errors import BadInput
-
-PACKAGE = Path(__file__).resolve().parents[1]
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 
 class ConfigFiles(NamedTuple):

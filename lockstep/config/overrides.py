@@ -7,7 +7,7 @@ DEFAULT_RESULTS = "results"
 # These keys say who trains and what happens to the results. Every other key defines the job.
 LABEL_KEYS = ("name", "tags", "mlflow_experiment")
 OUTPUT_KEYS = ("compare", "importance", "figures", "rerun", "results")
-NON_JOB_KEYS = ("impl", "baselines", *LABEL_KEYS, *OUTPUT_KEYS)
+NON_JOB_KEYS = ("impl", "device", "baselines", *LABEL_KEYS, *OUTPUT_KEYS)
 BASELINE_KEYS = ("dataset", "split", "preprocess", "seed", "seeds", "threads")
 
 

@@ -6,7 +6,7 @@ A validator raises `BadInput`, which pydantic lets through, so its message is sh
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from lockstep.config.fields import (
     Fraction,
@@ -19,8 +19,9 @@ from lockstep.config.fields import (
 )
 from lockstep.config.model import AnyModelConfig, DenseConfig
 from lockstep.config.overrides import BASELINE_KEYS, NON_JOB_KEYS, absolute_path
+from lockstep.core.devices import gpu_name, is_on_gpu
 from lockstep.core.metrics import METRICS, METRICS_BY_TASK, Metric, resolve_metric
-from lockstep.core.text import suggest
+from lockstep.core.text import join_with_and, suggest
 from lockstep.errors import BadInput
 from lockstep_spec.schedule import Decay
 from lockstep_spec.spec import Precision
@@ -32,6 +33,8 @@ Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | fl
 AnyText = Annotated[str, BeforeValidator(lambda v: v if isinstance(v, dict) else _as_typed(v))]
 Label = Annotated[AnyText, Field(min_length=1)]
 DottedName = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
+Device = Literal["cpu", "cuda"]
+Devices = Device | Annotated[list[Device], Field(min_length=1)]
 
 MAX_TRIALS = 10_000
 MAX_IMPL_NAME_BYTES = 227  # 255 for a run folder's name, less its time and id
@@ -56,6 +59,7 @@ class ImplementationConfig(Section):
     target: DottedName = Field(alias="_target_")
     native: DottedName | None = None  # the function for mode=native
     skip_if_missing: bool = Field(False, exclude=True)  # leave it out if its framework is missing
+    cuda: "ImplementationConfig | None" = Field(None, exclude=True)  # what runs on a GPU instead
 
 
 class DatasetConfig(Section):
@@ -247,6 +251,7 @@ class CompareConfig(Section):
 class Config(Section):
     """The settings of one job."""
 
+    device: Devices = "cpu"
     impl: dict[Name, ImplementationConfig] = Field(min_length=1)
     dataset: BuiltInDataset | FileDataset = Field(discriminator="source")
     model: AnyModelConfig
@@ -269,6 +274,25 @@ class Config(Section):
     name: Label | None
     tags: dict[Text, AnyText]
     mlflow_experiment: Label | None
+
+    @field_validator("impl")
+    @classmethod
+    def _place_on_devices(
+        cls, impls: dict[str, ImplementationConfig], info: ValidationInfo
+    ) -> dict[str, ImplementationConfig]:
+        """Give each implementation that can use a GPU a run on each device that is asked for."""
+        asked = info.data.get("device", "cpu")
+        devices = asked if isinstance(asked, list) else [asked]
+        if "cuda" not in devices:
+            return impls
+        placed = {name: impl for name, impl in impls.items() if "cpu" in devices or not impl.cuda}
+        placed |= {gpu_name(name): impl.cuda for name, impl in impls.items() if impl.cuda}
+        if not any(map(is_on_gpu, placed)):
+            raise BadInput(
+                f"Can't use device=cuda: {join_with_and(list(impls))} can train only on the CPU. "
+                "Choose impl=torch or impl=jax."
+            )
+        return placed
 
     @field_validator("tags", mode="before")
     @classmethod

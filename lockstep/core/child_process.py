@@ -4,6 +4,8 @@ import os
 import sys
 from typing import BinaryIO
 
+from lockstep.core.devices import CPU_VARIABLES, GPU_VARIABLES
+
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -22,8 +24,7 @@ def python_command(module: str, *arguments: object) -> list[str]:
 def python_environment(threads: int, gpu: bool = False) -> dict[str, str]:
     """Return this process's environment, with its sys.path, a limit on threads and maybe no GPU."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
-    if not gpu:
-        environment |= {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+    environment |= GPU_VARIABLES if gpu else CPU_VARIABLES
     return environment | {"PYTHONPATH": os.pathsep.join(sys.path)}
 
 

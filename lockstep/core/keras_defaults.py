@@ -1,8 +1,5 @@
 """Keras' default settings, where they differ from PyTorch's."""
 
-EPS = 1e-7  # of Adam, AdamW and RMSprop
-RMSPROP_RHO = 0.9
-ADAMW_WEIGHT_DECAY = 0.004
 NORM_EPS = 1e-3
 NORM_MOMENTUM = 0.01  # in PyTorch's sense: the weight of the new batch. Keras calls this 0.99
 LEAKY_RELU_SLOPE = 0.2  # of activation="leaky_relu"

@@ -10,7 +10,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-OWN_PACKAGES = ("lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl")
+from lockstep.core.implementations import implementations
+
 # The parts of `lockstep/` that can't change a run or its verdict. They are left out of its hash,
 # so that a sweep still resumes after they are edited.
 NOT_HASHED = (
@@ -29,6 +30,10 @@ NOT_HASHED = (
 )
 
 
+def own_packages() -> list[str]:
+    return ["lockstep", "lockstep_spec", *(each.package for each in implementations().values())]
+
+
 @cache
 def source_sha256(target: str) -> str | None:
     """Hash the top-level module or package of a dotted name, and the user's modules it imports.
@@ -43,7 +48,7 @@ def source_sha256(target: str) -> str | None:
         for file in _source_files(module):
             source = file.read_bytes()
             digest.update(source)
-            if module not in OWN_PACKAGES:
+            if module not in own_packages():
                 new_modules = set(_imported_modules(source)) - set(modules)
                 modules += sorted(filter(_is_user_module, new_modules))
     return digest.hexdigest()
@@ -74,7 +79,7 @@ def _imported_modules(source: bytes) -> Iterator[str]:
 
 def _is_user_module(module: str) -> bool:
     """Return False for Lockstep, which every job key covers, and for installed libraries."""
-    if module in (*OWN_PACKAGES, *sys.stdlib_module_names, "__main__"):
+    if module in (*own_packages(), *sys.stdlib_module_names, "__main__"):
         return False
     if (spec := find_spec(module)) is None:
         return False

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from lockstep.core.implementations import default_implementations
 from lockstep.core.text import join_with_and
 from lockstep.reporting.text_tables import TextTable, format_estimate
-from lockstep.results.run import BUILT_IN_IMPLS
 from lockstep.results.summary.estimates import splits_share_seeds
 from lockstep.results.summary.ranking import RankedRow, Ranking
 
@@ -146,4 +146,4 @@ def ranking_notes(ranking: Ranking) -> Iterator[str]:
 
 def _impl_names(row: RankedRow) -> str:
     names = tuple(entry.impl for entry in row.entries)
-    return "all" if names == BUILT_IN_IMPLS else ", ".join(names)
+    return "all" if names == default_implementations() else ", ".join(names)

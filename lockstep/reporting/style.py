@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lockstep.core.devices import gpu_name
+from lockstep.core.implementations import implementations
 from lockstep.verdict.overall import TrialComparison
 
 LOSS_TITLES = {"train_loss": "Training loss", "val_loss": "Validation loss"}
@@ -29,16 +31,14 @@ class Style(NamedTuple):
     dashes: str
 
 
-# Wide lines lie under narrow ones, so that identical curves all stay visible.
-STYLES = {
-    "scratch": Style(SKY, 6.0, "solid"),
-    "keras": Style(RED, 2.8, "dashed"),
-    "torch": Style(BLACK, 1.4, "dotted"),
-}
-
-
 def impl_style(impl: str) -> Style:
-    return STYLES.get(impl, Style(GREEN, 1.8, "dashdot"))
+    """Return a run's line. Wide lines lie under narrow ones, so identical curves all show."""
+    for name, each in implementations().items():
+        if impl == name:
+            return Style(**each.line)
+        if impl == gpu_name(name) and each.cuda_color:
+            return Style(**each.line)._replace(color=each.cuda_color)
+    return Style(GREEN, 1.8, "dashdot")
 
 
 def needs_log_axis(curves: Iterable[ArrayLike]) -> bool:

@@ -4,7 +4,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from lockstep.core.metrics import METRICS, Metric
-from lockstep.results.conventions import Convention
 from lockstep.results.outcome import JobOutcome
 from lockstep.results.run import Run, TrialResult
 from lockstep.results.summary.estimates import Estimate, estimate_metric
@@ -93,8 +92,8 @@ def scores_note(job: JobOutcome) -> str:
 
 
 def conventions_table(job: JobOutcome) -> TextTable:
-    headings = ["convention", *Convention._fields[1:]]
-    return TextTable(headings, [list(convention) for convention in job.conventions])
+    rows = [{"convention": topic, **by_impl} for topic, by_impl in job.conventions]
+    return TextTable.from_rows(rows)
 
 
 def importance_table(importance: dict[str, float], max_rows: int) -> TextTable:

@@ -8,19 +8,8 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from lockstep.core.implementations import implementations
 from lockstep.training.trial import TrialId
-
-BUILT_IN_IMPLS = ("scratch", "keras", "torch")  # they are listed first, and in this order
-LIBRARIES = (
-    "nn-lockstep",
-    "numpy",
-    "keras",
-    "tensorflow",
-    "tensorflow-cpu",
-    "torch",
-    "scikit-learn",
-    "pandas",
-)
 
 
 @dataclass(frozen=True)
@@ -117,7 +106,9 @@ class Run:
 @cache
 def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for library in LIBRARIES:
-        with suppress(PackageNotFoundError):
-            versions[library.removesuffix("-cpu")] = version(library)
+    frameworks = [name for each in implementations().values() for name in each.requires]
+    for library in ("nn-lockstep", "numpy", *frameworks, "scikit-learn", "pandas"):
+        for distribution in (library, f"{library}-cpu"):  # TensorFlow has both names
+            with suppress(PackageNotFoundError):
+                versions[library] = version(distribution)
     return versions

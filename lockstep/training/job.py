@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from lockstep.config.schema import Config
-from lockstep.core.source_hash import OWN_PACKAGES, source_sha256
+from lockstep.core.source_hash import own_packages, source_sha256
 from lockstep.data.folds import Folds
 from lockstep.training.specs import complete_config
 from lockstep.training.trial import Trial, TrialId
@@ -54,7 +54,7 @@ class Job:
     def key(self, settings: dict[str, Any] | None = None) -> str:
         """Return a hash of the settings, the data and the code, which identifies the computation.
         Baselines pass only the settings that affect them, and so get a key of their own."""
-        code = [source_sha256(package) for package in OWN_PACKAGES]
+        code = [source_sha256(package) for package in own_packages()]
         data = [self.folds.examples.sha256, self.folds.sha256]
         settings = settings or self.config.settings()
         dataset = settings["dataset"] | {"path": None}  # a file is identified by its hash

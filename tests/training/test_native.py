@@ -85,9 +85,9 @@ def test_a_large_first_loss_is_not_divergence():
     [
         ("optimizer=momentum", []),
         ("optimizer=momentum train.schedule=cosine", ["learning rate is applied"]),
-        ("optimizer=adam", ["eps", "eps is added"]),
-        ("optimizer=adam optimizer.eps=0.001", ["eps is added"]),
-        ("optimizer=rmsprop", ["eps", "eps is added", "rho"]),
+        ("optimizer=adam", ["eps", "Adam's eps is added"]),
+        ("optimizer=adam optimizer.eps=0.001", ["Adam's eps is added"]),
+        ("optimizer=rmsprop", ["eps", "RMSprop's eps is added", "rho"]),
         ("optimizer=sgd model.norm=layer", ["normalization eps"]),
         ("optimizer=sgd model=neuron model.norm=batch model.dropout=0.5", []),
         ("optimizer=sgd train.class_weight=balanced", []),
@@ -97,6 +97,6 @@ def test_a_large_first_loss_is_not_divergence():
 def test_only_the_conventions_that_matter_are_listed(line, topics):
     listed = [
         convention.topic
-        for convention in native_conventions(trial_for(f"train.shuffle=false {line}"))
+        for convention in native_conventions(trial_for(f"mode=native train.shuffle=false {line}"))
     ]
     assert listed == ["initial weights", "initial biases", *topics]

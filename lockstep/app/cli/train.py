@@ -60,7 +60,8 @@ other commands (each has its own --help):
   bench                                  time each against its framework's usual loop
 
 choices, with the default first:
-  impl        all (every installed one), scratch, keras, torch, or a list: "impl=[scratch,torch]"
+  impl        all (the next three), scratch, keras, torch, jax, or a list: "impl=[all,jax]"
+  device      cpu, cuda (for torch and jax), or both in one verdict: "device=[cpu,cuda]"
   dataset     titanic, churn, social_ads, pima, line, breast_cancer, wine, digits, diabetes,
               mnist, banking77, synthetic, file
   model       mlp, churn, neuron; for images cnn, resnet; for text lstm, gru, transformer

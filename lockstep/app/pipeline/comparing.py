@@ -2,11 +2,12 @@
 
 from lockstep.app.pipeline.training import JobRunner
 from lockstep.config.frameworks import explain_missing_framework
+from lockstep.core.implementations import implementations
 from lockstep.core.progress import progress_bar
 from lockstep.core.source_hash import source_sha256
 from lockstep.data.importance import permutation_importance
 from lockstep.errors import warn
-from lockstep.results.run import BUILT_IN_IMPLS, Run
+from lockstep.results.run import Run
 from lockstep.results.storage.comparisons import find_comparison, save_comparison
 from lockstep.results.storage.histories import load_history
 from lockstep.results.storage.locks import logging_lock
@@ -30,7 +31,7 @@ def runs_to_compare(requested_runs: list[Run]) -> list[Run]:
                 warn(f"An earlier {impl} run is left out of the comparison: {reason}")
             else:
                 runs[impl] = run
-    order = [*BUILT_IN_IMPLS, *sorted(runs)]
+    order = [*implementations(), *sorted(runs)]
     return sorted((run for run in runs.values() if run.finished), key=lambda r: order.index(r.impl))
 
 

@@ -52,6 +52,11 @@ class CommandRecord(CommandStart):
         """Load an outcome with its runs. If those are unreadable, the job counts as failed."""
         with records.translate_read_errors(file):
             record, folder = records.read_record(file), self.results / "runs"
+            if record["format"] < 4:  # a convention was its topic and these three values
+                record["conventions"] = [
+                    (topic, dict(zip(("scratch", "keras", "torch"), values, strict=True)))
+                    for topic, *values in record["conventions"]
+                ]
             try:
                 for key in ("runs", "baselines"):
                     record[key] = [load_run(folder / name) for name in record[key]]

@@ -4,16 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from lockstep.core.keras_defaults import LEAKY_RELU_SLOPE, NORM_EPS
+from lockstep.core.implementations import implementation_of
 from lockstep.errors import BadInput
 from lockstep.models.member import METADATA_FILE, EnsembleMember, LayerConstants, ModelMetadata
 from lockstep.models.model import Model
-from lockstep.results.run import BUILT_IN_IMPLS, Run
+from lockstep.results.run import Run
 from lockstep.results.storage.records import translate_read_errors, write_record
 from lockstep.training.history import History
 from lockstep.training.trial import Trial, TrialId
 
-NATIVE_CONSTANTS = {"keras_impl.native.fit": LayerConstants(NORM_EPS, LEAKY_RELU_SLOPE)}
 ROWS_CHECKED = 256
 
 
@@ -24,11 +23,12 @@ def save_model_metadata(folder: Path, trial: Trial, history: History, trainer: s
 
 def trained_member(trial: Trial, history: History, trainer: str) -> EnsembleMember | None:
     """Return a trial's model, unless it has none or its trainer has a forward pass of its own."""
-    constants = NATIVE_CONSTANTS.get(trainer, LayerConstants())
+    built_in, constants = implementation_of(trainer), LayerConstants()
+    if built_in and trial.config.mode == "native":
+        constants = LayerConstants(**built_in.constants)
     metadata = ModelMetadata(trial.layout, trial.encoding, trial.data.target, trial.spec, constants)
     member = EnsembleMember(trial.trial_id.name, metadata, history.weights)
-    is_built_in = trainer.partition(".")[0] in [f"{name}_impl" for name in BUILT_IN_IMPLS]
-    if history.weights and (is_built_in or _reproduces_outputs(member, trial, history)):
+    if history.weights and (built_in or _reproduces_outputs(member, trial, history)):
         return member
     return None
 

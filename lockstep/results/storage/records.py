@@ -17,7 +17,7 @@ from lockstep.errors import BadInput
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT = 3
+FORMAT = 4
 FORMAT_FILE = "lockstep.json"
 READ_ERRORS = (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile)  # of a damaged file
 

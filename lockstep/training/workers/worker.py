@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from lockstep.core.child_process import python_command, python_environment
-from lockstep.core.implementations import needs_gpu
+from lockstep.core.devices import is_on_gpu
 from lockstep.errors import WorkerFailed
 from lockstep.training.history import StackIndex
 from lockstep.training.progress import TrainingUpdate
@@ -37,7 +37,7 @@ class Worker:
             python_command("lockstep.training.workers", log),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=KEEP_MEMORY | python_environment(threads, gpu=needs_gpu(target)),
+            env=KEEP_MEMORY | python_environment(threads, gpu=is_on_gpu(name)),
             start_new_session=True,  # Ctrl-C goes to the parent alone, which then ends its workers
         )
         self._requests = cast(IO[bytes], self.process.stdin)
