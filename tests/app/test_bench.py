@@ -1,6 +1,8 @@
 """What `bench` compares and how it computes its ratios. No test depends on actual speed."""
 
 import json
+import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -14,6 +16,7 @@ from lockstep.app.cli.bench import STANDARD_JOBS
 from lockstep.app.cli.main import main
 from lockstep.verdict.types import Verdict
 
+CACHE = "JAX_COMPILATION_CACHE_DIR"
 MINE = "+impl.mine._target_=faults.in_scratch"
 
 
@@ -134,6 +137,44 @@ def test_trainers_and_baselines_alternate_and_the_order_is_reversed_each_round(t
         benchmark.run_round(number, tmp_path, on_timing=lambda: None)
     forwards = ["scratch", "baseline scratch", "torch", "baseline torch"]
     assert taken == forwards[::-1] + forwards
+
+
+def test_each_timing_starts_from_an_empty_cache_and_a_warm_one_follows(
+    tmp_path, monkeypatch, capsys
+):
+    def time_trainer(job, impl, folder):
+        code = Path(os.environ[CACHE], impl)
+        seconds = {"compile": 1 if code.exists() else 5, "train": 1}
+        code.touch()
+        return seconds | {"import": 0, "predict": 0, "record": 0}
+
+    monkeypatch.setenv(CACHE, str(mine := tmp_path / "mine"))
+    baseline = {"import": 0, "train": 12}
+    timer = SimpleNamespace(time_trainer=time_trainer, time_baseline=lambda *_: baseline)
+    job = job_for("impl=[torch,jax] seeds=2")
+    benchmark = Benchmark(job.config, job.folds, timer)
+    for number in (1, 2):
+        benchmark.run_round(number, tmp_path, on_timing=lambda: None)
+    assert (os.environ[CACHE], mine.exists()) == (str(mine), False)
+
+    benchmark.cases[1].verdict = Verdict("agree", "so.")
+    case = summarize_case(benchmark, benchmark.cases[1], [])
+    torch, jax = (case["implementations"][impl] for impl in ("torch", "jax"))
+    assert "warm" not in torch
+    assert (jax["speedup"]["rounds"], jax["warm"]["speedup"]["rounds"]) == ([4, 4], [12, 12])
+    print_measurements({"machine": "", "versions": {}, "repeats": 2, "jobs": [case]})
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "jax, warm cache 0.00s 1.00s 1.00s 0.33x jitted step 2 x 12.00s 12.0x" in printed
+
+
+@pytest.mark.long
+def test_jax_leaves_the_users_cache_alone(bench, tmp_path, monkeypatch):
+    monkeypatch.setenv(CACHE, str(tmp_path / "mine"))
+    line = "impl=[scratch,jax] train.epochs=1 figures=false --repeats 1 --json"
+    [job] = json.loads(bench(line, options=()).out)["jobs"]
+    assert job["verdict"]["kind"] == "agree"
+    assert {"warm", "command"} <= job["implementations"]["jax"].keys()
+    assert not (tmp_path / "mine").exists()
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

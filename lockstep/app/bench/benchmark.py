@@ -9,10 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from lockstep.app.bench import sklearn_mlp
+from lockstep.app.bench.caches import empty_cache, has_cache
 from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.timer import MLP_TARGET, Seconds, Timer
 from lockstep.config.frameworks import explain_missing_framework
 from lockstep.config.schema import Config
+from lockstep.core.implementations import implementation_of
 from lockstep.core.text import join_with_and
 from lockstep.data.folds import Folds
 from lockstep.results.storage.histories import load_history
@@ -23,7 +25,6 @@ from lockstep.verdict.trial import compare_trial
 from lockstep.verdict.types import Verdict
 
 TORCH_LOOP = "torch_impl.native.fit"
-BASELINE_NAMES = {"keras_impl.native.fit": "model.fit", TORCH_LOOP: "DataLoader loop"}
 
 
 class Baseline(NamedTuple):
@@ -40,6 +41,7 @@ class Case:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.seconds: dict[str, list[Seconds]] = defaultdict(list)  # by implementation, by round
+        self.warm_seconds: dict[str, list[Seconds]] = defaultdict(list)  # the same, from a cache
         self.command_seconds: dict[str, list[float]] = defaultdict(list)  # the same
         self.verdict: Verdict | None = None
         self.compare_seconds = 0.0
@@ -47,10 +49,18 @@ class Case:
     def folder(self, root: Path, impl: str) -> Path:
         return root / str(len(self.job.trial_ids)) / impl
 
+    def time(self, timer: Timer, impl: str, root: Path) -> None:
+        """Time an implementation from an empty cache, and again from the cache that it leaves."""
+        folder = self.folder(root, impl)
+        with empty_cache():
+            self.seconds[impl].append(timer.time_trainer(self.job, impl, folder))
+            if has_cache(self.job.config.targets[impl]):
+                self.warm_seconds[impl].append(timer.time_trainer(self.job, impl, folder / "warm"))
+
     def compare(self, root: Path, logs: Path) -> None:
         """Compute the verdict from the histories saved under `root`, and time the comparison."""
         targets, comparisons = self.job.config.targets, []
-        with closing(WorkerPool(logs)) as workers:
+        with empty_cache(), closing(WorkerPool(logs)) as workers:
             for trial_id in self.job.trial_ids:
                 trial, started = self.job.trial(trial_id), time.perf_counter()
                 histories = {
@@ -93,8 +103,7 @@ class Benchmark:
             # Odd rounds run in reverse, so that a machine that is slowing down favours no one.
             for impl, case in reversed(self.timings) if number % 2 else self.timings:
                 if case:
-                    folder = case.folder(Path(temporary), impl)
-                    case.seconds[impl].append(self.timer.time_trainer(case.job, impl, folder))
+                    case.time(self.timer, impl, Path(temporary))
                 else:
                     _, target, seconds = self.baselines[impl]
                     seconds.append(self.timer.time_baseline(self.job, impl, target))
@@ -126,6 +135,7 @@ class Benchmark:
             name = "MLPClassifier" if trial.data.target.classes else "MLPRegressor"
             self.baselines[impl] = Baseline(name, MLP_TARGET, [])
         elif native:
-            self.baselines[impl] = Baseline(BASELINE_NAMES.get(native, native), native, [])
+            owner = implementation_of(native)
+            self.baselines[impl] = Baseline((owner and owner.baseline) or native, native, [])
         else:
             self.why_no_baseline[impl] = f"impl.{impl}.native is not set"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from lockstep.app.bench.caches import empty_cache
 from lockstep.app.program import MAIN_MODULE
 from lockstep.config.schema import Config
 from lockstep.core.child_process import python_command
@@ -36,13 +37,14 @@ class CommandTimer:
         text = yaml.safe_dump(config.model_dump(by_alias=True)).replace("${", r"\${")
         (self.folder / "timed.yaml").write_text(text, encoding="utf-8")
         arguments = ("-cp", self.folder, "-cn", "timed", f"results={self.results}")
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        environment.pop("MLFLOW_TRACKING_URI", None)
-        started = time.perf_counter()
-        process = subprocess.run(
-            python_command(MAIN_MODULE, *arguments), capture_output=True, env=environment
-        )
-        seconds = time.perf_counter() - started
+        with empty_cache():
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            environment.pop("MLFLOW_TRACKING_URI", None)
+            started = time.perf_counter()
+            process = subprocess.run(
+                python_command(MAIN_MODULE, *arguments), capture_output=True, env=environment
+            )
+            seconds = time.perf_counter() - started
         if process.returncode:
             output = process.stderr.decode(errors="replace").strip()
             raise LockstepError(f"The command that was being timed failed:\n{output}")

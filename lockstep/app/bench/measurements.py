@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lockstep.app.bench import machine
-from lockstep.app.bench.benchmark import Benchmark, Case
+from lockstep.app.bench.benchmark import Baseline, Benchmark, Case
 from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.timer import Seconds, Timer
 from lockstep.app.pipeline.task import JobFactory
@@ -76,33 +76,42 @@ def median_and_range(values: Iterable[float]) -> Measurements:
     return {"median": median(rounds), "low": min(rounds), "high": max(rounds), "rounds": rounds}
 
 
+def compile_plus_train(rounds: list[Seconds]) -> np.ndarray:
+    return np.array([seconds.get("compile", 0) + seconds["train"] for seconds in rounds])
+
+
 def _summarize_impl(benchmark: Benchmark, case: Case, impl: str) -> Measurements:
     """Return an implementation's times and ratios. The key "usual" holds its baseline."""
-    # Each ratio is taken within a round, when the machine was in the same state for both sides.
-    totals = _compile_plus_train(case.seconds[impl])
-    fastest = np.min([_compile_plus_train(rounds) for rounds in case.seconds.values()], axis=0)
-    summary = {
-        "seconds": _by_phase(case.seconds[impl], ("import", "compile", "train", "predict")),
-        "over_fastest": median_and_range(totals / fastest),
-    }
+    baseline = benchmark.baselines.get(impl)
+    summary = _summarize_rounds(case.seconds[impl], case, baseline)
+    if warm_rounds := case.warm_seconds.get(impl):
+        summary["warm"] = _summarize_rounds(warm_rounds, case, baseline)
     if commands := case.command_seconds.get(impl):
         summary["command"] = median_and_range(commands)
-    baseline = benchmark.baselines.get(impl)
     if baseline is None:
-        reason = benchmark.why_no_baseline[impl]
-        return summary | {"usual": None, "speedup": None, "no_usual": reason}
-    baseline_totals = len(case.job.trial_ids) * _compile_plus_train(baseline.seconds)
-    phases = _by_phase(baseline.seconds, ("import", "train"))
-    speedup = median_and_range(baseline_totals / totals)
+        return summary | {"usual": None, "no_usual": benchmark.why_no_baseline[impl]}
     if commands and (one_seed := benchmark.cases[0].command_seconds.get(impl)):
         added = np.subtract(commands, one_seed)  # which leaves out the start-up, as baselines do
         if (added > 0).all():
-            summary["command_speedup"] = median_and_range(baseline_totals / added)
-    return summary | {"usual": {"name": baseline.name, "seconds": phases}, "speedup": speedup}
+            summary["command_speedup"] = median_and_range(_for_all_trials(baseline, case) / added)
+    phases = _by_phase(baseline.seconds, ("import", "train"))
+    return summary | {"usual": {"name": baseline.name, "seconds": phases}}
 
 
-def _compile_plus_train(rounds: list[Seconds]) -> np.ndarray:
-    return np.array([seconds.get("compile", 0) + seconds["train"] for seconds in rounds])
+def _summarize_rounds(rounds: list[Seconds], case: Case, baseline: Baseline | None) -> Measurements:
+    # Each ratio is taken within a round, when the machine was in the same state for both sides.
+    totals = compile_plus_train(rounds)
+    fastest = np.min([compile_plus_train(others) for others in case.seconds.values()], axis=0)
+    return {
+        "seconds": _by_phase(rounds, ("import", "compile", "train", "predict")),
+        "over_fastest": median_and_range(totals / fastest),
+        "speedup": median_and_range(_for_all_trials(baseline, case) / totals) if baseline else None,
+    }
+
+
+def _for_all_trials(baseline: Baseline, case: Case) -> np.ndarray:
+    """Return the seconds that the baseline would take for the case's trials, by round."""
+    return len(case.job.trial_ids) * compile_plus_train(baseline.seconds)
 
 
 def _by_phase(rounds: list[Seconds], phases: tuple[str, ...]) -> Measurements:

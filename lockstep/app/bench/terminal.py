@@ -34,6 +34,16 @@ def format_ratio(ratio: Measurements) -> str:
     return f"{median}x" if low == high else f"{median}x ({low} to {high})"
 
 
+def table_rows(case: Measurements) -> dict[str, Measurements]:
+    """Return a case's timings by title: each implementation's, and any from a warm cache."""
+    rows = {}
+    for impl, summary in case["implementations"].items():
+        rows[impl] = summary
+        if "warm" in summary:
+            rows[f"{impl}, warm cache"] = summary["warm"] | {"usual": summary["usual"]}
+    return rows
+
+
 def _three_digits(ratio: float) -> str:
     return f"{ratio:.2f}" if ratio < 10 else f"{ratio:.1f}" if ratio < 100 else f"{ratio:.0f}"
 
@@ -48,7 +58,7 @@ def _print_case(case: Measurements) -> None:
         print(case["description"])
         prefix = "The first trial alone, " if case["trials_in_the_job"] > 1 else ""
         print(f"{prefix}{case['steps']:,} steps:")
-    rows = [_table_row(impl, summary, case["trials"]) for impl, summary in impls.items()]
+    rows = [_table_row(title, row, case["trials"]) for title, row in table_rows(case).items()]
     print_text_table(TextTable(list(HEADINGS), rows), numbers=set(HEADINGS) - {"", "baseline"})
     for impl, summary in impls.items():
         if ratio := summary.get("command_speedup"):
@@ -67,10 +77,10 @@ def _print_case(case: Measurements) -> None:
         print(f"Checking this added {verdict['share_of_training']:.0%} to the training time.")
 
 
-def _table_row(impl: str, summary: Measurements, trials: int) -> list[str]:
+def _table_row(title: str, summary: Measurements, trials: int) -> list[str]:
     seconds = [f"{summary['seconds'][phase]['median']:.2f}s" for phase in PHASES]
     seconds.append(f"{summary['command']['median']:.1f}s" if "command" in summary else "")
-    row, baseline = [impl, *seconds, format_ratio(summary["over_fastest"])], summary["usual"]
+    row, baseline = [title, *seconds, format_ratio(summary["over_fastest"])], summary["usual"]
     if not baseline:
         return [*row, "", "", ""]
     multiplier = f"{trials} x " if trials > 1 else ""

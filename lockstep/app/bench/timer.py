@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from lockstep.app.bench import machine, sklearn_mlp
+from lockstep.app.bench import caches, machine, sklearn_mlp
 from lockstep.errors import LockstepError
 from lockstep.results.storage.histories import save_history
 from lockstep.training.history import History
@@ -20,7 +20,7 @@ MIN_WATCHED_SECONDS = 1.0  # other programs' share can't be measured in a shorte
 
 
 class Timer:
-    """Takes each timing in a new process, so that nothing is already compiled or cached."""
+    """Takes each timing in a new process, which has compiled nothing yet."""
 
     def __init__(self, logs: Path) -> None:
         self.logs = logs
@@ -50,9 +50,10 @@ class Timer:
         trial = job.first_trial
         method = "fit_baseline" if target == MLP_TARGET else "fit_natively"
         inputs = [trial.data] if target == MLP_TARGET else [trial.data, trial.monitoring]
-        with self._worker(job, impl, target) as worker:
+        with caches.empty_cache() as cache, self._worker(job, impl, target) as worker:
             # An untimed epoch absorbs one-off costs, which must not be multiplied by the trials.
             _, warm_up = worker.call(method, trial.spec, replace(trial.schedule, epochs=1), *inputs)
+            caches.clear(cache)  # compiling is not one of them, since each new model needs it
             with self._watch_load(worker):
                 histories, seconds = worker.call(method, trial.spec, trial.schedule, *inputs)
         _check_not_diverged(f"{impl}'s baseline", histories)

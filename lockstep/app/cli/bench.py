@@ -15,8 +15,9 @@ STANDARD_JOBS = (
 )
 HELP = f"""\
 Each implementation is timed against a baseline: scikit-learn's MLP for scratch,
-model.fit for keras and a DataLoader loop for torch. On a network that is not dense,
-scratch is timed against that PyTorch loop.
+model.fit for keras, a DataLoader loop for torch and a jitted step in a loop for jax.
+On a network that is not dense, scratch is timed against that PyTorch loop.
+jax is timed from an empty cache of compiled code, and again from a warm one.
 
 By default it times these two jobs, which takes about four minutes for each repeat:
   {STANDARD_JOBS[0]}
@@ -24,6 +25,7 @@ By default it times these two jobs, which takes about four minutes for each repe
 
 examples:
   impl=scratch                           the default jobs, in one implementation
+  "impl=[all,jax]"                       the default jobs, with JAX too
   dataset=digits "model.hidden=[64,32]"  your own job
 
 exit status: 0 success; 1 implementations disagree, diverged or failed; 2 bad input
