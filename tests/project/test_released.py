@@ -104,7 +104,7 @@ def test_training_raises_the_mark_and_keeps_the_older_runs(command, results, emp
     assert mark() == 1
     shutil.copy(empty_store, results)
     command("impl=scratch train.epochs=1")
-    assert mark() == 3
+    assert mark() == 4
     assert lockstep(f"predict {sweep.name} new.csv --out out.csv") == 0
     assert_as_recorded(pd.read_csv("out.csv"), "latest")
 

@@ -171,8 +171,8 @@ def test_a_moved_or_copied_folder_keeps_its_artifacts(command, results, tmp_path
 
 def test_a_folder_from_a_newer_lockstep_is_left_alone(command, results, capsys):
     command(QUICK)
-    assert '"format": 3' in (results / "lockstep.json").read_text()
-    (results / "lockstep.json").write_text('{"format": 4}')
+    assert '"format": 4' in (results / "lockstep.json").read_text()
+    (results / "lockstep.json").write_text('{"format": 5}')
     with pytest.raises(BadInput, match="newer Lockstep"):
         command(QUICK)
     for name in ("ui", "report"):
