@@ -68,11 +68,12 @@ def no_data_unless_asked_for(monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def state_folder(tmp_path_factory):
-    """Keeps the tests, and the processes that they start, out of the user's own state folder."""
+    """Keeps the tests, and the processes that they start, out of the user's state and cache."""
     folder = tmp_path_factory.mktemp("state")
     with pytest.MonkeyPatch.context() as patch:
         for variable in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             patch.setenv(variable, str(folder))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
         yield folder
 
 

@@ -26,7 +26,8 @@ from scratch_impl.trainer import ScratchTrainer
 
 ROOT = Path(__file__).resolve().parents[1]
 TARGETS = {
-    name: f"{name}_impl.trainer.{name.title()}Trainer" for name in ("scratch", "keras", "torch")
+    name: f"{name}_impl.trainer.{name.title()}Trainer"
+    for name in ("scratch", "keras", "torch", "jax")
 }
 SLOW = "impl=scratch impl.scratch._target_=faults.in_scratch.Slow"
 WITH_FAULTS = {"PYTHONPATH": str(ROOT / "tests")}
@@ -35,7 +36,7 @@ CHAOTIC = "model.hidden=[16,16] model.activation=tanh optimizer.lr=0.3"
 
 
 class WarmWorkers(WorkerPool):
-    """Keeps the three real workers through the session, while planted ones come and go."""
+    """Keeps the four real workers through the session, while planted ones come and go."""
 
     def get(self, name, target, threads=1):
         key = (name, target)
