@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 
-.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-oldest constraints lint check reference reference-networks bench bench-networks bench-check tables docs
+.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks bench-check bench-gpu tables docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -55,6 +55,9 @@ test-pretrained: $(READY)  ## Download ResNet-50 and DistilBERT, and convert the
 test-released: $(READY)  ## Every example in the released docs, and the folders that the release stored.
 	$(BIN)/python -m pytest -n 2 -m "long or not long" tests/project/test_released*.py
 
+test-gpu: $(READY)  ## The trainers for device=cuda, and the presets on both devices. It needs a GPU.
+	$(BIN)/python -m pytest -n 4 -m "long or not long" tests/implementations/test_cuda.py
+
 # Three tests are left out, because they fail on faults of the old libraries themselves: SciPy 1.14's
 # t quantile is off by 2e-11, scikit-learn 1.6 stratifies shuffled groups badly, and Keras 3.13
 # differs from docs/frameworks.md in the three rows that the page names. A fourth is left out for
@@ -91,6 +94,10 @@ bench: $(READY)  ## Measure speed and memory again, for results/reference/ and d
 
 bench-check: $(READY)  ## Time check and convert, for docs/check.md. It downloads two models.
 	$(BIN)/python -m tools.measure_check
+
+bench-gpu: $(READY)  ## Time PyTorch and JAX on the CPU and on a GPU, for docs/speed.md.
+	$(BIN)/python -m tools.measure_gpu
+	$(BIN)/python -m tools.write_docs
 
 tables: $(READY)  ## Score the networks on public tables again, for docs/strong.md. TABLES=FOLDER has them.
 	$(BIN)/python -m tools.measure_tables "$(TABLES)"

@@ -5,7 +5,7 @@ requires: [torch]
 line: {color: "#222222", width: 1.4, dashes: dotted}
 export_suffixes: [.pt, .pth]
 baseline: DataLoader loop
-cuda_color: "#009e73"
+cuda_color: "#0072b2"
 conventions:
   initial weights: uniform in ±1/sqrt(fan_in)
   initial biases: uniform in ±1/sqrt(fan_in)

@@ -1,5 +1,5 @@
 # @package _global_
-# titanic_two_layer with a fourth implementation that has the tutorial's bug, so they disagree.
+# titanic_two_layer with an extra implementation that has the tutorial's bug, so they disagree.
 defaults:
   - titanic_two_layer
   - _self_

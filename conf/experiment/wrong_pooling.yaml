@@ -1,5 +1,5 @@
 # @package _global_
-# A fourth implementation whose max pooling overwrites derivatives that it should add up.
+# An extra implementation whose max pooling overwrites derivatives that it should add up.
 defaults:
   - override /dataset: digits
 

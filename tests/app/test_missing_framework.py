@@ -1,4 +1,4 @@
-"""Working where Keras, TensorFlow or PyTorch is not installed."""
+"""Working where Keras, TensorFlow, PyTorch or JAX is not installed."""
 
 import json
 import os
@@ -111,6 +111,15 @@ def test_naming_it_gives_the_install_command(line, uninstall, config_dir, tmp_pa
     )
     assert (out, len(err.splitlines()), sys.executable in err) == ("", 1, True)
     assert os.listdir(tmp_path) == ["mine"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize("line", ["impl=jax", "impl=[all,jax]", "export latest --out net.msgpack"])
+def test_jax_is_an_extra(line, uninstall, capsys):
+    uninstall("jax", "flax", "optax")
+    Command([]).require_implementations()
+    assert capsys.readouterr().err == ""
+    assert main(line.split()) == 2
+    assert install_command("jax", "flax", "optax") in capsys.readouterr().err
 
 
 def test_keras_needs_tensorflow_too(uninstall, capsys):

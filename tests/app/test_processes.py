@@ -51,6 +51,7 @@ def test_scratch_runs_where_neither_framework_can_be_imported(tmp_path):
         ("scratch_impl", {"numpy"}),
         ("keras_impl", {"numpy", "keras", "tensorflow"}),
         ("torch_impl", {"numpy", "torch"}),
+        ("jax_impl", {"numpy", "jax", "flax", "optax", "platformdirs"}),
     ],
 )
 def test_no_implementation_imports_another(package, libraries):

@@ -9,7 +9,7 @@ import test_parity
 from layer_cases import CASES as LAYER_CASES
 from numpy.testing import assert_equal
 from side_by_side import assert_same_results
-from support import CHAOTIC, TARGETS, impls, weights_in
+from support import CHAOTIC, ROOT, TARGETS, impls, weights_in
 
 from lockstep.training.history import StackIndex
 from lockstep.training.workers.worker import RemoteTrainer
@@ -18,6 +18,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an
 
 FRAMEWORKS = ("torch", "jax")
 CASES = test_parity.CASES | LAYER_CASES
+PRESETS = sorted(file.stem for file in ROOT.glob("conf/experiment/*.yaml"))
+PRESETS = [name for name in PRESETS if not name.startswith("wrong_")]
 REPLAYED = ["everything at once", "RMSprop, Huber", "Nesterov, MAE", "AdamW, LayerNorm"]
 
 
@@ -101,6 +103,15 @@ def test_a_run_repeats_its_own_bits_in_a_new_process(framework, command, workers
         workers.close()
     first, second = weights_in(results)
     assert first == second
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_agrees_or_drifts(command, public_data, preset):
+    command(f"experiment={preset} impl=[torch,jax] device=[cpu,cuda]")
+    for outcome in command.ending.outcomes:
+        assert impls(outcome) == ["torch", "jax", "jax_cuda", "torch_cuda"]
+        assert outcome.verdict.kind in ("agree", "drift")
 
 
 def test_native_mode_learns(framework, command):

@@ -61,10 +61,11 @@ def assert_it_runs(scripts, folder):
 @pytest.mark.slow
 def test_the_wheel_runs_from_any_folder(wheel, tmp_path):
     tops = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
-    packages = {"lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl"}
+    packages = {"lockstep", "lockstep_spec", "scratch_impl", "keras_impl", "torch_impl", "jax_impl"}
     assert {top for top in tops if not top.endswith(".dist-info")} == packages
     wanted = [
         *ROOT.glob("conf/**/*.yaml"),
+        *ROOT.glob("*_impl/implementation.yaml"),
         *ROOT.glob("lockstep/**/*.py"),
         *ROOT.glob("lockstep/**/*.csv"),
         *ROOT.glob("lockstep/**/*.jinja"),

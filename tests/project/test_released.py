@@ -95,6 +95,15 @@ def test_report():
     assert_as_recorded(pd.read_csv("page.csv")[recorded], "report")
 
 
+def test_the_conventions_of_a_native_job_keep_their_columns(tmp_path):
+    [file] = (tmp_path / "results").glob("commands/*/jobs/000000.json")
+    row = ["eps", "1e-08", "1e-07", "1e-08"]
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"conventions": [row]}))
+    [command] = commands_with_outcomes(tmp_path / "results")
+    expected = ("eps", {"scratch": "1e-08", "keras": "1e-07", "torch": "1e-08"})
+    assert command.outcomes()[0].conventions == [expected]
+
+
 def test_training_raises_the_mark_and_keeps_the_older_runs(command, results, empty_store):
     def mark():
         return json.loads((results / "lockstep.json").read_text())["format"]
