@@ -9,16 +9,17 @@ from keras_impl.layers import masked
 from keras_impl.network import BUILDERS, Builders, Network, attention
 from lockstep_spec import Node, Spec, Tensors
 from lockstep_spec import layers as specs
+from lockstep_spec.export import Exported, LayerConstants
 
 OUTPUT_ACTIVATIONS = {"binary_crossentropy": "sigmoid", "crossentropy": "softmax"}
 
 
-def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) -> list[str]:
+def save(file: str, spec: Spec, weights: Tensors, constants: LayerConstants) -> Exported:
     """Save the network to a file, and return the names of its layers.
 
     The saved model outputs probabilities for classification, and values for regression.
     """
-    network = Network(spec, _builders(weights, norm_eps, leak))
+    network = Network(spec, _builders(weights, constants))
     for weight in network.weights:
         weight.variable.assign(weight.to_keras(weights))
 
@@ -28,10 +29,10 @@ def save(file: str, spec: Spec, weights: Tensors, norm_eps: float, leak: float) 
     name = OUTPUT_ACTIVATIONS.get(spec.network.loss)
     final_layers = [layers.Activation(name, name=f"{name}{len(activations)}")] if name else []
     network.model(*final_layers).save(file)
-    return [layer.name for layer in (*network.layers.values(), *final_layers)]
+    return Exported([layer.name for layer in (*network.layers.values(), *final_layers)])
 
 
-def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
+def _builders(weights: Tensors, constants: LayerConstants) -> Builders:
     """Return builders of built-in layers, for the specs whose usual builder won't do."""
 
     def with_any_bias(node: Node) -> keras.Layer:
@@ -41,15 +42,20 @@ def _builders(weights: Tensors, norm_eps: float, leak: float) -> Builders:
 
     def activation(node: Node[specs.Activation]) -> keras.Layer:
         name = node.spec.function
-        return layers.LeakyReLU(leak) if name == "leaky_relu" else layers.Activation(name)
+        if name == "gelu" and constants.gelu == "tanh":  # no built-in layer has this one
+            z = keras.Input(node.input.axes)
+            return keras.Model(z, ops.gelu(z, approximate=True))
+        return layers.LeakyReLU(constants.leak) if name == "leaky_relu" else layers.Activation(name)
 
     return {
         specs.Dense: with_any_bias,
         specs.Conv2d: with_any_bias,
         specs.Activation: activation,
         specs.Dropout: lambda node: None,
-        specs.BatchNorm: lambda node: layers.BatchNormalization(epsilon=norm_eps),
-        specs.LayerNorm: lambda node: layers.LayerNormalization(epsilon=norm_eps),
+        specs.BatchNorm: lambda node: layers.BatchNormalization(epsilon=constants.norm_eps),
+        specs.LayerNorm: lambda node: layers.LayerNormalization(
+            epsilon=constants.eps_of_layer_norm
+        ),
         specs.Positions: _positions,
         specs.Attention: lambda node: attention(node, layers.MultiHeadAttention),
     }

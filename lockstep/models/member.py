@@ -16,19 +16,12 @@ from lockstep.models.encoding import Encoding
 from lockstep.tables.columns.layout import Layout
 from lockstep_spec import Array, Network, Spec, Tensors
 from lockstep_spec import layers as specs
+from lockstep_spec.export import LayerConstants
 from scratch_impl.activations import ACTIVATIONS, Activation, leaky_relu
 from scratch_impl.layers import BatchNorm, LayerNorm
 from scratch_impl.network import BUILDERS, Builders, ScratchNetwork
 
 METADATA_FILE, WEIGHTS_FILE = "model.json", "weights.npz"
-
-
-@dataclass(frozen=True)
-class LayerConstants:
-    """The constants in which a framework's built-in layers may differ from Lockstep's."""
-
-    norm_eps: float = 1e-5
-    leak: float = 0.01  # the negative slope of leaky ReLU
 
 
 @dataclass(frozen=True)
@@ -81,12 +74,18 @@ class EnsembleMember:
         """Return the hand-written network, whichever implementation trained the weights."""
         constants = self.metadata.constants
         activations = ACTIVATIONS | {"leaky_relu": leaky_relu(constants.leak)}
+        if constants.gelu == "tanh":  # a model only predicts, so the slope is never used
+            activations["gelu"] = (_tanh_gelu, ACTIVATIONS["gelu"][1])
         overrides: Builders = {
             specs.Activation: lambda node, _: Activation(*activations[node.spec.function]),
-            specs.LayerNorm: partial(LayerNorm, eps=constants.norm_eps),
+            specs.LayerNorm: partial(LayerNorm, eps=constants.eps_of_layer_norm),
             specs.BatchNorm: partial(BatchNorm, eps=constants.norm_eps),
         }
         return ScratchNetwork(self.metadata.spec.network, self.weights, BUILDERS | overrides)
 
     def outputs(self, x: Array) -> Array:
         return batched_outputs(self.network.predict, x, self.metadata.spec)
+
+
+def _tanh_gelu(z: Array) -> Array:
+    return z * (1 + np.tanh((2 / np.pi) ** 0.5 * (z + 0.044715 * z**3))) / 2

@@ -19,9 +19,11 @@ from keras_impl.groups import group_by_length
 from keras_impl.layouts import to_tensors
 from keras_impl.network import BUILDERS, Network
 from keras_impl.trainer import KerasTrainer
+from lockstep.models.member import EnsembleMember, ModelMetadata
 from lockstep_spec import Network as Tree
 from lockstep_spec import Optimizer, Plan, Schedule, Shape, Spec
 from lockstep_spec import layers as specs
+from lockstep_spec.export import LayerConstants
 from lockstep_spec.shapes import vector
 from scratch_impl.trainer import ScratchTrainer
 
@@ -106,12 +108,23 @@ def probe_native_layers_and_their_export():
         weight[...] = weights[name]
     same(network.model()(plan.x), scratch.outputs(plan.x))
     with tempfile.TemporaryDirectory() as folder:
-        names = export.save(file := f"{folder}/net.keras", plan.spec, weights, 1e-5, 0.01)
+        names, _ = export.save(file := f"{folder}/net.keras", plan.spec, weights, LayerConstants())
         config = json.loads(zipfile.ZipFile(file).read("config.json"))
         same(keras.saving.load_model(file)(plan.x), scratch.outputs(plan.x))
     modules = set(re.findall(r'"module": "(\w+)', json.dumps(config)))
     assert modules == {"keras"}
     assert names == [node.name for node in plan.spec.network.nodes if node.name != "dropout0"]
+
+
+def probe_an_export_with_the_constants_of_flax():
+    plan = plan_for(vector(4), specs.LayerNorm(), specs.Activation("gelu"), specs.BatchNorm())
+    state, constants = plan.initial_state(), LayerConstants(layer_norm_eps=1e-6, gelu="tanh")
+    weights = state.weights | state.statistics
+    member = EnsembleMember("", ModelMetadata(None, None, None, plan.spec, constants), weights)
+    with tempfile.TemporaryDirectory() as folder:
+        export.save(file := f"{folder}/net.keras", plan.spec, weights, constants)
+        outputs = keras.saving.load_model(file)(plan.x).numpy()
+    assert outputs == pytest.approx(member.outputs(plan.x), abs=1e-7)  # Keras rounds a constant
 
 
 @dataclass(frozen=True)

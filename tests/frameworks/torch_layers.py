@@ -11,8 +11,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
+from lockstep.models.member import EnsembleMember, ModelMetadata
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Shape, Spec
 from lockstep_spec import layers as specs
+from lockstep_spec.export import LayerConstants
 from scratch_impl.trainer import ScratchTrainer
 from torch_impl import export, native, texts
 from torch_impl.network import BUILDERS
@@ -73,9 +75,8 @@ def after_native_training(plan):
 
 
 def assert_the_export_predicts_alike(plan, fitted, folder):
-    file, source, module = folder / "net.pt", folder / "net_pt.py", {}
-    export.save(str(file), plan.spec, fitted.weights(), 1e-5, 0.01, str(source))
-    exec(source.read_text(), module)
+    file, module = folder / "net.pt", {}
+    exec(export.save(str(file), plan.spec, fitted.weights(), LayerConstants()).source, module)
     expected = torch.tensor(fitted.outputs(TOKENS)).softmax(dim=1)
     assert_allclose(module["load"](file)(torch.tensor(TOKENS)).detach(), expected, 0, 1e-12)
 
@@ -128,6 +129,18 @@ def test_a_layer_that_its_source_would_not_rebuild_is_not_exported(monkeypatch, 
     with pytest.raises(ValueError, match="`extra_repr` must give its arguments"):
         assert_the_export_predicts_alike(plan, after_native_training(plan), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_export_with_the_constants_of_flax(tmp_path):
+    plan = plan_for(specs.LayerNorm(), specs.Activation("gelu"), specs.Mean(), specs.BatchNorm())
+    state, constants = plan.initial_state(), LayerConstants(layer_norm_eps=1e-6, gelu="tanh")
+    weights, module = state.weights | state.statistics, {}
+    exec(
+        export.save(file := str(tmp_path / "net.pt"), plan.spec, weights, constants).source, module
+    )
+    member = EnsembleMember("", ModelMetadata(None, None, None, plan.spec, constants), weights)
+    expected = torch.tensor(member.outputs(TOKENS)).softmax(dim=1)
+    assert_allclose(module["load"](file)(torch.tensor(TOKENS)).detach(), expected, 0, 1e-12)
 
 
 def test_the_two_biases_of_a_native_lstm_are_added_up(tmp_path):

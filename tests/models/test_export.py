@@ -44,6 +44,13 @@ for name in sys.argv[1:]:
         model.load_state_dict(torch.load(name, weights_only=True))
     np.save(f"{name}.out.npy", model.eval()(x).detach())
 """,
+    ".msgpack": """
+import jax
+sys.path.append(".")
+for name in sys.argv[1:]:
+    model = importlib.import_module(name.replace(".", "_")).load(name)
+    np.save(f"{name}.out.npy", jax.jit(lambda x: model(x))(np.load(f"{name}.npy")))
+""",
 }
 NETWORKS = {  # by target
     "Churn": "model.norm=batch model.dropout=0.2 seeds=2",
@@ -94,7 +101,8 @@ def test_a_network_for_each_framework(suffix, command, results, tmp_path, worker
     }
     run_without_lockstep(LOAD[suffix], tmp_path, *trials, *deep)
 
-    sources = {f"{name}_pt.py" for name in DEEP_NETWORKS if suffix == ".pt"}
+    with_source = {".keras": [], ".pt": deep, ".msgpack": [*trials, *deep]}[suffix]
+    sources = {name.replace(".", "_") + ".py" for name in with_source}
     assert {file.name for file in tmp_path.glob("*.py")} == sources
     for name, predicted in deep.items():
         outputs = np.load(tmp_path / f"{name}.out.npy")

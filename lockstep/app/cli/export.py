@@ -3,18 +3,20 @@
 from lockstep.app.cli.arguments import add_run, command_parser, require_runs
 from lockstep.config.frameworks import explain_missing_framework
 from lockstep.config.overrides import absolute_path
+from lockstep.core.implementations import implementations
 from lockstep.errors import BadInput
 
-FRAMEWORKS = {".keras": "keras", ".pt": "torch", ".pth": "torch"}
 DESCRIPTION = "Save a run's model so that it loads without Lockstep. No file is overwritten."
 EPILOG = """\
 formats of OUT:
-  NAME.keras   a Keras model, for keras.saving.load_model
-  NAME.pt      a PyTorch state dict, for torch.load
-  NAME         an MLflow model folder that includes the preprocessing, for mlflow.pyfunc.load_model
+  NAME.keras    a Keras model, for keras.saving.load_model
+  NAME.pt       a PyTorch state dict, for torch.load
+  NAME.msgpack  the variables of a Flax module, for flax.serialization.msgpack_restore
+  NAME          an MLflow model folder with the preprocessing, for mlflow.pyfunc.load_model
 
-A .keras or .pt network takes preprocessed inputs. OUT.json describes them and the layers.
-Unless it is dense, a .pt network comes with NAME_pt.py, whose load(FILE) builds and loads it.
+A framework's network takes preprocessed inputs. OUT.json describes them and the layers.
+A .msgpack file comes with NAME_msgpack.py, whose load(FILE) builds and loads the network.
+A .pt file comes with NAME_pt.py likewise, unless the network is dense.
 A run with several seeds or folds gives one file for each, such as NAME.seed0.keras.
 """
 
@@ -26,12 +28,14 @@ def main(arguments: list[str]) -> int:
     inputs = "also preprocess this table and save it as OUT.npy"
     parser.add_argument("--inputs", type=absolute_path, metavar="FILE", help=inputs)
     options = parser.parse_args(arguments)
-    out, framework = options.out, FRAMEWORKS.get(options.out.suffix.lower())
+    out, frameworks = options.out, [f for f in implementations().values() if f.export_suffixes]
+    framework = next((f for f in frameworks if out.suffix.lower() in f.export_suffixes), None)
     if out.suffix and not framework:
-        raise BadInput(f"Can't export to {out.suffix}. Give NAME.keras, NAME.pt or a folder name.")
+        names = ", ".join(f"NAME{each.export_suffixes[0]}" for each in frameworks)
+        raise BadInput(f"Can't export to {out.suffix}. Give {names} or a folder name.")
     if options.inputs and not framework:
         raise BadInput("Leave out --inputs: an MLflow model does its own preprocessing.")
-    if framework and (reason := explain_missing_framework(f"{framework}_impl")):
+    if framework and (reason := explain_missing_framework(framework.package)):
         raise BadInput(f"Can't export to {out.suffix}: {reason}")
     require_runs(options.results)
 

@@ -1,4 +1,4 @@
-"""Saving a model as files for Keras, PyTorch or MLflow."""
+"""Saving a model as files for a framework or for MLflow."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import numpy as np
 
 from lockstep.app.pipeline.predicting import read_features
 from lockstep.app.pipeline.selection import SelectedRun
+from lockstep.core.implementations import Implementation
 from lockstep.errors import BadInput, warn
 from lockstep.models.member import EnsembleMember, ModelMetadata
 from lockstep.models.model import Model
@@ -22,10 +23,7 @@ from lockstep.tables.columns.words import APOSTROPHES, REPLACEMENTS
 from lockstep.tables.files.read import ReadOptions
 from lockstep.training.workers.pool import WorkerPool
 from lockstep_spec import Tensors
-from lockstep_spec.layers import Activation, BatchNorm, Dense, Dropout, LayerNorm
 from lockstep_spec.shapes import PADDING
-
-DENSE_LAYERS = (Dense, Activation, Dropout, BatchNorm, LayerNorm)  # `torch.nn` has all of these
 
 
 def export_pyfunc(selected: SelectedRun, out: Path) -> Path:
@@ -39,7 +37,7 @@ def export_pyfunc(selected: SelectedRun, out: Path) -> Path:
 
 
 def export_networks(
-    model: Model, framework: str, out: Path, table: Path | None, logs: Path
+    model: Model, framework: Implementation, out: Path, table: Path | None, logs: Path
 ) -> list[Path]:
     """Save each network with its description and the table's inputs, and return the files."""
     suffix, several = out.suffix.lower(), len(model.members) > 1
@@ -48,31 +46,33 @@ def export_networks(
     ]
     endings = ["", ".json", ".npy"] if table else ["", ".json"]
     files = [out.with_name(name + ending) for name in names for ending in endings]
-    nodes = model.members[0].metadata.spec.network.nodes
-    needs_source = framework == "torch" and any(type(n.spec) not in DENSE_LAYERS for n in nodes)
-    if needs_source:
-        files += [_source_file(out.with_name(name)) for name in names]
     _require_new(files)
     if table:
         _, features, notes = read_features(model, table, ReadOptions())
         for note in notes:
             warn(note)
 
-    with closing(WorkerPool(logs)) as workers:  # the framework runs in a worker, as in training
-        worker = workers.get(framework, f"{framework}_impl.export.save", threads=1)
+    # The framework runs in a worker, as in training. No file appears until all have been written.
+    with closing(WorkerPool(logs)) as workers, ExitStack() as drafts:
+        worker = workers.get(framework.name, f"{framework.package}.export.save", threads=1)
+
+        def draft(name: str) -> Path:
+            return drafts.enter_context(atomic_write(out.with_name(name)))
+
         for member, name in zip(model.members, names, strict=True):
-            metadata, file = member.metadata, out.with_name(name)
-            arguments: list[Any] = [metadata.spec, _unscaled_weights(member)]
-            arguments += asdict(metadata.constants).values()
-            with atomic_write(file) as draft, ExitStack() as source:
-                if needs_source:
-                    arguments.append(str(source.enter_context(atomic_write(_source_file(file)))))
-                layers = worker.call("call", str(draft), *arguments)
+            metadata, weights = member.metadata, _unscaled_weights(member)
+            layers, source = worker.call(
+                "call", str(draft(name)), metadata.spec, weights, metadata.constants
+            )
             description = json.dumps({"layers": layers, **_describe(metadata)}, indent=1)
-            out.with_name(f"{name}.json").write_text(description, "utf-8")
+            draft(f"{name}.json").write_text(description, "utf-8")
             if table:
                 x = metadata.encoding.transform(features, slice(None))
-                np.save(out.with_name(f"{name}.npy"), x.astype(metadata.spec.input_dtype))
+                np.save(draft(f"{name}.npy"), x.astype(metadata.spec.input_dtype))
+            if source:
+                files.append(source_file := _source_file(out.with_name(name)))
+                _require_new([source_file])
+                draft(source_file.name).write_text(source, "utf-8")
     return files
 
 
