@@ -1,4 +1,4 @@
-"""The probes' inputs, and both frameworks' conventions in NumPy."""
+"""The probes' inputs, and the frameworks' conventions in NumPy."""
 
 import math
 

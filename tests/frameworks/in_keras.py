@@ -204,9 +204,22 @@ def probe_layernorm():
     same(layers.LayerNormalization()(X), formulas.normalized(X, axis=1, eps=1e-3))
 
 
+def probe_variance_in_a_norm():
+    for norm, axis in ((layers.LayerNormalization, 1), (layers.BatchNormalization, 0)):
+        found = norm(epsilon=0.0)(X + 1e7, training=True).numpy()
+        assert found == pytest.approx(formulas.normalized(X, axis, 0), abs=1e-7)
+
+
 def probe_leaky_relu():
     same(layers.LeakyReLU()(X), formulas.leaky_relu(X, rounded(0.3)))
     same(activations.leaky_relu(X), formulas.leaky_relu(X, rounded(0.2)))
+
+
+def probe_slopes_at_0():
+    zeros = [tf.Variable(0.0) for _ in range(3)]
+    with tf.GradientTape() as tape:
+        total = ops.relu(zeros[0]) + ops.leaky_relu(zeros[1], 0.25) + ops.abs(zeros[2])
+    same(tape.gradient(total, zeros), [0, 0.25, 0])
 
 
 def probe_gelu():
@@ -296,6 +309,11 @@ def probe_ties_in_max_pooling():
     same(np.ravel(tape.gradient(largest, image)), [0, 1, 0, 0])
 
 
+def probe_pooling_stride():
+    for pool in (layers.MaxPooling2D, layers.AveragePooling2D):
+        assert pool(2, dtype="float32")(np.ones((1, 4, 4, 1))).shape == (1, 2, 2, 1)
+
+
 def probe_initial_embeddings():
     embedding = layers.Embedding(100, 20)
     embedding.build()
@@ -317,6 +335,12 @@ def probe_gru_gates():
     same(gru(np.ones((1, 1, 1))), [[np.tanh(3) / (1 + np.exp(1))]])  # (1 - update) * candidate
 
 
+def probe_gru_biases():
+    gru = layers.GRU(1)
+    gru.build((None, None, 1))
+    assert gru.cell.bias.shape == (2, 3)
+
+
 def probe_attention_biases():
     plain, biased = (layers.MultiHeadAttention(1, 3, use_bias=bias) for bias in (False, True))
     plain(X[None], X[None])
@@ -329,7 +353,7 @@ def probe_attention_biases():
 # float64
 
 
-def probe_attention_scale():
+def probe_attention_precision():
     attention = layers.MultiHeadAttention(1, 3, use_bias=False, kernel_initializer="ones")
     _, weights = attention(X[None], X[None], return_attention_scores=True)
     powers = np.exp(3 * np.outer(X.sum(axis=1), X.sum(axis=1)) * rounded(1 / np.sqrt(3)))

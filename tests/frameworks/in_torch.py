@@ -158,9 +158,21 @@ def probe_layernorm():
     same(called(nn.LayerNorm(3).double(), X), formulas.normalized(X, axis=1, eps=1e-5))
 
 
+def probe_variance_in_a_norm():
+    for norm, axis in ((nn.LayerNorm, 1), (nn.BatchNorm1d, 0)):
+        found = called(norm(3, eps=1e-12).double(), X + 1e7)
+        assert found == pytest.approx(formulas.normalized(X, axis, 0), abs=1e-7)
+
+
 def probe_leaky_relu():
     same(called(nn.LeakyReLU(), X), formulas.leaky_relu(X, 0.01))
     same(called(nn.functional.leaky_relu, X), formulas.leaky_relu(X, 0.01))
+
+
+def probe_slopes_at_0():
+    zeros = torch.zeros(3, requires_grad=True)
+    (zeros[0].relu() + nn.functional.leaky_relu(zeros[1], 0.25) + zeros[2].abs()).backward()
+    same(zeros.grad, [0, 0.25, 0])
 
 
 def probe_gelu():
@@ -245,6 +257,11 @@ def probe_ties_in_max_pooling():
     same(image.grad.flatten(), [0, 1, 0, 0])
 
 
+def probe_pooling_stride():
+    for pool in (nn.MaxPool2d, nn.AvgPool2d):
+        assert pool(2)(torch.ones(1, 4, 4)).shape == (1, 2, 2)
+
+
 def probe_initial_embeddings():
     weight = nn.Embedding(1000, 20).weight.detach().numpy()
     assert np.quantile(weight, [0.023, 0.5, 0.977]) == pytest.approx([-2, 0, 2], abs=0.1)
@@ -262,6 +279,11 @@ def probe_gru_gates():
     gru.weight_ih_l0.data = tensor(np.array([[1.0], [2], [3]]))
     output, _ = gru(tensor(np.ones((1, 1))))
     same(output.detach(), [[np.tanh(3) / (1 + np.exp(2))]])  # (1 - update) * candidate
+
+
+def probe_gru_biases():
+    gru = nn.GRU(1, 1)
+    assert gru.bias_ih_l0.shape == gru.bias_hh_l0.shape == (3,)
 
 
 def probe_attention_biases():

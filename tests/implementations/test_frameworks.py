@@ -1,4 +1,4 @@
-"""Check docs/frameworks.md against the installed Keras and PyTorch.
+"""Check docs/frameworks.md against the installed Keras, PyTorch and JAX.
 
 Each framework's probes run in a process of their own, because TensorFlow and PyTorch must not share
 one. The probe of the row "Leaky ReLU" is the function `probe_leaky_relu`.
@@ -16,8 +16,12 @@ import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
 PAGE = TESTS.parent / "docs/frameworks.md"
-COLUMNS = ["Item", "Keras", "PyTorch", "Lockstep"]
-SCRIPTS = {"Keras": TESTS / "frameworks/in_keras.py", "PyTorch": TESTS / "frameworks/in_torch.py"}
+COLUMNS = ["Item", "Keras", "PyTorch", "JAX", "Lockstep"]
+SCRIPTS = {
+    "Keras": TESTS / "frameworks/in_keras.py",
+    "PyTorch": TESTS / "frameworks/in_torch.py",
+    "JAX": TESTS / "frameworks/in_jax.py",
+}
 
 
 def items_with_a_cell(framework):
@@ -45,6 +49,7 @@ def run_script(script, argument, tmp_path):
         "KERAS_BACKEND": "tensorflow",
         "KERAS_HOME": str(tmp_path),  # a user's keras.json would change the defaults
         "CUDA_VISIBLE_DEVICES": "-1",
+        "JAX_PLATFORMS": "cpu",
         "PYTHONPATH": str(TESTS.parent),
         "PYTHONOPTIMIZE": "",  # keeps the probes' asserts
     }
