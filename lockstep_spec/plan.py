@@ -62,8 +62,11 @@ class Plan:
         # `take` is far quicker than x[rows].
         x = self.x.take(rows, axis=0).astype(self.spec.input_dtype, copy=False)
         y = self.y.take(rows, axis=0).astype(self.spec.precision, copy=False)
-        rates = self.schedule.rates(start, stop, self.steps_per_epoch)
-        return Steps(x, y, self.sizes(start, stop), rates, masks, self.batch_size, self.row_axis)
+        sizes, rates = self.sizes(start, stop), self.rates(start, stop)
+        return Steps(x, y, sizes, rates, masks, self.batch_size, self.row_axis)
+
+    def rates(self, start: int, stop: int) -> Array:
+        return self.schedule.rates(start, stop, self.steps_per_epoch)
 
     def draws(self, first: int, end: int) -> tuple[Array, Tensors]:
         """Return the row indices and each layer's dropout masks for a part of the run.

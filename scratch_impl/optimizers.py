@@ -6,13 +6,15 @@ network's gradients as one flat vector.
 
 An optimizer's moments (its velocity or running averages) have an entry for each weight. They start
 at zero and are updated in place. Some scalars are kept in 0-d arrays, which is faster in NumPy.
+
+The learning rate is a number. Only in a stack of networks may it be a column, with one for each.
 """
 
 import math
 
 import numpy as np
 
-from lockstep_spec import Array, Optimizer
+from lockstep_spec import Array, Optimizer, Rate
 
 
 class SGD:
@@ -21,7 +23,7 @@ class SGD:
     def __init__(self, settings: Optimizer) -> None:
         self.settings = settings
 
-    def step(self, gradient: Array, rate: float, t: int) -> Array:
+    def step(self, gradient: Array, rate: Rate, t: int) -> Array:
         """Return what to subtract from the weights at step `t`, which counts from 1."""
         return rate * gradient
 
@@ -33,7 +35,7 @@ class Momentum(SGD):
         super().__init__(settings)
         self.velocity = velocity
 
-    def step(self, gradient: Array, rate: float, t: int) -> Array:
+    def step(self, gradient: Array, rate: Rate, t: int) -> Array:
         return rate * self.update_velocity(gradient)
 
     def update_velocity(self, gradient: Array) -> Array:
@@ -46,7 +48,7 @@ class Momentum(SGD):
 class Nesterov(Momentum):
     """Looks one step ahead: follows the next velocity, assuming that the gradient repeats."""
 
-    def step(self, gradient: Array, rate: float, t: int) -> Array:
+    def step(self, gradient: Array, rate: Rate, t: int) -> Array:
         return rate * (self.settings.momentum * self.update_velocity(gradient) + gradient)
 
 
@@ -72,7 +74,7 @@ class RMSprop(SGD):
         super().__init__(settings)
         self.square = MovingAverage(square, settings.rho)
 
-    def step(self, gradient: Array, rate: float, t: int) -> Array:
+    def step(self, gradient: Array, rate: Rate, t: int) -> Array:
         square = self.square.update(gradient**2)
         return rate * (gradient / (np.sqrt(square) + self.settings.eps))
 
@@ -84,18 +86,18 @@ class Adam(SGD):
         super().__init__(settings)
         self.mean = MovingAverage(mean, settings.beta1)
         self.square = MovingAverage(square, settings.beta2)
-        self.step_size, self.scaled_eps = np.zeros((), mean.dtype), np.zeros((), mean.dtype)
+        self.scaled_eps = np.zeros((), mean.dtype)
 
-    def step(self, gradient: Array, rate: float, t: int) -> Array:
+    def step(self, gradient: Array, rate: Rate, t: int) -> Array:
         mean = self.mean.update(gradient)
         square = self.square.update(gradient**2)
         # Both averages started at zero, so they are too small by a factor of 1 - beta^t. The
         # textbook corrects that with m_hat = mean / c1 and v_hat = square / c2^2, and then steps
         # by rate * m_hat / (sqrt(v_hat) + eps). Below is the same, with the scalars gathered.
         c1, c2 = 1 - self.settings.beta1**t, math.sqrt(1 - self.settings.beta2**t)
-        self.step_size[()] = rate * c2 / c1
+        step_size = np.asarray(rate * c2 / c1, mean.dtype)
         self.scaled_eps[()] = c2 * self.settings.eps
-        return self.step_size * mean / (np.sqrt(square) + self.scaled_eps)
+        return step_size * mean / (np.sqrt(square) + self.scaled_eps)
 
 
 OPTIMIZERS: dict[str, type[SGD]] = {

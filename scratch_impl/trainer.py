@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from lockstep_spec import Array, Batch, Plan, Record, Spec, State, Steps, Tensors
+from lockstep_spec import Array, Batch, Plan, Rate, Record, Spec, State, Steps, Tensors
 from scratch_impl.losses import build_loss, penalty
 from scratch_impl.network import BUILDERS, ScratchNetwork
-from scratch_impl.optimizers import OPTIMIZERS, clip_by_norm
+from scratch_impl.optimizers import OPTIMIZERS, Adam, clip_by_norm
 from scratch_impl.swapped import with_swapped_layers
 from scratch_impl.vector import Vector
 
@@ -16,7 +16,7 @@ from scratch_impl.vector import Vector
 class ScratchTrainer:
     """The hand-written implementation of `lockstep_spec.Trainer`."""
 
-    stacks = True  # it can train several seeds at once: see lockstep_spec/stack.py
+    stacks = stacks_rates = True  # it can train several at once: see lockstep_spec/stack.py
     builders = BUILDERS  # a subclass can put in its own version of a layer
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
@@ -51,14 +51,17 @@ class ScratchTrainer:
                 gradients[name] += d_weight
         return loss, gradients
 
-    def update(self, gradients: Tensors, rate: float) -> None:
+    def update(self, gradients: Tensors, rate: Rate) -> None:
         """Clip the gradients if the spec says so, and take one step of the optimizer."""
         settings = self.spec.optimizer
         weight, gradient = self.weight_vector.flat, self.gradient_vector.fill(gradients)
         if settings.clip_norm:
             gradient = clip_by_norm(gradient, settings.clip_norm)
+        # `asarray` rounds a stack's rates to the weights' precision, as NumPy does a plain number.
         if settings.name == "adamw":
-            weight *= 1 - rate * settings.weight_decay
+            weight *= np.asarray(1 - rate * settings.weight_decay, weight.dtype)
+        if not isinstance(self.optimizer, Adam):  # Adam scales the rate before it rounds it
+            rate = np.asarray(rate, weight.dtype)
         self.step_count += 1
         weight -= self.optimizer.step(gradient, rate, self.step_count)
 

@@ -17,6 +17,7 @@ class StackIndex(NamedTuple):
 
     position: int
     seeds: int  # the size of the stack
+    rates_differ: bool = False  # then the trainer got the learning rates as an array
 
 
 @dataclass(frozen=True)

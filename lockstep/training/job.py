@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import math
 from copy import copy
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 from lockstep.config.schema import Config
@@ -12,7 +11,6 @@ from lockstep.core.source_hash import own_packages, source_sha256
 from lockstep.data.folds import Folds
 from lockstep.training.specs import complete_config
 from lockstep.training.trial import Trial, TrialId
-from lockstep_spec.stack import max_stack_size
 
 
 class Job:
@@ -41,15 +39,6 @@ class Job:
         job = copy(self)
         job.trial_ids = self.trial_ids[:1]
         return job
-
-    def stacks(self, fold: int | None) -> list[list[TrialId]]:
-        """Split a fold's trials into stacks of similar size, each to be trained at once."""
-        # The stacks depend only on the job, so a resumed job gets the same ones.
-        trial_ids = self.trials_by_fold[fold]
-        plan = self.trial(trial_ids[0]).plan()
-        count = math.ceil(len(trial_ids) / max_stack_size(plan))
-        edges = [len(trial_ids) * number // count for number in range(count + 1)]
-        return [trial_ids[start:stop] for start, stop in pairwise(edges)]
 
     def key(self, settings: dict[str, Any] | None = None) -> str:
         """Return a hash of the settings, the data and the code, which identifies the computation.

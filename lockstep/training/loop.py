@@ -38,16 +38,20 @@ def train_stack(
     stack: Trainer,
     single: Trainer,
     plan: StackedPlan,
-    monitors: list[Monitor],
+    monitors: dict[int, Monitor],
     progress: ProgressReport,
 ) -> list[History]:
-    """Train several seeds at once, and evaluate each in the `single` trainer as if it ran alone."""
-    runs = [TrainingState(single, monitor) for monitor in monitors]
+    """Train several seeds at once, and evaluate each in the `single` trainer as if it ran alone.
+
+    `monitors` has the positions whose results are wanted. Any others only fill their places.
+    """
+    runs = {position: TrainingState(single, monitor) for position, monitor in monitors.items()}
+    size = len(plan.plans)
     stack.load(plan.initial_state())
     # A finished seed stays in the stack, so that the others' round-off can't depend on its end.
-    while active := {position: run for position, run in enumerate(runs) if not run.finished}:
+    while active := {position: run for position, run in runs.items() if not run.finished}:
         first = next(iter(active.values()))  # all are at one step, and evaluate at the same steps
-        losses = _train_block(stack, plan, first, stack_shape=(len(runs),))
+        losses = _train_block(stack, plan, first, stack_shape=(size,))
         for position, run in active.items():
             run.add_losses(losses[:, position])
         if due := [position for position, run in active.items() if run.should_evaluate]:
@@ -57,10 +61,11 @@ def train_stack(
                 with first.monitor.stopwatch("predict"):
                     single.load(state.map(itemgetter(position)))
                 runs[position].evaluate()
-        progress(first.step / plan.total_steps, losses[:, list(active)].mean(), monitors)
+        loss = losses[:, list(active)].mean()
+        progress(first.step / plan.total_steps, loss, list(monitors.values()))
     return [
-        replace(run.history(), stack_index=StackIndex(position, len(runs)))
-        for position, run in enumerate(runs)
+        replace(run.history(), stack_index=StackIndex(position, size, plan.rates_differ))
+        for position, run in runs.items()
     ]
 
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from lockstep.training.history import StackIndex
-from lockstep_spec import Array, Record, State, Steps, Tensors, Trainer
+from lockstep_spec import Array, Rate, Record, State, Steps, Tensors, Trainer
 from lockstep_spec.stack import unstack_state
 
 
 class SeedView:
-    """A `Trainer` for one position of a stack. All other positions get the same inputs."""
+    """A `Trainer` for one position of a stack. The others get the same batches."""
 
     def __init__(self, stack: Trainer, single: Trainer, stack_index: StackIndex) -> None:
         self.stack, self.single = stack, single
-        self.position, self.stack_size = stack_index
+        self.position, self.stack_size, self.rates_differ = stack_index
 
     def load(self, state: State) -> None:
         self.stack.load(state.map(self._broadcast))
@@ -41,8 +41,9 @@ class SeedView:
             records.append(Record(outputs, loss, gradients, state, input_gradients))
         return records
 
-    def update(self, gradients: Tensors, rate: float) -> None:
-        self.stack.update({name: self._broadcast(grad) for name, grad in gradients.items()}, rate)
+    def update(self, gradients: Tensors, rate: Rate) -> None:
+        stacked = {name: self._broadcast(gradient) for name, gradient in gradients.items()}
+        self.stack.update(stacked, self._by_position(rate)[:, None] if self.rates_differ else rate)
 
     def outputs(self, x: Array) -> Array:
         self.single.load(self.state())
@@ -54,7 +55,13 @@ class SeedView:
     def _broadcast_steps(self, steps: Steps) -> Steps:
         x, y = self._broadcast(steps.x), self._broadcast(steps.y)
         masks = {name: self._broadcast(mask) for name, mask in steps.masks.items()}
-        return replace(steps, x=x, y=y, masks=masks, row_axis=1)
+        rates = self._by_position(steps.rates) if self.rates_differ else steps.rates
+        return replace(steps, x=x, y=y, rates=rates, masks=masks, row_axis=1)
+
+    def _by_position(self, rates: Rate) -> Array:
+        """Add an axis for the positions. The others get half the rate, so that a mix-up shows."""
+        is_own = np.arange(self.stack_size) == self.position
+        return np.multiply.outer(rates, np.where(is_own, 1.0, 0.5))
 
     def _select(self, tensors: Tensors) -> Tensors:
         return {name: tensor[self.position].copy() for name, tensor in tensors.items()}

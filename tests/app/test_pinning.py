@@ -24,7 +24,7 @@ def test_a_job_that_would_read_another_version_fails(command, tmp_path, monkeypa
         saved(tmp_path, customers(seed=1))
         save_trial(*arguments, **options)
 
-    monkeypatch.setattr("lockstep.app.pipeline.training.save_trial", change_and_save)
+    monkeypatch.setattr("lockstep.app.pipeline.fitting.save_trial", change_and_save)
     line = line_for(path, "impl=scratch", "train.epochs=1", "dataset.drop=[Age],[Plan]")
     command(f"-m {line}", status=2)
     assert [len(outcome.runs) for outcome in command.ending.outcomes] == [1, 0]

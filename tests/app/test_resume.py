@@ -66,11 +66,11 @@ def test_a_job_is_trained_again_when_its_code_has_changed(command, tmp_path, mon
 def test_a_job_resumes_from_its_last_finished_trial(command, results, workers, monkeypatch):
     worker, seeds = workers.get("scratch", "scratch_impl.trainer.ScratchTrainer"), []
 
-    def fit(trials, progress, real=worker.fit):
+    def fit(trials, progress, finished, real=worker.fit):
         seeds.append([trial.trial_id.seed for trial in trials])
         if len(seeds) == 2:
             raise KeyboardInterrupt
-        return real(trials, progress)
+        return real(trials, progress, finished)
 
     monkeypatch.setattr("lockstep_spec.stack.MAX_SEEDS", 2)
     monkeypatch.setattr(worker, "fit", fit)

@@ -58,7 +58,7 @@ def test_the_seeds_are_averaged_and_compared_with_the_baselines(command, results
 def test_a_run_cut_short_before_its_average_is_completed(command, no_drawing, monkeypatch):
     line = "-m impl=scratch train.epochs=1 seeds=2 ensemble=true"
     with monkeypatch.context() as patch:
-        patch.setattr("lockstep.app.pipeline.training.save_average", lambda *_: 1 / 0)
+        patch.setattr("lockstep.app.pipeline.fitting.save_average", lambda *_: 1 / 0)
         command(line, status=1)
     [run] = command(line).runs
     assert len(run.scored_results) == 1

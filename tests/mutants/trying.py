@@ -68,10 +68,10 @@ class Case:
         self.trials = list(map(job.trial, job.trial_ids))
         first, host = self.trials[0], WorkerService(lambda update: None)
         host.start(TARGETS["scratch"])
-        seeds = [trial.schedule.seed for trial in self.trials]
+        schedules = [trial.schedule for trial in self.trials]
         sys.settrace(self._record_line)
         try:
-            host.fit(first.spec, first.schedule, seeds, first.data, first.monitoring)
+            host.fit(first.spec, schedules, first.data, first.monitoring)
         finally:
             sys.settrace(None)
         self.original = None
@@ -102,8 +102,7 @@ class Case:
 
     def _fit(self, worker):
         """Return the last trial's history, trained in a stack unless the mutant turned that off."""
-        worker.wait_until_ready()
-        return worker.fit(self.trials if worker._stacks else self.trials[-1:])[0][-1]
+        return worker.fit(self.trials if worker.stacking else self.trials[-1:])[0][-1]
 
     def _change(self, original, mutant):
         ours, theirs = self._stored(original), self._stored(mutant)

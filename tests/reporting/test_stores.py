@@ -50,7 +50,7 @@ def test_a_shared_server_that_goes_away_gets_the_runs_later(
         save_trial(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr("lockstep.app.pipeline.training.save_trial", stop_and_save)
+        patch.setattr("lockstep.app.pipeline.fitting.save_trial", stop_and_save)
         command(f"-m {QUICK} seed=0,1", status=1)
     store_name = f"The MLflow store http://127.0.0.1:{server.port}"
     assert command.printed.count(f"warning: {store_name} can't be used") == 1
@@ -102,7 +102,7 @@ def test_a_trial_that_finds_the_disk_full_is_saved_elsewhere(
 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with monkeypatch.context() as patch:
-        patch.setattr("lockstep.app.pipeline.training.save_trial", save)
+        patch.setattr("lockstep.app.pipeline.fitting.save_trial", save)
         command(QUICK, status=1)
     assert f"error: No space left on device: {results}" in command.printed
     advice = re.search(

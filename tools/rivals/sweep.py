@@ -1,6 +1,7 @@
 """A sweep without Lockstep: Hydra runs the jobs, scikit-learn trains, and MLflow records.
 
-It trains the default network on Titanic. It compares nothing and draws no figure.
+It trains the default network on Titanic, or with `churn=FILE` the churn job, with Lockstep's
+layers, number of training rows, batch size and epochs. It compares nothing and draws no figure.
 """
 
 import os
@@ -29,12 +30,17 @@ EPOCHS = 50
 
 @hydra.main(config_name="sweep", version_base=None)
 def train(config: DictConfig) -> None:
-    inputs = pd.read_csv(TITANIC).drop(columns=["PassengerId", "Name", "Ticket", "Cabin"])
-    target, inputs = inputs.pop("Survived"), pd.get_dummies(inputs)
+    if config.churn:
+        inputs = pd.read_csv(config.churn).drop(columns=["RowNumber", "CustomerId", "Surname"])
+        target, hidden = inputs.pop("Exited"), [6, 6]
+    else:
+        inputs = pd.read_csv(TITANIC).drop(columns=["PassengerId", "Name", "Ticket", "Cabin"])
+        target, hidden = inputs.pop("Survived"), [64]
+    inputs = pd.get_dummies(inputs)
     split = train_test_split(inputs.fillna(inputs.median()), target, test_size=0.3, random_state=0)
     x_train, x_test, y_train, y_test = split
     network = MLPClassifier(
-        hidden_layer_sizes=[64],
+        hidden_layer_sizes=hidden,
         batch_size=32,
         learning_rate_init=config.lr,
         alpha=config.l2,
@@ -58,6 +64,6 @@ def train(config: DictConfig) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # the networks don't converge within 50 epochs
-    ConfigStore.instance().store("sweep", {"lr": 0.001, "l2": 0.0, "seed": 0})
+    ConfigStore.instance().store("sweep", {"lr": 0.001, "l2": 0.0, "seed": 0, "churn": ""})
     mlflow.set_tracking_uri("sqlite:///mlflow.db")
     train()

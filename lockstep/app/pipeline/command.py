@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lockstep.app.pipeline.drawing import best_jobs, draw_job_figures, draw_sweep_figures
 from lockstep.app.pipeline.pinning import PinnedFiles
+from lockstep.app.pipeline.stacking import SweepStacks
 from lockstep.app.pipeline.task import HydraTask, JobFactory
 from lockstep.config.launch import Command
 from lockstep.config.messages import validate_config
@@ -64,7 +65,8 @@ def run_jobs(
     figures = []
     try:
         with _collect_errors(errors, results):
-            _launch(command, HydraTask(record, command.is_sweep, metric, factory, workers, tracker))
+            shared = (factory, workers, tracker, SweepStacks(command))
+            _launch(command, HydraTask(record, command.is_sweep, metric, *shared))
             record = record.mark_complete()
         outcomes = record.outcomes()
         jobs = merge_outcomes(outcomes)

@@ -5,7 +5,8 @@ from functools import partial
 
 from lockstep.app.pipeline.comparing import compare_runs, runs_to_compare
 from lockstep.app.pipeline.drawing import draw_data_ahead, draw_job_figures
-from lockstep.app.pipeline.training import BASELINE_TARGET, JobRunner
+from lockstep.app.pipeline.fitting import BASELINE_TARGET
+from lockstep.app.pipeline.training import JobRunner
 from lockstep.errors import LockstepError
 from lockstep.results.conventions import native_conventions
 from lockstep.results.notes import job_notes
@@ -15,9 +16,9 @@ from lockstep.results.storage.locks import comparing_lock
 from lockstep.training.job import Job
 
 
-def run_job(runner: JobRunner, in_sweep: bool) -> JobOutcome:
+def run_job(runner: JobRunner) -> JobOutcome:
     """Train each implementation and baseline, compare the implementations, and have all logged."""
-    job, config = runner.job, runner.job.config
+    job, config, in_sweep = runner.job, runner.job.config, runner.in_sweep
     tasks = [(runner, impl, target) for impl, target in config.targets.items()]
     if config.baselines:
         from lockstep.training.baselines import baseline_names  # it imports their estimators

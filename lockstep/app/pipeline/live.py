@@ -12,15 +12,17 @@ from lockstep.training.history import MAX_CURVE_POINTS, CurvePoint
 from lockstep.training.trial import TrialId
 
 SECONDS_BETWEEN_UPDATES = 1.0  # a run that ends sooner is logged only once
+RUNS_PER_UPDATE = 4  # If more train together, each is updated less often, since logging takes time.
 
 
 class LiveRun:
     """A context in which a run trains. It saves the growing curves, and has them logged."""
 
-    def __init__(self, folder: Path, tracker: Tracker) -> None:
+    def __init__(self, folder: Path, tracker: Tracker, runs_in_group: int = 1) -> None:
         self.folder, self.tracker = folder, tracker
+        self._interval = SECONDS_BETWEEN_UPDATES * max(1, runs_in_group / RUNS_PER_UPDATE)
         self._updated, self._is_shown = time.monotonic(), False
-        self._timer = Timer(SECONDS_BETWEEN_UPDATES, self._show, [{}])  # for a silent baseline
+        self._timer = Timer(self._interval, self._show, [{}])  # for a silent baseline
         self.start_trials([])
 
     def __enter__(self) -> Self:
@@ -48,7 +50,7 @@ class LiveRun:
 
     def update(self) -> None:
         """Have the run logged, if that is due. Call this only while training is paused."""
-        if time.monotonic() - self._updated >= SECONDS_BETWEEN_UPDATES:
+        if time.monotonic() - self._updated >= self._interval:
             self._save()
             started = time.monotonic()
             self.tracker.catch_up()

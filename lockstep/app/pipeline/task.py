@@ -10,6 +10,7 @@ from typing import Any
 
 from lockstep.app.pipeline.job import run_job
 from lockstep.app.pipeline.pinning import PinnedFiles
+from lockstep.app.pipeline.stacking import SweepStacks
 from lockstep.app.pipeline.training import JobRunner
 from lockstep.config.launch import JobRequest
 from lockstep.config.messages import validate_config
@@ -68,6 +69,7 @@ class HydraTask:
     factory: JobFactory
     workers: WorkerPool
     tracker: Tracker
+    stacks: SweepStacks
     source: str = field(default_factory=lambda: sys.argv[0])  # a launcher's process has another
 
     def __call__(self, request: JobRequest) -> float:
@@ -76,11 +78,11 @@ class HydraTask:
         overrides, job = request.overrides, None
         try:
             with progress_bar(f"Loading{position}"):
-                job = self.factory.job(validate_config(request.values))
-            resume = self.sweep and not job.config.rerun
-            shared = (self.workers, self.tracker, self.source)
-            runner = JobRunner(job, overrides, self.command, resume, *shared, position)
-            outcome = run_job(runner, self.sweep)
+                job = self.factory.job(config := validate_config(request.values))
+            family = self.stacks.family(request.number, config)
+            shared = (self.command, self.sweep, self.workers, self.tracker, self.source)
+            runner = JobRunner(job, overrides, *shared, position, self.stacks, family)
+            outcome = run_job(runner)
         except Exception as error:  # one job's failure must neither stop nor hide the others
             values = job.config.model_dump(by_alias=True) if job else request.values
             problems = [self._to_job_error(error)]

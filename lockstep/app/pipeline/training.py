@@ -1,11 +1,15 @@
 """Training one implementation on a job, or reusing a run that already did."""
 
 import time
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from lockstep.app.pipeline.live import LiveRun
+from filelock import BaseFileLock
+
+from lockstep.app.pipeline.fitting import BASELINE_TARGET, GroupTraining
+from lockstep.app.pipeline.stacking import PlannedJob, RunKey, SweepStacks, stack_partners
 from lockstep.config.overrides import baseline_overrides
 from lockstep.core.progress import SetProgress, progress_bar
 from lockstep.core.source_hash import source_sha256
@@ -14,7 +18,6 @@ from lockstep.errors import WorkerFailed, warn
 from lockstep.reporting.tracker import Tracker
 from lockstep.results.run import Run, RunMetadata, library_versions
 from lockstep.results.storage.commands import CommandRecord
-from lockstep.results.storage.disk_reserve import reserve_disk_space, save_or_rescue
 from lockstep.results.storage.labels import Labels, relabel
 from lockstep.results.storage.live import clear_live
 from lockstep.results.storage.locks import training_lock
@@ -25,16 +28,9 @@ from lockstep.results.storage.runs import (
     list_runs,
     load_run,
 )
-from lockstep.results.storage.trials import save_average, save_trial
-from lockstep.training.history import History
 from lockstep.training.job import Job
-from lockstep.training.progress import TrainingUpdate
-from lockstep.training.trial import Trial, TrialId
-from lockstep.training.workers.memory import PeakMemory
 from lockstep.training.workers.pool import WorkerPool
-from lockstep.training.workers.worker import OnUpdate, Worker
-
-BASELINE_TARGET = "lockstep.training.baselines.fit"
+from lockstep.training.workers.worker import Worker
 
 
 @dataclass
@@ -44,11 +40,13 @@ class JobRunner:
     job: Job
     overrides: list[str]
     command: CommandRecord
-    resume: bool  # whether runs of earlier commands are reused
+    in_sweep: bool  # even of one job. A sweep reuses the runs of earlier commands
     workers: WorkerPool
     tracker: Tracker
     source: str  # the program that the user started
     position: str  # such as " (2 of 6)", for the progress bars of a sweep
+    stacks: SweepStacks
+    family: list[PlannedJob]  # the jobs that may share a stack with this one
 
     def metadata(self, impl: str, target: str) -> RunMetadata:
         """Return the metadata of a run that starts now."""
@@ -73,11 +71,12 @@ class JobRunner:
 
     def find_reusable_run(self, metadata: RunMetadata) -> Run | None:
         """Return an equivalent run that has finished, or else an interrupted one to resume."""
+        resume = self.in_sweep and not self.job.config.rerun
         usable = [
             run
-            for run in list_runs(self.command.results / "runs" / metadata.job, metadata.impl)
+            for run in list_runs(self._folder(metadata.job), metadata.impl)
             if run.metadata.same_job_and_code(metadata) and not run.error
-            if self.resume or run.metadata.command == metadata.command
+            if resume or run.metadata.command == metadata.command
         ]
         return max(usable, key=lambda run: run.finished, default=None)
 
@@ -101,80 +100,81 @@ class JobRunner:
         self.tracker.catch_up()
 
     def run(self, impl: str, target: str) -> tuple[Run, bool]:
-        """Return the finished or failed run, and whether anything had to be trained."""
-        folder = self.command.results / "runs" / self.metadata(impl, target).job
-        label = f"Training {impl}{self.position}"
-        with progress_bar(label) as progress, training_lock(folder, impl):
-            metadata = self.metadata(impl, target)
-            if run := self.find_reusable_run(metadata):
-                if damaged := delete_damaged_trials(run):
-                    trials = f"{join_truncated(damaged)} of {run.folder}"
-                    warn(f"Redoing {trials}, because files are damaged or missing.")
-                    run = load_run(run.folder)
-                relabel(run.folder, self.labels(impl))
-                clear_live(run.folder)
-                if run.finished:
+        """Return the finished or failed run, and whether anything had to be trained for it."""
+        key = self._run_key(impl, target)
+        if folder := self.stacks.trained_ahead.pop(key, None):
+            return load_run(folder), True
+        with progress_bar(f"Training {impl}{self.position}") as progress:
+            with self._training_lock(impl, target):
+                if (run := self._reopen(impl, target)) and run.finished:
                     return run, False
-            else:
-                run = begin_run(folder, metadata, self.labels(impl))
-            self.worker(impl, target)
-            self.workers.wait_until_ready()  # so that no import competes with the timed training
-            try:
-                with LiveRun(run.folder, self.tracker) as live:
-                    self._train_missing(run, live, progress)
-                clear_live(run.folder)
-            except WorkerFailed as error:
-                fail_run(run, str(error))
-        return load_run(run.folder), True
+            if len(group := self._group(impl, target)) > 1:
+                try:
+                    return self._train(group, impl, target, progress)
+                except WorkerFailed as error:
+                    warn(f"A stack of {len(group)} jobs failed, so each trains alone. {error}")
+                    self.stacks.alone |= {runner._run_key(impl, target) for runner in group}
+            return self._train([self], impl, target, progress)
 
-    def _train_missing(self, run: Run, live: LiveRun, progress: SetProgress) -> None:
-        """Train the trials that the run lacks, and average the seeds of each split."""
-        done, trial_ids = {result.trial_id for result in run.results}, self.job.trial_ids
+    def _group(self, impl: str, target: str) -> list["JobRunner"]:
+        """Return the runners of the jobs that train together with this one, itself included."""
+        if self._run_key(impl, target) in self.stacks.alone:
+            return [self]
+        partners = stack_partners(self.job, self.family, self.worker(impl, target))
+        return [self._runner_for(partner) if partner else self for partner in partners]
 
-        def report(group: list[TrialId], update: TrainingUpdate) -> None:
-            share = (len(done) + update.fraction * len(set(group) - done)) / len(trial_ids)
-            progress(share, f"loss {update.loss:.4g}")
-            live.add_points(update.new_points)
-            live.update()
-
-        for fold, seeds in self.job.trials_by_fold.items():
-            if not done.issuperset(seeds):
-                worker = self.worker(run.impl, run.metadata.target)
-                for group in worker.trial_groups(self.job, fold):
-                    if new := set(group) - done:
-                        trials = [self.job.trial(trial_id) for trial_id in group]
-                        live.start_trials(group)
-                        self._train(run, trials, new, live, partial(report, group))
-                        done |= new
-                        progress(len(done) / len(trial_ids))
-                        live.update()
-            if len(seeds) > 1 and not (average := run.folder / seeds[0].average_name).exists():
-                folders = [run.folder / trial_id.name for trial_id in seeds]
-                save_average(average, self.job.trial(seeds[0]), folders)
+    def _runner_for(self, other: PlannedJob) -> "JobRunner":
+        return replace(self, job=Job(other.config, self.job.folds), overrides=other.overrides)
 
     def _train(
-        self, run: Run, trials: list[Trial], new: set[TrialId], live: LiveRun, report: OnUpdate
-    ) -> None:
-        """Train the trials together and save the new ones, each with an equal share of the time."""
-        worker = self.worker(run.impl, run.metadata.target)
-        worker.wait_until_ready()  # it may have been replaced
-        with reserve_disk_space(run.folder, trials), PeakMemory(worker.process.pid) as memory:
-            if worker.target == BASELINE_TARGET:
-                [trial] = trials
-                fit = worker.call("fit_baseline", run.impl, trial.data, trial.schedule.seed)
-            else:
-                fit = worker.fit(trials, report)
-        histories, seconds = fit
-        cost = {f"time_{phase}_s": spent / len(trials) for phase, spent in seconds.items()}
-        cost |= {"peak_memory_mb": memory.megabytes, "seeds_in_stack": len(trials)}
+        self, group: list["JobRunner"], impl: str, target: str, progress: SetProgress
+    ) -> tuple[Run, bool]:
+        """Train the group's runs, and return this job's. Only a job alone records a failure."""
+        with ExitStack() as locks:
+            # Every command takes the locks in the same order, so no two wait for each other.
+            for runner in sorted(group, key=lambda runner: runner._run_key(impl, target)):
+                locks.enter_context(runner._training_lock(impl, target))
+            if (own := self._open(impl, target)).finished:  # by another command, meanwhile
+                return own, False
+            runs = [(r.job, own if r is self else r._open(impl, target)) for r in group]
+            get_worker = partial(self.worker, impl, target)
+            get_worker()
+            self.workers.wait_until_ready()  # so that no import competes with the timed training
+            try:
+                GroupTraining(runs, get_worker, self.tracker, progress).train()
+            except WorkerFailed as error:
+                if len(group) > 1:
+                    raise
+                fail_run(own, str(error))
+        for _, run in runs:
+            if run is not own and not run.finished:
+                self.stacks.trained_ahead[run.metadata.job, impl, target] = run.folder
+                self.tracker.submit("log_job", run.folder.parent)
+        return load_run(own.folder), True
 
-        def save(folder: Path, trial: Trial, history: History) -> None:
-            save_trial(folder, trial=trial, history=history, cost=cost, trainer=run.metadata.target)
-            live.trial_saved()
+    def _open(self, impl: str, target: str) -> Run:
+        """Return the run to reuse or continue, or else begin one."""
+        if run := self._reopen(impl, target):
+            return run
+        metadata = self.metadata(impl, target)
+        return begin_run(self._folder(metadata.job), metadata, self.labels(impl))
 
-        saves = {
-            trial.trial_id.name: partial(save, trial=trial, history=history)
-            for trial, history in zip(trials, histories, strict=True)
-            if trial.trial_id in new
-        }
-        save_or_rescue(run.folder, saves)
+    def _reopen(self, impl: str, target: str) -> Run | None:
+        """Return a reusable run, without its damaged trials and with this command's labels."""
+        if run := self.find_reusable_run(self.metadata(impl, target)):
+            if damaged := delete_damaged_trials(run):
+                trials = f"{join_truncated(damaged)} of {run.folder}"
+                warn(f"Redoing {trials}, because files are damaged or missing.")
+                run = load_run(run.folder)
+            relabel(run.folder, self.labels(impl))
+            clear_live(run.folder)
+        return run
+
+    def _run_key(self, impl: str, target: str) -> RunKey:
+        return self.metadata(impl, target).job, impl, target
+
+    def _training_lock(self, impl: str, target: str) -> BaseFileLock:
+        return training_lock(self._folder(self.metadata(impl, target).job), impl)
+
+    def _folder(self, job_key: str) -> Path:
+        return self.command.results / "runs" / job_key

@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,7 +17,7 @@ from lockstep.training.seed_view import SeedView
 from lockstep.training.stopwatch import Stopwatch
 from lockstep.training.warm_up import warm_up
 from lockstep_spec import Plan, Schedule, Spec, Trainer
-from lockstep_spec.stack import StackedPlan, can_stack
+from lockstep_spec.stack import StackedPlan, Stacking
 
 FitResult = tuple[list[History], dict[str, float]]  # a history per seed, and total seconds by phase
 
@@ -29,8 +29,8 @@ class WorkerService:
         self.send_update = send_update
         self.stopwatch = Stopwatch()
 
-    def start(self, target: str) -> bool:
-        """Import the target, and return whether it can train stacks of seeds. The target is a
+    def start(self, target: str) -> Stacking | None:
+        """Import the target, and return which stacks it can train, if any. The target is a
         trainer class, or a function for `fit_natively`, `fit_baseline` or `call`."""
         # CPU time, because the workers all import at once and so wait for each other.
         with self.stopwatch("import", time.process_time), fast_imports():
@@ -39,33 +39,41 @@ class WorkerService:
         self._warmed_up: set[tuple[Spec, int, int]] = set()  # with the batch size and the rows
         self.single: Callable[[Spec], Trainer] = cache(self.target)
         self.stack: Callable[..., Trainer] = lru_cache(maxsize=2)(self.target)
-        return can_stack(self.target)
+        return Stacking.of(self.target)
 
     def fit(
         self,
         spec: Spec,
-        schedule: Schedule,
-        seeds: list[int],
+        schedules: list[Schedule],
         data: PreparedData,
         monitoring: MonitorSettings,
+        finished: Collection[int] = (),
     ) -> FitResult:
-        """Train one seed, or several in one stack. The first job's times include the import."""
+        """Train one seed, or several in one stack. The first job's times include the import.
+
+        The schedules differ only in seed and rate. The `finished` positions get no history.
+        """
         stopwatch, self.stopwatch = self.stopwatch, Stopwatch()
-        plan = Plan(spec, schedule, data.train.x, data.train.y)
+        plan = Plan(spec, schedules[0], data.train.x, data.train.y)
         with stopwatch("compile"):
             single = self.single(spec)
             if (shapes := (spec, plan.batch_size, len(plan.x))) not in self._warmed_up:
                 warm_up(single, plan)
                 self._warmed_up.add(shapes)
         progress = ProgressSender(self.send_update)
-        if len(seeds) == 1:
+        if len(schedules) == 1:
             history = train(single, plan, data, monitoring, stopwatch, progress)
             return [history], stopwatch.seconds
+        seeds, rates = [each.seed for each in schedules], [each.rate for each in schedules]
+        stacked = StackedPlan(plan, seeds, rates)
         with stopwatch("compile"):
             stack = self.stack(spec, stack=(len(seeds),))
-            warm_up(SeedView(stack, single, StackIndex(0, len(seeds))), plan)
-        stacked = StackedPlan(plan, seeds)
-        monitors = [Monitor(seed_plan, data, monitoring, stopwatch) for seed_plan in stacked.plans]
+            warm_up(SeedView(stack, single, StackIndex(0, len(seeds), stacked.rates_differ)), plan)
+        monitors = {
+            position: Monitor(own_plan, data, monitoring, stopwatch)
+            for position, own_plan in enumerate(stacked.plans)
+            if position not in finished
+        }
         return train_stack(stack, single, stacked, monitors, progress), stopwatch.seconds
 
     def fit_natively(

@@ -3,7 +3,7 @@
 import pickle
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from lockstep.training.history import StackIndex
 from lockstep.training.progress import TrainingUpdate
 from lockstep.training.workers.service import FitResult
 from lockstep_spec import Spec
+from lockstep_spec.stack import Stacking, max_stack_size, split_evenly
 
 if TYPE_CHECKING:  # these import pandas and scikit-learn, and workers should start before that
     from lockstep.training.job import Job
@@ -44,7 +45,8 @@ class Worker:
         self._replies = cast(IO[bytes], self.process.stdout)
         self.compilations = 0  # how often a trial has needed code that was not compiled yet
         self._compiled: set[tuple[Spec, int | None, int]] = set()
-        self._starting, self._stacks = True, False
+        self._starting = True
+        self._stacking: Stacking | None = None
         self._failure: WorkerFailed | None = None
         self._send("start", target)
 
@@ -57,18 +59,34 @@ class Worker:
         if self._starting:
             self._starting = False
             with suppress(WorkerFailed):
-                self._stacks = self._receive()
+                self._stacking = self._receive()
+
+    @property
+    def stacking(self) -> Stacking | None:
+        """Return which stacks the target can train, if any."""
+        self.wait_until_ready()
+        return self._stacking
+
+    def max_stack_size(self, trial: "Trial") -> int:
+        """Return how many trials like this one to train at once."""
+        return max_stack_size(trial.plan(), self.stacking.scale) if self.stacking else 1
 
     def trial_groups(self, job: "Job", fold: int | None) -> list[list["TrialId"]]:
         """Group a fold's trials for `fit`: in stacks if the trainer supports them, else singly."""
-        self.wait_until_ready()
-        if self._stacks:
-            return job.stacks(fold)
-        return [[trial_id] for trial_id in job.trials_by_fold[fold]]
+        trial_ids = job.trials_by_fold[fold]
+        return split_evenly(trial_ids, self.max_stack_size(job.trial(trial_ids[0])))
 
-    def fit(self, trials: list["Trial"], progress: OnUpdate | None = None) -> FitResult:
-        """Train one trial, or a stack of them that differ only in their seeds."""
-        trial, seeds = trials[0], [trial.schedule.seed for trial in trials]
+    def fit(
+        self,
+        trials: list["Trial"],
+        progress: OnUpdate | None = None,
+        finished: Collection[int] = (),
+    ) -> FitResult:
+        """Train one trial, or a stack of them that differ only in seed and learning rate.
+
+        The trials at the `finished` positions only fill their places, and get no history.
+        """
+        trial, schedules = trials[0], [trial.schedule for trial in trials]
         spec, schedule, data, monitoring = trial.spec, trial.schedule, trial.data, trial.monitoring
         if trial.config.mode == "native":
             self.compilations += 1  # it builds a new model every time
@@ -76,7 +94,7 @@ class Worker:
         if (shape := (spec, schedule.batch_size, len(data.train))) not in self._compiled:
             self.compilations += 1 + spec.network.parameters // PARAMETERS_PER_COMPILATION
             self._compiled.add(shape)
-        return self.call("fit", spec, schedule, seeds, data, monitoring, progress=progress)
+        return self.call("fit", spec, schedules, data, monitoring, finished, progress=progress)
 
     def call(self, method: str, *arguments: Any, progress: OnUpdate | None = None) -> Any:
         """Call a method of the `WorkerService`. Raise `WorkerFailed` if it raises or dies."""
