@@ -1,28 +1,53 @@
-"""How XLA compiles, and JAX's cache that keeps the compiled code between commands."""
+"""Compile functions with XLA. For a small network that takes far longer than the training."""
 
 import os
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
-import platformdirs
 
-# A user's own flags come last, and win. XLA ignores any of these options that it doesn't know.
+from jax_impl import cache
+
+# They change nothing on a GPU, and a version of XLA that doesn't know one ignores it.
 CPU_OPTIONS = (
-    "xla_cpu_disable_new_fusion_emitters=true",  # the older code generator is twice as quick
-    "xla_cpu_small_while_loop_byte_threshold=1000000",  # a small step's loop becomes one kernel
+    "xla_cpu_disable_new_fusion_emitters=true",  # the older code generator takes half as long
+    "xla_cpu_small_while_loop_byte_threshold=1000000",  # a small loop becomes a single kernel
 )
 XLA_FLAGS = (
     f"--xla_backend_extra_options={','.join(CPU_OPTIONS)}",
     "--xla_cpu_parallel_codegen_split_count=1",
 )
-MAX_CACHE_BYTES = 2**28
+# A loop that calls the YNNPACK library can't become a single kernel. For tiny matrices, that
+# kernel is twice as fast.
+WITHOUT_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
-def configure() -> None:
-    """Set XLA's flags and the cache. It has no effect once JAX has compiled anything."""
+def start() -> None:
+    """Start XLA, which reads its flags only once. A user's own flags come last, and win."""
     os.environ["XLA_FLAGS"] = " ".join([*XLA_FLAGS, os.environ.get("XLA_FLAGS", "")]).strip()
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update(
-            "jax_compilation_cache_dir", str(platformdirs.user_cache_path("lockstep") / "jax")
-        )
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # every result is needed at once
+    cache.enable()
+    jax.devices()
+
+
+class Compiled:
+    """Like `jax.jit`, but it repairs the cache, and does without options that XLA refuses."""
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any] = {}) -> None:
+        self.function, self.options = jax.jit(function), dict(options)
+        self.programs: dict[tuple[Any, ...], Callable[..., Any]] = {}  # by their arguments' shapes
+
+    def __call__(self, *arguments: Any) -> Any:
+        shapes = tuple([array.shape for array in jax.tree.leaves(arguments)])
+        if shapes not in self.programs:
+            self.programs[shapes] = self._compile(self.function.lower(*arguments))
+        return self.programs[shapes](*arguments)
+
+    def _compile(self, lowered: jax.stages.Lowered) -> Callable[..., Any]:
+        with cache.emptied_if_damaged():
+            try:
+                return lowered.compile(self.options)
+            except jax.errors.JaxRuntimeError:
+                if not self.options:
+                    raise
+                return lowered.compile()

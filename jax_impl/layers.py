@@ -5,10 +5,24 @@ and `real_tokens` is (rows, length): False after a text's last token.
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+
+
+class Dense(nn.Dense):
+    """Flax's dense layer, without the check of its weights' shapes.
+
+    That check traces the initialiser, which takes as long as the rest of a small network's step.
+    """
+
+    @nn.nowrap
+    def param(self, name: str, *arguments: Any, **options: Any) -> Any:
+        if self.has_variable("params", name):
+            return self.get_variable("params", name)
+        return super().param(name, *arguments, **options)
 
 
 class BatchNorm(nn.BatchNorm):

@@ -38,7 +38,7 @@ Builders = Mapping[type[specs.LayerSpec], Builder]
 
 
 def dense(node: Node[specs.Dense], context: Context) -> Layer:
-    return nn.Dense(node.spec.units, node.has_bias, name=node.name)
+    return layers.Dense(node.spec.units, node.has_bias, name=node.name)
 
 
 def dropout(node: Node, context: Context) -> Layer:

@@ -1,7 +1,7 @@
 """The arithmetic of one seed's step, as pure functions: forward, loss, `jax.grad`, update."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -39,13 +39,23 @@ class Pass(NamedTuple):
 class Step:
     """A network with its loss and its optimizer. It holds no state, so JAX can transform it."""
 
-    def __init__(self, spec: Spec, overrides: Builders) -> None:
+    overrides: ClassVar[Builders] = {}  # the builders to use instead of those in `BUILDERS`
+
+    def __init__(self, spec: Spec) -> None:
         self.spec, self.network = spec, spec.network
-        self.model = Model(spec.network, overrides)
+        self.model = Model(spec.network, self.overrides)
         self.rule = build_rule(spec.optimizer)
         self.packing = Packing(spec.network.weight_shapes)
         first = set(_first_layers(spec.network.tree))
         self.watched = [node for node in spec.network.nodes if node.name not in first]
+
+    def advance(
+        self, state: FlatState, inputs: Inputs, rate: jax.Array, watch: bool
+    ) -> tuple[FlatState, Pass]:
+        """Take a whole step. Return the state after it, and what its passes computed."""
+        result = self.gradients(state, inputs, watch)
+        state = state._replace(statistics=result.statistics)
+        return self.descend(state, result.gradient, rate), result
 
     def gradients(self, state: FlatState, inputs: Inputs, watch: bool) -> Pass:
         """Take a forward and a backward pass. Only with `watch` does it give input gradients."""
@@ -83,8 +93,8 @@ class Step:
         direction, moments = apply_rule(self.rule, gradient, weights, moments, step)
         return FlatState(step + 1, weights - rate * direction, moments, statistics)
 
-    def predict(self, state: FlatState, x: jax.Array) -> Any:
-        variables = self._variables(self.packing.split(state.weights), state.statistics)
+    def predict(self, weights: jax.Array, statistics: Arrays, x: jax.Array) -> Any:
+        variables = self._variables(self.packing.split(weights), statistics)
         return self.model.apply(variables, x, Context())
 
     def _variables(self, weights: Arrays, statistics: Arrays) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from lockstep_spec.network import Shapes
 
 
 class FlatState(NamedTuple):
-    """A `State` in JAX. In a stack, each array but `step` has the seeds as its first axis."""
+    """A `State` for JAX. In a stack, each array has the seeds as its first axis."""
 
     step: Any
     weights: Any
