@@ -1,4 +1,4 @@
-"""Run the presets on the CPU and on a GPU, and save their verdicts and times in `results/reference/`.
+"""Time jobs on the CPU and on a GPU, and save the results in `results/reference/`.
 
 This needs an NVIDIA GPU, and builds of PyTorch and JAX that can use it.
 """

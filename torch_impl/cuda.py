@@ -24,6 +24,7 @@ class CudaTrainer(TorchTrainer):
     """A `TorchTrainer` on the GPU. Every method returns NumPy arrays, and so waits for the GPU."""
 
     stacks = stacks_rates = True
+    stack_scale = 8
 
     def __init__(self, spec: Spec, stack: tuple[int, ...] = ()) -> None:
         use_exact_arithmetic()

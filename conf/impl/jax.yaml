@@ -4,4 +4,4 @@ jax:
   skip_if_missing: false
   cuda:
     _target_: jax_impl.cuda.CudaTrainer
-    native: jax_impl.cuda.fit
+    native: jax_impl.gpu.fit
