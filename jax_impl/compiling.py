@@ -17,9 +17,6 @@ XLA_FLAGS = (
     f"--xla_backend_extra_options={','.join(CPU_OPTIONS)}",
     "--xla_cpu_parallel_codegen_split_count=1",
 )
-# A loop that calls the YNNPACK library can't become a single kernel. For tiny matrices, that
-# kernel is twice as fast.
-WITHOUT_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 
 
 def start() -> None:

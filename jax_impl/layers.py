@@ -31,14 +31,13 @@ class BatchNorm(nn.BatchNorm):
     def __call__(self, x: jax.Array, real_rows: jax.Array | None = None) -> jax.Array:  # type: ignore[override]
         if self.use_running_average or self.is_initializing():
             return super().__call__(x)
-        mask, rows = None, len(x)
-        if real_rows is not None:
-            mask, rows = real_rows.reshape(-1, *[1] * (x.ndim - 1)), real_rows.sum(dtype=x.dtype)
-        count = rows * math.prod(x.shape[1:-1])
+        if real_rows is None:
+            real_rows = jnp.ones(len(x), bool)
+        count = real_rows.sum(dtype=x.dtype) * math.prod(x.shape[1:-1])
         # Starting from 0, Flax leaves only the batch's share in the running variance.
-        before = self.get_variable("batch_stats", "var")
+        before: jax.Array = self.get_variable("batch_stats", "var")
         self.put_variable("batch_stats", "var", jnp.zeros_like(before))
-        y = super().__call__(x, mask=mask)
+        y = super().__call__(x, mask=real_rows.reshape(-1, *[1] * (x.ndim - 1)))
         share = self.get_variable("batch_stats", "var") * count / (count - 1)
         self.put_variable("batch_stats", "var", self.momentum * before + share)
         return y

@@ -3,7 +3,6 @@
 A call into JAX costs far more than a small network's step, so one call runs a block of steps.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,14 +11,17 @@ import numpy as np
 from jax import lax
 
 from jax_impl.blocks import Block, Packer
-from jax_impl.compiling import WITHOUT_LIBRARY, Compiled
+from jax_impl.compiling import Compiled
 from jax_impl.step import Inputs, Pass, Step
 from jax_impl.vector import FlatState
 from lockstep_spec import Array, Steps
 
 Function = Callable[..., Any]
 
-TINY_MATRIX = 256  # values. Up to this size, XLA's own code is faster than its library
+# On a CPU, a loop that calls the YNNPACK library can't become a single kernel. Where no weight has
+# more than this many values, that kernel is up to twice as fast.
+TINY_MATRIX = 256
+TINY_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_prefer_vector_width": 512}
 
 
 class LoopRunner:
@@ -29,8 +31,8 @@ class LoopRunner:
         self, step: Step, packer: Packer, each_seed: Callable[[Function], Function]
     ) -> None:
         self.step, self.packer, self.each_seed = step, packer, each_seed
-        is_tiny = max(map(math.prod, step.network.weight_shapes.values())) <= TINY_MATRIX
-        self._loop = Compiled(self.loop, WITHOUT_LIBRARY if is_tiny else {})
+        is_tiny = max(step.packing.sizes) <= TINY_MATRIX
+        self._loop = Compiled(self.loop, TINY_OPTIONS if is_tiny else {})
 
     def loop(self, state: FlatState, block: Block, start: jax.Array, stop: jax.Array) -> Any:
         """Run a block's steps from `start` up to `stop`.

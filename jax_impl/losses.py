@@ -1,6 +1,7 @@
 """Optax's losses, keyed by the names in Lockstep's config. The cross-entropies take logits."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ LOSSES: dict[str, Callable[[jax.Array, jax.Array], jax.Array]] = {
 }
 
 
-def row_losses(spec: Spec, z: jax.Array, y: jax.Array) -> jax.Array:
+def row_losses(spec: Spec, z: jax.Array, y: Any) -> jax.Array:
     """Return each row's loss, multiplied by any weight of its class."""
     losses = LOSSES[spec.network.loss](z, y).mean(axis=1)
     if spec.class_weights is None:

@@ -87,7 +87,9 @@ BUILDERS: dict[type[specs.LayerSpec], Builder] = {
     specs.Embedding: lambda node, _: nn.Embed(
         node.input.vocabulary, node.spec.width, name=node.name
     ),
-    specs.Positions: lambda node, _: layers.Positions(*node.input.axes, name=node.name),
+    specs.Positions: lambda node, _: layers.Positions(
+        node.input.axes[0], node.input.features, name=node.name
+    ),
     specs.LSTM: lambda node, _: recurrent(nn.OptimizedLSTMCell, node),
     specs.GRU: lambda node, _: recurrent(nn.GRUCell, node),
     specs.Attention: attention,

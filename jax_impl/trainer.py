@@ -45,6 +45,7 @@ class JaxTrainer:
             if spec.network.input.kind == "vector"
             else BatchRunner(step)
         )
+        self.flat: FlatState  # the state, which `load` sets
         self._descend = Compiled(self.each_seed(step.descend))
         self._predict = Compiled(step.predict)
 

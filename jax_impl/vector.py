@@ -35,11 +35,11 @@ class Packing:
 
     def unpack(self, vector: Any) -> Tensors:
         """Return copies of the tensors in a vector, as NumPy arrays."""
-        parts = np.split(np.array(vector), np.cumsum(self.sizes[:-1]), axis=-1)
-        return {
-            name: part.reshape(*part.shape[:-1], *shape)
-            for (name, shape), part in zip(self.shapes.items(), parts, strict=True)
-        }
+        values, tensors, end = np.asarray(vector), {}, 0
+        for (name, shape), size in zip(self.shapes.items(), self.sizes, strict=True):
+            part = values[..., end : (end := end + size)]
+            tensors[name] = part.copy().reshape(values.shape[:-1] + shape)
+        return tensors
 
     def split(self, vector: jax.Array) -> dict[str, jax.Array]:
         """Return the tensors in a vector, inside compiled code."""

@@ -110,7 +110,7 @@ TEXT_LAYERS = [
 ]
 CLIPPED = replace(ADAM, name="adamw", clip_norm=0.7)
 
-# Keras takes seconds to compile a network, so only these meet it in the default tests.
+# Keras and JAX take seconds to compile a network, so only these meet them in the default tests.
 COMBINED = {
     "every image layer": Images(IMAGE_LAYERS, (13, 11, 3), optimizer=CLIPPED, penalty=0.01),
     "every text layer": Texts(TEXT_LAYERS, optimizer=CLIPPED, penalty=0.01),

@@ -1,6 +1,7 @@
-"""Assertions about the three trainers, given the same steps from the same state."""
+"""Assertions about the trainers, given the same steps from the same state."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_equal
 from support import TARGETS
 
@@ -11,13 +12,27 @@ from scratch_impl.trainer import ScratchTrainer
 
 # Constants that float32 can't hold, and an eps large enough to show where it is added.
 ADAM = Optimizer("adam", beta1=0.7, beta2=0.99, eps=0.1)
-FRAMEWORKS = ("keras", "torch")
 
 
-def trainers(workers, spec, stack_index=None, others=FRAMEWORKS):
+def by_default_only(chosen, names):
+    """Return the names as parameters, of which all but the chosen ones are long."""
+    assert set(chosen) <= set(names)
+    return [pytest.param(name, marks=[] if name in chosen else pytest.mark.long) for name in names]
+
+
+def pairs(cases, **slow_to_compile):
+    """Return each case with PyTorch, and with the other frameworks, which default to a few."""
+    chosen = {"torch": cases, **slow_to_compile}
+    return [
+        pytest.param(*case.values, framework, marks=case.marks)
+        for framework in chosen
+        for case in by_default_only(chosen[framework], cases)
+    ]
+
+
+def trainers(workers, spec, others, stack_index=None):
     """Return scratch's trainer for one seed, and then those to compare with it."""
-    names = ("scratch", "torch") if stack_index else others
-    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, stack_index) for name in names]
+    remote = [RemoteTrainer(workers.get(name, TARGETS[name]), spec, stack_index) for name in others]
     return [ScratchTrainer(spec), *remote]
 
 
@@ -32,10 +47,10 @@ def assert_close(actual, expected, name=""):
     assert_allclose(actual, expected, rtol=1e-12, atol=1e-12, equal_nan=False, err_msg=str(name))
 
 
-def assert_same_results(workers, spec, steps, state, stack_index=None, others=FRAMEWORKS):
+def assert_same_results(workers, spec, steps, state, others, stack_index=None):
     """Assert that all trainers trace and predict the same, and return scratch's records."""
     traces, predictions = [], []
-    for trainer in trainers(workers, spec, stack_index, others):
+    for trainer in trainers(workers, spec, others, stack_index):
         trainer.load(state)
         records = zip(steps, trainer.trace(steps), strict=True)
         traces.append([Step(spec, state, batch).without_padding(r) for batch, r in records])
@@ -46,7 +61,7 @@ def assert_same_results(workers, spec, steps, state, stack_index=None, others=FR
             values = record_values(record)
             for key, expected in record_values(reference).items():
                 assert_close(values[key], expected, key)
-            if spec.network.input.kind != "vector":  # for a table, Keras records none
+            if spec.network.input.kind != "vector" or "keras" not in others:  # it records none
                 assert {node.name for node in spec.network.tree[1:]} <= set(record.input_gradients)
             for layer, derivative in record.input_gradients.items():
                 assert_close(derivative, reference.input_gradients[layer], f"{layer}'s input")
@@ -55,8 +70,10 @@ def assert_same_results(workers, spec, steps, state, stack_index=None, others=FR
     return traces[0]
 
 
-def assert_train_and_trace_give_the_same_bits(workers, spec, steps, state):
-    for trainer in trainers(workers, spec):
+def assert_train_and_trace_give_the_same_bits(
+    workers, spec, steps, state, others, stack_index=None
+):
+    for trainer in trainers(workers, spec, others, stack_index):
         trainer.load(state)
         records = trainer.trace(steps)
         trainer.load(state)
@@ -65,8 +82,8 @@ def assert_train_and_trace_give_the_same_bits(workers, spec, steps, state):
         assert_equal(trainer.state().tensors(), records[-1].state.tensors())
 
 
-def assert_stays_float32(workers, spec, steps, state, others=FRAMEWORKS):
-    for trainer in trainers(workers, spec, others=others):
+def assert_stays_float32(workers, spec, steps, state, others):
+    for trainer in trainers(workers, spec, others):
         trainer.load(state)
         record = trainer.trace(steps)[-1]
         values = [*record_values(record).values(), *record.input_gradients.values()]

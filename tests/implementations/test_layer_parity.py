@@ -1,4 +1,4 @@
-"""The layers for images and texts in all three implementations, side by side."""
+"""The layers for images and texts in all the implementations, side by side."""
 
 from dataclasses import replace
 
@@ -7,11 +7,12 @@ import pytest
 from layer_cases import CASES, COMBINED, READERS, Texts, Ties
 from numpy.lib.stride_tricks import sliding_window_view
 from side_by_side import (
-    FRAMEWORKS,
     assert_close,
     assert_same_results,
     assert_stays_float32,
     assert_train_and_trace_give_the_same_bits,
+    by_default_only,
+    pairs,
     trainers,
 )
 
@@ -20,43 +21,36 @@ from lockstep_spec.layers import Last, MaxPool, Mean, Positions, Residual
 from lockstep_spec.shapes import PADDING
 
 EVERY_LAYER = ["every image layer", "every text layer"]
-TORCH_AND_THEN_KERAS = ["torch", pytest.param("keras", marks=pytest.mark.long)]
+WITH_EVERY_LAYER = pairs(EVERY_LAYER, keras=EVERY_LAYER, jax=EVERY_LAYER)
+TORCH_AND_THEN_THE_OTHERS = by_default_only(["torch"], ["torch", "keras", "jax"])
 
 
-@pytest.mark.parametrize(
-    ("case", "framework"),
-    [
-        pytest.param(case, name, marks=[pytest.mark.long] if is_long else [])
-        for case in CASES
-        for name in FRAMEWORKS
-        for is_long in [name == "keras" and case not in COMBINED]
-    ],
-)
+@pytest.mark.parametrize(("case", "framework"), pairs(CASES, keras=COMBINED, jax=COMBINED))
 def test_every_number_of_every_step_is_the_same(workers, case, framework):
     assert_same_results(workers, *CASES[case].start(), others=[framework])
 
 
-@pytest.mark.parametrize("case", EVERY_LAYER)
-def test_train_and_trace_give_the_same_bits(workers, case):
-    assert_train_and_trace_give_the_same_bits(workers, *CASES[case].start())
+@pytest.mark.parametrize(("case", "framework"), WITH_EVERY_LAYER)
+def test_train_and_trace_give_the_same_bits(workers, case, framework):
+    assert_train_and_trace_give_the_same_bits(workers, *CASES[case].start(), [framework])
 
 
-@pytest.mark.parametrize("framework", TORCH_AND_THEN_KERAS)
+@pytest.mark.parametrize("framework", TORCH_AND_THEN_THE_OTHERS)
 @pytest.mark.parametrize("case", EVERY_LAYER)
 def test_float32_stays_float32(workers, case, framework):
     assert_stays_float32(workers, *CASES[case].start("float32"), others=[framework])
 
 
-@pytest.mark.parametrize("case", EVERY_LAYER)
-def test_a_prediction_does_not_depend_on_the_other_rows(workers, case):
+@pytest.mark.parametrize(("case", "framework"), WITH_EVERY_LAYER)
+def test_a_prediction_does_not_depend_on_the_other_rows(workers, case, framework):
     spec, steps, state = CASES[case].start()
-    for trainer in trainers(workers, spec):
+    for trainer in trainers(workers, spec, [framework]):
         trainer.load(state)
         alone = [trainer.outputs(row[None]) for row in steps.x]
         assert_close(np.concatenate(alone), trainer.outputs(steps.x))
 
 
-@pytest.mark.parametrize("framework", TORCH_AND_THEN_KERAS)
+@pytest.mark.parametrize("framework", TORCH_AND_THEN_THE_OTHERS)
 def test_more_padding_changes_no_loss_and_no_prediction(workers, framework):
     case = Texts([*READERS, Residual((Mean(),), (Last(),))], length=9)
     weights = case.start()[2].weights

@@ -10,10 +10,12 @@ from side_by_side import (
     assert_same_results,
     assert_stays_float32,
     assert_train_and_trace_give_the_same_bits,
+    pairs,
 )
 
 from lockstep.training.history import StackIndex
 from lockstep_spec import Network, Optimizer, Plan, Schedule, Spec
+from lockstep_spec.network import CLASS_LOSSES
 from scratch_impl.activations import ACTIVATIONS
 
 ALL_ACTIVATIONS = tuple(ACTIVATIONS)
@@ -84,42 +86,51 @@ CASES = {
     "logits in the thousands": Case(("linear",), "binary_crossentropy", ADAM, input_scale=2000),
     "several logits in the thousands": Case(("linear",), "crossentropy", ADAM, input_scale=2000),
 }
+# JAX takes half a second to compile a case, so it meets only these in the default tests.
+WITH_JAX = [
+    *("everything at once", "every activation", "Nesterov, MAE", "RMSprop, Huber"),
+    *("AdamW, LayerNorm", "a class missing from each batch", "the others at exactly 0"),
+    *("MAE and L1 at exactly 0", "a last batch of one row with BatchNorm"),
+]
+SMOOTH = ["elu", "silu", "gelu", "softplus"]
+REPLAYED = ["everything at once", "a short, weighted batch"]
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_every_number_of_every_step_is_the_same(workers, case):
-    assert_same_results(workers, *CASES[case].start())
+@pytest.mark.parametrize(("case", "framework"), pairs(CASES, keras=CASES, jax=WITH_JAX))
+def test_every_number_of_every_step_is_the_same(workers, case, framework):
+    assert_same_results(workers, *CASES[case].start(), [framework])
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_every_number_of_every_step_is_the_same_in_a_stack(workers, case):
-    assert_same_results(workers, *CASES[case].start(), stack_index=StackIndex(1, 3))
+@pytest.mark.parametrize(("case", "impl"), pairs(CASES, scratch=CASES, jax=WITH_JAX[:1]))
+def test_every_number_of_every_step_is_the_same_in_a_stack(workers, case, impl):
+    assert_same_results(workers, *CASES[case].start(), [impl], StackIndex(1, 3))
 
 
-@pytest.mark.parametrize("activation", ["elu", "silu", "gelu", "softplus"])
-def test_smooth_activations_far_from_0(workers, activation):
+@pytest.mark.parametrize(("activation", "framework"), pairs(SMOOTH, keras=SMOOTH, jax=[]))
+def test_smooth_activations_far_from_0(workers, activation, framework):
     spec, steps, state = Case((activation,)).start()
     state.weights["dense0.weight"][...] = np.eye(3)
     state.weights["dense1.weight"][...] = 1e-3
     z = np.outer([5, 20.1, 25, 35, 45, 1000] * 4, [1, -1, 0.5])
-    records = assert_same_results(workers, spec, replace(steps, x=z, rates=0 * steps.rates), state)
+    steps = replace(steps, x=z, rates=0 * steps.rates)
+    records = assert_same_results(workers, spec, steps, state, [framework])
     assert_equal(records[0].outputs["dense0"], z[:4])
 
 
-@pytest.mark.parametrize("loss", ["binary_crossentropy", "crossentropy"])
-def test_logits_of_plus_and_minus_1000(workers, loss):
+@pytest.mark.parametrize(("loss", "framework"), pairs(CLASS_LOSSES, keras=CLASS_LOSSES, jax=[]))
+def test_logits_of_plus_and_minus_1000(workers, loss, framework):
     spec, steps, state = Case((), loss, classes=(0, 0, 1, 1) * 3).start()
     state.weights["dense0.weight"][...] = 0
     state.weights["dense0.weight"][0, 0] = 1000
     x = np.ones((24, 3)) * np.array([1, -1] * 12)[:, None]
-    first = assert_same_results(workers, spec, replace(steps, x=x), state)[0]
+    first = assert_same_results(workers, spec, replace(steps, x=x), state, [framework])[0]
     assert first.outputs["dense0"][:, 0].tolist() == [1000, -1000] * 2
     assert first.loss == pytest.approx(500, abs=1)  # two of the four rows are wrong by 1000
 
 
-@pytest.mark.parametrize("case", ["everything at once", "a short, weighted batch"])
-def test_train_and_trace_give_the_same_bits(workers, case):
-    assert_train_and_trace_give_the_same_bits(workers, *CASES[case].start())
+@pytest.mark.parametrize(("case", "framework"), pairs(REPLAYED, keras=REPLAYED, jax=REPLAYED[:1]))
+def test_train_and_trace_give_the_same_bits(workers, case, framework):
+    assert_train_and_trace_give_the_same_bits(workers, *CASES[case].start(), [framework])
 
 
 def test_float32_stays_float32(workers):
@@ -128,4 +139,4 @@ def test_float32_stays_float32(workers):
     ).start()
     spec = replace(spec, precision="float32", optimizer=replace(ADAM, clip_norm=0.1))
     steps = replace(steps, x=steps.x.astype("float32"), y=steps.y.astype("float32"))
-    assert_stays_float32(workers, spec, steps, state.astype("float32"))
+    assert_stays_float32(workers, spec, steps, state.astype("float32"), ["keras", "torch", "jax"])

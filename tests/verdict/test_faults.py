@@ -20,6 +20,13 @@ FAULTS = [
     ("ShortBatch", SHORT, 20, "loss", "loss"),
 ]
 LATE = ("Late", CHAOTIC, LATE_STEP, "gradient", "dense2")  # 25 s for each implementation
+# Flax's and Optax's own defaults.
+STOCK_IN_JAX = [
+    ("StockBatchNorm", BATCH_NORM, 1, "forward", "norm0"),
+    ("StockLayerNorm", f"{SHORT} model.norm=layer", 1, "forward", "norm0"),
+    ("StockGelu", f"{SHORT} model.activation=gelu", 1, "forward", "activation0"),
+    ("StockRMSprop", f"{SHORT} optimizer=rmsprop", 1, "update", "dense0"),
+]
 CASES = [
     # Each fault in a framework imports it again, which takes seconds.
     pytest.param(impl, *fault, marks=() if impl == "scratch" else pytest.mark.long)
@@ -28,11 +35,13 @@ CASES = [
 ] + [
     ("scratch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     ("torch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
+    ("jax", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.
     ("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0"),
     ("scratch", *LATE),
     pytest.param("keras", *LATE, marks=pytest.mark.long),
     pytest.param("torch", *LATE, marks=pytest.mark.long),
+    *(pytest.param("jax", *fault, marks=pytest.mark.long) for fault in [LATE, *STOCK_IN_JAX]),
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
     ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "activation1"),
     ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
@@ -59,7 +68,8 @@ def inject(impl, fault):
 
 @pytest.mark.parametrize(("impl", "name", "line", "step", "phase", "layer"), CASES)
 def test_an_injected_fault_is_found(command, results, impl, name, line, step, phase, layer):
-    verdict = command(f"{line} {inject(impl, name)}", status=1).verdict
+    others = "impl=[scratch,torch,jax]" if impl == "jax" else ""
+    verdict = command(f"{line} {others} {inject(impl, name)}", status=1).verdict
     assert verdict.kind == "disagree"
     fault = verdict.fault
     assert (fault.odd_one_out, fault.step, fault.difference.phase) == (impl, step, phase)

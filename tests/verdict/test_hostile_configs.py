@@ -67,7 +67,18 @@ def hostile_config(seed):
     ids=str,
 )
 def test_no_false_alarm(workers, seeds):
-    verdicts = {line: verdict_of(line, workers) for line in map(hostile_config, seeds)}
+    assert_no_false_alarm(map(hostile_config, seeds), workers)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("first", [0, 50])
+def test_no_false_alarm_with_jax(workers, first):
+    lines = map(hostile_config, range(first, first + 50))
+    assert_no_false_alarm([f"{line} impl=[scratch,torch,jax]" for line in lines], workers)
+
+
+def assert_no_false_alarm(lines, workers):
+    verdicts = {line: verdict_of(line, workers) for line in lines}
     print(Counter(verdict.kind for verdict in verdicts.values()))
     alarms = [f"{line}\n  {v.sentence}" for line, v in verdicts.items() if v.kind == "disagree"]
     assert not alarms, "\n".join(alarms)

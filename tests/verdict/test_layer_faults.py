@@ -59,6 +59,10 @@ FRAMEWORK_FAULTS = [
     ("torch", "ReflectsAtTheEdge", "conv1", "forward"),
     ("torch", "FreezesTheUnknownWord", "embedding0", "gradient"),
     ("torch", "DetachesKeysAndValues", "attention0", "gradient"),
+    ("jax", "SharesOutTies", "pool0", "gradient"),
+    ("jax", "PadsCircularly", "conv0", "forward"),
+    ("jax", "ReadsBackwards", "gru0", "forward"),
+    ("jax", "StopsTheEmbeddingsGradient", "embedding0", "gradient"),
 ]
 # Each fault starts a process, so the default tests have one for each way of finding a layer.
 BY_DEFAULT = {
@@ -99,6 +103,7 @@ def test_a_students_mistake_is_placed(workers, tmp_path, name, layer, phase, pre
 @pytest.mark.parametrize(("impl", "name", "layer", "phase"), FRAMEWORK_FAULTS)
 def test_a_mistake_in_a_framework_is_placed(workers, tmp_path, impl, name, layer, phase):
     planted = f"impl.{impl}._target_=faults.in_{impl}_layers.{name}"
+    planted += " impl=[scratch,torch,jax]" if impl == "jax" else ""
     verdict = verdict_of(f"{line_for(layer, tmp_path)} {planted}", workers)
     assert_is_placed(verdict, impl, layer, phase)
 

@@ -169,11 +169,11 @@ def random_architecture(seed, folder):
     return f"{data} {as_line(network | draw.training())} seed={seed}"
 
 
-def assert_no_false_alarm(seeds, workers, folder):
+def assert_no_false_alarm(seeds, workers, folder, impl="all"):
     kinds, alarms = Counter(), []
     for seed in seeds:
         line = random_architecture(seed, folder)
-        verdict = verdict_of(line, workers)
+        verdict = verdict_of(f"{line} impl={impl}", workers)
         kinds[line.partition("precision=")[2].split()[0], verdict.kind] += 1
         if verdict.kind == "disagree":
             alarms.append(f"{line}\n  {verdict.sentence}")
@@ -191,6 +191,11 @@ def test_an_architecture_for_images_and_one_for_text(workers, tmp_path, seed):
 @pytest.mark.parametrize("first", range(0, COUNT, PART))
 def test_two_hundred_architectures(workers, tmp_path, first):
     assert_no_false_alarm(range(first, first + PART), workers, tmp_path)
+
+
+@pytest.mark.long
+def test_forty_architectures_with_jax(workers, tmp_path):
+    assert_no_false_alarm(range(40), workers, tmp_path, "[scratch,torch,jax]")
 
 
 @pytest.mark.long

@@ -117,3 +117,11 @@ def test_three_hundred_random_configs(workers):
     assert len(lines) == 300
     assert {word for line in lines for word in re.split(r"\W+", line)} >= OPTION_VALUES
     assert assert_no_false_alarm(lines, workers)["agree"] >= 0.95 * 300
+
+
+@pytest.mark.long
+def test_a_hundred_random_configs_with_jax(workers):
+    lines = [f"{line} impl=[scratch,torch,jax]" for line in random_configs(100)]
+    assert len(lines) == 100
+    assert {word for line in lines for word in re.split(r"\W+", line)} >= OPTION_VALUES
+    assert assert_no_false_alarm(lines, workers)["agree"] >= 95
