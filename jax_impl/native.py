@@ -63,7 +63,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
     optimizer = build_optimizer(spec.optimizer, build_rate(schedule, steps, spec.precision))
     state = optimizer.init(params)
 
-    def loss_of(params: Tree, statistics: Tree, x: Array, y: Array, key: jax.Array) -> Any:
+    def loss_of(params: Tree, statistics: Tree, x: Any, y: Any, key: jax.Array) -> Any:
         variables, context = {"params": params, "batch_stats": statistics}, Context(training=True)
         z, changed = model.apply(variables, x, context, rngs=key, mutable="batch_stats")
         loss = row_losses(spec, z, y).mean()

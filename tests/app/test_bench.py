@@ -10,10 +10,12 @@ from support import job_for, trial_for
 
 from lockstep.app.bench import sklearn_mlp
 from lockstep.app.bench.benchmark import Benchmark
+from lockstep.app.bench.commands import CommandTimer
 from lockstep.app.bench.measurements import summarize_case
 from lockstep.app.bench.terminal import print_measurements, warn_if_busy
 from lockstep.app.cli.bench import STANDARD_JOBS
 from lockstep.app.cli.main import main
+from lockstep.config.schema import Config
 from lockstep.verdict.types import Verdict
 
 CACHE = "JAX_COMPILATION_CACHE_DIR"
@@ -165,6 +167,18 @@ def test_each_timing_starts_from_an_empty_cache_and_a_warm_one_follows(
     print_measurements({"machine": "", "versions": {}, "repeats": 2, "jobs": [case]})
     printed = " ".join(capsys.readouterr().out.split())
     assert "jax, warm cache 0.00s 1.00s 1.00s 0.33x jitted step 2 x 12.00s 12.0x" in printed
+
+
+def test_each_device_has_its_own_baseline_and_whole_command(tmp_path, monkeypatch):
+    job, timed = job_for("impl=torch device=[cpu,cuda]"), []
+    benchmark = Benchmark(job.config, job.folds, timer=None)
+    assert [baseline.name for baseline in benchmark.baselines.values()] == ["DataLoader loop"] * 2
+    monkeypatch.setattr(CommandTimer, "_run", lambda _, config: timed.append(config))
+    timer = CommandTimer(tmp_path, tmp_path / "downloads")
+    (timer.results / "mlflow.db").touch()
+    benchmark.time_commands(timer)
+    read_again = [Config.model_validate(config.model_dump(by_alias=True)) for config in timed]
+    assert [list(config.impl) for config in read_again] == [["torch"], ["torch_cuda"]]
 
 
 @pytest.mark.long

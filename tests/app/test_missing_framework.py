@@ -130,6 +130,14 @@ def test_keras_needs_tensorflow_too(uninstall, capsys):
     assert install_command("keras", "tensorflow") in message
 
 
+def test_an_export_for_flax_says_how_to_install_it(uninstall, capsys):
+    uninstall("jax", "flax", "optax")
+    assert main(["export", "latest", "--out", "net.msgpack"]) == 2
+    message = capsys.readouterr().err
+    assert "Can't export to .msgpack: jax, flax and optax are not installed" in message
+    assert "pip install" in message
+
+
 def test_a_folder_with_the_librarys_name_is_not_the_library(tmp_path, monkeypatch):
     (tmp_path / "torch").mkdir()
     monkeypatch.delitem(sys.modules, "torch", raising=False)

@@ -13,6 +13,7 @@ from lockstep.app.bench.caches import empty_cache
 from lockstep.app.program import MAIN_MODULE
 from lockstep.config.schema import Config
 from lockstep.core.child_process import python_command
+from lockstep.core.devices import is_on_gpu
 from lockstep.errors import LockstepError
 
 
@@ -27,7 +28,8 @@ class CommandTimer:
 
     def time(self, config: Config, impl: str) -> float:
         """Return the seconds that the command takes to train this config in one implementation."""
-        config = config.model_copy(update={"impl": {impl: config.impl[impl]}})
+        device = "cuda" if is_on_gpu(impl) else "cpu"
+        config = config.model_copy(update={"impl": {impl: config.impl[impl]}, "device": device})
         if not (self.results / "mlflow.db").exists():  # creating the store is not timed
             train = config.train.model_copy(update={"epochs": 1, "warmup_epochs": 0})
             self._run(config.model_copy(update={"train": train, "seeds": 1, "figures": False}))
