@@ -18,7 +18,7 @@ from lockstep.training.job import Job
 
 def run_job(runner: JobRunner) -> JobOutcome:
     """Train each implementation and baseline, compare the implementations, and have all logged."""
-    job, config, in_sweep = runner.job, runner.job.config, runner.in_sweep
+    job, config = runner.job, runner.job.config
     tasks = [(runner, impl, target) for impl, target in config.targets.items()]
     if config.baselines:
         from lockstep.training.baselines import baseline_names  # it imports their estimators
@@ -26,12 +26,15 @@ def run_job(runner: JobRunner) -> JobOutcome:
         baseline_runner = replace(runner, job=Job(config.for_baselines(), job.folds))
         names = baseline_names(has_texts=bool(config.dataset.text))
         tasks += [(baseline_runner, impl, BASELINE_TARGET) for impl in names]
+    has_work = False
     for task_runner, impl, target in tasks:
         reusable = task_runner.find_reusable_run(task_runner.metadata(impl, target))
         if not (reusable and reusable.finished):
             task_runner.worker(impl, target)  # start them all now, so that they import in parallel
+            has_work = True
 
-    if config.figures and not in_sweep:
+    # A sweep's best job is not known yet, but it usually has the same data as the first.
+    if config.figures and has_work and runner.number == 0:
         runner.tracker.share_free_core(partial(draw_data_ahead, job.first_trial))
 
     runs, trained = [], []
@@ -59,7 +62,8 @@ def run_job(runner: JobRunner) -> JobOutcome:
     if comparison := outcome.comparison:
         runner.log(comparison.folder.parent)
         # A sweep's best job is drawn at its end, once it is known.
-        if not in_sweep or config.figures == "all" or comparison.verdict.kind == "disagree":
+        wants_figures = not runner.in_sweep or config.figures == "all"
+        if wants_figures or comparison.verdict.kind == "disagree":
             draw_job_figures(job, outcome.runs, comparison.folder, runner.position)
             runner.log(comparison.folder.parent)
     return outcome

@@ -81,7 +81,9 @@ class HydraTask:
                 job = self.factory.job(config := validate_config(request.values))
             family = self.stacks.family(request.number, config)
             shared = (self.command, self.sweep, self.workers, self.tracker, self.source)
-            runner = JobRunner(job, overrides, *shared, position, self.stacks, family)
+            runner = JobRunner(
+                job, request.number, overrides, *shared, position, self.stacks, family
+            )
             outcome = run_job(runner)
         except Exception as error:  # one job's failure must neither stop nor hide the others
             values = job.config.model_dump(by_alias=True) if job else request.values

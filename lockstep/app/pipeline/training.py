@@ -38,6 +38,7 @@ class JobRunner:
     """Trains the runs of one job and saves them in the results folder."""
 
     job: Job
+    number: int  # within its command, from 0
     overrides: list[str]
     command: CommandRecord
     in_sweep: bool  # even of one job. A sweep reuses the runs of earlier commands

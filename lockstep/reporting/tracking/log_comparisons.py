@@ -21,33 +21,40 @@ def log_comparison(logger: RunLogger, comparison: Comparison) -> None:
         return
     run_id, tags, trials = logged.info.run_id, logged.data.tags, comparison.trials
     is_new = tags.get("comparison") != comparison.name
-    if is_new:
-        has_verdict = {tags.get("verdict"), comparison.verdict.kind} != {"not compared"}
-        children = logger.find_children(run_id) if len(trials) > 1 and has_verdict else {}
-        for trial in trials:
-            if (child := children.get(trial.trial_id.name)) and is_active(child):
-                _log_verdict(logger, child, trial.verdict, [trial])
-        _log_verdict(logger, logged, comparison.verdict, trials)
-        if "error" in tags:  # left by an earlier comparison that failed
-            logger.client.delete_tag(run_id, "error")
-
     # A sweep draws a job's figures later than its verdict, if at all.
     figures = sorted(comparison.folder.glob("*.png"))
     names = " ".join(figure.stem for figure in figures)
-    if is_new or tags.get("figures", names) != names:
-        subfolder = worst_trial(trials).trial_id.name if len(trials) > 1 else None
-        for figure in figures:
-            logger.client.log_artifact(run_id, str(figure), subfolder)
-        done = [RunTag("comparison", comparison.name), RunTag("figures", names)]
-        logger.client.log_batch(run_id, tags=done)  # last, since they mark the work as done
+    if not is_new and tags.get("figures", names) == names:
+        return
+    subfolder = worst_trial(trials).trial_id.name if len(trials) > 1 else None
+    for figure in figures:
+        logger.client.log_artifact(run_id, str(figure), subfolder)
+    # These tags mark the work as done, so they are logged last.
+    done = [RunTag("comparison", comparison.name), RunTag("figures", names)]
+    if not is_new:
+        logger.client.log_batch(run_id, tags=done)
+        return
+
+    has_verdict = {tags.get("verdict"), comparison.verdict.kind} != {"not compared"}
+    children = logger.find_children(run_id) if len(trials) > 1 and has_verdict else {}
+    for trial in trials:
+        if (child := children.get(trial.trial_id.name)) and is_active(child):
+            _log_verdict(logger, child, trial.verdict, [trial])
+    if "error" in tags:  # left by an earlier comparison that failed
+        logger.client.delete_tag(run_id, "error")
+    _log_verdict(logger, logged, comparison.verdict, trials, *done)
 
 
 def _log_verdict(
-    logger: RunLogger, logged: LoggedRun, verdict: Verdict, trials: list[TrialComparison]
+    logger: RunLogger,
+    logged: LoggedRun,
+    verdict: Verdict,
+    trials: list[TrialComparison],
+    *more_tags: RunTag,
 ) -> None:
     """Tag an MLflow run with a verdict, and log its weight gaps if it has none yet."""
     note = escape_for_store(f"{verdict.kind}: {verdict.sentence}", MAX_TAG_LENGTH)
-    tags = [RunTag("verdict", verdict.kind), RunTag("explanation", note)]
+    tags = [RunTag("verdict", verdict.kind), RunTag("explanation", note), *more_tags]
     if not _has_users_description(logged):
         tags.append(RunTag(DESCRIPTION, note))
     metrics = []
