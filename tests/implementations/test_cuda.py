@@ -85,7 +85,7 @@ def test_round_off_is_not_called_a_bug(framework, command, line):
 def test_a_mistake_on_the_cpu_is_found_beside_the_gpu(framework, command):
     line = f"experiment=wrong_gradient impl={framework} device=cuda train.epochs=3"
     fault = command(line, status=1).verdict.fault
-    assert (fault.step, set(fault.pair)) == (1, {"tutorial", f"{framework}_cuda"})
+    assert (fault.step, set(fault.between)) == (1, {"tutorial", f"{framework}_cuda"})
 
 
 def test_a_sweep_trains_its_rates_in_one_stack(framework, command):
