@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lockstep.check.check import load
 from lockstep.check.frameworks.build import brief, build_model, code_needed, load_keras_file
 from lockstep.check.frameworks.model import Inputs
+from lockstep.check.frameworks.wording import TITLES
 from lockstep.check.graph.links import transfer
 from lockstep.check.ports.architecture import compare_architectures
 from lockstep.check.ports.batches import InputOptions
@@ -19,8 +20,7 @@ from lockstep.check.report import Report
 from lockstep.check.side import Side, in_parallel
 from lockstep.errors import BadInput, LockstepError
 
-SUFFIXES = {"keras": (".weights.h5", ".keras"), "torch": (".pt", ".pth")}
-FRAMEWORK_NAMES = {"keras": "Keras", "torch": "PyTorch"}
+SUFFIXES = {"keras": (".weights.h5", ".keras"), "torch": (".pt", ".pth"), "flax": (".msgpack",)}
 
 
 class Conversion(NamedTuple):
@@ -70,7 +70,7 @@ def convert(
 def _build_sides(processes: list[UserProcess], files: list[Path]) -> list[Side]:
     are_handwritten = load(processes, files)
     if any(are_handwritten):
-        raise BadInput("convert takes Keras and PyTorch models, and no hand-written network.")
+        raise BadInput("convert takes Keras, PyTorch and Flax models, and no hand-written network.")
     return in_parallel(*(partial(Side.build, process) for process in processes))
 
 
@@ -78,7 +78,7 @@ def _require_suitable_format(port: Side, out: Path) -> None:
     suffixes = SUFFIXES[port.framework]
     if not out.name.endswith(suffixes):
         raise BadInput(
-            f"{port.name} is a {FRAMEWORK_NAMES[port.framework]} model, so --out should end in "
+            f"{port.name} is a {TITLES[port.framework]} model, so --out should end in "
             f"{' or '.join(suffixes)}."
         )
     if out.suffix == ".keras" and (problem := _try_keras_file(port, out)):

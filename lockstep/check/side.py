@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 @dataclass(eq=False)
 class Side:
     process: UserProcess
-    framework: str  # "keras", "torch" or "numpy"
+    framework: str  # "keras", "torch", "flax" or "numpy"
     can_train: bool
     batches: list[Inputs] = field(default_factory=list)  # the same examples on both sides
     targets: list[tuple[Tensor, ...]] = field(default_factory=list)  # A's, if --data has any

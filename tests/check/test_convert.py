@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from ports import plain
 from ports.faults import PAIRS, planted
+from ports.flax_faults import flax_pairs
 from support import ROOT, shell
 
 from lockstep.app.cli.main import main
@@ -26,7 +27,9 @@ PRETRAINED = ROOT / "tests/ports/pretrained"
 
 
 def output_for(port, folder):
-    return folder / ("out.weights.h5" if "keras" in port.name else "out.pt")
+    return folder / {"in_keras": "out.weights.h5", "in_torch": "out.pt"}.get(
+        port.stem, "out.msgpack"
+    )
 
 
 def build(running, files):
@@ -44,6 +47,15 @@ def build(running, files):
 )
 def test_converted_weights_predict_the_same(name, order, processes, tmp_path):
     files = [PAIRS / name / "in_keras.py", PAIRS / name / "in_torch.py"][::order]
+    assert_converts(files, processes, tmp_path)
+
+
+@pytest.mark.parametrize("files", flax_pairs(always="strided_cnn-torch-nnx"))
+def test_converted_weights_predict_the_same_with_flax(files, processes, tmp_path):
+    assert_converts(files, processes, tmp_path)
+
+
+def assert_converts(files, processes, tmp_path):
     running = processes.for_files(files)
     comparison = Comparison(*build(running, files), Report(""))
     compare_architectures(comparison, InputOptions())

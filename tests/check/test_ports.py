@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from networks.built import ALONE, PORTS, in_keras, in_torch
-from ports.faults import FAULTS, PAIRS, TRIPLES, planted
+from ports.faults import FAULTS, PAIRS, TRIPLES, assert_found, planted, words
 from support import ROOT
 
 from lockstep.errors import BadInput
@@ -34,10 +34,6 @@ def every(count, cases):
     return [pytest.param(case, marks=[LONG] * bool(at % count)) for at, case in enumerate(cases)]
 
 
-def words(finding):
-    return f"{finding.cause} {finding.fix}"
-
-
 def assert_exactly(report, patterns):
     counts = [sum(bool(re.search(p, words(each))) for each in report.findings) for p in patterns]
     assert counts == [1] * len(patterns), report
@@ -59,30 +55,15 @@ def test_a_correct_port_has_no_bug(name, order, processes):
     assert any("So were the gradients" in line and "only to" not in line for line in report.covered)
 
 
-def assert_found(report, names):
-    """Each fault has its cause, place and kind, and no bug has another cause."""
-    faults = [FAULTS[name] for name in names]
-    for fault in faults:
-        assert any(
-            each.cause
-            and re.search(fault.cause, words(each), re.IGNORECASE)
-            and (each.layer in fault.layers or not fault.layers)
-            and each.kind == fault.kind
-            for each in report.findings
-        ), report
-    for bug in (each for each in report.findings if each.kind == "bug"):
-        assert any(re.search(fault.cause, words(bug), re.IGNORECASE) for fault in faults), report
-    assert not report.not_checked, report
-
-
 @pytest.mark.parametrize("name", every(3, FAULTS))
 def test_a_planted_fault_is_placed_and_named(name, processes, tmp_path):
-    assert_found(processes.check(*planted([name], tmp_path), steps=200), [name])
+    assert_found(processes.check(*planted([name], tmp_path), steps=200), [FAULTS[name]])
 
 
 @pytest.mark.parametrize("names", every(3, TRIPLES), ids="+".join)
 def test_three_faults_are_all_reported(names, processes, tmp_path):
-    assert_found(processes.check(*planted(names, tmp_path), steps=200), names)
+    faults = [FAULTS[name] for name in names]
+    assert_found(processes.check(*planted(names, tmp_path), steps=200), faults)
 
 
 def test_a_line_by_line_port_has_five_conventions(processes):

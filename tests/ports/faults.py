@@ -1,5 +1,6 @@
 """Faults to plant in the correct pairs, each with its right place and cause."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ class Fault(NamedTuple):
     layers: tuple[str, ...]  # any of these places in B is right; empty for the loss and optimizer
     cause: str  # a regular expression, to search for without regard to case
     kind: str  # "bug", or "convention" when both sides are at their framework's default
+    beside: str | None = None  # the other file, if it is not that of Keras or PyTorch in turn
 
 
 FAULTS: dict[str, Fault] = {
@@ -787,9 +789,31 @@ TRIPLES = [
 ]
 
 
+def assert_found(report, faults):
+    """Each fault has its cause, place and kind, and no bug has another cause."""
+    for fault in faults:
+        assert any(
+            each.cause
+            and re.search(fault.cause, words(each), re.IGNORECASE)
+            and (each.layer in fault.layers or not fault.layers)
+            and each.kind == fault.kind
+            for each in report.findings
+        ), report
+    for bug in (each for each in report.findings if each.kind == "bug"):
+        assert any(re.search(fault.cause, words(bug), re.IGNORECASE) for fault in faults), report
+    assert not report.not_checked, report
+
+
+def words(finding):
+    return f"{finding.cause} {finding.fix}"
+
+
 def planted(names, folder) -> tuple[Path, Path]:
     """Write B with the named fault or faults into `folder`, and return the paths of A and B."""
-    faults = [FAULTS[name] for name in ([names] if isinstance(names, str) else names)]
+    return plant([FAULTS[name] for name in ([names] if isinstance(names, str) else names)], folder)
+
+
+def plant(faults, folder) -> tuple[Path, Path]:
     files = {(fault.pair, fault.file) for fault in faults}
     assert len(files) == 1, f"Expected faults in one file, got {sorted(files)}"
     pair, file = files.pop()
@@ -800,4 +824,4 @@ def planted(names, folder) -> tuple[Path, Path]:
             text = text.replace(old, new)
     edited = Path(folder) / f"{file}.py"
     edited.write_text(text)
-    return PAIRS / pair / f"{TORCH if file == KERAS else KERAS}.py", edited
+    return PAIRS / pair / f"{faults[0].beside or (TORCH if file == KERAS else KERAS)}.py", edited

@@ -11,7 +11,7 @@ class Processes:
 
     def for_files(self, files):
         """Return a different process for each file, and one that has its framework loaded."""
-        kinds = [is_keras(file) for file in files]
+        kinds = [framework_of(file) for file in files]
         keys = [(kind, kinds[:at].count(kind)) for at, kind in enumerate(kinds)]
         for key in keys:
             if key not in self.running:
@@ -32,5 +32,8 @@ class Processes:
             self.running.popitem()[1].close()
 
 
-def is_keras(file):
-    return file.suffix == ".keras" or (file.is_file() and "import keras" in file.read_text())
+def framework_of(file):
+    text = file.read_text() if file.suffix == ".py" and file.is_file() else ""
+    if file.suffix == ".keras" or "import keras" in text:
+        return "keras"
+    return "flax" if "from flax" in text else "other"

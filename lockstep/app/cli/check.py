@@ -22,7 +22,7 @@ EPILOG = """\
 examples:
   --template numpy > mine.py    write a file to fill in
   mine.py                       check it against Lockstep's reference
-  model.py port.py              compare a model with its port, in Keras or PyTorch
+  model.py port.py              compare a model with its port, in Keras, PyTorch or Flax
   model.keras nets.py:Net       the same for a saved Keras model, and a class or a function
 
 The files are run as Python, so check only code that you trust.
@@ -63,7 +63,7 @@ def _parse(arguments: list[str]) -> Namespace:
     add = parser.add_argument
     add("file", nargs="?", type=absolute_path, metavar="FILE", help="the network to check")
     add("port", nargs="?", type=absolute_path, metavar="PORT", help="its port; fixes apply to this")
-    add("--template", choices=["numpy", "keras", "torch"], help="print a file to fill in")
+    add("--template", choices=["numpy", "keras", "torch", "flax"], help="print a file to fill in")
     add_model_options(parser)
     add("--steps", type=int, default=200, help="the training steps to compare (default: 200)")
     add("--weights", action="store_true", help="fail unless PORT holds the weights of FILE")

@@ -13,6 +13,7 @@ examples:
   model.keras port.py --out port.pt          for port.load_state_dict(torch.load("port.pt"))
   port.py model.py --out model.weights.h5    for model.load_weights("model.weights.h5")
   port.py model.py --out model.keras         for keras.saving.load_model("model.keras")
+  model.py net.py --out net.msgpack          for flax.serialization.msgpack_restore(its bytes)
 
 A model is a file with build(), FILE.py:NAME for a class or a function, or a saved Keras model.
 The files are run as Python, so convert only code that you trust.
@@ -26,7 +27,7 @@ def main(arguments: list[str]) -> int:
     add = parser.add_argument
     add("model", type=absolute_path, metavar="MODEL", help="the model that has the weights")
     add("port", type=absolute_path, metavar="PORT", help="the model that is to get them")
-    suffix = path_ending_in(".pt", ".pth", ".weights.h5", ".keras")
+    suffix = path_ending_in(".pt", ".pth", ".weights.h5", ".keras", ".msgpack")
     add("--out", type=suffix, required=True, help="the file to write")
     add_model_options(parser)
     add_force(parser)

@@ -1,5 +1,6 @@
 """Building the model of a user's file."""
 
+import inspect
 import re
 import sys
 import textwrap
@@ -27,13 +28,18 @@ def build_model(file: UserFile) -> Model:
         from lockstep.check.frameworks.keras_model import KerasModel
 
         return KerasModel(file, built)
+    if "flax" in sys.modules:
+        from lockstep.check.frameworks.flax_build import flax_model
+
+        if model := flax_model(file, built):
+            return model
     if "torch" in sys.modules and isinstance(built, tuple | list | sys.modules["torch"].nn.Module):
         from lockstep.check.frameworks.torch_model import TorchModel
 
         return TorchModel(file, built)
     raise BadInput(
-        f"{file.source.builder or 'build'}() should return a Keras 3 model, a PyTorch module or "
-        f"(module, optimizer, loss_fn), but returned {type(built).__name__}."
+        f"{file.source.builder or 'build'}() should return a Keras 3 model, a PyTorch or Flax "
+        f"module or (module, optimizer, loss_fn), but returned {type(built).__name__}."
     )
 
 
@@ -101,7 +107,17 @@ def _call_builder(file: UserFile) -> Any:
         names = [key for key, value in vars(file.module).items() if callable(value)]
         raise BadInput(f"It has no class or function {name}. {suggest(name, names)}")
     with file.running(f"{name}()"), _noting_places():
-        return builder()
+        return builder(**_required_rngs(builder))
+
+
+def _required_rngs(builder: Any) -> dict[str, Any]:
+    """An NNX class counts as one without arguments if it requires only `rngs`."""
+    if (nnx := sys.modules.get("flax.nnx")) is None:
+        return {}
+    rngs = inspect.signature(
+        builder.__init__ if isinstance(builder, type) else builder
+    ).parameters.get("rngs")
+    return {"rngs": nnx.Rngs(0)} if rngs and rngs.default is rngs.empty else {}
 
 
 @contextmanager
@@ -113,9 +129,19 @@ def _noting_places() -> Iterator[None]:
 
         return __init__
 
+    def noting_made(make: Any) -> Any:
+        def __call__(cls: Any, *args: Any, **kwargs: Any) -> Any:
+            CREATED_AT[id(module := make(cls, *args, **kwargs))] = current_place()
+            return module
+
+        return __call__
+
     bases = [sys.modules["keras"].Operation] if "keras" in sys.modules else []
     bases += [sys.modules["torch"].nn.Module] if "torch" in sys.modules else []
     with ExitStack() as stack:
         for base in bases:
             stack.enter_context(patch.object(base, "__init__", noting(base.__init__)))
+        if "flax.nnx" in sys.modules:  # Its modules don't call their base's __init__.
+            maker = type(sys.modules["flax.nnx"].Module)
+            stack.enter_context(patch.object(maker, "__call__", noting_made(maker.__call__)))
         yield

@@ -1,6 +1,5 @@
 """Reading Keras' own layers into the layouts that every framework shares."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from keras import layers
 
 from lockstep.check.graph.functions import ACTIVATIONS
-from lockstep.check.graph.layers import RECURRENT_SETTINGS
+from lockstep.check.graph.layers import RECURRENT_SETTINGS, same_padding
 from lockstep.check.graph.recorder import Recorder
 from lockstep.check.graph.views import View
 
@@ -191,8 +190,7 @@ def _conv_settings(layer: Any, shape: Any, groups: int) -> dict[str, Any]:
     for size, span, stride in zip(
         _image_size(layer, shape), _spans(layer), layer.strides, strict=True
     ):
-        total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
-        same = (total // 2, total - total // 2)
+        same = same_padding(size, span, stride)
         padding.append({"valid": (0, 0), "causal": (span - 1, 0), "same": same}[layer.padding])
     return {
         "stride": tuple(layer.strides),

@@ -1,5 +1,6 @@
 """What a model of any framework offers to a check. Only NumPy arrays cross this interface."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,8 @@ InputSpec = tuple[tuple[int | None, ...], str]  # one example's shape, and its d
 Masks = Mapping[int, Tensor]  # the factors of each dropout call, by its number in the pass
 OutputGradients = Callable[[list[Tensor]], list[Tensor]]  # from the outputs themselves
 CONSTANT_NOISE = 0.5  # what normal noise is replaced with, since no two frameworks draw alike
+IMAGE_SIZES = (32, 28, 64, 16, 8, 224, 12, 24, 48, 96, 128, 256)
+SEQUENCE_LENGTHS = (12, 8, 10, 16, 20, 28, 32, 50, 64, 100, 128)
 
 
 class Model(ABC):
@@ -35,6 +38,24 @@ class Model(ABC):
     def guess_input_specs(self) -> list[list[InputSpec]]:
         """Return inputs that the model might take, judging by its layers."""
         return []
+
+    def pack(self, tensors: list[Any]) -> Any:
+        """Return the inputs as one argument: a tensor, a dict or a tuple."""
+        if self.input_names:
+            return dict(zip(self.input_names, tensors, strict=True))
+        return tensors[0] if len(tensors) == 1 else tuple(tensors)
+
+    def call_with_inputs(
+        self, function: Callable[..., Any], signature: inspect.Signature, tensors: list[Any]
+    ) -> Any:
+        """Pass the inputs by name or in order, or as one argument if only one is taken."""
+        if self.input_names and set(self.input_names) <= signature.parameters.keys():
+            return function(**self.pack(tensors))
+        try:
+            signature.bind(*tensors)
+        except TypeError:
+            return function(self.pack(tensors))
+        return function(*tensors)
 
     @abstractmethod
     def get_weights(self) -> Weights:
@@ -84,6 +105,11 @@ class Model(ABC):
     @abstractmethod
     def load_weights(self, path: Path) -> None:
         """Read a file that `save_weights` wrote."""
+
+
+def image_sizes(rank: int) -> tuple[int, ...]:
+    """Return the usual lengths of the axes that a convolution of this rank runs along."""
+    return {1: SEQUENCE_LENGTHS, 2: IMAGE_SIZES}.get(rank, (8, 16, 32))
 
 
 def flatten(structure: Any, is_tensor: Callable[[Any], bool]) -> Iterator[Any]:

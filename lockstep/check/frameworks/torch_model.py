@@ -13,21 +13,20 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from lockstep.check.frameworks.model import (
+    SEQUENCE_LENGTHS,
     Inputs,
     InputSpec,
     Masks,
     Model,
     OutputGradients,
     flatten,
+    image_sizes,
 )
 from lockstep.check.frameworks.torch_noise import Repeatable
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.user_file import UserFile
 from lockstep.errors import BadInput
-
-IMAGE_SIZES = (32, 28, 64, 16, 8, 224, 12, 24, 48, 96, 128, 256)
-SEQUENCE_LENGTHS = (12, 8, 10, 16, 20, 28, 32, 50, 64, 100, 128)
 
 
 class TorchModel(Model):
@@ -89,22 +88,8 @@ class TorchModel(Model):
             return torch.as_tensor(outputs) if hasattr(outputs, "__array__") else outputs
         return self.call_module(self.module.train(training), tensors)
 
-    def pack(self, tensors: list[torch.Tensor]) -> Any:
-        """Return the inputs as one argument: a tensor, a dict or a tuple."""
-        if self.input_names:
-            return dict(zip(self.input_names, tensors, strict=True))
-        return tensors[0] if len(tensors) == 1 else tuple(tensors)
-
     def call_module(self, module: nn.Module, tensors: list[torch.Tensor]) -> Any:
-        """Pass the inputs by name or in order, or as one argument if forward() takes only one."""
-        signature = inspect.signature(module.forward)
-        if self.input_names and set(self.input_names) <= signature.parameters.keys():
-            return module(**self.pack(tensors))
-        try:
-            signature.bind(*tensors)
-        except TypeError:
-            return module(self.pack(tensors))
-        return module(*tensors)
+        return self.call_with_inputs(module, inspect.signature(module.forward), tensors)
 
     @contextmanager
     def keeping_buffers(self) -> Iterator[None]:
@@ -137,7 +122,7 @@ class TorchModel(Model):
                 guesses.append(((SEQUENCE_LENGTHS[0], layer.embed_dim), "float32"))
             elif hasattr(layer, "in_channels") and hasattr(layer, "kernel_size") and not guesses:
                 rank = len(layer.kernel_size)
-                sizes = {1: SEQUENCE_LENGTHS, 2: IMAGE_SIZES}.get(rank, (8, 16, 32))
+                sizes = image_sizes(rank)
                 guesses += [((layer.in_channels, *[size] * rank), "float32") for size in sizes]
         return [[guess] for guess in dict.fromkeys(guesses)]
 

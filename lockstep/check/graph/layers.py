@@ -4,6 +4,7 @@ A traced layer is a kind, settings and weights. These functions compute it from 
 so a cause can be confirmed by changing one setting and computing the layer again.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -23,6 +24,10 @@ RECURRENT_SETTINGS: dict[str, Any] = {  # as PyTorch's layers have them
     "mask": None,
     "zeroes_masked": True,
 }
+CANDIDATE_BIASES = {
+    "bias": "candidate_bias",
+    "recurrent_bias": "recurrent_candidate_bias",
+}  # of a GRU
 PAD_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -32,6 +37,12 @@ def compute(kind: str, settings: Settings, weights: Roles, inputs: list[Tensor])
         if kind in CELLS:
             return _recurrent(CELLS[kind], settings, weights, *inputs)
         return [FORMULAS[kind](settings, weights, inputs[0]) + weights.get("bias", 0)]
+
+
+def same_padding(size: int, span: int, stride: int) -> tuple[int, int]:
+    """Return the cells that Keras' and Flax's "same" padding adds before and after an axis."""
+    total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
+    return total // 2, total - total // 2
 
 
 def _dense(settings: Settings, weights: Roles, x: Tensor) -> Tensor:
@@ -140,6 +151,7 @@ def _recurrent(
     *initial: Tensor,
 ) -> list[Tensor]:
     """`x` is (batch, time, features). A masked step keeps the states, and repeats or zeroes."""
+    weights = _with_whole_biases(weights) if cell is _gru_cell else weights
     units, mask = len(weights["recurrent_kernel"]), settings["mask"]
     projected = x @ weights["kernel"] + weights.get("bias", 0)
     zeros = np.zeros((len(x), units), projected.dtype)
@@ -153,6 +165,17 @@ def _recurrent(
         output = np.where(is_real, states[0], zeros if settings["zeroes_masked"] else output)
         sequence[:, t] = output
     return [sequence, *states]
+
+
+def _with_whole_biases(weights: Roles) -> Roles:
+    """Join a GRU's biases, where the candidate's have been kept apart from the gates'."""
+    units, joined = len(weights["recurrent_kernel"]), dict(weights)
+    for role, candidate in CANDIDATE_BIASES.items():
+        if candidate in weights or (role in weights and weights[role].size == 2 * units):
+            joined[role] = np.zeros(3 * units, weights["kernel"].dtype)
+            joined[role][: 2 * units] = weights.get(role, 0)
+            joined[role][2 * units :] = weights.get(candidate, 0)
+    return joined
 
 
 def _from_state(weights: Roles, h: Tensor) -> Tensor:

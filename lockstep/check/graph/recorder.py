@@ -118,13 +118,14 @@ class Recorder:
         weights: dict[str, View | None],
         settings: dict[str, Any],
     ) -> None:
-        """Record a layer that the framework has computed, and whose features lie along `axes`."""
+        """Record a layer whose features lie along `axes`. A norm's output may be missing."""
         value, output = self.value_of(x), self.to_array(y)
-        axes = [axis % output.ndim for axis in axes]
-        if axes == [output.ndim - 1]:
+        shape = (self.values[value] if output is None else output).shape
+        axes = [axis % len(shape) for axis in axes]
+        if axes == [len(shape) - 1]:
             self.bind(y, self.layer(kind, [value], weights, settings, output)[0])
             return
-        last, sizes = range(-len(axes), 0), [output.shape[axis] for axis in axes]
+        last, sizes = range(-len(axes), 0), [shape[axis] for axis in axes]
 
         def gather(x: Tensor) -> Tensor:
             moved = np.moveaxis(x, axes, last)
@@ -134,7 +135,8 @@ class Recorder:
             return np.moveaxis(y.reshape(*y.shape[:-1], *sizes[:-1], -1), last, axes)
 
         value = self.apply("transpose", gather, value)
-        [value] = self.layer(kind, [value], weights, settings, gather(output))
+        output = None if output is None else gather(output)
+        [value] = self.layer(kind, [value], weights, settings, output)
         self.bind(y, self.apply("transpose", scatter, value))
 
     def cell(

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from lockstep.check.frameworks.wording import POSSESSIVES
 from lockstep.check.graph.links import OutputPair, Pairing, transfer
 from lockstep.check.graph.views import Weights
 from lockstep.check.ports import tracing
@@ -77,8 +78,9 @@ class Comparison:
             sentence = f"{cause} The other's outputs were converted before they were compared."
             self.report.covered += [sentence] * (sentence not in self.report.covered)
             return None
-        if lacking.framework == "torch":
-            fix += " If it is left to PyTorch's loss, return that from build(), or add predict()."
+        if lacking.framework in ("torch", "flax"):
+            whose = POSSESSIVES[lacking.framework]
+            fix += f" If it is left to {whose} loss, return that from build(), or add predict()."
         return Finding("forward", pair.layer, cause, "bug", fix, pair.place)
 
     def use_weights(self, weights_of_b: Weights) -> None:

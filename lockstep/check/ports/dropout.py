@@ -12,6 +12,7 @@ from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 
 VARIANTS = {"elements": "single entries", "channels": "whole channels", "alpha": "with noise"}
+BROADCAST = "Flax's attention by default drops the same entries for every example and head"
 SharedMasks = tuple[dict[int, Tensor], dict[int, Tensor]]
 
 
@@ -28,7 +29,12 @@ def compare(state: State, training: bool) -> tuple[list[Difference], SharedMasks
     for theirs, own in _counterparts(state):
         if described := _describe(state, theirs, own, training):
             cause, fix = described
-            finding = Finding("forward", None, cause, "bug", f"In {state.b.name}, {fix}.")
+            kind = (
+                "convention"
+                if cause.startswith(BROADCAST) and state.a.framework != state.b.framework
+                else "bug"
+            )
+            finding = Finding("forward", None, cause, kind, f"In {state.b.name}, {fix}.")
             if node := own or _node_after(state, theirs):
                 name = state.b.name_near(node, only_weights=not own)
                 finding = finding._replace(layer=name, place=node.place)
@@ -77,21 +83,28 @@ def _describe(
         rate = next(node.settings["rate"] for node in (theirs, own) if node)
         if not training:
             cause = f"Dropout stays in training mode when {b if own else a} predicts."
-            advice = "pass on the mode, as in training=self.training"
+            is_flax = (state.b if own else state.a).framework == "flax"
+            argument = "deterministic=not train" if is_flax else "training=self.training"
+            advice = f"pass on the mode, as in {argument}"
             return cause, advice if own else f"nothing is wrong here. In {a}, {advice}"
         if own:
             return f"{b} has a dropout of {rate:g} here, and {a} has none.", "remove it"
         return f"{a} has a dropout of {rate:g} here, and {b} has none.", f"add Dropout({rate:g})"
     rates = [node.settings["rate"] for node in (theirs, own)]
-    variants = [VARIANTS[node.settings.get("variant", "elements")] for node in (theirs, own)]
+    variants = [node.settings.get("variant", "elements") for node in (theirs, own)]
     if not np.isclose(*rates):
         return (
             f"The dropout rate is {rates[0]:g} in {a} and {rates[1]:g} in {b}.",
             f"use Dropout({rates[0]:g})",
         )
+    if variants.count("broadcast") == 1:
+        cause = f"{BROADCAST}, and only {b if variants[1] == 'broadcast' else a} does that."
+        if variants[1] == "broadcast":
+            return cause, "use broadcast_dropout=False"
+        return cause, f"nothing has to change if {a} is given broadcast_dropout=False"
     if variants[0] != variants[1]:
-        cause = f"Dropout drops {variants[0]} in {a}, and {variants[1]} in {b}."
-        return cause, f"use a dropout that drops {variants[0]}"
+        cause = f"Dropout drops {VARIANTS[variants[0]]} in {a}, and {VARIANTS[variants[1]]} in {b}."
+        return cause, f"use a dropout that drops {VARIANTS[variants[0]]}"
     if not (state.differences or _commutes(state, theirs, own)):
         cause = "The dropout comes before an operation in one model, and after it in the other."
         return cause, f"put it where {a} has it"

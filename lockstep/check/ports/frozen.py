@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from lockstep.check.frameworks.wording import POSSESSIVES, for_framework
 from lockstep.check.graph.links import Link, Term
 from lockstep.check.report import Finding
 from lockstep.check.side import Side
 from lockstep.check.training.trainer import left_out_of_optimizer
 
 TWO_BIASES = (
-    "PyTorch's layer has two biases where Keras' has one. Both get the whole gradient, so their "
+    "{} layer has two biases where {} has one. Both get the whole gradient, so their "
     "sum trains at twice the rate."
 )
 
@@ -24,12 +25,21 @@ def compare(a: Side, b: Side, links: list[Link]) -> Iterator[Finding]:
         if bool(theirs) != bool(own) and not all(flags):  # The training stage reports the rest.
             frozen, other = (b, a) if theirs else (a, b)
             cause = f"The layer is frozen in {frozen.name}, and trained in {other.name}."
-            flag = "requires_grad" if b.framework == "torch" else "trainable"
-            fix = f"In {b.name}, set {flag}={bool(theirs)}."
+            change = for_framework(
+                b.framework,
+                f"set trainable={bool(theirs)}",
+                f"set requires_grad={bool(theirs)}",
+                "let the optimizer update it" if theirs else "freeze it with optax.set_to_zero()",
+            )
+            fix = f"In {b.name}, {change}."
             yield Finding("gradient", link.layer, cause, "bug", fix, link.place)
         elif {theirs, own} == {1, 2}:
+            two, one = (a, b) if theirs == 2 else (b, a)
+            cause = TWO_BIASES.format(*(POSSESSIVES[side.framework] for side in (two, one)))
             fix = "In PyTorch, set bias_hh to 0 and freeze it."
-            yield Finding("gradient", link.layer, TWO_BIASES, "convention", fix, link.place)
+            if link.kind == "gru" and one.framework == "flax":
+                fix = f"In {two.name}, keep the recurrent bias of the two gates at 0."
+            yield Finding("gradient", link.layer, cause, "convention", fix, link.place)
 
 
 def _count(terms: tuple[Term, ...], variables: set[str]) -> int:

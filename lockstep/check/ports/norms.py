@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lockstep.check.frameworks.model import Inputs, Model
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.graph.views import View, Weights
 from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 from lockstep.check.side import Side, in_parallel
 from lockstep.core import keras_defaults
 
-DEFAULT_MOMENTUM = {"keras": keras_defaults.NORM_MOMENTUM, "torch": 0.1}
+DEFAULT_MOMENTUM = {"keras": keras_defaults.NORM_MOMENTUM, "torch": 0.1, "flax": 0.01}
 MAX_COUNT = 50_000  # Over more values, float32 can't tell the biased variance from the unbiased.
 
 
@@ -83,15 +84,16 @@ def _findings(
     norms: list[NormPair], updates: list[list[Update]], names: list[str], frameworks: list[str]
 ) -> Iterator[Finding]:
     """Compare the measured updates. Each list has A's entry, and then B's."""
-    (a, b), is_keras = names, frameworks[1] == "keras"
+    (a, b), is_torch = names, frameworks[1] == "torch"
+    whose = "Flax's" if "flax" in frameworks else "Keras'"
     for norm, theirs, own in zip(norms, *updates, strict=True):
         if abs(theirs.momentum - own.momentum) > 0:
             cause = (
                 f"BatchNorm's momentum, as the share of the new batch, is {theirs.momentum:g} in "
-                f"{a} and {own.momentum:g} in {b}. Keras' argument is 1 minus that share."
+                f"{a} and {own.momentum:g} in {b}. {whose} argument is 1 minus that share."
             )
             defaults = [DEFAULT_MOMENTUM[framework] for framework in frameworks]
-            fix = f"In {b}, use momentum={1 - theirs.momentum if is_keras else theirs.momentum:g}."
+            fix = f"In {b}, use momentum={theirs.momentum if is_torch else 1 - theirs.momentum:g}."
             kind = "convention" if [theirs.momentum, own.momentum] == defaults else "bug"
             yield Finding("update", norm.layer, cause, kind, fix, norm.place)
         if {theirs.is_unbiased, own.is_unbiased} == {True, False}:
@@ -100,9 +102,11 @@ def _findings(
                 f"BatchNorm's running variance is the biased one in {biased}, and the unbiased one "
                 f"in {unbiased}. That matters for small batches, and not for converted weights."
             )
-            if is_keras:
-                change = "add (1 - momentum) * variance / (n - 1) to its moving_variance"
-            else:
-                change = "subtract momentum * x.var(dim=0) / n from its running_var"
+            change = for_framework(
+                frameworks[1],
+                "add (1 - momentum) * variance / (n - 1) to its moving_variance",
+                "subtract momentum * x.var(dim=0) / n from its running_var",
+                "add (1 - momentum) * variance / (n - 1) to its running var",
+            )
             fix = f"To remove even that, subclass the norm in {b}, and in training {change}."
             yield Finding("update", norm.layer, cause, "convention", fix, norm.place)

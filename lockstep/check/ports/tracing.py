@@ -174,7 +174,9 @@ def _is_input_found(state: State) -> bool:
 
 def _gradient_stops(state: State) -> str | None:
     def stops(graph: Graph) -> list[Node]:
-        nodes = [n for n in graph.nodes if n.operation in ("detach", "StopGradient")]
+        nodes = [
+            n for n in graph.nodes if n.operation in ("detach", "StopGradient", "stop_gradient")
+        ]
         return [node for node in nodes if graph.layers_before(node.inputs)]
 
     in_a, in_b = stops(state.a), stops(state.b)

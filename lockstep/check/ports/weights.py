@@ -86,7 +86,7 @@ def _explain(
     if link.kind in GATE_COUNTS and _is_in_other_gate_order(wanted, own, GATE_COUNTS[link.kind]):
         cause = (
             "The gates were copied in the wrong order. A GRU's are (z, r, h) in Keras and "
-            "(r, z, n) in PyTorch, and an LSTM's are (i, f, c, o) in both."
+            "(r, z, n) in PyTorch and NNX, and an LSTM's are (i, f, c, o) in all."
         )
         return cause, "Reorder the blocks of its kernels and biases."
     if link.kind in RECURRENT and is_close(2 * wanted, own):
@@ -113,7 +113,7 @@ def _explain(
 
 
 def _is_in_other_gate_order(wanted: Tensor, own: Tensor, count: int) -> bool:
-    gates = np.split(wanted, count, axis=-1)
+    gates = np.array_split(wanted, count, axis=-1)
     return any(is_close(np.concatenate(order, -1), own) for order in permutations(gates))
 
 

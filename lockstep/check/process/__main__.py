@@ -11,6 +11,7 @@ from collections.abc import Callable
 from threading import Thread, main_thread
 from typing import Any, BinaryIO, NoReturn
 
+from lockstep.check.process.jax_import import JaxImport
 from lockstep.check.process.places import current_place
 from lockstep.check.process.user_file import UserFile
 from lockstep.core.child_process import take_over_streams
@@ -34,6 +35,7 @@ class DiscardedOutput(io.TextIOWrapper):
 def serve(seconds: float) -> NoReturn:
     requests, replies = take_over_streams()
     file = UserFile(seconds)
+    sys.meta_path.insert(0, JaxImport())
     sys.stdout, sys.dont_write_bytecode = DiscardedOutput(file), True
     Thread(target=_enforce_time_limit, args=(file, replies), daemon=True).start()
     while requests.peek(1):  # type: ignore[attr-defined]

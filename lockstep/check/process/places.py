@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 _checked_file: Path | None = None
@@ -32,6 +32,15 @@ def place_of(error: BaseException) -> str | None:
     return _first_own_line(reversed(list(traceback.walk_tb(error.__traceback__))))
 
 
+def place_in(frames: Iterable[tuple[CodeType, int]]) -> str | None:
+    """Return the first line of the user's code among frames with their instructions' offsets."""
+    for code, offset in frames:
+        if _is_users_file(code.co_filename):
+            number = next(line for _, end, line in code.co_lines() if offset < end)
+            return _line(code.co_filename, number or code.co_firstlineno)
+    return None
+
+
 def defined_at(function: Callable[..., Any]) -> str:
     if code := getattr(function, "__code__", None):
         return f"{Path(code.co_filename).name}, line {code.co_firstlineno}"
@@ -41,8 +50,12 @@ def defined_at(function: Callable[..., Any]) -> str:
 def _first_own_line(frames: Iterable[tuple[FrameType, int]]) -> str | None:
     for frame, number in frames:
         if _is_users_file(file := frame.f_code.co_filename):
-            return f"{Path(file).name}, line {number}: {linecache.getline(file, number).strip()}"
+            return _line(file, number)
     return None
+
+
+def _line(file: str, number: int) -> str:
+    return f"{Path(file).name}, line {number}: {linecache.getline(file, number).strip()}"
 
 
 @cache

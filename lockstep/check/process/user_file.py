@@ -15,7 +15,8 @@ from lockstep.check.process.places import place_of, set_checked_file
 from lockstep.core.shell import install_command
 from lockstep.errors import BadInput
 
-FRAMEWORKS = ("keras", "tensorflow", "torch")
+JAX_EXTRA = ("jax", "jaxlib", "flax", "optax")
+FRAMEWORKS = ("keras", "tensorflow", "torch", *JAX_EXTRA)
 FRAMEWORK_TIME_FACTOR = 6  # a framework's calls get this many times the limit
 SAVED_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 IN_BUILD = "Give a Python file whose build() makes the model and"
@@ -26,13 +27,18 @@ TORCH_WEIGHTS = (
 KERAS_WEIGHTS = (
     f'It holds Keras weights, and no model. {IN_BUILD} calls model.load_weights("{{}}").'
 )
+FLAX_WEIGHTS = (
+    f"It holds Flax weights, and no model. {IN_BUILD} loads them, as with "
+    'flax.serialization.msgpack_restore(Path("{}").read_bytes()).'
+)
 EXPORTED = (
-    "It is an exported graph, and only Keras and PyTorch models can be run. "
+    "It is an exported graph, and only Keras, PyTorch and Flax models can be run. "
     f"{IN_BUILD} loads its weights."
 )
 NOT_MODELS = {  # what to say about a file, by the end of its name
     (".pt", ".pth", ".ckpt"): TORCH_WEIGHTS,
     (".weights.h5",): KERAS_WEIGHTS,
+    (".msgpack",): FLAX_WEIGHTS,
     (".safetensors",): f"It holds weights, and no model. {IN_BUILD} loads them from {{}}.",
     (".onnx", ".tflite", ".pb"): EXPORTED,
 }
@@ -67,7 +73,7 @@ class UserFile:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.module = ModuleType("network_under_check")
-        self.model: Any = None  # the Keras or PyTorch model, once it is built
+        self.model: Any = None  # the framework's model, once it is built
         self.printed_at: str | None = None
         self.call: tuple[str, float] | None = None  # what is running now, and since when
 
@@ -114,7 +120,9 @@ class UserFile:
 def _describe(error: BaseException) -> str:
     text = f"{type(error).__name__}: {getattr(error, 'msg', error)}".rstrip(": ")
     text = re.sub(r"\x1b\[\d+m", "", text)  # Keras puts parts of its messages in bold.
-    if isinstance(error, ModuleNotFoundError) and error.name in FRAMEWORKS:
+    if isinstance(error, ModuleNotFoundError) and error.name in JAX_EXTRA:
+        text += f". To install it, run in Lockstep's source folder: {install_command('.[jax]')}"
+    elif isinstance(error, ModuleNotFoundError) and error.name in FRAMEWORKS:
         text += f". To install it, run: {install_command(error.name)}"
     place = place_of(error)
     return f"{text}\nAt {place}" if place else text

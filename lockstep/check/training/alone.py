@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.report import Finding, Report
 from lockstep.check.training import mistakes, wording
 from lockstep.check.training.explain import Explanation, explain
@@ -79,15 +80,17 @@ def _conventions(run: Run, explained: Explanation) -> Iterator[Finding]:
     if run.is_sparse.any() and not explained.is_linear:
         fix = f"To do as PyTorch does, {wording.DENSIFY}."
         yield run.at_layers(_update_convention(wording.SPARSE_GRADIENTS, fix), run.is_sparse)
-    if run.framework == "keras" and explained.is_reproduced:
-        yield from _unlike_pytorch(rule)
+    if run.framework in ("keras", "flax") and explained.is_reproduced:
+        yield from _unlike_pytorch(rule, run.framework)
 
 
-def _unlike_pytorch(rule: Rule) -> Iterator[Finding]:
-    for name, (in_keras, in_torch) in wording.DEFAULTS[rule.optimizer].items():
-        if wording.is_default("keras", rule, name):
+def _unlike_pytorch(rule: Rule, framework: str) -> Iterator[Finding]:
+    whose = "Keras'" if framework == "keras" else "Optax's"
+    for name, defaults in wording.DEFAULTS[rule.optimizer].items():
+        own, in_torch = for_framework(framework, *defaults), defaults[1]
+        if own != in_torch and wording.is_default(framework, rule, name):
             title = wording.SETTINGS[name][0] if name in wording.SETTINGS else "The weight decay"
-            cause = f"{title} is Keras' default of {in_keras:g}."
+            cause = f"{title} is {whose} default of {own:g}."
             yield _update_convention(cause, f"PyTorch's default is {in_torch:g}.")
     if rule.eps_placement != "after":
         cause = f"The optimizer's eps is added {wording.EPS_PLACEMENTS[rule.eps_placement]}."

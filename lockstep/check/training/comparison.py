@@ -76,7 +76,10 @@ def _trained_on_one_side(a: Run, b: Run) -> list[Finding]:
     if (chosen := has_gradients & b.is_trained & ~a.is_trained).any():
         cause = f"The layer trains in {b.name}, but is left out of the optimizer in {a.name}."
         change = b.choose(
-            "set trainable=False", "call requires_grad_(False) on it", "leave it fixed"
+            "set trainable=False",
+            "call requires_grad_(False) on it",
+            "freeze it with optax.set_to_zero()",
+            "leave it fixed",
         )
         finding = Finding("update", None, cause, "bug", f"In {b.name}, {change}.")
         findings.append(b.at_layers(finding, chosen))

@@ -12,12 +12,16 @@ from lockstep.check.training.losses import PROBABILITY_FLOOR, Loss, Observation,
 from lockstep.check.training.mistakes import loss_mistake
 from lockstep.check.training.run import Run
 
-CLASS_NAMES = {  # in Keras and in PyTorch
-    "cross-entropy": ("CategoricalCrossentropy", "CrossEntropyLoss"),
-    "binary cross-entropy": ("BinaryCrossentropy", "BCEWithLogitsLoss"),
-    "MSE": ("MeanSquaredError", "MSELoss"),
-    "MAE": ("MeanAbsoluteError", "L1Loss"),
-    "Huber": ("Huber", "HuberLoss"),
+CLASS_NAMES = {  # in Keras, in PyTorch and in Optax
+    "cross-entropy": ("CategoricalCrossentropy", "CrossEntropyLoss", "softmax_cross_entropy"),
+    "binary cross-entropy": (
+        "BinaryCrossentropy",
+        "BCEWithLogitsLoss",
+        "sigmoid_binary_cross_entropy",
+    ),
+    "MSE": ("MeanSquaredError", "MSELoss", "squared_error"),
+    "MAE": ("MeanAbsoluteError", "L1Loss", "abs(outputs - y)"),
+    "Huber": ("Huber", "HuberLoss", "huber_loss"),
 }
 
 
@@ -56,7 +60,7 @@ def compare_losses(a: Run, b: Run, pairs: list[OutputPair]) -> LossComparison:
     if not np.allclose(scales, scales[:1], rtol=1e-3, atol=0):
         factors = ", ".join(f"{each:.4g}" for each in scales)
         cause = f"The outputs' losses have other weights: they are {factors} times {a.name}'s."
-        fix = f"In {b.name}, divide {b.choose('loss_weights', 'them')} by those factors."
+        fix = f"In {b.name}, divide {b.choose('loss_weights', 'them', 'them')} by those factors."
         return LossComparison([*findings, _bug(b, cause, fix)])
     return LossComparison(list(dict.fromkeys(findings)), scales[0] if scales else 1.0, is_same)
 
@@ -89,10 +93,14 @@ def scale_finding(a: Run, b: Run, scale: float) -> Finding:
         cause += f" Its reduction differs: it is {of_b} here, and {of_a} there."
         if b.framework == "numpy":
             fix = f"In {b.name}, take the gradient of a loss that is {of_a}."
+        elif b.framework == "flax":
+            fix = f"In {b.name}, return a loss that is {of_a}."
         elif of_a == "averaged":
             fix = f"In {b.name}, use the default reduction, which is the mean."
         elif of_a == "summed over the rows" and b.framework == "torch":
             fix = f'In {b.name}, use reduction="sum".'
+    elif b.framework == "flax" and math.isclose(scale, 0.5, rel_tol=1e-3):
+        fix += " Optax's l2_loss is half of its squared_error."
     return _bug(b, cause, fix)
 
 
@@ -124,12 +132,18 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             change = f"use the targets y * (1 - {share}) + {share} / 2"
         elif b.framework == "numpy":
             change = f"use the targets y * (1 - {share}) + {share} / classes"
+        elif b.framework == "flax":
+            change = f"use the targets optax.smooth_labels(y, {share})"
         yield differ("The label smoothing", share, f"{theirs.smoothing:.3g}", change)
     if ours.is_across_classes != theirs.is_across_classes:
         axes = [
             "the classes" if each.is_across_classes else "another axis" for each in (ours, theirs)
         ]
-        change = b.choose("set the loss's axis", "move the axis that is meant to position 1")
+        change = b.choose(
+            "set the loss's axis",
+            "move the axis that is meant to position 1",
+            "set the loss's axis",
+        )
         yield differ("The axis of the loss's softmax", axes[0], axes[1], change)
     if ours.takes == theirs.takes == "probabilities" and ours.clips != theirs.clips:
         clipping, other = (a, b) if ours.clips else (b, a)
@@ -147,6 +161,7 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             "to fit() and is not seen here",
             f"give the loss {'' if ours.name == 'cross-entropy' else 'pos_'}weight for {weights}",
             f"weight the rows of each class by {weights}",
+            f"weight the rows of each class by {weights}",
         )
         change = "remove the class weights" if ours.class_weights is None else change
         yield differ("The list of class weights", weights, _weights_text(theirs), change)
@@ -159,7 +174,9 @@ def _differences(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
         finding = differ(
             "The divisor of the loss with class weights", divisors[0], divisors[1], change
         )
-        is_default = is_across and in_torch.divides_by_weights
+        is_default = (
+            is_across and in_torch.divides_by_weights and "flax" not in (a.framework, b.framework)
+        )
         yield finding._replace(kind="convention" if is_default else "bug")
 
 
@@ -172,7 +189,7 @@ def _left_out(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
             else f"the labels of class {each.ignored_class}"
             for each in (ours, theirs)
         ]
-        argument = b.choose("ignore_class", "ignore_index")
+        argument = b.choose("ignore_class", "ignore_index", "a mask for label")
         cause = f"The loss ignores {texts[0]} in {a.name}, and {texts[1]} in {b.name}."
         change = f"give the loss {argument}={ours.ignored_class}"
         if ours.ignored_class is None:
@@ -183,15 +200,15 @@ def _left_out(a: Run, b: Run, ours: Loss, theirs: Loss) -> Iterator[Finding]:
         source = ", since the mask from mask_zero or Masking reaches it"
         cause = (
             f"The loss in {masked.name} leaves out the padded positions"
-            f"{masked.choose(source, '')}. That in {other.name} counts them."
+            f"{masked.choose(source, '', '')}. That in {other.name} counts them."
         )
-        in_torch = "average the loss over the positions that are not padding"
+        in_flax = in_torch = "average the loss over the positions that are not padding"
         if ours.name == "cross-entropy":
             in_torch = (
                 "give the padding a label of its own, and pass that as ignore_index. If your "
                 "targets have -100 there already, give them with --data"
             )
-        change = other.choose("let the mask reach the loss", in_torch)
+        change = other.choose("let the mask reach the loss", in_torch, in_flax)
         yield _bug(b, cause, f"In {other.name}, {change}.")
 
 

@@ -47,11 +47,16 @@ def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Findi
     elif loss.takes == "probabilities" and (seen.outputs.min() < 0 or seen.outputs.max() > 1):
         cause = f"The loss takes logits for probabilities: the model doesn't end in a {function}."
         in_torch = "BCEWithLogitsLoss" if is_binary else "CrossEntropyLoss"
-        fix = run.choose("Give the loss from_logits=True.", f"Use {in_torch}, which takes logits.")
+        fix = run.choose(
+            "Give the loss from_logits=True.",
+            f"Use {in_torch}, which takes logits.",
+            "Use a loss of Optax, which takes logits.",
+        )
     elif loss.takes == "logarithms" and ending != "log_softmax":
         mix_up = "probabilities for their logarithms" if ending else "logits for log-probabilities"
         cause = f"The loss takes {mix_up}, as NLLLoss does."
-        fix = "End the model in a log_softmax, or give logits to CrossEntropyLoss."
+        loss_name = "softmax_cross_entropy" if run.framework == "flax" else "CrossEntropyLoss"
+        fix = f"End the model in a log_softmax, or give logits to {loss_name}."
     else:
         return None
     return Finding("loss", None, cause, "bug", fix, run.record.loss_place)
@@ -64,6 +69,7 @@ def _evaluation_mode(run: Run) -> Finding | None:
         fix = run.choose(
             "Give call() a `training` argument, and call the model with training=True.",
             "Call module.train() before the forward pass.",
+            "Give __call__ a `train` argument, and pass it on to those layers.",
         )
         return Finding("forward", None, cause, "bug", fix, run.record.step_place)
     return None
@@ -98,6 +104,7 @@ def never_updated(run: Run) -> Finding | None:
             "Pass the gradients to self.optimizer.apply().",
             "Give the optimizer this module's parameters, and call optimizer.zero_grad(), "
             "backward() and optimizer.step() in that order.",
+            "Pass the gradients to optimizer.update(), or return state.apply_gradients().",
         )
         fix += f" If it accumulates gradients for over {len(record.losses)} steps, raise --steps."
     elif not record.settings["lr"].any():
@@ -123,6 +130,7 @@ def left_out(run: Run) -> Finding:
         "Pass its variables to the optimizer, or set trainable=False if it should stay fixed.",
         "Give its parameters to the optimizer, or call requires_grad_(False) if it should stay "
         "fixed.",
+        "Give its parameters to the optimizer, or to optax.set_to_zero() if it should stay fixed.",
     )
     return Finding("update", None, cause, "bug", fix)
 
@@ -130,7 +138,7 @@ def left_out(run: Run) -> Finding:
 def cut_off(run: Run) -> Finding:
     """Return the bug of a layer that gets no gradients, yet to be placed."""
     cause = "The layer never trains: it is cut off from the loss, so no gradient reaches it."
-    culprit = run.choose("stop_gradient", "detach() or no_grad()")
+    culprit = run.choose("stop_gradient", "detach() or no_grad()", "stop_gradient")
     fix = f"Look for a {culprit} after it. If it is not meant to train, freeze or remove it."
     return Finding("gradient", None, cause, "bug", fix)
 

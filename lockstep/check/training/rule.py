@@ -34,6 +34,8 @@ class Rule:
 
 def own_formulas(framework: str, optimizer: str) -> tuple[str, bool]:
     """Return where a framework's optimizer adds eps, and whether the rate is in its velocity."""
+    if framework == "flax":
+        return "inside" if optimizer in ("RMSprop", "Adagrad") else "after", optimizer == "RMSprop"
     if framework != "keras":
         return "after", False
     return {"Adam": "before", "RMSprop": "inside", "Adagrad": "inside"}.get(

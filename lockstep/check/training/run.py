@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.graph.views import Tensor
 from lockstep.check.report import Finding
 from lockstep.check.training.losses import Loss, Observation, recognise
@@ -86,11 +87,11 @@ class Run:
         selected.observations, selected.losses = self.observations, self.losses
         return selected
 
-    def choose(self, in_keras: str, in_torch: str, by_hand: str | None = None) -> str:
+    def choose(self, in_keras: str, in_torch: str, in_flax: str, by_hand: str | None = None) -> str:
         """Return the wording for this side's framework."""
         if self.framework == "numpy" and by_hand:
             return by_hand
-        return in_keras if self.framework == "keras" else in_torch
+        return for_framework(self.framework, in_keras, in_torch, in_flax)
 
     def at_layers(self, finding: Finding, chosen: Tensor) -> Finding:
         """Place a finding at the first of the chosen samples, and list the others' layers."""

@@ -113,6 +113,8 @@ def _run(
             advice += (
                 ". If it takes other arguments, call it in step(module, optimizer, loss_fn, x, y)"
             )
+        elif side.framework == "flax":
+            advice += ". If it takes other arguments, call it in a step() of your own"
         report.not_checked.append(
             f"the training of {side.name}, given batches of (x, y): {error}. {advice}"
         )

@@ -22,7 +22,7 @@ MAX_TARGET_FORMS = 32
 TARGET_KINDS = {  # by a pattern for the name of the loss. The first that fits counts
     "binary": "binary|bce|dice|tversky",
     "classes": "categorical|cross_?entropy|nll|kl_?div|multi_margin",
-    "real": "mse|mae|mean_?(squared|absolute)_?error|l1_?loss|huber|log_?cosh",
+    "real": "mse|mae|mean_?(squared|absolute)_?error|squared_error|l[12]_?loss|huber|log_?cosh",
 }
 SPECIAL_LOSSES = re.compile("ctc|circle|multilabel_margin", re.I)  # They take lists of labels.
 # What a loss raises if it is given other arguments than it expects
@@ -114,6 +114,10 @@ def make_trainer(model: Any) -> Trainer:
         from lockstep.check.frameworks.numpy_training import NumpyTrainer
 
         return NumpyTrainer(model)
+    if model.framework == "flax":
+        from lockstep.check.frameworks.flax_training import FlaxTrainer
+
+        return FlaxTrainer(model)
     if model.optimizer is None:
         from lockstep.check.frameworks.lightning_training import LightningTrainer
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lockstep.check.frameworks.wording import for_framework, have_other_defaults
 from lockstep.check.graph.views import Tensor
 from lockstep.check.report import Finding
 from lockstep.check.training import wording
 from lockstep.check.training.loss_differences import scale_finding
-from lockstep.check.training.rule import Rule
+from lockstep.check.training.rule import Rule, own_formulas
 from lockstep.check.training.rule_differences import DECAYS, unequal
 from lockstep.check.training.run import Run
 
@@ -54,7 +55,7 @@ class RulePair(NamedTuple):
 
     @property
     def _is_across(self) -> bool:
-        return (self.a.framework == "keras") != (self.b.framework == "keras")
+        return have_other_defaults(self.a.framework, self.b.framework)
 
     def _finding(self, cause: str, change: str, is_default: bool = False) -> Finding:
         kind = "convention" if is_default and self._is_across else "bug"
@@ -69,8 +70,13 @@ class RulePair(NamedTuple):
         cause = f"{finding.cause} This concerns {self.b.tensors_text(chosen)}."
         return self.b.at_layers(finding, chosen)._replace(cause=cause, fix=finding.fix)
 
-    def _of_keras(self) -> Rule:
-        return self.of_a if self.a.framework == "keras" else self.of_b
+    def _have_own_formulas(self, field: str) -> bool:
+        """Return whether each side's `eps_placement` or `rate_inside` is its framework's own."""
+        at = ("eps_placement", "rate_inside").index(field)
+        return all(
+            getattr(rule, field) == own_formulas(run.framework, rule.optimizer)[at]
+            for run, rule in ((self.a, self.of_a), (self.b, self.of_b))
+        )
 
     def _optimizer(self) -> Finding:
         names = self.of_a.optimizer, self.of_b.optimizer
@@ -123,14 +129,14 @@ class RulePair(NamedTuple):
         )
         if not varies[0]:
             return cause, f"remove the schedule, and use {argument}"
-        schedule = self.b.choose("a schedule", "a scheduler", "a schedule")
+        schedule = self.b.choose("a schedule", "a scheduler", "a schedule", "a schedule")
         return cause, f"use {schedule} by which it {wording.schedule_text(of_a)}"
 
     def _eps_placement(self) -> Finding:
         places = [wording.EPS_PLACEMENTS[each.eps_placement] for each in (self.of_a, self.of_b)]
         cause = self._differ("The optimizer's eps is added", *places)
         change = wording.eps_placement_change(self.b.framework, self.of_a)
-        return self._finding(cause, change, self._of_keras().eps_placement != "after")
+        return self._finding(cause, change, self._have_own_formulas("eps_placement"))
 
     def _rate_inside(self) -> Finding:
         inside, outside = (self.a, self.b) if self.of_a.rate_inside else (self.b, self.a)
@@ -140,7 +146,7 @@ class RulePair(NamedTuple):
         )
         ratio = "old_rate / new_rate" if self.of_a.rate_inside else "new_rate / old_rate"
         change = f"multiply the velocity by {ratio} whenever the rate changes"
-        return self._finding(cause, change, self._of_keras().rate_inside)
+        return self._finding(cause, change, self._have_own_formulas("rate_inside"))
 
     def _accumulation(self) -> Finding:
         count = self.of_a.accumulation
@@ -153,6 +159,7 @@ class RulePair(NamedTuple):
             f"use gradient_accumulation_steps={count if count > 1 else None}",
             f"call optimizer.step() and zero_grad() {periods[0]}"
             + f", and divide the loss by {count}" * (count > 1),
+            f"use optax.MultiSteps(optimizer, {count})" if count > 1 else "remove optax.MultiSteps",
             f"update the weights {periods[0]}",
         )
         return self._finding(cause, change)._replace(place=self.b.record.step_place)
@@ -172,6 +179,7 @@ class RulePair(NamedTuple):
         change = self.b.choose(
             f"use L1({wanted})",
             f"add {wanted} * w.abs().sum() to the loss",
+            f"add {wanted} * abs(w).sum() to the loss, in a step() of your own",
             f"use a penalty of {wanted} * sign(w), added to the gradient",
         )
         change = change if of_a[chosen][0] else "remove the L1 penalty"
@@ -193,9 +201,16 @@ class RulePair(NamedTuple):
     def _decay(self, of_a: Decay, of_b: Decay, chosen: Tensor) -> Finding:
         cause = f"{self.a.name} has {of_a}, and {self.b.name} has {of_b}."
         in_keras, in_torch = (of_a, of_b) if self.a.framework == "keras" else (of_b, of_a)
-        defaults = wording.DEFAULTS["Adam"]["decoupled_decay"]
-        is_default = np.allclose([in_keras, in_torch], np.outer(defaults, [0, 0, 1]), 1e-6, 0)
-        if np.allclose(in_keras, [0, 0, in_torch.coupled]) and not in_torch.l2 + in_torch.decoupled:
+        frameworks, of_adamw = (
+            (self.a.framework, self.b.framework),
+            wording.DEFAULTS["Adam"]["decoupled_decay"],
+        )
+        defaults = [for_framework(each, *of_adamw) for each in frameworks]
+        is_default = np.allclose([of_a, of_b], np.outer(defaults, [0, 0, 1]), 1e-6, 0)
+        is_same_argument = (
+            np.allclose(in_keras, [0, 0, in_torch.coupled]) and "flax" not in frameworks
+        )
+        if is_same_argument and not in_torch.l2 + in_torch.decoupled:
             is_default = True
             cause += " Keras' weight_decay is always decoupled, and PyTorch's only in AdamW."
         if of_a.l2 and of_b.coupled:
@@ -215,6 +230,8 @@ class RulePair(NamedTuple):
         if self.b.framework == "torch":
             group = _group_text(table[:, 1:].sum(1), chosen)
             return f"use weight_decay={factor:.4g} in {group}"
+        if self.b.framework == "flax":
+            return f"use a mask that gives these variables a weight decay of {factor:.4g}"
         if not factor:
             return "pass these variables to the optimizer's exclude_from_weight_decay()"
         if not found.decoupled and np.isclose(factor, table[:, 2].max(), rtol=1e-4, atol=0):
@@ -231,15 +248,20 @@ class RulePair(NamedTuple):
                 self.b.choose(
                     f"use the regularizer L2({wanted.added / 2:.4g})",
                     in_torch,
+                    f"start the chain with optax.add_decayed_weights({wanted.added:.4g})",
                     f"use a decay of {wanted.added:.4g} * w, added to the gradient",
                 )
             )
         if wanted.decoupled:
             factor = f"{wanted.decoupled:.4g}"
             in_torch = by_hand = f"multiply the weights by 1 - lr * {factor} before each update"
+            in_flax = f"put optax.add_decayed_weights({factor}) ahead of the learning rate"
             if self.of_a.optimizer == "Adam":
-                in_torch = f"use AdamW(weight_decay={factor})"
-            changes.append(self.b.choose(f"use weight_decay={factor}", in_torch, by_hand))
+                in_torch, in_flax = (
+                    f"use AdamW(weight_decay={factor})",
+                    f"use adamw(weight_decay={factor})",
+                )
+            changes.append(self.b.choose(f"use weight_decay={factor}", in_torch, in_flax, by_hand))
         return " and ".join(changes) or "leave these weights without decay or penalty"
 
 

@@ -46,8 +46,9 @@ def correct_layers(
 def _corrected(state: State, nodes: list[Node], corrections: list[tuple[Node, str]]) -> State:
     for node, name in corrections:
         setup, wanted = state.setups[node], state.corrections[node][name]
-        if name in ("scale", "bias"):
-            weights = {role: x for role, x in setup.weights.items() if role != "recurrent_bias"}
+        if name in layer_causes.OPTIONAL_WEIGHTS:
+            summed = "recurrent_bias" if name == "bias" else None
+            weights = {role: x for role, x in setup.weights.items() if role != summed}
             setup = setup._replace(weights=weights | {name: wanted})
         elif name in ("input", "initial_state"):
             setup = setup._replace(**{"x" if name == "input" else name: wanted})

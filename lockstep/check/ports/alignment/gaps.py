@@ -210,8 +210,8 @@ def _arrangements(state: State, value: int, value_of_a: int) -> list[Replacement
     if own.ndim == wanted.ndim > 2 and len(own) == len(wanted):
         # Images of different sizes still have their channels either first or last.
         moves = [(1, 1), (-1, -1)]
-        if state.a.framework != state.b.framework:
-            moves.insert(0, (1, -1) if state.b.framework == "keras" else (-1, 1))
+        if (state.a.framework == "torch") != (state.b.framework == "torch"):
+            moves.insert(0, (-1, 1) if state.b.framework == "torch" else (1, -1))
         moved = [np.moveaxis(wanted, *move) for move in moves]
         alike = [
             x for x, (_, axis) in zip(moved, moves, strict=True) if x.shape[axis] == own.shape[axis]

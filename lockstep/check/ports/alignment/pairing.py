@@ -21,7 +21,12 @@ from lockstep.check.ports.matching.layouts import Layout
 from lockstep.check.ports.matching.state import Setup, State
 
 SETTING_DEFAULTS: dict[str, Any] = {"axes": (-1,), "unbiased": False, "eps_outside": False}
-NOT_COMPUTED = ("eps", "part", "recurrent_dropout")  # These are compared elsewhere.
+NOT_COMPUTED = (
+    "eps",
+    "part",
+    "recurrent_dropout",
+    "padding_name",
+)  # compared elsewhere, or not at all
 CONCATENATES = "concatenates in another order"
 FLATTENS = "flattens its axes in another order"
 ATTENTION_ROLES = ("q(uery|ueries)?", "k(eys?)?", "v(alues?)?")
@@ -82,7 +87,7 @@ def pair(state: State, node: Node, partner: Node, layout: Layout) -> None:
         weights |= {role: 0 * weights[role] for role in node.weights if _is_term(node, role, link)}
         # A bias that is folded into the running mean has been added by the layer before.
         weights[link.role] = total(link.a[:1] if link.role == "mean" else link.a, state.a.weights)
-    for role in ("scale", "bias"):
+    for role in layer_causes.OPTIONAL_WEIGHTS:
         if (role in node.weights) != (role in partner.weights):
             view = partner.weights.get(role)
             theirs = view.read(state.a.weights) if view else np.array(role == "scale", np.float32)

@@ -18,7 +18,7 @@ SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its 
 
 
 def reconcile(a: Graph, b: Graph) -> tuple[Graph, Graph]:
-    for rule in (_split_fused, _split_into_heads, _unroll, _expose_weights):
+    for rule in (_split_fused, _split_into_heads, _split_gru_biases, _unroll, _expose_weights):
         a, b = (rewrite(one, partial(rule, other)) for one, other in ((a, b), (b, a)))
     for graph in (a, b):
         _label_projections(graph)
@@ -119,6 +119,18 @@ def _split(graph: Graph, node: Node, parts: list[Tensor]) -> list[Node]:
     values = [piece.outputs[0] for piece in pieces]
     joined = operation(node, lambda *x: np.concatenate(x, -1)[..., order], values, node.outputs[0])
     return [*pieces, joined]
+
+
+def _split_gru_biases(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
+    """Beside Flax, keep the candidate's biases apart. Only the gates' can be added together."""
+    if node.kind != "gru" or "flax" not in (graph.framework, other.framework):
+        return None
+    weights, units = dict(node.weights), node.weights["recurrent_kernel"].shape[0]
+    for role, candidate in layers.CANDIDATE_BIASES.items():
+        if whole := weights.get(role):
+            weights[role] = whole.take(range(2 * units), 0)
+            weights[candidate] = whole.take(range(2 * units, 3 * units), 0)
+    return [replace(node, weights=weights)]
 
 
 def _unroll(other: Graph, graph: Graph, node: Node) -> list[Node] | None:

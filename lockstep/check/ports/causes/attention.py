@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.graph.functions import softmax
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.tolerance import MASKED, is_close
@@ -110,14 +111,14 @@ def _same_shape(gap: Gap, theirs: Attention, own: Attention) -> list[tuple[str, 
 
 
 def _masks(gap: Gap, theirs: Tensor, own: Tensor) -> Iterator[tuple[str, str]]:
-    a, b, is_keras = gap.state.a.name, gap.state.b.name, gap.state.b.framework == "keras"
+    a, b, framework = gap.state.a.name, gap.state.b.name, gap.state.b.framework
     if own.any() and theirs.any():
         # Keras also hides the whole row of a padded query, which is no difference.
         rows = ~(theirs.all(-1) & own.any(-1) & ~own.all(-1))
         rows &= ~(own.all(-1) & theirs.any(-1) & ~theirs.all(-1))
         if (own != theirs)[rows].all():
             fix = (
-                "invert it. True means attend in Keras and in scaled_dot_product_attention, but "
+                "invert it. True means attend in Keras, Flax and scaled_dot_product_attention, but "
                 "hide in nn.MultiheadAttention and masked_fill"
             )
             yield "The attention mask is inverted: each model hides what the other attends to.", fix
@@ -126,7 +127,12 @@ def _masks(gap: Gap, theirs: Tensor, own: Tensor) -> Iterator[tuple[str, str]]:
     future = np.triu(np.ones(own.shape[1:], bool), 1) & rows
     is_causal = [future.any() and mask[future].all() for mask in (theirs, own)]
     if is_causal[0] != is_causal[1]:
-        argument = "use_causal_mask=True" if is_keras else "a causal mask, or is_causal=True"
+        argument = for_framework(
+            framework,
+            "use_causal_mask=True",
+            "a causal mask, or is_causal=True",
+            "make_causal_mask",
+        )
         cause = f"Only {a if is_causal[0] else b} has a causal mask, which hides later positions."
         yield cause, f"use {argument}" if is_causal[0] else "remove the causal mask"
     rest = np.broadcast_to(rows & ~future if any(is_causal) else rows, own.shape)
@@ -134,7 +140,7 @@ def _masks(gap: Gap, theirs: Tensor, own: Tensor) -> Iterator[tuple[str, str]]:
         if theirs[rest].any() and own[rest].any():
             yield "The attention masks hide different positions.", f"use the mask of {a}"
         else:
-            argument = "attention_mask" if is_keras else "key_padding_mask"
+            argument = for_framework(framework, "attention_mask", "key_padding_mask", "mask")
             cause = f"Only {b if own[rest].any() else a} masks positions, such as the padding."
             yield cause, "remove the mask" if own[rest].any() else f"pass the same {argument}"
 

@@ -1,10 +1,13 @@
 """The sentences about two paired layers whose settings or weights differ."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.graph.graph import RECURRENT, Graph, Node
+from lockstep.check.graph.layers import PAD_MODES
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.ports.matching.difference import Difference
 from lockstep.check.ports.matching.state import State
@@ -24,77 +27,153 @@ KIND_NAMES = {
     "lstm": "LSTM",
     "gru": "GRU",
 }
-DEFAULT_EPS = {"keras": keras_defaults.NORM_EPS, "torch": 1e-5}
-DEFAULT_RMS_EPS = {"keras": 1e-6, "torch": float(np.finfo(np.float32).eps)}
-# A setting's title, and its argument in Keras and in PyTorch.
+FLAX_SAME = (
+    'Flax\'s "SAME", which is its default, pads just enough for the stride, and puts an odd cell '
+    "after the input."
+)
+OPTIONAL_WEIGHTS = ("scale", "bias", "candidate_bias", "recurrent_candidate_bias")
+DEFAULT_EPS = {  # in Keras, in PyTorch and in Flax
+    "batch_norm": (keras_defaults.NORM_EPS, 1e-5, 1e-5),
+    "layer_norm": (keras_defaults.NORM_EPS, 1e-5, 1e-6),
+    "group_norm": (keras_defaults.NORM_EPS, 1e-5, 1e-6),
+    "rms_norm": (1e-6, float(np.finfo(np.float32).eps), 1e-6),
+}
+# A setting's title, and its argument in Keras, in PyTorch and in Flax.
 PLAIN_SETTINGS = {
-    "stride": ("The stride", "strides", "stride"),
-    "dilation": ("The dilation", "dilation_rate", "dilation"),
-    "groups": ("The number of groups", "groups", "num_groups"),
+    "stride": ("The stride", "strides", "stride", "strides"),
+    "dilation": ("The dilation", "dilation_rate", "dilation", "kernel_dilation"),
+    "groups": ("The number of groups", "groups", "num_groups", "num_groups"),
     "max_norm": (
         "The embedding's max_norm",
         "a rescaling of its outputs like max_norm",
         "max_norm",
+        "a rescaling of its outputs like max_norm",
     ),
-    "activation": ("The activation", "activation", "nonlinearity"),
+    "activation": ("The activation", "activation", "nonlinearity", "activation_fn"),
 }
-# What each of two values means, and how Keras and PyTorch are made to do that.
-CHOICES: dict[str, dict[bool, tuple[str, str, str]]] = {
+HAS_BIAS = {
+    True: (
+        "has a bias",
+        "use use_bias=True, or center=True in a norm",
+        "use bias=True",
+        "use use_bias=True",
+    ),
+    False: (
+        "has no bias",
+        "use use_bias=False, or center=False in a norm",
+        "use bias=False",
+        "use use_bias=False",
+    ),
+}
+# What each of two values means, and how Keras, PyTorch and Flax are made to do that.
+CHOICES: dict[str, dict[bool, tuple[str, str, str, str]]] = {
     "batch_statistics": {
         True: (
             "is in training mode, and uses the batch's statistics",
             "call it with training=True and leave it trainable, unless the other model is wrong",
             "keep it in train() mode, unless the other model is wrong",
+            "use use_running_average=False in training, unless the other model is wrong",
         ),
         False: (
             "uses its running statistics",
             "don't pass training=True when predicting. To keep it so in training, freeze it",
             "keep its running statistics, and call eval() on it, even after train() if it's frozen",
+            "use use_running_average=True when predicting, and also in training if it's frozen",
         ),
     },
     "reset_after": {
-        True: ("applies the reset gate after the product", "use reset_after=True", ""),
+        True: ("applies the reset gate after the product", "use reset_after=True", "", ""),
         False: (
             "applies the reset gate before the product (reset_after=False)",
             "use reset_after=False",
             "write the cell by hand, since nn.GRU can't do that",
+            "write the cell by hand, since GRUCell can't do that",
         ),
     },
     "reverse": {
-        True: ("reads the sequence backwards", "use go_backwards=True", "flip the sequence"),
-        False: ("reads the sequence forwards", "use go_backwards=False", "don't reverse it"),
+        True: (
+            "reads the sequence backwards",
+            "use go_backwards=True",
+            "flip the sequence",
+            "use reverse=True",
+        ),
+        False: (
+            "reads the sequence forwards",
+            "use go_backwards=False",
+            "don't reverse it",
+            "use reverse=False",
+        ),
     },
     "unbiased": {
-        True: ("uses the unbiased variance", "divide by n - 1", "use unbiased=True"),
-        False: ("uses the biased variance", "divide by n", "use unbiased=False"),
+        True: ("uses the unbiased variance", "divide by n - 1", "use unbiased=True", "use ddof=1"),
+        False: ("uses the biased variance", "divide by n", "use unbiased=False", "use ddof=0"),
     },
     "eps_outside": {
-        True: ("adds eps to the standard deviation", "use std + eps", "use std + eps"),
-        False: ("adds eps to the variance", "use sqrt(var + eps)", "use (var + eps).sqrt()"),
+        True: (
+            "adds eps to the standard deviation",
+            "use std + eps",
+            "use std + eps",
+            "use std + eps",
+        ),
+        False: (
+            "adds eps to the variance",
+            "use sqrt(var + eps)",
+            "use (var + eps).sqrt()",
+            "use sqrt(var + eps)",
+        ),
     },
     "zeroes_masked": {
-        True: ("outputs 0 at masked steps", "use zero_output_for_mask=True", "pack the sequence"),
+        True: (
+            "outputs 0 at masked steps",
+            "use zero_output_for_mask=True",
+            "pack the sequence",
+            "set the padded steps to 0",
+        ),
         False: (
             "repeats its last output at masked steps",
             "use zero_output_for_mask=False",
             "leave the padded steps out of what follows, or fill them with the last output",
+            "leave the padded steps out of what follows, or fill them with the last output",
         ),
     },
-    "bias": {
-        True: ("has a bias", "use use_bias=True, or center=True in a norm", "use bias=True"),
-        False: ("has no bias", "use use_bias=False, or center=False in a norm", "use bias=False"),
+    "bias": HAS_BIAS,
+    "candidate_bias": HAS_BIAS,
+    "recurrent_candidate_bias": {
+        True: (
+            "has a bias inside the product with the reset gate",
+            "use use_bias=True and reset_after=True",
+            "use bias=True",
+            "use Linen's GRUCell, or write the cell by hand, since NNX's has no such bias",
+        ),
+        False: (
+            "has no bias inside the product with the reset gate",
+            "keep the last third of its recurrent bias at 0",
+            "keep the last third of bias_hh at 0",
+            "keep the bias of hn at 0",
+        ),
     },
     "scale": {
-        True: ("has a learned scale", "use scale=True", "use affine=True"),
-        False: ("has no learned scale", "use scale=False", "fix its weight at 1"),
+        True: ("has a learned scale", "use scale=True", "use affine=True", "use use_scale=True"),
+        False: (
+            "has no learned scale",
+            "use scale=False",
+            "fix its weight at 1",
+            "use use_scale=False",
+        ),
     },
     "mask": {
         True: (
             "masks the padded steps",
             "pass it a mask, for example with Embedding(mask_zero=True)",
             "use pack_padded_sequence, since an Embedding's padding_idx masks nothing",
+            "pass seq_lengths to the RNN",
         ),
-        False: ("reads the padding too", "pass it no mask", "don't pack the sequences"),
+        False: (
+            "reads the padding too",
+            "pass it no mask",
+            "don't pack the sequences",
+            "pass it no seq_lengths",
+        ),
     },
 }
 
@@ -102,11 +181,11 @@ CHOICES: dict[str, dict[bool, tuple[str, str, str]]] = {
 def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
     """Describe a setting that differs, and say how B gets A's."""
     a, b, kind = state.a, state.b, "bug"
-    what, is_keras = KIND_NAMES[node.kind], b.framework == "keras"
+    what, choose = KIND_NAMES[node.kind], partial(for_framework, b.framework)
     theirs, own = (_value(each, name) for each in (partner, node))
     if name == "eps":
         cause = f"{what}'s eps is {theirs:.4g} in {a.name} and {own:.4g} in {b.name}."
-        fix = f"use {'epsilon' if is_keras else 'eps'}={theirs:.4g}"
+        fix = f"use {choose('epsilon', 'eps', 'epsilon')}={theirs:.4g}"
         if _has_default_eps(a, partner) and _has_default_eps(b, node):
             kind, cause = "convention", f"{cause} Each is its framework's default."
         elif np.isclose(own, theirs, rtol=0.01, atol=0):
@@ -114,22 +193,31 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
     elif name in ("padding", "padding_mode"):
         cause = f"The {what}'s padding is {_padding(partner)} in {a.name}, and "
         cause += f"{_padding(node)} in {b.name}."
-        fix = _padding_fix(node, partner, is_keras)
+        if "SAME" in (each.settings.get("padding_name") for each in (partner, node)):
+            cause += f" {FLAX_SAME}"
+        fix = _padding_fix(node, partner, b.framework)
     elif name in PLAIN_SETTINGS:
-        title, *arguments = PLAIN_SETTINGS[name]
+        title, argument = PLAIN_SETTINGS[name][0], choose(*PLAIN_SETTINGS[name][1:])
+        if (name, node.kind, b.framework) == ("groups", "conv", "flax"):
+            argument = "feature_group_count"
         cause = f"{title} is {theirs} in {a.name} and {own} in {b.name}."
-        fix = f"use {arguments[not is_keras]}={theirs!r}"
-        if name == "activation" and node.kind != "rnn" and not is_keras:
+        fix = f"use {argument}={theirs!r}"
+        if name == "activation" and node.kind != "rnn" and b.framework == "torch":
             fix = "write the cell by hand, since PyTorch's always uses tanh"
         if name == "dilation" and node.settings["padding"] != partner.settings["padding"]:
             fix += f", and a padding of {_padding(partner)}"
     elif name == "gate_activation":
         cause = f"The gates' activation is {theirs} in {a.name} and {own} in {b.name}."
-        fix = f"use recurrent_activation={theirs!r}" if is_keras else "write the cell by hand"
+        fix = choose(
+            f"use recurrent_activation={theirs!r}",
+            "write the cell by hand",
+            f"use gate_fn={theirs}",
+        )
     elif name in CHOICES and theirs != own:
-        meaning, *fixes = CHOICES[name][theirs]
+        meaning, fix = CHOICES[name][theirs][0], choose(*CHOICES[name][theirs][1:])
         cause = f"In {a.name} the {what} {meaning}. In {b.name} it {CHOICES[name][own][0]}."
-        fix = fixes[not is_keras]
+        if name == "recurrent_candidate_bias" and (b if theirs else a).framework == "flax":
+            kind, cause = "convention", f"{cause} NNX's GRUCell never has one."
     elif name == "mask":
         cause, fix = f"The {what} masks other steps than in {a.name}.", "mask just the padding"
     elif name == "initial_state":
@@ -137,11 +225,15 @@ def setting(state: State, node: Node, partner: Node, name: str) -> Difference:
         fix = "check which state it is given, and an LSTM's order of h and c"
     elif swaps_batch_and_time(state, node):
         cause = f"The {what} takes the batch axis for the time axis in one of the models."
-        fix = "give it (batch, time, features)" if is_keras else "check batch_first, and its input"
+        fix = choose(
+            "give it (batch, time, features)",
+            "check batch_first, and its input",
+            "check time_major, and its input",
+        )
     else:
         cause = f"The {what} gets the same numbers as in {a.name}, but along other axes."
         fix = "check its axis, and how its input is arranged. A view or a reshape moves no axis"
-    topic = "surplus" if name in ("bias", "scale") and own else name
+    topic = "surplus" if name in OPTIONAL_WEIGHTS and own else name
     return _difference(state, topic, node, partner, cause, kind, fix)
 
 
@@ -151,15 +243,16 @@ def swaps_batch_and_time(state: State, node: Node) -> bool:
 
 
 def _value(node: Node, name: str) -> Any:
-    if name in ("bias", "scale"):
+    if name in OPTIONAL_WEIGHTS:
         return name in node.weights
     return node.settings["mask"] is not None if name == "mask" else node.settings.get(name, False)
 
 
 def _has_default_eps(graph: Graph, node: Node) -> bool:
-    defaults = DEFAULT_RMS_EPS if node.kind == "rms_norm" else DEFAULT_EPS
     is_built_in = "eps_outside" not in node.settings
-    return is_built_in and node.settings["eps"] == defaults.get(graph.framework)
+    return is_built_in and node.settings["eps"] == for_framework(
+        graph.framework, *DEFAULT_EPS[node.kind]
+    )
 
 
 def _padding(node: Node) -> str:
@@ -169,10 +262,13 @@ def _padding(node: Node) -> str:
     return f"({text})" if mode == "zeros" else f"({text}, mode {mode})"
 
 
-def _padding_fix(node: Node, partner: Node, is_keras: bool) -> str:
+def _padding_fix(node: Node, partner: Node, framework: str) -> str:
     amounts, mode = partner.settings["padding"], partner.settings.get("padding_mode", "zeros")
     rank, flat = len(amounts), tuple(cells for pair in reversed(amounts) for cells in pair)
     befores = tuple(before for before, _ in amounts)
+    if framework == "flax":
+        return _flax_padding_fix(partner)
+    is_keras = framework == "keras"
     if partner.kind == "conv_transpose":
         if is_keras:
             return f'use padding="valid", followed by Cropping{rank}D({amounts})'
@@ -192,6 +288,19 @@ def _padding_fix(node: Node, partner: Node, is_keras: bool) -> str:
             mode != node.settings["padding_mode"]
         )
     return f"put nn.ZeroPad{rank}d({flat}) before it, and use padding=0"
+
+
+def _flax_padding_fix(partner: Node) -> str:
+    settings, window = partner.settings, partner.weights["kernel"].shape[:-2]
+    amounts, mode = settings["padding"], settings.get("padding_mode", "zeros")
+    if partner.kind == "conv_transpose":  # Flax pads the spread-out input, and cuts nothing.
+        axes = zip(window, settings["dilation"], amounts, strict=True)
+        amounts = tuple(tuple((n - 1) * step - cut for cut in cuts) for n, step, cuts in axes)
+    elif mode != "zeros":
+        return f'pad with jnp.pad in the mode "{PAD_MODES[mode]}", and use padding="VALID"'
+    elif not np.any(amounts):
+        return 'use padding="VALID"'
+    return f"use padding={amounts}"
 
 
 def bias_before_batch_norm(state: State, node: Node, partner: Node) -> Difference:

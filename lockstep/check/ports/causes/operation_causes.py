@@ -81,7 +81,9 @@ def _unpaired_weights(gap: Gap) -> list[Difference]:
 def _has_computed_weights(segment: Segment) -> bool:
     """Return whether a layer has no weights of its own to pair, as under weight normalisation."""
     names = [node.operation.lower() for node in segment.nodes if not node.is_layer]
-    return bool(segment.extra_parameters) and any(re.match(r"conv\w*\dd|linear", n) for n in names)
+    return bool(segment.extra_parameters) and any(
+        re.match(r"conv\w*(\dd|dilated|transpose)|linear", n) for n in names
+    )
 
 
 def _nodes_with_weights(segment: Segment) -> tuple[Node, ...]:
@@ -192,8 +194,8 @@ def _step_difference(gap: Gap, theirs: Recognised | None, own: Recognised | None
         cause = f"Both models apply {words[0]}, but not over the same axis."
     kind = "bug"
     if steps.have_same_name(theirs.step, own.step) and all(
-        steps.is_default(each.step, graph.framework, each.node.layer_type)
-        for each, graph in ((theirs, a), (own, b))
+        steps.is_default(each.step, graph.framework, each.node.layer_type, other.framework)
+        for each, graph, other in ((theirs, a, b), (own, b, a))
     ):
         kind, cause = "convention", f"{cause} Each is its framework's default."
     fix = f"use {steps.code(theirs.step, own.step, b.framework)}"

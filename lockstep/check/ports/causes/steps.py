@@ -2,23 +2,40 @@
 
 from typing import Any
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.ports.causes.identify import Step
 from lockstep.core import keras_defaults
 
-# A name for messages, and the code in Keras and in PyTorch, where the plain name is not enough.
+# A name for messages, and the code in Keras, PyTorch and Flax, where the plain name is not enough.
 ACTIVATIONS = {
-    "gelu": ("the exact GELU", "keras.activations.gelu", "nn.GELU()"),
-    "gelu_tanh": ("GELU's tanh approximation", "keras.ops.gelu", 'nn.GELU(approximate="tanh")'),
-    "gelu_sigmoid": ("GELU's sigmoid approximation", *["x * sigmoid(1.702 * x)"] * 2),
-    "hard_sigmoid": ("the hard sigmoid of slope 1/6", '"hard_sigmoid"', "nn.Hardsigmoid()"),
-    "hard_sigmoid_keras_2": ("the hard sigmoid of slope 0.2", *["clip(0.2 * x + 0.5, 0, 1)"] * 2),
+    "gelu": ("the exact GELU", "keras.activations.gelu", "nn.GELU()", "gelu(x, approximate=False)"),
+    "gelu_tanh": (
+        "GELU's tanh approximation",
+        "keras.ops.gelu",
+        'nn.GELU(approximate="tanh")',
+        "gelu(x, approximate=True)",
+    ),
+    "gelu_sigmoid": ("GELU's sigmoid approximation", *["x * sigmoid(1.702 * x)"] * 3),
+    "hard_sigmoid": (
+        "the hard sigmoid of slope 1/6",
+        '"hard_sigmoid"',
+        "nn.Hardsigmoid()",
+        "hard_sigmoid(x)",
+    ),
+    "hard_sigmoid_keras_2": ("the hard sigmoid of slope 0.2", *["clip(0.2 * x + 0.5, 0, 1)"] * 3),
     "leaky_relu": (
         "leaky ReLU with a slope of {slope:g}",
         "LeakyReLU(negative_slope={slope:g})",
         "nn.LeakyReLU({slope:g})",
+        "leaky_relu(x, {slope:g})",
     ),
-    "elu": ("ELU", "ELU(alpha=1)", "nn.ELU(alpha=1)"),
-    "scaled_elu": ("ELU with an alpha of {alpha:g}", "ELU(alpha={alpha:g})", "nn.ELU({alpha:g})"),
+    "elu": ("ELU", "ELU(alpha=1)", "nn.ELU(alpha=1)", "elu(x, alpha=1)"),
+    "scaled_elu": (
+        "ELU with an alpha of {alpha:g}",
+        "ELU(alpha={alpha:g})",
+        "nn.ELU({alpha:g})",
+        "elu(x, alpha={alpha:g})",
+    ),
 }
 RESIZE_SAMPLING = {
     "asymmetric": "without half-pixel centers",
@@ -79,8 +96,8 @@ def code(step: Step, other: Step | None, framework: str) -> str:
     if "slope" in settings and other and "slope" in other.settings:
         return f"negative_slope={settings['slope']:g}"
     if kind == "activation" and settings["name"] in ACTIVATIONS:
-        return ACTIVATIONS[settings["name"]][1 if is_keras else 2].format(**settings)
-    if kind == "resize" and not is_keras and settings["mode"] != "bicubic_keys":
+        return for_framework(framework, *ACTIVATIONS[settings["name"]][1:]).format(**settings)
+    if kind == "resize" and framework == "torch" and settings["mode"] != "bicubic_keys":
         mode, sampling = settings["mode"], settings["sampling"]
         if mode == "nearest":
             return 'mode="nearest-exact"' if sampling == "half_pixel" else 'mode="nearest"'
@@ -88,24 +105,26 @@ def code(step: Step, other: Step | None, framework: str) -> str:
     if kind == "resize" and is_keras and settings["sampling"] != "align_corners":
         return f'interpolation="{settings["mode"].removesuffix("_keys")}"'
     if kind == "pool" and other and other.kind == "pool":
-        return _pool_code(settings, other.settings, is_keras) or describe(step)
+        return _pool_code(settings, other.settings, framework) or describe(step)
     return describe(step)
 
 
-def _pool_code(wanted: dict[str, Any], own: dict[str, Any], is_keras: bool) -> str | None:
+def _pool_code(wanted: dict[str, Any], own: dict[str, Any], framework: str) -> str | None:
     if any(wanted[key] != own[key] for key in ("name", "window", "stride")):
         return None
-    before, after = wanted["padding"]
+    (before, after), is_keras = wanted["padding"], framework == "keras"
     if is_keras and (wanted["counts_padding"] or before > after):
         return f'ZeroPadding of {before} on each side, and then padding="valid"'
     if is_keras:
         return 'padding="same"' if after else 'padding="valid" (as with ceil_mode=False)'
     if wanted["padding"] == own["padding"]:
         return f"count_include_pad={wanted['counts_padding']}"
+    if framework == "flax":
+        return f"a padding of ({before}, {after}) on each axis"
     return f"padding={before}, ceil_mode={after > before}"
 
 
-def is_default(step: Step, framework: str, layer_type: str) -> bool:
+def is_default(step: Step, framework: str, layer_type: str, beside: str) -> bool:
     """Return whether a step is what its framework computes unless it is told otherwise."""
     kind, settings = step
     if kind == "activation" and settings["name"] == "leaky_relu":
@@ -115,10 +134,14 @@ def is_default(step: Step, framework: str, layer_type: str) -> bool:
         )
         return bool(settings["slope"] == (in_keras if framework == "keras" else 0.01))
     if kind == "activation":
-        return bool(settings["name"] == ("gelu_tanh" if framework == "keras" else "gelu"))
+        # Keras' activation is the exact GELU, and its operation the approximation.
+        in_keras_beside = "gelu" if beside == "flax" else "gelu_tanh"
+        return bool(
+            settings["name"] == for_framework(framework, in_keras_beside, "gelu", "gelu_tanh")
+        )
     if kind == "pool":
-        return bool(settings["counts_padding"] == (framework == "torch"))
-    return kind == "resize" and (settings["mode"] == "bicubic_keys") == (framework == "keras")
+        return bool(settings["counts_padding"] == (framework != "keras"))
+    return kind == "resize" and (settings["mode"] == "bicubic_keys") == (framework != "torch")
 
 
 def have_same_name(one: Step, other: Step) -> bool:

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+from lockstep.check.frameworks.wording import for_framework
 from lockstep.check.graph.graph import RECURRENT
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.ports.matching.difference import Difference
@@ -116,10 +117,13 @@ def _last_step(gap: Gap) -> list[Difference]:
     )
     if other is state.b:
         fix = "take the whole sequence, and then its last step"
-    elif state.b.framework == "keras":
-        fix = "use return_sequences=False"
     else:
-        fix = "use torch.cat([h[-2], h[-1]], dim=1), where h is the final state"
+        fix = for_framework(
+            state.b.framework,
+            "use return_sequences=False",
+            "use torch.cat([h[-2], h[-1]], dim=1), where h is the final state",
+            "use return_carry=True, and concatenate the two directions' last h",
+        )
     return [gap.difference("last step", cause, fix)]
 
 

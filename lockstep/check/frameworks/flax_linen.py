@@ -1,0 +1,116 @@
+"""A Linen module with its variables."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any
+
+import jax
+from flax import linen
+from flax.core import DenyList, unfreeze
+from flax.training.train_state import TrainState
+
+from lockstep.check.frameworks.flax_model import MODES, FlaxModel
+from lockstep.check.frameworks.flax_noise import Call, scope_of
+from lockstep.check.frameworks.model import Inputs, InputSpec
+from lockstep.check.graph.views import Tensor, Weights
+from lockstep.check.process.user_file import UserFile
+
+
+class StateWithStatistics(TrainState):
+    batch_stats: Any = None
+
+
+class LinenModel(FlaxModel):
+    """Without given variables, the module is initialised on the first batch that it takes."""
+
+    separator = "/"
+
+    def __init__(
+        self,
+        file: UserFile,
+        module: linen.Module,
+        variables: Any,
+        tx: Any,
+        loss_fn: Any,
+        state: TrainState | None = None,
+    ) -> None:
+        super().__init__(file, tx, loss_fn)
+        self.module, self.state, self.tree = module, state, None
+        if variables is not None:
+            self._hold(variables if "params" in variables else {"params": variables})
+
+    def _hold(self, variables: Any) -> None:
+        self.tree = jax.device_get(unfreeze(linen.unbox(dict(variables))))
+        self.parameters = self.state.params if self.state else self.tree.get("params", {})
+
+    def predict(self, inputs: Inputs) -> list[Tensor]:
+        if self.tree is None:
+
+            def initialise(tensors: list[Any]) -> Any:
+                use = partial(self.call_module, tensors, True)
+                return _in_mode(self.module, True).init(_keys(), method=use)
+
+            with self.file.running("init()"):
+                self._hold(jax.jit(initialise)(self.to_tensors(inputs)))
+        return super().predict(inputs)
+
+    def guess_input_specs(self) -> list[list[InputSpec]]:
+        return [] if self.tree is None else super().guess_input_specs()
+
+    def apply(self, weights: Weights, training: bool, use: Callable[[Any], Any]) -> tuple[Any, Any]:
+        module, variables = _in_mode(self.module, training), self.names.write(self.tree, weights)
+        returned, changed = module.apply(
+            variables, rngs=_keys(), method=use, mutable=DenyList("params")
+        )
+        return returned, changed
+
+    def intercepting(self, intercept: Callable[[Call], Any]) -> AbstractContextManager[Any]:
+        def interceptor(proceed: Any, args: Any, kwargs: Any, context: Any) -> Any:
+            module = context.module
+            if context.method_name != "__call__" or module.scope is None:
+                return proceed(*args, **kwargs)
+            scope = scope_of(module, self.separator.join(module.path))
+            return intercept(Call(module, scope, context.orig_method.func, proceed, args, kwargs))
+
+        return linen.intercept_methods(interceptor)
+
+    def variables_of(self, module: Any) -> Mapping[str, Any]:
+        variables = linen.unbox(module.variables)
+        return {**variables.get("params", {}), **variables.get("batch_stats", {})}
+
+    def parameter_names(self) -> Iterable[str]:
+        return self.names.read(self.tree.get("params", {}))
+
+    def start_training(self, tx: Any) -> Any:
+        return 0, tx.init(self.parameters)
+
+    def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
+        state: Any = self.state or StateWithStatistics(
+            0, _in_mode(self.module, True).apply, None, tx, None, self.tree.get("batch_stats")
+        )
+        params = self.names.write(self.parameters, weights)
+        state = state.replace(params=params, tx=tx, step=carried[0], opt_state=carried[1])
+        returned = self.file.module.step(state, *arguments)
+        state = returned[0] if isinstance(returned, tuple) and returned else returned
+        if not isinstance(state, TrainState):
+            raise TypeError("for Linen, step(state, loss_fn, x, y) should return the new state")
+        return state.params, (state.step, state.opt_state)
+
+
+def _keys() -> dict[str, Any]:
+    """Linen takes the keys of any other stream from "params". This kind is quick to compile."""
+    return {"params": jax.random.key(0, impl="rbg")}
+
+
+def _in_mode(owner: Any, training: bool) -> Any:
+    """Set the mode where it is a field: of the module, or of a config that the module holds."""
+    changes = {}
+    for field in (field for field in dataclasses.fields(owner) if field.init):
+        value = getattr(owner, field.name)
+        if field.name in MODES and isinstance(value, bool | None):
+            changes[field.name] = MODES[field.name] == training
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type | linen.Module):
+            changes[field.name] = _in_mode(value, training)
+    return dataclasses.replace(owner, **changes) if changes else owner
