@@ -15,7 +15,11 @@ import platformdirs
 
 # JAX's own variable for each setting wins.
 SETTINGS = {"jax_persistent_cache_min_compile_time_secs": 0}  # by default only slow ones are kept
-OWN_FOLDER_SETTINGS = {"jax_compilation_cache_max_size": 2**26}  # the longest unused entries go
+OWN_FOLDER_SETTINGS = {
+    "jax_compilation_cache_max_size": 2**26,  # bytes. The longest unused entries make room
+    # XLA's further caches have no such limit, and would put the folder's path into every key.
+    "jax_persistent_cache_enable_xla_caches": "none",
+}
 ERROR = "persistent compilation cache entry"  # in JAX's warnings that it can't read or write one
 
 
