@@ -1,25 +1,24 @@
 """Run `bench`, measure the time and memory of whole commands, and save to `results/reference/`.
 
-This needs Linux and an otherwise idle machine.
+This needs Linux and an otherwise idle machine. To take only some of the measurements, name their
+files: `python -m tools.measure_speed scan sweeps`.
 """
 
 import json
 import subprocess
 import sys
 import time
-from operator import truediv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from lockstep.app.bench.measurements import median_and_range
 from lockstep.results.storage.comparisons import load_comparison
-from tools import REFERENCE, ROOT, RUN_PY, measure_predict, write_json
+from tools import REFERENCE, RUN_PY, measure_predict, measure_scan, measure_sweeps, write_json
 from tools.footprint import measure_footprint
 from tools.speed_chart import speed_chart
 
 REPEATS = 3
-GRID = {"optimizer.lr": "0.001,0.003,0.01,0.03", "train.l2": "0,0.0001,0.001", "seed": "0,1,2,3"}
 LARGEST_NETWORK = "dataset=synthetic dataset.rows=400 model.hidden=[3100,3100] train.epochs=2"
 COLUMNS = 12
 TABLE = f"dataset=synthetic dataset.columns={COLUMNS} model=churn"
@@ -31,17 +30,34 @@ IMPORTS = {  # what each process has loaded before it sees any data
 }
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
+    parts = {
+        "bench": run_bench,
+        "scan": lambda: measure_scan.measure(REPEATS),
+        "commands": measure_commands,
+        "sweeps": lambda: {"sweeps": measure_sweeps.measure(REPEATS)},
+    }
+    if unknown := set(names) - parts.keys():
+        raise SystemExit(f"Can't measure {', '.join(unknown)}. Choose from: {', '.join(parts)}.")
+    for name in names or parts:
+        started = time.perf_counter()
+        write_json(REFERENCE / f"{name}.json", parts[name]())
+        print(f"Wrote {name}.json after {time.perf_counter() - started:.0f} s.", flush=True)
+    speed_chart(json.loads((REFERENCE / "bench.json").read_text())).savefig(REFERENCE / "speed.png")
+
+
+def run_bench() -> dict[str, Any]:
+    command = [sys.executable, RUN_PY, "bench", "impl=[all,jax]", "--json", f"--repeats={REPEATS}"]
     with TemporaryDirectory() as results:
-        command = [sys.executable, RUN_PY, "bench", "--json", f"--repeats={REPEATS}"]
-        bench = json.loads(subprocess.check_output([*command, f"--results={results}"]))
+        return json.loads(subprocess.check_output([*command, f"--results={results}"]))
+
+
+def measure_commands() -> dict[str, Any]:
+    with TemporaryDirectory() as results:
         commands = {"start": measure_start_up(results), "growth": measure_growth(results)}
-    commands |= {"sweep": measure_sweep(), "largest": measure_largest_network()}
     with TemporaryDirectory() as folder:
         commands["tables"] = measure_predict.measure(Path(folder), REPEATS)
-    write_json(REFERENCE / "bench.json", bench)
-    write_json(REFERENCE / "commands.json", commands)
-    speed_chart(bench).savefig(REFERENCE / "speed.png")
+    return commands | {"largest": measure_largest_network()}
 
 
 def measure_start_up(results: str) -> dict[str, Any]:
@@ -66,21 +82,6 @@ def measure_start_up(results: str) -> dict[str, Any]:
     }
 
 
-def measure_sweep() -> dict[str, Any]:
-    """Time a sweep of 48 jobs beside the script that a user would write, each in a new folder."""
-    ours = [RUN_PY, "-m", "impl=scratch", *(f"{key}={values}" for key, values in GRID.items())]
-    theirs = [str(ROOT / "tools/rivals/sweep.py"), "-m"]
-    theirs += [f"{key.rpartition('.')[2]}={values}" for key, values in GRID.items()]
-    seconds: dict[str, list[float]] = {"lockstep": [], "rival": []}
-    for _ in range(REPEATS):
-        for name, arguments in (("lockstep", ours), ("rival", theirs)):
-            with TemporaryDirectory() as folder:
-                seconds[name].append(time_command(arguments, 0, folder))
-    ratios = map(truediv, seconds["rival"], seconds["lockstep"])
-    summary = {name: median_and_range(rounds) for name, rounds in seconds.items()}
-    return summary | {"speedup": median_and_range(ratios), "line": " ".join(ours[1:])}
-
-
 def measure_largest_network() -> dict[str, Any]:
     """Measure the memory and the disk space of a network at the limit, in all implementations."""
     with TemporaryDirectory() as results:
@@ -96,11 +97,9 @@ def measure_largest_network() -> dict[str, Any]:
     }
 
 
-def time_command(arguments: list[str], status: int, folder: str | None = None) -> float:
+def time_command(arguments: list[str], status: int) -> float:
     started = time.perf_counter()
-    process = subprocess.run(
-        [sys.executable, *arguments], capture_output=True, text=True, cwd=folder
-    )
+    process = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     if process.returncode != status:
         raise SystemExit(process.stderr)
     return time.perf_counter() - started
@@ -122,4 +121,4 @@ def measure_growth(results: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -4,6 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lockstep.app.bench.measurements import Measurements
+from lockstep.app.bench.terminal import table_rows
 from lockstep.reporting.figures.canvas import add_legend, new_figure
 from lockstep.reporting.style import PALETTE
 
@@ -12,7 +13,7 @@ BAR_HEIGHT = 0.36
 
 def speed_chart(measurements: Measurements) -> Figure:
     cases = measurements["jobs"]
-    figure, panels = new_figure("Seconds to compile and train, on one core", len(cases), height=3.4)
+    figure, panels = new_figure("Seconds to compile and train, on one core", len(cases), height=4.4)
     for axes, case in zip(panels, cases, strict=True):
         _plot_case(axes, case)
     add_legend(figure)
@@ -27,7 +28,7 @@ def case_title(case: Measurements) -> str:
 
 
 def _plot_case(axes: Axes, case: Measurements) -> None:
-    rows, multiplier = case["implementations"], f"{case['trials']} x " if case["trials"] > 1 else ""
+    rows, multiplier = table_rows(case), f"{case['trials']} x " if case["trials"] > 1 else ""
     for y, row in enumerate(rows.values()):
         baseline = case["trials"] * row["usual"]["seconds"]["train"]["median"]
         seconds = sum(row["seconds"][phase]["median"] for phase in ("compile", "train"))
@@ -39,7 +40,7 @@ def _plot_case(axes: Axes, case: Measurements) -> None:
         axes.bar_label(baseline_bar, [baseline_label], padding=3, size=9)
         label = f"{seconds:.2g} s, {row['speedup']['median']:.3g}x"
         axes.bar_label(bar, [label], padding=3, size=9, fontweight="bold")
-    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_yticks(range(len(rows)), [title.replace(", ", ",\n") for title in rows])
     axes.set(title=case_title(case), xlim=(0, 1.7 * axes.get_xlim()[1]), xticks=[])
     axes.spines["bottom"].set_visible(False)
     axes.invert_yaxis()

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lockstep.app.bench.terminal import format_ratio
+from lockstep.app.bench.terminal import format_ratio, table_rows
 from tools import REFERENCE, ROOT
 from tools.speed_chart import case_title
 
@@ -30,6 +30,7 @@ def render_page(name: str, *sources: str) -> str:
     )
     environment.filters |= {"table": pd.DataFrame, "percent": percent, "mean_and_std": mean_and_std}
     environment.filters |= {"format_ratio": format_ratio, "case_title": case_title}
+    environment.filters |= {"table_rows": table_rows}
     environment.globals |= {"error_ratio": error_ratio, "geometric_mean": mean_error_ratio}
     return environment.get_template(f"{name}.md.jinja").render(data)
 
@@ -75,7 +76,7 @@ def pages() -> dict[Path, str]:
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
     texts[DOCS / "experiments.md"] = render_page("experiments", "experiments")
     texts[DOCS / "networks.md"] = render_page("networks", "networks", "networks_speed")
-    texts[DOCS / "speed.md"] = render_page("speed", "bench", "commands")
+    texts[DOCS / "speed.md"] = render_page("speed", "bench", "scan", "sweeps", "commands")
     texts[DOCS / "strong.md"] = render_page("strong", "tables")
     return {page: update_line_links(text) for page, text in texts.items()}
 
