@@ -19,7 +19,6 @@ from lockstep_spec import layers
 from lockstep_spec.layers.sequences import Recurrent
 
 Topics = Iterator[tuple[str, object]]  # each with what Lockstep's own formulas do
-CONSTANT_TOPICS = {"norm_eps": "normalization eps", "leak": "leaky ReLU slope"}
 
 
 class Convention(NamedTuple):
@@ -48,8 +47,16 @@ def native_conventions(trial: Trial) -> list[Convention]:
 
 
 def _departures(implementation: Implementation) -> dict[str, object]:
-    constants = {CONSTANT_TOPICS[name]: value for name, value in implementation.constants.items()}
-    return implementation.conventions | constants
+    return implementation.conventions | _by_topic(LayerConstants(**implementation.constants))
+
+
+def _by_topic(constants: LayerConstants) -> dict[str, object]:
+    return {
+        "leaky ReLU slope": constants.leak,
+        "GELU is computed with": constants.gelu,
+        "LayerNorm's eps": constants.eps_of_layer_norm,
+        "BatchNorm's eps": constants.norm_eps,
+    }
 
 
 def _initial_topics(trial: Trial) -> Topics:
@@ -62,6 +69,8 @@ def _initial_topics(trial: Trial) -> Topics:
         yield "initial recurrent weights", schedule.init
     if network.nodes_of(layers.LSTM):
         yield "LSTM biases", "one"
+    if network.nodes_of(layers.GRU):
+        yield "GRU biases", "two"
 
 
 def _data_topics(trial: Trial) -> Topics:
@@ -77,9 +86,12 @@ def _layer_topics(trial: Trial) -> Topics:
         yield "leaky ReLU slope", LayerConstants.leak
     if "softplus" in network.activations:
         yield "softplus above 20", "exact"
-    if network.norm != "none":
-        yield "normalization eps", LayerConstants.norm_eps
+    if "gelu" in network.activations:
+        yield "GELU is computed with", LayerConstants.gelu
+    if network.nodes_of(layers.LayerNorm):
+        yield "LayerNorm's eps", LayerConstants.norm_eps
     if network.has_batch_norm:
+        yield "BatchNorm's eps", LayerConstants.norm_eps
         yield "BatchNorm's weight of a new batch", 0.1
         yield "running variance", "unbiased"
         yield "bias before BatchNorm", "none"

@@ -99,7 +99,9 @@ def test_the_tutorials_bug_gets_the_verdict_that_it_shows(tmp_path):
 
 def test_each_private_part_of_a_library_has_the_test_that_is_listed():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    names = re.findall(r"^\| (?:Hydra|MLflow|Keras|XLA|PyTorch) .*\| `(\w+)`", page, re.MULTILINE)
+    names = re.findall(
+        r"^\| (?:Hydra|MLflow|Keras|XLA|PyTorch|JAX|Flax) .*\| `(\w+)`", page, re.MULTILINE
+    )
     source = "".join(file.read_text("utf-8") for file in ROOT.glob("tests/*/*.py"))
     assert names
     assert [name for name in names if f"def {name}(" not in source] == []
@@ -111,14 +113,14 @@ def test_adding_an_activation_and_a_layer_as_the_docs_do(tmp_path):
     entries = re.findall(r"^\| `(\w+_impl/activations.py)` \| `(.*)` \|$", page, re.MULTILINE)
     additions = [(file, f"ACTIVATIONS |= {{{entry}}}\n") for file, entry in entries]
     additions += re.findall(r"```python\n# (\w+/\S+)\n(.*?)```", page, re.DOTALL)
-    assert len(additions) == 3 + 4
-    for package in ("lockstep_spec", "scratch_impl", "keras_impl", "torch_impl"):
+    assert len(additions) == 4 + 6
+    for package in ("lockstep_spec", "scratch_impl", "keras_impl", "torch_impl", "jax_impl"):
         shutil.copytree(ROOT / package, tmp_path / package)
     for file, code in additions:
         with (tmp_path / file).open("a") as source:
             source.write(code)
     shutil.copy(ROOT / "run.py", tmp_path)  # beside it, the copies come first
-    [layers] = re.findall(r'python run.py "(model.layers=.*)"', page)
-    line = (layers.replace("relu", "softsign"), "train.epochs=2", "figures=false")
+    [layers] = re.findall(r'python run.py "impl=.all,jax." "(model.layers=.*)"', page)
+    line = ("impl=[all,jax]", layers.replace("relu", "softsign"), "train.epochs=2", "figures=false")
     done = shell(*line, script=tmp_path / "run.py", cwd=tmp_path)
-    assert (done.returncode, "\nagree: scratch, keras and torch" in done.stdout) == (0, True)
+    assert (done.returncode, "\nagree: scratch, keras, torch and jax" in done.stdout) == (0, True)

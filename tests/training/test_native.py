@@ -88,7 +88,7 @@ def test_a_large_first_loss_is_not_divergence():
         ("optimizer=adam", ["eps", "Adam's eps is added"]),
         ("optimizer=adam optimizer.eps=0.001", ["Adam's eps is added"]),
         ("optimizer=rmsprop", ["eps", "RMSprop's eps is added", "rho"]),
-        ("optimizer=sgd model.norm=layer", ["normalization eps"]),
+        ("optimizer=sgd model.norm=layer", ["LayerNorm's eps"]),
         ("optimizer=sgd model=neuron model.norm=batch model.dropout=0.5", []),
         ("optimizer=sgd train.class_weight=balanced", []),
         ("optimizer=sgd train.class_weight=balanced dataset=wine", ["weighted loss is divided by"]),
