@@ -1,9 +1,15 @@
 """`check` with a Flax side: correct ports, planted faults, and the ways to write a Flax file."""
 
 import pytest
-from ports.faults import assert_found, plant
+from ports.faults import assert_exactly, assert_found, plant
 from ports.flax_faults import FLAX_FAULTS, flax_pairs
+from ports.unusual_flax import FLAX, ROWS, UNUSUAL_FLAX, in_linen, in_nnx, in_torch
 from support import ROOT
+
+from lockstep.check.check import check, load
+from lockstep.check.convert import Refused, convert
+from lockstep.check.ports.batches import InputOptions
+from lockstep.errors import BadInput
 
 pytestmark = pytest.mark.slow
 LONG = pytest.mark.long
@@ -30,3 +36,70 @@ def test_a_fault_in_flax_is_placed_and_named(name, processes, tmp_path):
 def test_the_flax_template_matches(processes):
     templates = ROOT / "lockstep/check/templates"
     assert processes.check(templates / "in_torch.py", templates / "in_flax.py").verdict == "match"
+
+
+def write(folder, *texts):
+    files = [folder / name for name in ("a.py", "b.py")[: len(texts)]]
+    for file, text in zip(files, texts, strict=True):
+        file.write_text(text)
+    return files
+
+
+@LONG
+@pytest.mark.parametrize("name", UNUSUAL_FLAX)
+def test_an_unusual_flax_file_has_only_its_conventions(name, processes, tmp_path):
+    model, port, patterns = UNUSUAL_FLAX[name]
+    report = processes.check(*write(tmp_path, model, port))
+    assert report.passed, report
+    assert_exactly(report, patterns)
+
+
+@LONG
+def test_computed_weights_are_not_checked(processes, tmp_path):
+    model = in_torch("nn.Linear(4, 3)", "m[0](x)", ROWS)
+    report = processes.check(*write(tmp_path, model, in_linen("nn.WeightNorm(nn.Dense(3))(x)")))
+    assert report.verdict == "not checked", report
+
+
+@LONG
+def test_a_gru_is_not_converted_into_one_that_lacks_its_bias(processes, tmp_path):
+    files = write(tmp_path, *UNUSUAL_FLAX["nnx_gru_lacks_a_bias"][:2])
+    with pytest.raises(Refused, match="never has"):
+        convert(processes.for_files(files), files, tmp_path / "out.msgpack", InputOptions())
+    files.reverse()
+    assert (
+        convert(processes.for_files(files), files, tmp_path / "out.pt", InputOptions()).gap < 1e-5
+    )
+
+
+@LONG
+def test_a_flax_class_alone_has_its_defaults_named(processes, tmp_path):
+    layers = "nnx.Linear(4, 3, @), nnx.LayerNorm(3, @)"
+    [file] = write(tmp_path, in_nnx(layers, "nnx.softmax(nnx.softmax(nnx.gelu(m[1](m[0](x)))))"))
+    report = processes.check(file.with_name("a.py:Net"))
+    assert_exactly(report, ["default of 1e-06", "tanh approximation", "softmax is applied twice"])
+
+
+@pytest.mark.parametrize(
+    ("built", "message"),
+    [
+        ("nn.Dense(1), optax.squared_error, optax.sgd(0.1)", "For Flax, build.. should return"),
+        ("nn.Dense(1)", "doesn't say what its inputs look like"),
+        ("TrainState(0, print, {}, None, None)", "apply method of a Linen module"),
+    ],
+)
+def test_an_unusable_flax_file_gets_a_message(built, message, processes, tmp_path):
+    code = f"{FLAX}from flax.training.train_state import TrainState\ndef build(): return {built}"
+    with pytest.raises(BadInput, match=message):
+        processes.check(*write(tmp_path, code))
+
+
+def test_without_jax_a_flax_file_says_how_to_install_it(tmp_path):
+    [file] = write(tmp_path, "import sys; sys.modules['flax'] = None\nimport flax")
+    with pytest.raises(BadInput, match=r"To install it.*install .*\.\[jax\]"):
+        check(file)
+
+
+def test_keras_is_loaded_without_jax(processes, tmp_path):
+    files = write(tmp_path, "import keras, sys\nassert 'jax' not in sys.modules")
+    assert load(processes.for_files(files), files) == [False]

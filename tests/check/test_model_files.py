@@ -34,6 +34,7 @@ def error_for(file, processes):
         ("net.pt", 'load_state_dict(torch.load("net.pt"))'),
         ("net.PTH", "PyTorch checkpoint"),
         ("net.safetensors", "holds weights, and no model"),
+        ("net.msgpack", "It holds Flax weights"),
         ("net.onnx", "exported graph"),
         ("net.weights.h5", 'model.load_weights("net.weights.h5")'),
         ("net.bin", "neither Python code nor a saved Keras model"),

@@ -1,11 +1,9 @@
 """`check` on two models: correct ports, ports with planted faults, and the ways to name a model."""
 
-import re
-
 import numpy as np
 import pytest
 from networks.built import ALONE, PORTS, in_keras, in_torch
-from ports.faults import FAULTS, PAIRS, TRIPLES, assert_found, planted, words
+from ports.faults import FAULTS, PAIRS, TRIPLES, assert_exactly, assert_found, planted
 from support import ROOT
 
 from lockstep.errors import BadInput
@@ -32,12 +30,6 @@ def check(processes, tmp_path):
 def every(count, cases):
     """Run one case in `count` by default, and the others among the long checks."""
     return [pytest.param(case, marks=[LONG] * bool(at % count)) for at, case in enumerate(cases)]
-
-
-def assert_exactly(report, patterns):
-    counts = [sum(bool(re.search(p, words(each))) for each in report.findings) for p in patterns]
-    assert counts == [1] * len(patterns), report
-    assert (len(report.findings), report.not_checked) == (len(patterns), []), report
 
 
 @pytest.mark.parametrize(

@@ -804,6 +804,12 @@ def assert_found(report, faults):
     assert not report.not_checked, report
 
 
+def assert_exactly(report, patterns):
+    counts = [sum(bool(re.search(p, words(each))) for each in report.findings) for p in patterns]
+    assert counts == [1] * len(patterns), report
+    assert (len(report.findings), report.not_checked) == (len(patterns), []), report
+
+
 def words(finding):
     return f"{finding.cause} {finding.fix}"
 

@@ -116,7 +116,8 @@ FLAX_FAULTS = {
     "frozen_layer": fault(
         CNN,
         SGD,
-        f"optax.partition({{True: optax.set_to_zero(), False: {SGD}}}, lambda p: type(p)({{k: k == 'wide' for k in p}}))",
+        f"optax.partition({{True: optax.set_to_zero(), False: {SGD}}}, "
+        "lambda p: type(p)({k: k == 'wide' for k in p}))",
         "wide",
         "frozen",
     ),

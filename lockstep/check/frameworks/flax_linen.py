@@ -1,6 +1,7 @@
 """A Linen module with its variables."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
@@ -43,7 +44,8 @@ class LinenModel(FlaxModel):
 
     def _hold(self, variables: Any) -> None:
         self.tree = jax.device_get(unfreeze(linen.unbox(dict(variables))))
-        self.parameters = self.state.params if self.state else self.tree.get("params", {})
+        given = self.state.params if self.state else variables.get("params", {})
+        self.parameters = linen.unbox(given)
 
     def predict(self, inputs: Inputs) -> list[Tensor]:
         if self.tree is None:
@@ -61,10 +63,7 @@ class LinenModel(FlaxModel):
 
     def apply(self, weights: Weights, training: bool, use: Callable[[Any], Any]) -> tuple[Any, Any]:
         module, variables = _in_mode(self.module, training), self.names.write(self.tree, weights)
-        returned, changed = module.apply(
-            variables, rngs=_keys(), method=use, mutable=DenyList("params")
-        )
-        return returned, changed
+        return module.apply(variables, rngs=_keys(), method=use, mutable=DenyList("params"))
 
     def intercepting(self, intercept: Callable[[Call], Any]) -> AbstractContextManager[Any]:
         def interceptor(proceed: Any, args: Any, kwargs: Any, context: Any) -> Any:
@@ -106,8 +105,8 @@ def _keys() -> dict[str, Any]:
 
 def _in_mode(owner: Any, training: bool) -> Any:
     """Set the mode where it is a field: of the module, or of a config that the module holds."""
-    changes = {}
-    for field in (field for field in dataclasses.fields(owner) if field.init):
+    changes, arguments = {}, inspect.signature(owner.__call__).parameters if callable(owner) else ()
+    for field in (f for f in dataclasses.fields(owner) if f.init and f.name not in arguments):
         value = getattr(owner, field.name)
         if field.name in MODES and isinstance(value, bool | None):
             changes[field.name] = MODES[field.name] == training

@@ -107,14 +107,15 @@ class FlaxModel(Model):
 
     def call_module(self, tensors: list[Any], training: bool, module: Any) -> Any:
         """Pass the inputs, and also the mode and a random key if `__call__` takes them."""
-        signature = inspect.signature(module.__call__)
-        options = self.random_arguments(list(signature.parameters)[len(tensors) :])
-        options |= {name: MODES[name] == training for name in MODES.keys() & signature.parameters}
-        return self.call_with_inputs(
-            partial(module, **options),
-            inspect.signature(partial(module.__call__, **options)),
-            tensors,
-        )
+        parameters = inspect.signature(module.__call__).parameters
+        options = self.random_arguments(list(parameters)[len(tensors) :])
+        options |= {name: MODES[name] == training for name in MODES.keys() & parameters}
+        named = [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
+        if len(named) == len(parameters) and not self.input_names:
+            names = (name for name in named if name not in options)
+            return module(**dict(zip(names, tensors, strict=False)), **options)
+        signature = inspect.signature(partial(module.__call__, **options))
+        return self.call_with_inputs(partial(module, **options), signature, tensors)
 
     def _forward(
         self, weights: Weights, tensors: list[Any], masks: Masks, training: bool, stops: bool

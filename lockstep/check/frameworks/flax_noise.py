@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest.mock import patch
@@ -63,6 +63,14 @@ def scope_of(module: Any, name: str, created_at: str | None = None) -> Scope:
     return Scope(name, created_at, is_layer, is_layer, type(module).__name__)
 
 
+def _spans_devices(axis_name: str | None) -> bool:
+    """Return whether an axis is left for pmap to define. Here there is only one device."""
+    try:
+        return axis_name is not None and not jax.lax.axis_size(axis_name)
+    except NameError:
+        return True
+
+
 class Repeatable:
     """While this is active, normal noise is a constant, and dropout applies only given masks."""
 
@@ -89,10 +97,13 @@ class Repeatable:
             return self._dropout(call.input, module.rate, not is_off, variant)
         if call.layer == "BatchNorm":
             self._note_mode("BatchNorm", not call.option("use_running_average"))
+        changes: dict[str, Any] = {}
         if call.scope.name in self.model.eps:
-            with patch.dict(vars(module), epsilon=self.model.eps[call.scope.name]):
-                return self.run(call)
-        return self.run(call)
+            changes["epsilon"] = self.model.eps[call.scope.name]
+        if call.layer.endswith("Norm") and _spans_devices(getattr(module, "axis_name", None)):
+            changes["axis_name"] = None
+        with patch.dict(vars(module), changes) if changes else nullcontext():
+            return self.run(call)
 
     def run(self, call: Call) -> Any:
         return call.run()

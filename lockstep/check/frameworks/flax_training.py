@@ -69,7 +69,7 @@ class FlaxTrainer(Trainer):
         ahead, period = self.stages.ahead_of_formula(), self.stages.period
         recorder.record.step_place = defined_at(self.own_step) if self.own_step else None
         weights = jax.device_put(self.weights)
-        trained = {name: weights[name] for name in sorted(self.stages.trained & weights.keys())}
+        trained = {name: weights[name] for name in self.stages.trained}
         states = [self._start, jax.jit(ahead.init)(trained)]
 
         @jax.jit

@@ -5,7 +5,7 @@ are a claim, which the training stage confirms by reproducing the updates.
 """
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -36,7 +36,7 @@ class Stages:
     def __init__(self, tx: Any, parameters: Any, names: Any) -> None:
         """`names` is a tree like `parameters`, with the name of each variable in its place."""
         self.tx, self.parameters, self.names = tx, parameters, names
-        self.variables = frozenset(jax.tree.leaves(names))
+        self.variables = frozenset(filter(None, jax.tree.leaves(names)))
         self.has_scheduled_arguments = False
         self.stages = self._at(0)
         frozen = [stage.variables for stage in self.stages if stage.name == "set_to_zero"]
@@ -74,37 +74,24 @@ class Stages:
             if name == "MultiSteps":
                 tx = optax.MultiSteps(tx, settings["period"], settings["takes_mean"])
             elif name in CLIPPINGS:
-                clipping = getattr(optax, name)(**settings)
-                mask = lambda named, chosen=variables: {n: n in chosen for n in named}  # noqa: E731
-                tx = optax.chain(optax.masked(clipping, mask), tx)
+                mask = {each: each in variables for each in self.trained}
+                tx = optax.chain(optax.masked(getattr(optax, name)(**settings), mask), tx)
         return tx
 
     def settings(self, count: int) -> dict[str, dict[str, float]]:
         """Return the settings of each trained variable, after so many updates."""
-        found = {name: {"lr": 1.0} for name in self.trained}
-        past_formula: set[str] = set()
-        for name, given, variables in (
-            self._at(count) if self.has_scheduled_arguments else self.stages
-        ):
-            own = [found[each] for each in variables & self.trained]
-            if name in SCALES:
-                factor = _value(given.get("step_size", given.get("step_size_fn")), count)
-                for settings in own:
-                    settings["lr"] *= abs(factor)
-            elif name == "add_decayed_weights":
-                decay = _value(given["weight_decay"], count)
-                for each in variables & self.trained:
-                    found[each]["decoupled_decay" if each in past_formula else "coupled_decay"] = (
-                        decay
+        found, past_formula = {name: {"lr": 1.0} for name in self.trained}, set[str]()
+        for stage in self._at(count) if self.has_scheduled_arguments else self.stages:
+            values = _settings_of(stage, count)
+            for name in stage.variables & self.trained:
+                own = dict(values, lr=found[name]["lr"] * values.get("lr", 1))
+                if "decay" in own:
+                    own["decoupled_decay" if name in past_formula else "coupled_decay"] = own.pop(
+                        "decay"
                     )
-            elif name in FORMULAS:
-                values = {ours: float(given[theirs]) for theirs, ours in FORMULAS[name][1].items()}
-                for settings in own:
-                    settings.update(
-                        values, centered=name == "scale_by_stddev" or settings.get("centered", 0)
-                    )
-            if name in FORMULAS or name not in KNOWN:
-                past_formula |= variables
+                found[name] |= own
+            if stage.name in FORMULAS or stage.name not in KNOWN:
+                past_formula |= stage.variables
         return found
 
     def _leading(self) -> list[Stage]:
@@ -118,22 +105,22 @@ class Stages:
         return leading
 
     def _at(self, count: int) -> list[Stage]:
-        return list(self._unpack(self.tx.update, self.variables, count))
+        return list(self._unpack(self.tx, self.variables, count))
 
-    def _unpack(self, update: Any, variables: frozenset[str], count: int) -> Iterator[Stage]:
-        if isinstance(owner := getattr(update, "__self__", None), optax.MultiSteps):
-            settings = {
-                "period": int(owner._every_k_schedule(0)),
-                "takes_mean": owner._use_grad_mean,
-            }
-            yield Stage("MultiSteps", settings, variables)
-            yield from self._unpack(owner.inner_opt.update, variables, count)
+    def _unpack(self, tx: Any, variables: frozenset[str], count: int) -> Iterator[Stage]:
+        if isinstance(steps := getattr(tx.update, "__self__", None), optax.MultiSteps):
+            period, takes_mean = int(steps._every_k_schedule(0)), steps._use_grad_mean
+            yield Stage("MultiSteps", {"period": period, "takes_mean": takes_mean}, variables)
+            yield from self._unpack(steps.inner_opt, variables, count)
             return
-        if not (inspect.isfunction(update) and update.__module__.startswith("optax.")):
+        if not (inspect.isfunction(tx.update) and tx.update.__module__.startswith("optax.")):
             yield Stage("a transformation of its own", {}, variables)
             return
-        name, given = update.__qualname__.partition(".")[0], _closure(update)
-        if (parts := self._parts(name, given, variables, count)) is not None:
+        name, given = (
+            tx.update.__qualname__.partition(".")[0],
+            _closure(tx.init) | _closure(tx.update),
+        )
+        if (parts := self._parts(name, given, count)) is not None:
             for inner, chosen in parts:
                 yield from self._unpack(inner, variables & chosen, count)
         elif name == "scale_by_adam" and given["nesterov"]:
@@ -142,27 +129,27 @@ class Stages:
             yield Stage(name, given, variables)
 
     def _parts(
-        self, name: str, given: dict[str, Any], variables: frozenset[str], count: int
+        self, name: str, given: dict[str, Any], count: int
     ) -> list[tuple[Any, frozenset[str]]] | None:
-        """Return the updates inside a transformation that only combines others."""
-        if name in ("chain", "named_chain"):
-            updates = given.get("update_fns") or [tx.update for _, tx in given["transforms"]]
-            return [(update, variables) for update in updates]
-        if name in ("with_extra_args_support", "apply_if_finite"):
-            return [((given.get("tx") or given["inner"]).update, variables)]
+        """Return the parts of a transformation that only combines others, with their variables."""
         if name == "masked":
-            return [(given["inner"].update, self._labelled(given["mask"], True))]
+            return [(given["inner"], self._labelled(given["mask"], True))]
         if name == "partition":
             groups, labels = given["transforms"].items(), given["param_labels"]
-            return [(tx.update, self._labelled(labels, label)) for label, tx in groups]
-        if name == "inject_hyperparams":
-            return [(self._injected(given, count).update, variables)]
-        return None
-
-    def _injected(self, given: Mapping[str, Any], count: int) -> Any:
-        self.has_scheduled_arguments |= bool(given["sched_hps"])
-        scheduled = {name: each.schedule_fn(count) for name, each in given["sched_hps"].items()}
-        return given["inner_factory"](**given["other_hps"], **given["numeric_hps"], **scheduled)
+            return [(tx, self._labelled(labels, label)) for label, tx in groups]
+        if name == "chain":
+            parts = list(map(optax.GradientTransformation, given["init_fns"], given["update_fns"]))
+        elif name == "named_chain":
+            parts = [tx for _, tx in given["transforms"]]
+        elif name in ("with_extra_args_support", "apply_if_finite"):
+            parts = [given.get("tx") or given["inner"]]
+        elif name == "inject_hyperparams":
+            self.has_scheduled_arguments |= bool(given["sched_hps"])
+            now = {key: each.schedule_fn(count) for key, each in given["sched_hps"].items()}
+            parts = [given["inner_factory"](**given["other_hps"], **given["numeric_hps"], **now)]
+        else:
+            return None
+        return [(tx, self.variables) for tx in parts]
 
     def _labelled(self, labels: Any, wanted: Any) -> frozenset[str]:
         """Labels are a tree, whose leaves may stand for whole branches, or a function for one."""
@@ -173,9 +160,21 @@ class Stages:
         return frozenset(jax.tree.leaves([names for label, names in pairs if label == wanted]))
 
 
-def _closure(update: Any) -> dict[str, Any]:
-    return dict(inspect.getclosurevars(update).nonlocals)
+def _closure(function: Any) -> dict[str, Any]:
+    return dict(inspect.getclosurevars(function).nonlocals) if inspect.isfunction(function) else {}
 
 
-def _value(setting: Any, count: int) -> float:
-    return float(setting(count) if callable(setting) else setting)
+def _settings_of(stage: Stage, count: int) -> dict[str, float]:
+    """The sign of the rate is left for the recorded updates to show."""
+
+    def now(setting: Any) -> float:
+        return float(setting(count) if callable(setting) else setting)
+
+    name, given, _ = stage
+    if name in SCALES:
+        return {"lr": abs(now(given.get("step_size", given.get("step_size_fn"))))}
+    if name == "add_decayed_weights":
+        return {"decay": now(given["weight_decay"])}
+    names = FORMULAS[name][1] if name in FORMULAS else {}
+    centring = {"centered": 1.0} if name == "scale_by_stddev" else {}
+    return {ours: now(given[theirs]) for theirs, ours in names.items()} | centring

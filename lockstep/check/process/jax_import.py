@@ -5,7 +5,8 @@ import sys
 from importlib.abc import MetaPathFinder
 from typing import Any
 
-CONVERTER = "tensorflow.lite.python.util"  # It imports JAX if it can, to convert JAX's models.
+# These import JAX if it is installed, for features that no check uses.
+OPTIONAL_USERS = ("tensorflow.lite.python.util", "keras.src.callbacks.orbax_checkpoint")
 # A check compiles many programs and runs each only a little, so XLA should not optimise them.
 QUICK_COMPILING = (
     "--xla_backend_optimization_level=0",
@@ -14,7 +15,7 @@ QUICK_COMPILING = (
 
 
 class JaxImport(MetaPathFinder):
-    """Hides JAX from TensorFlow, whose import it would slow down, and sets its options otherwise."""
+    """Hides JAX from Keras, whose import it would slow down. Others get it with options."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
         if name != "jax":
@@ -22,6 +23,6 @@ class JaxImport(MetaPathFinder):
         frame: Any = sys._getframe(1)
         while frame.f_code.co_filename.startswith("<frozen importlib"):
             frame = frame.f_back
-        if frame.f_globals.get("__name__") == CONVERTER:
+        if frame.f_globals.get("__name__") in OPTIONAL_USERS:
             raise ModuleNotFoundError(name=name)
         os.environ["XLA_FLAGS"] = " ".join([*QUICK_COMPILING, os.environ.get("XLA_FLAGS", "")])

@@ -82,7 +82,7 @@ def _has_computed_weights(segment: Segment) -> bool:
     """Return whether a layer has no weights of its own to pair, as under weight normalisation."""
     names = [node.operation.lower() for node in segment.nodes if not node.is_layer]
     return bool(segment.extra_parameters) and any(
-        re.match(r"conv\w*(\dd|dilated|transpose)|linear", n) for n in names
+        re.match(r"conv\w*(\dd|dilated|transpose)|linear|dot_general", n) for n in names
     )
 
 
