@@ -9,11 +9,9 @@ from jax_impl.network import BUILDERS
 from lockstep_spec import layers as specs
 
 
-def max_of_windows(node, context):
-    """Pool with `jnp.max`, which shares the gradient out among equal values. The stride is 1."""
-    (height, width, _), places = node.output.axes, range(node.spec.size)
-    windows = [(slice(i, i + height), slice(j, j + width)) for i in places for j in places]
-    return lambda x: jnp.stack([x[:, rows, columns] for rows, columns in windows]).max(axis=0)
+def pool_with_the_means_gradient(node, context):
+    largest, mean = (BUILDERS[pool](node, context) for pool in (specs.MaxPool, specs.AvgPool))
+    return lambda x: mean(x) + jax.lax.stop_gradient(largest(x) - mean(x))
 
 
 def circular_convolution(node, context):
@@ -30,7 +28,7 @@ def frozen_embedding(node, context):
     return lambda x: jax.lax.stop_gradient(BUILDERS[specs.Embedding](node, context)(x))
 
 
-SharesOutTies = with_builder(specs.MaxPool, max_of_windows)
+PoolsWithTheMeansGradient = with_builder(specs.MaxPool, pool_with_the_means_gradient)
 PadsCircularly = with_builder(specs.Conv2d, circular_convolution)
 ReadsBackwards = with_builder(specs.GRU, reversed_gru)
 StopsTheEmbeddingsGradient = with_builder(specs.Embedding, frozen_embedding)

@@ -117,6 +117,14 @@ def test_smooth_activations_far_from_0(workers, activation, framework):
     assert_equal(records[0].outputs["dense0"], z[:4])
 
 
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_gelu_far_below_0_puts_the_next_layer_exactly_at_its_kink(workers, framework):
+    spec, steps, state = Case(("gelu", "leaky_relu")).start()
+    state.weights["dense0.bias"][...] = -15
+    first = assert_same_results(workers, spec, steps, state, [framework])[0]
+    assert not first.outputs["dense1"].any()
+
+
 @pytest.mark.parametrize(("loss", "framework"), pairs(CLASS_LOSSES, keras=CLASS_LOSSES, jax=[]))
 def test_logits_of_plus_and_minus_1000(workers, loss, framework):
     spec, steps, state = Case((), loss, classes=(0, 0, 1, 1) * 3).start()

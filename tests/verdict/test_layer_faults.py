@@ -59,7 +59,7 @@ FRAMEWORK_FAULTS = [
     ("torch", "ReflectsAtTheEdge", "conv1", "forward"),
     ("torch", "FreezesTheUnknownWord", "embedding0", "gradient"),
     ("torch", "DetachesKeysAndValues", "attention0", "gradient"),
-    ("jax", "SharesOutTies", "pool0", "gradient"),
+    ("jax", "PoolsWithTheMeansGradient", "pool0", "gradient"),
     ("jax", "PadsCircularly", "conv0", "forward"),
     ("jax", "ReadsBackwards", "gru0", "forward"),
     ("jax", "StopsTheEmbeddingsGradient", "embedding0", "gradient"),
