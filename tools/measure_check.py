@@ -18,6 +18,8 @@ def commands(folder: Path) -> dict[str, list[object]]:
     for title, name in (("a small CNN", "strided_cnn"), ("a small transformer", "text_encoder")):
         files = [PAIRS / name / f"in_{framework}.py" for framework in ("keras", "torch")]
         found[f"`check`, {title}, with 200 steps"] = ["run.py", "check", *files]
+    files = [PAIRS / "text_encoder" / f"in_{framework}.py" for framework in ("torch", "nnx")]
+    found["`check`, that transformer in PyTorch and Flax"] = ["run.py", "check", *files]
     for title, name in (("ResNet-50", "resnet50"), ("DistilBERT", "distilbert")):
         files = [PRETRAINED / f"{name}_{framework}.py" for framework in ("torch", "keras")]
         out = ["--out", folder / "model.weights.h5", "--force"]

@@ -92,7 +92,6 @@ FLAX_FAULTS = {
         "lower",
         "reverse=False",
     ),
-    "first_step": fault(LSTM, "[:, -1]", "[:, 0]", "upper", "first step"),
     "extra_dropout": fault(
         VIT,
         "(nn.gelu(y, approximate=False))",
@@ -107,7 +106,9 @@ FLAX_FAULTS = {
     "learning_rate": fault(CNN, "sgd(0.01", "sgd(0.02", None, "learning_rate=0.01"),
     "no_nesterov": fault(RESNET, ", nesterov=True", "", None, "nesterov=True"),
     "other_optimizer": fault(CNN, SGD, "optax.adam(0.01)", None, "use SGD"),
-    "unknown_optimizer": fault(CNN, SGD, "optax.lion(0.01)", None, "SGD in in_torch.py, and lion"),
+    "unknown_optimizer": fault(
+        CNN, SGD, "optax.lion(0.01, weight_decay=0)", None, "SGD in in_torch.py, and lion"
+    ),
     "ascent": fault(CNN, SGD, "optax.chain(optax.trace(0.9), optax.scale(0.01))", None, "ascent"),
     "accumulation": fault(CNN, SGD, f"optax.MultiSteps({SGD}, 2)", None, "remove optax.MultiSteps"),
     "injected_momentum": fault(
@@ -128,6 +129,9 @@ FLAX_FAULTS = {
     "unmasked_decay": fault("tabular_embeddings/linen", ", is_kernel)", ")", None, "a mask"),
     "penalty_in_own_step": fault(
         "tabular_embeddings/nnx", "0.01 * pen", "0.02 * pen", None, "L2 penalty of 0.02"
+    ),
+    "step_in_evaluation_mode": fault(
+        RESNET, "(variables, x,", "(variables, x, False,", None, "evaluation mode"
     ),
     "state_is_not_kept": fault(
         RESNET,

@@ -114,9 +114,10 @@ def _required_rngs(builder: Any) -> dict[str, Any]:
     """An NNX class counts as one without arguments if it requires only `rngs`."""
     if (nnx := sys.modules.get("flax.nnx")) is None:
         return {}
-    rngs = inspect.signature(
-        builder.__init__ if isinstance(builder, type) else builder
-    ).parameters.get("rngs")
+    function: Any = (
+        inspect.getattr_static(builder, "__init__") if inspect.isclass(builder) else builder
+    )
+    rngs = inspect.signature(function).parameters.get("rngs")
     return {"rngs": nnx.Rngs(0)} if rngs and rngs.default is rngs.empty else {}
 
 

@@ -33,7 +33,7 @@ def flax_model(file: UserFile, built: Any) -> FlaxModel | None:
     is_optimizer |= isinstance(optimizer, nnx.Optimizer) and not is_linen
     if others[2:] or not ((is_optimizer or optimizer is None) and _is_loss(loss_fn)):
         raise BadInput(FORMS)
-    if is_linen:
+    if isinstance(first, linen.Module):
         return LinenModel(file, first, variables, optimizer, loss_fn)
     with file.running("Splitting the module into its graph and its state"):
         return NnxModel(file, first, optimizer, loss_fn)

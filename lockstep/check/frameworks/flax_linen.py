@@ -86,11 +86,10 @@ class LinenModel(FlaxModel):
         return 0, tx.init(self.parameters)
 
     def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
-        state: Any = self.state or StateWithStatistics(
-            0, _in_mode(self.module, True).apply, None, tx, None, self.tree.get("batch_stats")
-        )
-        params = self.names.write(self.parameters, weights)
-        state = state.replace(params=params, tx=tx, step=carried[0], opt_state=carried[1])
+        apply, statistics = _in_mode(self.module, True).apply, self.tree.get("batch_stats")
+        params, (count, opt_state) = self.names.write(self.parameters, weights), carried
+        state: Any = self.state or StateWithStatistics(0, apply, params, tx, opt_state, statistics)
+        state = state.replace(params=params, tx=tx, step=count, opt_state=opt_state)
         returned = self.file.module.step(state, *arguments)
         state = returned[0] if isinstance(returned, tuple) and returned else returned
         if not isinstance(state, TrainState):

@@ -78,7 +78,6 @@ class Repeatable:
         self.model, self.masks = model, masks or {}
         self.dropout_calls = 0
         self.randomness: set[str] = set()  # as in a Graph
-        self.modes: dict[str, bool] = {}  # whether any layer of each kind ran in training mode
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -95,8 +94,6 @@ class Repeatable:
         if call.layer == "Dropout" and (is_off := call.option("deterministic")) is not None:
             variant = "channels" if module.broadcast_dims else "elements"
             return self._dropout(call.input, module.rate, not is_off, variant)
-        if call.layer == "BatchNorm":
-            self._note_mode("BatchNorm", not call.option("use_running_average"))
         changes: dict[str, Any] = {}
         if call.scope.name in self.model.eps:
             changes["epsilon"] = self.model.eps[call.scope.name]
@@ -115,12 +112,8 @@ class Repeatable:
     def _dropout(self, x: Any, rate: float, is_active: bool, variant: str) -> Any:
         if not rate:
             return x
-        self._note_mode("Dropout", is_active)
         number, self.dropout_calls = self.dropout_calls, self.dropout_calls + 1
         return self.drop(x, rate=rate, is_active=is_active, variant=variant, call=number)
-
-    def _note_mode(self, kind: str, is_training: bool) -> None:
-        self.modes[kind] = self.modes.get(kind, False) or is_training
 
     def _attention_weights(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(original).bind(*args, **kwargs).arguments

@@ -32,6 +32,8 @@ class WatchedStep(Repeatable):
         self.loss: Any = jnp.nan
         self.gradients: Weights = {}
         self.output_gradients: list[Any] = [None] * len(outputs)
+        self.modes: dict[str, bool] = {}  # whether any layer of each kind ran in training mode
+        self._trained_layers = set(map(model.names.layer_of, model.stages.trained))
         self._depth = 0
 
     @contextmanager
@@ -79,7 +81,16 @@ class WatchedStep(Repeatable):
 
         return loss
 
+    def drop(self, x: Any, **settings: Any) -> Any:
+        self._note_mode("Dropout", settings["is_active"])
+        return x
+
+    def _note_mode(self, kind: str, is_training: bool) -> None:
+        self.modes[kind] = self.modes.get(kind, False) or is_training
+
     def run(self, call: Call) -> Any:
+        if call.layer == "BatchNorm" and call.scope.name in self._trained_layers:
+            self._note_mode("BatchNorm", not call.option("use_running_average"))
         self._depth += 1
         returned = call.run()
         self._depth -= 1

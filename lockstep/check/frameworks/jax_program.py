@@ -67,9 +67,10 @@ def _inline(
     slots = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *inputs], strict=True))
 
     def slot(atom: Any) -> Slot:
-        if isinstance(atom, Literal):
-            return Slot(None, np.asarray(atom.val, atom.aval.dtype), is_constant=True)
-        return slots[atom]
+        if not isinstance(atom, Literal):
+            return slots[atom]
+        kind: Any = atom.aval
+        return Slot(kind.dtype, np.asarray(atom.val, kind.dtype), is_constant=True)
 
     for equation in jaxpr.eqns:
         made = [Slot(each.aval.dtype) for each in equation.outvars]

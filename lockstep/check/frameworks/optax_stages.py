@@ -155,9 +155,8 @@ class Stages:
         """Labels are a tree, whose leaves may stand for whole branches, or a function for one."""
         if all(map(callable, jax.tree.leaves(labels))):
             labels = labels(self.parameters)
-        branches = jax.tree.structure(labels).flatten_up_to(self.names)
-        pairs = zip(jax.tree.leaves(labels), branches, strict=True)
-        return frozenset(jax.tree.leaves([names for label, names in pairs if label == wanted]))
+        kept = jax.tree.map(lambda own, names: names if own == wanted else (), labels, self.names)
+        return frozenset(jax.tree.leaves(kept))
 
 
 def _closure(function: Any) -> dict[str, Any]:
