@@ -26,7 +26,7 @@ def test_a_correct_flax_port_has_no_bug(files, processes):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[LONG] * (name != "same_padding")) for name in FLAX_FAULTS]
+    "name", [pytest.param(name, marks=[LONG] * (name != "batch_norm_eps")) for name in FLAX_FAULTS]
 )
 def test_a_fault_in_flax_is_placed_and_named(name, processes, tmp_path):
     faults = [FLAX_FAULTS[name]]
@@ -59,6 +59,26 @@ def test_computed_weights_are_not_checked(processes, tmp_path):
     model = in_torch("nn.Linear(4, 3)", "m[0](x)", ROWS)
     report = processes.check(*write(tmp_path, model, in_linen("nn.WeightNorm(nn.Dense(3))(x)")))
     assert report.verdict == "not checked", report
+
+
+@LONG
+def test_a_step_without_the_optimizer_is_not_checked(processes, tmp_path):
+    model, port, _ = UNUSUAL_FLAX["adam"]
+    port += "def step(state, loss_fn, x, y): return state"
+    report = processes.check(*write(tmp_path, model, port))
+    assert report.verdict == "not checked", report
+    assert "never passes gradients to the optimizer" in report.not_checked[0]
+
+
+@LONG
+def test_weights_that_were_copied_into_flax_are_checked(processes, tmp_path):
+    w = "np.arange(16, dtype='f4').reshape(4, 4) / 9"
+    model = in_torch("nn.Linear(4, 4, bias=False)", "m[0](x)", ROWS)
+    model = model.replace("P = m.parameters()", f"m[0].weight.data = torch.tensor({w})")
+    port = f"{FLAX}def build(): return nn.Dense(4, use_bias=False), {{'kernel': ({w}).T}}"
+    assert processes.check(*write(tmp_path, model, port), weights=True).verdict == "match"
+    report = processes.check(*write(tmp_path, model, port.replace(".T}", "}")))
+    assert_exactly(report, ["without a transpose"])
 
 
 @LONG

@@ -131,6 +131,14 @@ UNUSUAL_FLAX = {
         ),
         ("biased",),
     ),
+    "stacked_norms": Port(
+        in_torch("nn.BatchNorm1d(4), nn.BatchNorm1d(4)", "m[1](m[0](x).exp()).exp()", ROWS),
+        in_nnx(
+            "nnx.vmap(lambda rngs: nnx.BatchNorm(4, @))(rngs.fork(split=2))",
+            "nnx.scan(lambda x, norm: (jnp.exp(norm(x)), None))(x, m[0])[0]",
+        ),
+        ("use momentum=0.9", "biased"),
+    ),
     "attention_dropout_is_broadcast": Port(
         in_torch("nn.MultiheadAttention(4, 2, 0.2, batch_first=True)", "m[0](x, x, x)[0]", SERIES),
         in_linen("nn.MultiHeadAttention(2, dropout_rate=0.2, deterministic=not train)(x)"),

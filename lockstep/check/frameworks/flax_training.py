@@ -55,6 +55,7 @@ class FlaxTrainer(Trainer):
                 else:
                     arguments = self.weights, self._start, *batch
                     jax.eval_shape(lambda *each: self._step(watch, *each), *arguments)
+                    raise ValueError("it never passes gradients to the optimizer that it is given")
         except StopStep:
             run.reached_backward = True
             run.evaluating = [] if any(watch.modes.values()) else list(watch.modes)

@@ -62,10 +62,8 @@ def _measure(model: Model, inputs: Inputs, norms: list[NormPair], side: int) -> 
 
     updates = []
     for norm in norms:
-        name = norm.mean[side].variable
-        calls = [
-            n for n in graph.nodes if "mean" in n.weights and n.weights["mean"].variable == name
-        ]
+        key = norm.mean[side].key
+        calls = [n for n in graph.nodes if "mean" in n.weights and n.weights["mean"].key == key]
         rows = [graph.values[n.inputs[0]].reshape(-1, norm.mean[side].size) for n in calls]
         mean, variance = (views[side].read(after) for views in (norm.mean, norm.variance))
         if len(rows) != 1:  # A shared norm is updated several times in one pass.

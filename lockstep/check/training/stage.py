@@ -114,7 +114,7 @@ def _run(
                 ". If it takes other arguments, call it in step(module, optimizer, loss_fn, x, y)"
             )
         elif side.framework == "flax":
-            advice += ". If it takes other arguments, call it in a step() of your own"
+            advice += ". If it takes other arguments, call it in step(), and update there too"
         report.not_checked.append(
             f"the training of {side.name}, given batches of (x, y): {error}. {advice}"
         )
