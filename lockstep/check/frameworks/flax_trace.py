@@ -103,7 +103,7 @@ def _run(recorder: Recorder, steps: list[Step], outputs: list[Slot], scopes: lis
         numbers = SCOPE_NUMBER.findall(first.named_scopes)
         scope = scopes[int(numbers[-1])] if numbers else Scope()
         place = (scope.is_built_in and scope.created_at) or place_in(first.frames)
-        with recorder.inside(scope._replace(created_at=place)):
+        with recorder.inside(scope._replace(created_at=place or scope.created_at)):
             if first.equation.primitive is MARK:
                 record = first.equation.params["mark"].record
                 record(recorder, first.inputs, first.views, first.outputs)
