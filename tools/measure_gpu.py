@@ -20,9 +20,6 @@ JOBS = (
     CHURN,
     f"{CHURN} seeds=256",
     "dataset=synthetic model.hidden=[1024,1024] train.batch_size=256 train.epochs=10",
-    "experiment=mnist_cnn",
-    "experiment=banking_lstm",
-    "experiment=banking_transformer",
 )
 
 

@@ -76,7 +76,7 @@ def pages() -> dict[Path, str]:
     texts = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
     texts[DOCS / "experiments.md"] = render_page("experiments", "experiments")
     texts[DOCS / "networks.md"] = render_page("networks", "networks", "networks_speed")
-    texts[DOCS / "speed.md"] = render_page("speed", "bench", "scan", "sweeps", "commands")
+    texts[DOCS / "speed.md"] = render_page("speed", "bench", "scan", "sweeps", "commands", "gpu")
     texts[DOCS / "strong.md"] = render_page("strong", "tables")
     return {page: update_line_links(text) for page, text in texts.items()}
 

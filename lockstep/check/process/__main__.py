@@ -11,13 +11,15 @@ from collections.abc import Callable
 from threading import Thread, main_thread
 from typing import Any, BinaryIO, NoReturn
 
-from lockstep.check.process.jax_import import JaxImport
 from lockstep.check.process.places import current_place
 from lockstep.check.process.user_file import UserFile
 from lockstep.core.child_process import take_over_streams
+from lockstep.core.jax_import import JaxImport
 from lockstep.errors import BadInput, WorkerFailed
 
 STUCK_TIME_FACTOR = 20  # times the limit on a call, for code that never lets another thread run
+# A check compiles many programs and runs each only a little. The older generator suits that.
+QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"
 
 
 class DiscardedOutput(io.TextIOWrapper):
@@ -35,7 +37,7 @@ class DiscardedOutput(io.TextIOWrapper):
 def serve(seconds: float) -> NoReturn:
     requests, replies = take_over_streams()
     file = UserFile(seconds)
-    sys.meta_path.insert(0, JaxImport())
+    sys.meta_path.insert(0, JaxImport(QUICK_COMPILING))
     sys.stdout, sys.dont_write_bytecode = DiscardedOutput(file), True
     Thread(target=_enforce_time_limit, args=(file, replies), daemon=True).start()
     while requests.peek(1):  # type: ignore[attr-defined]

@@ -11,6 +11,7 @@ from threading import Thread
 from typing import Any, BinaryIO
 
 from lockstep.core.child_process import take_over_streams
+from lockstep.core.jax_import import JaxImport
 from lockstep.training.progress import TrainingUpdate
 from lockstep.training.workers.service import WorkerService
 
@@ -38,6 +39,7 @@ def serve(log: str) -> None:
         reply("progress", update)
         queue.get()  # wait, so that whatever the parent does with it stays out of the timings
 
+    sys.meta_path.insert(0, JaxImport())
     service = WorkerService(send_update)
 
     def answer(method: str, arguments: tuple[Any, ...], folder: Path) -> None:

@@ -1,18 +1,19 @@
-"""Deciding whether, and with which options, JAX is imported into the process of a user's file."""
+"""Deciding whether, and with which flags, JAX is imported into a child process."""
 
 import os
 import sys
 from importlib.abc import MetaPathFinder
 from typing import Any
 
-# These import JAX if it is installed, for features that no check uses.
+# These import JAX if it is installed, for features that Lockstep never uses.
 OPTIONAL_USERS = ("tensorflow.lite.python.util", "keras.src.callbacks.orbax_checkpoint")
-# A check compiles many programs and runs each only a little. The older generator suits that.
-QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters=true"
 
 
 class JaxImport(MetaPathFinder):
-    """Hides JAX from Keras, whose import it would slow down. Others get it with an option."""
+    """Hides JAX from Keras, whose import it would slow down. Others get it with these flags."""
+
+    def __init__(self, *flags: str) -> None:
+        self.flags = flags
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
         if name != "jax":
@@ -22,4 +23,4 @@ class JaxImport(MetaPathFinder):
             frame = frame.f_back
         if frame.f_globals.get("__name__") in OPTIONAL_USERS:
             raise ModuleNotFoundError(name=name)
-        os.environ["XLA_FLAGS"] = " ".join([QUICK_COMPILING, os.environ.get("XLA_FLAGS", "")])
+        os.environ["XLA_FLAGS"] = " ".join([*self.flags, os.environ.get("XLA_FLAGS", "")]).strip()
