@@ -43,7 +43,7 @@ def measure_job(line: str) -> dict[str, Any]:
         work = Path(temporary)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(work / "cache")  # so that compiling counts
         printed, runs = run_command(f"{line} {BOTH} device=[cpu,cuda]", work / "matched")
-        native = []
+        native: list[Run] = []
         if "seeds=" not in line:  # the usual loop trains one seed after another
             _, native = run_command(f"{line} {BOTH} device=cuda mode=native", work / "native")
     [verdict] = (kind for kind in ("agree", "drift", "disagree") if f"\n{kind}: " in printed)

@@ -81,7 +81,8 @@ class TorchTrainer:
         gradients = [
             torch.zeros_like(w) if w.grad is None else w.grad for w in self.weights.values()
         ]
-        if self.flat.first_axis:  # in a stack, equal rates take the same path as different ones
+        # In a stack, a common rate takes the same path as different ones, to give the same bits.
+        if self.flat.first_axis or isinstance(rate, np.ndarray):
             rate = torch.as_tensor(rate, dtype=self.dtype)
         self.optimizer.step(self.flat.flatten(gradients), rate)
         self.t += 1
