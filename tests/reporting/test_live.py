@@ -92,7 +92,7 @@ def test_logging_that_has_no_core_of_its_own_stays_out_of_the_timings(command, a
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("name", [pytest.param("SIGINT", marks=pytest.mark.long), "SIGKILL"])
 def test_a_real_command_that_is_stopped_ends_as_killed(command, results, name):
     command("impl=scratch train.epochs=1")
     arguments = (*SLOW.split(), "train.epochs=1000", f"results={results}")

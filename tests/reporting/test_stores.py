@@ -36,6 +36,7 @@ def server(tmp_path_factory, empty_store, monkeypatch):
     server.stop()
 
 
+@pytest.mark.long
 def test_a_shared_server_that_goes_away_gets_the_runs_later(
     command, results, server, empty_store, monkeypatch
 ):

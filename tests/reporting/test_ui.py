@@ -94,6 +94,7 @@ def test_the_links_show_the_latest_comparison(page, served, results):
 
 
 @pytest.mark.usefixtures("no_drawing")
+@pytest.mark.long
 def test_the_links_show_a_whole_sweep_with_the_keys_that_varied(page, command, results):
     command("impl=scratch train.epochs=1")
     command("-m impl=scratch,keras,torch optimizer=sgd,adam train.epochs=2")
@@ -112,6 +113,7 @@ def test_the_links_show_a_whole_sweep_with_the_keys_that_varied(page, command, r
 
 
 @pytest.mark.usefixtures("no_drawing")
+@pytest.mark.long
 def test_a_curve_grows_while_its_run_trains(page, command, results):
     def last_epoch_drawn():
         chart = page.get_by_test_id("experiment-view-compare-runs-card").filter(
@@ -146,6 +148,7 @@ def test_a_curve_grows_while_its_run_trains(page, command, results):
 
 
 @pytest.mark.usefixtures("no_drawing")
+@pytest.mark.long
 def test_plain_mlflow_ui_shows_the_data_set_the_source_and_the_model(page, command, results):
     command("impl=scratch train.epochs=1 mlflow_experiment=team/first")
     [run] = logged_runs(results)[1]

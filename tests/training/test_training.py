@@ -233,7 +233,7 @@ def test_a_larger_network_keeps_fewer_checkpoints(line, count):
     ("line", "kind"),
     [
         ("train.epochs=30 train.patience=2 optimizer.lr=0.02", "agree"),
-        (f"{CHAOTIC} impl=[scratch,torch]", "drift"),
+        pytest.param(f"{CHAOTIC} impl=[scratch,torch]", "drift", marks=pytest.mark.long),
         ("impl=scratch +impl.mine._target_=faults.in_scratch.SummedBias", "disagree"),
     ],
 )

@@ -61,7 +61,7 @@ def hostile_config(seed):
     "seeds",
     [
         # In these, Keras' BatchNorm, a saturated softmax and PyTorch's LayerNorm lose digits.
-        (16, 104, 236),
+        pytest.param((16, 104, 236), marks=pytest.mark.long),
         *(pytest.param(range(n, n + 50), marks=pytest.mark.long) for n in range(0, 300, 50)),
     ],
     ids=str,
