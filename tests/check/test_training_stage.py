@@ -191,6 +191,19 @@ def test_flat_targets_from_the_user_are_broadcast_as_they_would_be(build):
     assert_exactly(compare(a, b), ["bug.*In b.py.*broadcast"])
 
 
+@pytest.mark.long
+def test_a_column_of_targets_is_reshaped_only_beside_keras(build):
+    flat = in_torch("Linear(4, 1), nn.Flatten(0)")
+    columns = [(np.linspace(0, each, 8)[:, None],) for each in range(1, 6)]
+    a, b = build(in_torch("Linear(4, 1)"), flat)
+    a.targets = columns
+    assert_exactly(compare(a, b), ["bug.*In b.py.*broadcast"])
+    a, b = build(in_keras("Dense(1)"), flat)
+    a.targets = columns
+    assert_exactly(report := compare(a, b), [])
+    assert "reshaped from (8, 1) to (8,) for b.py" in report.notes[0]
+
+
 def test_class_indices_from_the_user_are_checked(build):
     (side,) = build(in_torch("Linear(4, 3)", loss="CrossEntropyLoss()"))
     side.targets = [(np.arange(8) % 3,)] * 5

@@ -56,7 +56,7 @@ class Plan(NamedTuple):
     targets: list[Targets]  # one for each batch
     class_axes: list[int | None]  # of each target, if it is one-hot
     ignored_labels: list[int | None]  # of each target: the index that a row of zeros stands for
-    has_flat_targets: bool  # the user's own targets lack the outputs' last axis of length 1
+    kept_shapes: list[tuple[int, ...] | None]  # of the user's targets, even if a loss broadcasts
     samples: list[Sample]
     gains: Tensor  # a factor on the gradients of each step
     probe_outputs: list[Tensor]  # what to put in place of the outputs, to see the loss alone

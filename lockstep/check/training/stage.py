@@ -50,9 +50,10 @@ def compare_training(
                 "taken to have that label at the padded positions, and nowhere else."
             )
     gains = _gains(steps, of_a.is_predictable and of_b.is_predictable)
+    has_keras = "keras" in (a.framework, b.framework)
     run_a, run_b = in_parallel(
-        partial(_run, a, heads_a, samples[0], gains, report),
-        partial(_run, b, heads_b, samples[1], gains, report),
+        partial(_run, a, heads_a, samples[0], gains, report, has_keras),
+        partial(_run, b, heads_b, samples[1], gains, report, has_keras),
     )
     if run_a and run_b:
         with np.errstate(all="ignore"):
@@ -75,7 +76,7 @@ def check_training(side: Side, steps: int, report: Report) -> None:
         for name in names
     ]
     heads, gains = _own_heads(side, description, rng), _gains(steps, description.is_predictable)
-    if run := _run(side, heads, samples, gains, report):
+    if run := _run(side, heads, samples, gains, report, side.framework == "keras"):
         with np.errstate(all="ignore"):
             check_run(run, report)
 
@@ -91,15 +92,21 @@ def _lacks_targets(first: Side, descriptions: list[Description], report: Report)
 
 
 def _run(
-    side: Side, heads: list[Head], samples: list[Sample], gains: Tensor, report: Report
+    side: Side,
+    heads: list[Head],
+    samples: list[Sample],
+    gains: Tensor,
+    report: Report,
+    has_keras: bool,
 ) -> Run | None:
+    """Keras takes a column of targets for a flat one, so its data says nothing about a port's."""
     probes = range(max(len(head.probe_targets) for head in heads))
     plan = Plan(
         side.batches,
         [tuple(head.targets[at] for head in heads) for at in range(len(side.batches))],
         [head.class_axis for head in heads],
         [head.ignored_label for head in heads],
-        any(head.is_flat for head in heads),
+        [head.given_shape if head.is_flat or not has_keras else None for head in heads],
         samples,
         gains,
         [head.probe_output for head in heads],
@@ -133,6 +140,13 @@ def _run(
             f"{OTHER_TARGETS}"
         )
         return None
+    for head, taken in zip(heads, record.target_shapes, strict=False):
+        if (given := head.given_shape) and (given == (*taken, 1) or taken == (*given, 1)):
+            report.notes.append(
+                f"The targets of --data were reshaped from {given} to {taken} for {side.name}. As "
+                "they are given, its loss may refuse them, or broadcast them and so compare every "
+                "output with every target. Make sure that your own training reshapes them too."
+            )
     return Run(side.name, side.framework, plan, record, heads)
 
 

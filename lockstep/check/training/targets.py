@@ -29,6 +29,7 @@ class Head:
     probe_targets: Tensor  # (probes, *the output's shape)
     class_axis: int | None  # counted from the end
     is_classified: bool  # its own loss is known to be one for classes
+    given_shape: tuple[int, ...] | None = None  # of the user's own targets
     is_flat: bool = False  # the user's own targets lack a last axis of length 1
     is_saturated: bool = False  # its real probabilities are at the limits of float32
     ignored_label: int | None = None  # in the user's own targets, where it is a row of zeros
@@ -80,6 +81,7 @@ def make_head(
         probe_targets,
         axis if kind == "classes" and not is_verbatim else None,
         output.target_kind in ("classes", "binary"),
+        given_shape=given[0].shape if given else None,
         is_flat=bool(given) and (*given[0].shape, 1) == shape,
         is_saturated=_is_saturated(output),
         ignored_label=ignored,

@@ -27,7 +27,7 @@ TARGET_KINDS = {  # by a pattern for the name of the loss. The first that fits c
 SPECIAL_LOSSES = re.compile("ctc|circle|multilabel_margin", re.I)  # They take lists of labels.
 # What a loss raises if it is given other arguments than it expects
 UNSUITED_ERRORS = (TypeError, ValueError, RuntimeError, LookupError, AssertionError, AttributeError)
-Form = tuple[str | int, ...]  # for each target: "dense", "flat", "none", or the indices' axis
+Form = tuple[str | int, ...]  # for each target: "dense", "flat", "column", "none" or an axis
 
 
 def target_kind(loss: str) -> str | None:
@@ -245,6 +245,8 @@ def encode(targets: Targets, form: Form, ignored_labels: list[int | None]) -> Ta
         if isinstance(how, int):
             labels = target.argmax(how)
             return labels if ignored is None else np.where(target.any(how), labels, ignored)
+        if how == "column":
+            return target[..., None]
         return target[..., 0] if how == "flat" and target.shape[-1:] == (1,) else target
 
     parts = zip(targets, form, ignored_labels, strict=True)
@@ -276,23 +278,27 @@ def _forms(choices: list[list[str | int]]) -> Iterator[Form]:
 
 
 def _choose_form(trainer: Trainer, plan: Plan) -> tuple[Form, DryRun]:
-    """Return the first form of targets that the step takes, if possible without broadcasting."""
+    """Return the first form of targets that the step takes: the user's, or one not broadcast."""
     choices: list[list[str | int]] = []
-    for target, axis, ignored in zip(
-        plan.targets[0], plan.class_axes, plan.ignored_labels, strict=True
+    for target, axis, ignored, kept in zip(
+        plan.targets[0], plan.class_axes, plan.ignored_labels, plan.kept_shapes, strict=True
     ):
         if axis is not None:
             prefers_indices = trainer.prefers_indices or ignored is not None
             choices.append([axis, "dense"] if prefers_indices else ["dense", axis])
+        elif kept == (*target.shape, 1):
+            choices.append(["column", "dense"])
         elif target.ndim > 1 and target.shape[-1] == 1:
-            choices.append(["flat", "dense"] if plan.has_flat_targets else ["dense", "flat"])
+            choices.append(["flat", "dense"] if kept == target.shape[:-1] else ["dense", "flat"])
         else:
             choices.append(["dense"])
     tried = []
     for form in _forms(choices):
-        run = trainer.dry_run(plan.batches[0], encode(plan.targets[0], form, plan.ignored_labels))
+        targets = encode(plan.targets[0], form, plan.ignored_labels)
+        run = trainer.dry_run(plan.batches[0], targets)
+        is_kept = any(y.shape == kept for y, kept in zip(targets, plan.kept_shapes, strict=False))
         broadcasts = any(call.broadcasts for call in run.calls)
-        if not run.error and (plan.has_flat_targets or not broadcasts):
+        if not run.error and (is_kept or not broadcasts):
             return form, run
         tried.append((form, run))
     return min(tried, key=lambda each: each[1].error is not None)
