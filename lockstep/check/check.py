@@ -66,13 +66,28 @@ def check_in(processes: list[UserProcess], files: list[Path], options: Options) 
     if are_handwritten == [True]:
         report = check_handwritten(processes[0], options.steps).report
     elif len(files) == 1:
-        report = check_alone(Side.build(processes[0]), options.inputs, options.steps)
+        side = Side.build(processes[0])
+        report = check_alone(side, options.inputs, options.steps)
+        _note_unset_flags([side], report)
     else:
         report = Report(f"{processes[1].name}, compared with {processes[0].name}.")
         a, b = build_sides(processes, are_handwritten, options.steps, report)
         _compare(a, b, options, report)
+        _note_unset_flags([a, b], report)
     report.notes += [note for process in processes for note in process.notes()]
     return report
+
+
+def _note_unset_flags(sides: list[Side], report: Report) -> None:
+    """A mode that was never set looks like a bug."""
+    if report.verdict == "bug":
+        report.notes += [
+            f"The argument `{flag}` of __call__ in {side.name} was left at its default. If it sets "
+            "the mode, that may be the cause: rename it to `train` or `deterministic`, or make "
+            "training its default and define predict(module, x)."
+            for side in sides
+            for flag in side.ask("unset_flags")
+        ]
 
 
 def _compare(a: Side, b: Side, options: Options, report: Report) -> None:

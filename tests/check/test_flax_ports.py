@@ -71,6 +71,16 @@ def test_a_step_without_the_optimizer_is_not_checked(processes, tmp_path):
 
 
 @LONG
+def test_a_flag_of_unknown_meaning_is_named(processes, tmp_path):
+    model, port, _ = UNUSUAL_FLAX["mode_by_another_name"]
+    port = port.replace("is_eval", "still")
+    with pytest.raises(BadInput, match=r"b\.py: Its __call__ requires `still`"):
+        processes.check(*write(tmp_path, model, port))
+    report = processes.check(*write(tmp_path, model, port.replace("still):", "still=False):")))
+    assert "`still` of __call__ in b.py was left at its default" in " ".join(report.notes)
+
+
+@LONG
 def test_weights_that_were_copied_into_flax_are_checked(processes, tmp_path):
     w = "np.arange(16, dtype='f4').reshape(4, 4) / 9"
     model = in_torch("nn.Linear(4, 4, bias=False)", "m[0](x)", ROWS)

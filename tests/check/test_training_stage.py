@@ -193,7 +193,7 @@ def test_flat_targets_from_the_user_are_broadcast_as_they_would_be(build):
 
 @pytest.mark.long
 def test_a_column_of_targets_is_reshaped_only_beside_keras(build):
-    flat = in_torch("Linear(4, 1), nn.Flatten(0)")
+    flat = in_torch("Linear(4, 1), Flatten(0)")
     columns = [(np.linspace(0, each, 8)[:, None],) for each in range(1, 6)]
     a, b = build(in_torch("Linear(4, 1)"), flat)
     a.targets = columns

@@ -151,6 +151,10 @@ UNUSUAL_FLAX = {
             ahead="init = nn.with_partitioning(nn.initializers.ones, (None, 'model'))",
         ),
     ),
+    "mode_by_another_name": Port(
+        in_torch("nn.Linear(4, 3)", "F.dropout(m[0](x), 0.3, m.training)", ROWS),
+        in_linen("nn.Dropout(0.3)(nn.Dense(3)(x), train)").replace("train", "is_eval"),
+    ),
     "adam": dense("Adam(P, 0.01)", "optax.adam(0.01)"),
     "adadelta": dense("Adadelta(P)", "optax.adadelta(1.0)"),
     "adamw": dense("AdamW(P, 0.01)", "optax.adamw(0.01)", r"adamw\(weight_decay=0.01\)"),

@@ -12,7 +12,8 @@ from flax import linen
 from flax.core import DenyList, unfreeze
 from flax.training.train_state import TrainState
 
-from lockstep.check.frameworks.flax_model import MODES, FlaxModel
+from lockstep.check.frameworks.flax_model import FlaxModel
+from lockstep.check.frameworks.flax_modes import value_in_training
 from lockstep.check.frameworks.flax_noise import Call, scope_of
 from lockstep.check.frameworks.model import Inputs, InputSpec
 from lockstep.check.graph.views import Tensor, Weights
@@ -106,9 +107,9 @@ def _in_mode(owner: Any, training: bool) -> Any:
     """Set the mode where it is a field: of the module, or of a config that the module holds."""
     changes, arguments = {}, inspect.signature(owner.__call__).parameters if callable(owner) else ()
     for field in (f for f in dataclasses.fields(owner) if f.init and f.name not in arguments):
-        value = getattr(owner, field.name)
-        if field.name in MODES and isinstance(value, bool | None):
-            changes[field.name] = MODES[field.name] == training
+        value, in_training = getattr(owner, field.name), value_in_training(field.name)
+        if in_training is not None and isinstance(value, bool | None):
+            changes[field.name] = in_training == training
         elif dataclasses.is_dataclass(value) and not isinstance(value, type | linen.Module):
             changes[field.name] = _in_mode(value, training)
     return dataclasses.replace(owner, **changes) if changes else owner

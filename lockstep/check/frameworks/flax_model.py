@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import serialization
 
+from lockstep.check.frameworks.flax_modes import mode_arguments
 from lockstep.check.frameworks.flax_noise import Call, Repeatable
 from lockstep.check.frameworks.flax_variables import VariableNames
 from lockstep.check.frameworks.model import (
@@ -23,6 +24,7 @@ from lockstep.check.frameworks.model import (
     Masks,
     Model,
     OutputGradients,
+    UnfilledArgument,
     flatten,
     image_sizes,
 )
@@ -30,10 +32,6 @@ from lockstep.check.frameworks.optax_stages import Stages
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.user_file import UserFile
-
-# The usual names for a model's mode, with the value that each has in training.
-MODES = dict.fromkeys(("train", "training", "is_training", "is_train"), True)
-MODES |= dict.fromkeys(("deterministic", "use_running_average", "eval", "inference"), False)
 
 
 class FlaxModel(Model):
@@ -47,6 +45,7 @@ class FlaxModel(Model):
     def __init__(self, file: UserFile, tx: Any, loss_fn: Any) -> None:
         self.file, self.tx, self.loss_fn = file, tx, loss_fn
         self.eps: dict[str, float] = {}  # by the name of the norm, where a check has changed it
+        self._unset_flags: list[str] = []
         self._compiled = jax.jit(self._forward, static_argnums=(3, 4))
         jax.clear_caches()  # What the file has compiled would still draw its own dropout masks.
 
@@ -109,13 +108,37 @@ class FlaxModel(Model):
         """Pass the inputs, and also the mode and a random key if `__call__` takes them."""
         parameters = inspect.signature(module.__call__).parameters
         options = self.random_arguments(list(parameters)[len(tensors) :])
-        options |= {name: MODES[name] == training for name in MODES.keys() & parameters}
+        options |= mode_arguments(parameters, training)
+        self._note_unfilled(
+            [each for name, each in parameters.items() if name not in options], tensors
+        )
         named = [name for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY]
         if len(named) == len(parameters) and not self.input_names:
             names = (name for name in named if name not in options)
             return module(**dict(zip(names, tensors, strict=False)), **options)
         signature = inspect.signature(partial(module.__call__, **options))
         return self.call_with_inputs(partial(module, **options), signature, tensors)
+
+    def _note_unfilled(self, parameters: list[inspect.Parameter], tensors: list[Any]) -> None:
+        """Look at the arguments that are left when the inputs have taken theirs."""
+        others = [each for each in parameters if each.name not in (self.input_names or ())]
+        if len(others) == len(parameters):
+            others = others[len(tensors) :]
+        self._unset_flags = [each.name for each in others if isinstance(each.default, bool)]
+        for each in others:
+            if each.default is each.empty and each.kind not in (
+                each.VAR_POSITIONAL,
+                each.VAR_KEYWORD,
+            ):
+                raise UnfilledArgument(
+                    f"Its __call__ requires `{each.name}`, and there is no value for it. If it "
+                    "sets the mode, rename it to `train` or `deterministic`, or make training its "
+                    "default and define predict(module, x). If it is an input, return it from "
+                    "inputs(rng) or adapt(*inputs)."
+                )
+
+    def unset_flags(self) -> list[str]:
+        return [] if hasattr(self.file.module, "predict") else self._unset_flags
 
     def _forward(
         self, weights: Weights, tensors: list[Any], masks: Masks, training: bool, stops: bool

@@ -9,6 +9,7 @@ from typing import Any
 from lockstep.check.graph.graph import Graph
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.user_file import UserFile
+from lockstep.errors import BadInput
 
 Inputs = tuple[Tensor, ...]  # one batch, with an array for each input of the model
 InputSpec = tuple[tuple[int | None, ...], str]  # one example's shape, and its dtype
@@ -17,6 +18,10 @@ OutputGradients = Callable[[list[Tensor]], list[Tensor]]  # from the outputs the
 CONSTANT_NOISE = 0.5  # what normal noise is replaced with, since no two frameworks draw alike
 IMAGE_SIZES = (32, 28, 64, 16, 8, 224, 12, 24, 48, 96, 128, 256)
 SEQUENCE_LENGTHS = (12, 8, 10, 16, 20, 28, 32, 50, 64, 100, 128)
+
+
+class UnfilledArgument(BadInput):
+    """A model requires an argument that no form of the batch would supply."""
 
 
 class Model(ABC):
@@ -56,6 +61,10 @@ class Model(ABC):
         except TypeError:
             return function(self.pack(tensors))
         return function(*tensors)
+
+    def unset_flags(self) -> list[str]:
+        """Return the boolean arguments that stay at their defaults, and might be the mode."""
+        return []
 
     @abstractmethod
     def get_weights(self) -> Weights:

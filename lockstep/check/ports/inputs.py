@@ -5,7 +5,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from lockstep.check.frameworks.model import Inputs, InputSpec, Model, flatten
+from lockstep.check.frameworks.model import Inputs, InputSpec, Model, UnfilledArgument, flatten
 from lockstep.check.graph.views import Tensor
 from lockstep.errors import BadInput
 
@@ -69,6 +69,8 @@ def arrangements(model: Model, batches: list[Inputs], names: Names) -> list[list
                 errors.append(error)
         if found:
             return found
+    if all(isinstance(each, UnfilledArgument) for each in errors):
+        raise errors[0]
     raise BadInput(
         f"It doesn't take a batch of shape {describe_shapes(batches[0])}, as it is or with the "
         f"channel axis moved. If it needs another form, define adapt(*inputs). {errors[0]}"
