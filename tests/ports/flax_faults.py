@@ -133,10 +133,13 @@ FLAX_FAULTS = {
     "step_in_evaluation_mode": fault(
         RESNET, "(variables, x,", "(variables, x, False,", None, "evaluation mode"
     ),
+    "statistics_are_not_kept": fault(
+        RESNET, ', batch_stats=changed["batch_stats"]', "", "BatchNorm_0", "throws away"
+    ),
     "state_is_not_kept": fault(
         RESNET,
-        'return state.apply_gradients(grads=gradients, batch_stats=changed["batch_stats"])',
-        "return state.replace(params=state.apply_gradients(grads=gradients).params)",
+        "return state.apply_gradients(grads=gradients,",
+        "return state.replace(params=state.apply_gradients(grads=gradients).params,",
         None,
         "state is reset at every step",
     ),

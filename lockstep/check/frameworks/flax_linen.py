@@ -87,15 +87,18 @@ class LinenModel(FlaxModel):
         return 0, tx.init(self.parameters)
 
     def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
-        apply, statistics = _in_mode(self.module, True).apply, self.tree.get("batch_stats")
+        apply = _in_mode(self.module, True).apply
+        start = StateWithStatistics(0, apply, None, tx, None, self.tree.get("batch_stats"))
+        state: Any = self.state or start
+        if statistics := getattr(state, "batch_stats", None):
+            state = state.replace(batch_stats=self.names.write(statistics, weights))
         params, (count, opt_state) = self.names.write(self.parameters, weights), carried
-        state: Any = self.state or StateWithStatistics(0, apply, params, tx, opt_state, statistics)
         state = state.replace(params=params, tx=tx, step=count, opt_state=opt_state)
         returned = self.file.module.step(state, *arguments)
         state = returned[0] if isinstance(returned, tuple) and returned else returned
         if not isinstance(state, TrainState):
             raise TypeError("for Linen, step(state, loss_fn, x, y) should return the new state")
-        return state.params, (state.step, state.opt_state)
+        return (state.params, getattr(state, "batch_stats", None)), (state.step, state.opt_state)
 
 
 def _keys() -> dict[str, Any]:

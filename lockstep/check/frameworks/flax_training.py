@@ -72,11 +72,18 @@ class FlaxTrainer(Trainer):
         weights = jax.device_put(self.weights)
         trained = {name: weights[name] for name in self.stages.trained}
         states = [self._start, jax.jit(ahead.init)(trained)]
+        means = {
+            name: self.model.names.layer_of(name)
+            for name in weights
+            if name.rpartition(self.model.separator)[2] == "mean"
+        }
+        norms, changed = set[str](), set[str]()
 
         @jax.jit
         def step(weights: Weights, states: list[Any], x: Any, y: Any, gain: Any) -> Any:
             watch = WatchedStep(self.model, gain=gain)
             after, carried = self._step(watch, weights, states[0], x, y)
+            norms.update(watch.updating_norms)
             seen = {name: watch.gradients.get(name, 0 * weights[name]) for name in trained}
             seen, state_ahead = ahead.update(seen, states[1])
             return after, [carried, state_ahead], watch.loss, watch.gradients, seen
@@ -90,9 +97,14 @@ class FlaxTrainer(Trainer):
             recorder.note_settings(settings)
             if (recorder.step + 1) % period == 0:
                 recorder.note_optimizer_step(nonzero(seen), settings)
-            return self.weights | {name: to_array(x) for name, x in after.items()}
+            after = self.weights | {name: to_array(x) for name, x in after.items()}
+            changed.update(name for name in means if (after[name] != self.weights[name]).any())
+            return after
 
         yield take_step
+        if self.own_step:
+            stale = (layer for name, layer in means.items() if name not in changed)
+            recorder.record.stale_norms = [layer for layer in stale if layer in norms]
 
     @cached_property
     def _start(self) -> Any:

@@ -33,6 +33,7 @@ class WatchedStep(Repeatable):
         self.gradients: Weights = {}
         self.output_gradients: list[Any] = [None] * len(outputs)
         self.modes: dict[str, bool] = {}  # whether any layer of each kind ran in training mode
+        self.updating_norms: set[str] = set()  # those that compute new running statistics
         self._trained_layers = set(map(model.names.layer_of, model.stages.trained))
         self._depth = 0
 
@@ -89,8 +90,12 @@ class WatchedStep(Repeatable):
         self.modes[kind] = self.modes.get(kind, False) or is_training
 
     def run(self, call: Call) -> Any:
-        if call.layer == "BatchNorm" and call.scope.name in self._trained_layers:
-            self._note_mode("BatchNorm", not call.option("use_running_average"))
+        if call.layer == "BatchNorm":
+            is_training = not call.option("use_running_average")
+            if call.scope.name in self._trained_layers:
+                self._note_mode("BatchNorm", is_training)
+            if is_training and call.module.momentum != 1:
+                self.updating_norms.add(call.scope.name)
         self._depth += 1
         returned = call.run()
         self._depth -= 1

@@ -16,7 +16,7 @@ from lockstep.core.text import join_with_and, pluralize
 
 def check_run(run: Run, report: Report) -> None:
     record = run.record
-    report.findings += mistakes.gradient_mistakes(run)
+    report.findings += [*mistakes.gradient_mistakes(run), *mistakes.state_mistakes(run)]
     if names := list(dict.fromkeys(loss.name for loss in run.losses if loss)):
         report.covered.append(
             f"The loss was recognised as {join_with_and(names)} by its gradient, and checked "

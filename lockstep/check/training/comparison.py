@@ -28,7 +28,9 @@ def compare_runs(
     """Add the differences between two runs to a report, and the bugs of each."""
     own = {run: mistakes.gradient_mistakes(run) for run in (a, b)}
     for run in (a, b):
-        report.findings += [_in_file(run, each) for each in own[run]]
+        report.findings += [
+            _in_file(run, each) for each in (*own[run], *mistakes.state_mistakes(run))
+        ]
     if _may_be_unsuited(a, b) and not (same_network and _have_same_gradients(a, b)):
         report.not_checked.append(
             "training, since the losses are not known ones, and random targets don't seem to "

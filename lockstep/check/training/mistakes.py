@@ -25,6 +25,22 @@ def gradient_mistakes(run: Run) -> list[Finding]:
     return list(dict.fromkeys(filter(None, [*found, _evaluation_mode(run), _late_ascent(run)])))
 
 
+def state_mistakes(run: Run) -> Iterator[Finding]:
+    """Yield the bugs in what a Flax step hands on to the next, beside the parameters."""
+    record = run.record
+    if record.stale_norms:
+        cause = (
+            "The step throws away BatchNorm's new running statistics, so predictions will use "
+            "the initial ones."
+        )
+        fix = (
+            'In Linen, return state.apply_gradients(grads=..., batch_stats=new["batch_stats"]). '
+            "In NNX, run the module that the step is given, or nnx.update() it from the copy."
+        )
+        first, *others = record.stale_norms
+        yield Finding("update", first, cause, "bug", fix, record.step_place, tuple(others))
+
+
 def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Finding | None:
     """Return the bug if a known loss is given something other than what it takes."""
     if seen is None or loss is None:

@@ -89,6 +89,7 @@ class Record:
     is_custom: bool = False  # a subclass, an option or several backward passes may change the rule
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
     evaluating: list[str] = field(default_factory=list)  # kinds of layer not in training mode
+    stale_norms: list[str] = field(default_factory=list)  # The step loses their new statistics.
     sparse: set[str] = field(default_factory=set)  # Keras squares their repeated rows apart.
     target_shapes: list[tuple[int, ...]] = field(default_factory=list)  # as the step took them
     loss_place: str | None = None
