@@ -3,7 +3,7 @@
 import pytest
 from ports.faults import assert_exactly, assert_found, plant
 from ports.flax_faults import FLAX_FAULTS, flax_pairs
-from ports.unusual_flax import FLAX, ROWS, UNUSUAL_FLAX, in_linen, in_nnx, in_torch
+from ports.unusual_flax import FLAX, ROWS, UNUSUAL_FLAX, in_linen, in_nnx, in_torch, with_key
 from support import ROOT
 
 from lockstep.check.check import check, load
@@ -78,6 +78,12 @@ def test_a_flag_of_unknown_meaning_is_named(processes, tmp_path):
         processes.check(*write(tmp_path, model, port))
     report = processes.check(*write(tmp_path, model, port.replace("still):", "still=False):")))
     assert "`still` of __call__ in b.py was left at its default" in " ".join(report.notes)
+
+
+@LONG
+def test_a_constant_dropout_key_is_a_bug(processes, tmp_path):
+    report = processes.check(*write(tmp_path, *with_key("jax.random.key(0)")[:2]))
+    assert_exactly(report, ["same random key at every step"])
 
 
 @LONG

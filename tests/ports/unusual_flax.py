@@ -61,6 +61,29 @@ def dense(torch_optimizer, flax_optimizer, *findings):
     )
 
 
+def with_key(key):
+    """A Linen step whose dropout gets this key. It also splits the key that its state holds."""
+    return Port(
+        in_torch("nn.Linear(4, 3)", "F.dropout(m[0](x), 0.3, m.training)", ROWS, "SGD(P, 0.1)"),
+        in_linen("nn.Dropout(0.3)(nn.Dense(3)(x), not train)") + KEYED_STEP.replace("KEY", key),
+    )
+
+
+KEYED_STEP = """
+from flax.training.train_state import TrainState
+class State(TrainState):
+    key: jax.Array
+def build():
+    variables = Net().init(key := jax.random.key(0), jnp.ones((1, 4)), train=False)
+    state = State.create(apply_fn=Net().apply, tx=optax.sgd(0.1), key=key, **variables)
+    return state, optax.squared_error
+def step(state, loss_fn, x, y):
+    def loss(params):
+        outputs = state.apply_fn({"params": params}, x, train=True, rngs={"dropout": KEY})
+        return loss_fn(outputs, y).mean()
+    state = state.apply_gradients(grads=jax.grad(loss)(state.params))
+    return state.replace(key=jax.random.split(state.key)[0])
+"""
 ROWS, SERIES = "rng.normal(size=(7, 4))", "rng.normal(size=(7, 5, 4))"
 IMAGES = "rng.normal(size=(5, 2, 7, 7))"
 PACKED = "nn.utils.rnn.pack_padded_sequence(x, others[0], True, False)"
@@ -155,6 +178,9 @@ UNUSUAL_FLAX = {
         in_torch("nn.Linear(4, 3)", "F.dropout(m[0](x), 0.3, m.training)", ROWS),
         in_linen("nn.Dropout(0.3)(nn.Dense(3)(x), train)").replace("train", "is_eval"),
     ),
+    "key_by_step": with_key("jax.random.fold_in(jax.random.PRNGKey(0), state.step)"),
+    "key_in_the_state": with_key("state.key"),
+    "key_from_numpy": with_key("jax.random.key(np.random.randint(2**31))"),
     "adam": dense("Adam(P, 0.01)", "optax.adam(0.01)"),
     "adadelta": dense("Adadelta(P)", "optax.adadelta(1.0)"),
     "adamw": dense("AdamW(P, 0.01)", "optax.adamw(0.01)", r"adamw\(weight_decay=0.01\)"),

@@ -84,7 +84,13 @@ class LinenModel(FlaxModel):
         return self.names.read(self.tree.get("params", {}))
 
     def start_training(self, tx: Any) -> Any:
-        return 0, tx.init(self.parameters)
+        """A state's other arrays are carried on too, since one may be a random key."""
+        others = {
+            name: value
+            for name, value in (vars(self.state) if self.state else {}).items()
+            if isinstance(value, jax.Array)
+        }
+        return others | {"step": 0, "opt_state": tx.init(self.parameters)}
 
     def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
         apply = _in_mode(self.module, True).apply
@@ -92,13 +98,13 @@ class LinenModel(FlaxModel):
         state: Any = self.state or start
         if statistics := getattr(state, "batch_stats", None):
             state = state.replace(batch_stats=self.names.write(statistics, weights))
-        params, (count, opt_state) = self.names.write(self.parameters, weights), carried
-        state = state.replace(params=params, tx=tx, step=count, opt_state=opt_state)
+        state = state.replace(params=self.names.write(self.parameters, weights), tx=tx, **carried)
         returned = self.file.module.step(state, *arguments)
         state = returned[0] if isinstance(returned, tuple) and returned else returned
         if not isinstance(state, TrainState):
             raise TypeError("for Linen, step(state, loss_fn, x, y) should return the new state")
-        return (state.params, getattr(state, "batch_stats", None)), (state.step, state.opt_state)
+        variables = state.params, getattr(state, "batch_stats", None)
+        return variables, {name: getattr(state, name) for name in carried}
 
 
 def _keys() -> dict[str, Any]:

@@ -72,14 +72,16 @@ class NnxModel(FlaxModel):
         return self.names.read(nnx.filter_state(self.tree, nnx.Any(nnx.Param, self.wrt)))
 
     def start_training(self, tx: Any) -> Any:
-        return nnx.state(nnx.Optimizer(self._module({}, True), tx, wrt=self.wrt))
+        module = self._module({}, True)
+        return nnx.state(nnx.Optimizer(module, tx, wrt=self.wrt)), nnx.state(module, nnx.RngState)
 
     def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
         module = self._module(weights, True)
         optimizer = nnx.Optimizer(module, tx, wrt=self.wrt)
-        nnx.update(optimizer, carried)
+        nnx.update(optimizer, carried[0])
+        nnx.update(module, carried[1])
         self.file.module.step(module, optimizer, *arguments)
-        return nnx.state(module), nnx.state(optimizer)
+        return nnx.state(module), (nnx.state(optimizer), nnx.state(module, nnx.RngState))
 
     def save_weights(self, path: Path) -> None:
         """The state of the random generators is left out."""

@@ -12,12 +12,13 @@ import jax
 import numpy as np
 import optax
 
+from lockstep.check.frameworks.flax_keys import repeats_keys
 from lockstep.check.frameworks.flax_model import FlaxModel, nonzero, to_array
 from lockstep.check.frameworks.flax_training_watch import WatchedStep
 from lockstep.check.frameworks.model import Inputs
 from lockstep.check.graph.views import Tensor, Weights
 from lockstep.check.process.places import defined_at
-from lockstep.check.training.record import Output, Targets
+from lockstep.check.training.record import Output, Record, Targets
 from lockstep.check.training.recorder import Recorder
 from lockstep.check.training.trainer import DryRun, StopStep, Trainer
 from lockstep.errors import BadInput
@@ -77,13 +78,15 @@ class FlaxTrainer(Trainer):
             for name in weights
             if name.rpartition(self.model.separator)[2] == "mean"
         }
-        norms, changed = set[str](), set[str]()
+        norms, changed, modes = set[str](), set[str](), dict[str, bool]()
+        first_batches: list[Any] = []
 
         @jax.jit
         def step(weights: Weights, states: list[Any], x: Any, y: Any, gain: Any) -> Any:
             watch = WatchedStep(self.model, gain=gain)
             after, carried = self._step(watch, weights, states[0], x, y)
             norms.update(watch.updating_norms)
+            modes.update(watch.modes)
             seen = {name: watch.gradients.get(name, 0 * weights[name]) for name in trained}
             seen, state_ahead = ahead.update(seen, states[1])
             return after, [carried, state_ahead], watch.loss, watch.gradients, seen
@@ -91,6 +94,7 @@ class FlaxTrainer(Trainer):
         def take_step(inputs: Inputs, y: Targets, gain: float) -> Weights:
             with self.model.file.running(self.doing):
                 batch = self.model.to_tensors(inputs), self.model.to_tensors(y)
+                first_batches.extend([batch] * (recorder.step < 2))
                 after, states[:], loss, gradients, seen = step(weights, states, *batch, gain)
                 settings = self.stages.settings(recorder.step // period)
             recorder.note_backward(float(loss), nonzero(gradients))
@@ -105,6 +109,22 @@ class FlaxTrainer(Trainer):
         if self.own_step:
             stale = (layer for name, layer in means.items() if name not in changed)
             recorder.record.stale_norms = [layer for layer in stale if layer in norms]
+            if modes.get("Dropout") and first_batches[1:]:
+                self._check_keys(first_batches, recorder.record)
+
+    def _check_keys(self, batches: list[Any], record: Record) -> None:
+        model = self.model
+
+        def step(carried: Any, batch: Any) -> Any:
+            x, y = model.pack(batch[0]), _packed(batch[1])
+            weights = jax.device_put(self.weights)
+            return model.run_step(weights, model.tx, carried, model.loss_fn, x, y)[1]
+
+        try:
+            with model.file.running("With real dropout, step()"):
+                record.repeats_masks = repeats_keys(step, self._start, batches)
+        except BadInput as error:
+            record.masks_error = " ".join(str(error).split())
 
     @cached_property
     def _start(self) -> Any:
@@ -118,7 +138,7 @@ class FlaxTrainer(Trainer):
         self, watch: WatchedStep, weights: Weights, carried: Any, x: list[Any], y: list[Any]
     ) -> tuple[Weights, Any]:
         """Return the weights after a step, and the state that the next one starts from."""
-        model, tx, targets = self.model, watch.optimizer(), tuple(y) if y[1:] else y[0]
+        model, tx, targets = self.model, watch.optimizer(), _packed(y)
         with ExitStack() as stack:
             stack.enter_context(watch.active())
             if self.own_step:
@@ -147,3 +167,7 @@ class FlaxTrainer(Trainer):
         watch = WatchedStep(self.model, outputs=outputs)
         self._step(watch, weights, carried, x, y)
         return watch.output_gradients, watch.gradients
+
+
+def _packed(targets: list[Any]) -> Any:
+    return tuple(targets) if targets[1:] else targets[0]

@@ -39,6 +39,13 @@ def state_mistakes(run: Run) -> Iterator[Finding]:
         )
         first, *others = record.stale_norms
         yield Finding("update", first, cause, "bug", fix, record.step_place, tuple(others))
+    if record.repeats_masks:
+        cause = "Dropout gets the same random key at every step, so it always drops the same units."
+        fix = (
+            "Make a new key for each step, as with jax.random.fold_in(key, state.step). In NNX, "
+            "use the module's own rngs, and keep their state."
+        )
+        yield Finding("forward", None, cause, "bug", fix, record.step_place)
 
 
 def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Finding | None:

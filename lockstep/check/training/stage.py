@@ -140,6 +140,11 @@ def _run(
             f"{OTHER_TARGETS}"
         )
         return None
+    if record.masks_error:
+        report.notes.append(
+            f"It was not checked that the dropout of {side.name} gets a new key at each step. "
+            f"{record.masks_error}"
+        )
     for head, taken in zip(heads, record.target_shapes, strict=False):
         if (given := head.given_shape) and (given == (*taken, 1) or taken == (*given, 1)):
             report.notes.append(
