@@ -131,7 +131,9 @@ class _Comparison:
             if chosen.any() and not self.explained[run].is_linear:
                 fix = f"In {run.name}, {wording.DENSIFY}."
                 finding = Finding("update", None, wording.SPARSE_GRADIENTS, "convention", fix)
-                self.report.findings.append(self.b.at_layers(finding, chosen))
+                finding = self.b.at_layers(finding, chosen)  # The layers' lines are those of B.
+                place = finding.place if run is self.b else run.record.step_place
+                self.report.findings.append(finding._replace(place=place))
 
     def _compare_gradients(self, scale: float) -> bool:
         a, b = self.a, self.b

@@ -52,7 +52,7 @@ DEFAULTS = {  # only those that differ
 }
 SPARSE_GRADIENTS = (
     "When an index occurs several times in a batch, Keras squares or clips the embedding's "
-    "gradient for each occurrence separately. PyTorch adds them up first."
+    "gradient for each occurrence separately. The other frameworks add them up first."
 )
 DENSIFY = "pass each gradient through tf.convert_to_tensor in train_step(), before the optimizer"
 BY_STEP = (
