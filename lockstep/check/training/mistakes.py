@@ -92,7 +92,8 @@ def _evaluation_mode(run: Run) -> Finding | None:
         fix = run.choose(
             "Give call() a `training` argument, and call the model with training=True.",
             "Call module.train() before the forward pass.",
-            "Give __call__ a `train` argument, and pass it on to those layers.",
+            "In training they need use_running_average=False or deterministic=False. Check that "
+            "the mode reaches them, and the right way round, as in use_running_average=not train.",
         )
         return Finding("forward", None, cause, "bug", fix, run.record.step_place)
     return None
