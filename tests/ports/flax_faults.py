@@ -110,6 +110,9 @@ FLAX_FAULTS = {
         CNN, SGD, "optax.lion(0.01, weight_decay=0)", None, "SGD in in_torch.py, and lion"
     ),
     "ascent": fault(CNN, SGD, "optax.chain(optax.trace(0.9), optax.scale(0.01))", None, "ascent"),
+    "decay_after_the_rate": fault(
+        CNN, SGD, f"optax.chain({SGD}, optax.add_decayed_weights(1e-4))", None, "weights grow"
+    ),
     "accumulation": fault(CNN, SGD, f"optax.MultiSteps({SGD}, 2)", None, "remove optax.MultiSteps"),
     "injected_momentum": fault(
         CNN, SGD, "optax.inject_hyperparams(optax.sgd)(lambda _: 0.01, 0.8)", None, "momentum=0.9"

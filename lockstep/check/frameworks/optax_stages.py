@@ -5,6 +5,7 @@ are a claim, which the training stage confirms by reproducing the updates.
 """
 
 import inspect
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -79,20 +80,24 @@ class Stages:
         return tx
 
     def settings(self, count: int) -> dict[str, dict[str, float]]:
-        """Return the settings of each trained variable, after so many updates."""
+        """Return the settings of each trained variable, after so many updates.
+
+        A decay that is added after the rate is divided by it, with its sign, which is negative.
+        """
         found, past_formula = {name: {"lr": 1.0} for name in self.trained}, set[str]()
         for stage in self._at(count) if self.has_scheduled_arguments else self.stages:
             values = _settings_of(stage, count)
             for name in stage.variables & self.trained:
                 own = dict(values, lr=found[name]["lr"] * values.get("lr", 1))
                 if "decay" in own:
-                    own["decoupled_decay" if name in past_formula else "coupled_decay"] = own.pop(
-                        "decay"
-                    )
+                    is_decoupled = name in past_formula or own["lr"] < 0
+                    decay = own.pop("decay") / (own["lr"] or math.inf)
+                    own["decoupled_decay" if is_decoupled else "coupled_decay"] = decay
                 found[name] |= own
             if stage.name in FORMULAS or stage.name not in KNOWN:
                 past_formula |= stage.variables
-        return found
+        # The sign of the rate is left for the recorded updates to show.
+        return {name: own | {"lr": abs(own["lr"])} for name, own in found.items()}
 
     def _leading(self) -> list[Stage]:
         """Return the stages that get a variable's gradients before any formula has changed them."""
@@ -164,14 +169,12 @@ def _closure(function: Any) -> dict[str, Any]:
 
 
 def _settings_of(stage: Stage, count: int) -> dict[str, float]:
-    """The sign of the rate is left for the recorded updates to show."""
-
     def now(setting: Any) -> float:
         return float(setting(count) if callable(setting) else setting)
 
     name, given, _ = stage
     if name in SCALES:
-        return {"lr": abs(now(given.get("step_size", given.get("step_size_fn"))))}
+        return {"lr": now(given.get("step_size", given.get("step_size_fn")))}
     if name == "add_decayed_weights":
         return {"decay": now(given["weight_decay"])}
     names = FORMULAS[name][1] if name in FORMULAS else {}

@@ -210,6 +210,8 @@ class _Comparison:
             aspects = ["optimizer"] * (rules[0].optimizer != rules[1].optimizer)
             rules = [_as_plain_sgd(rule) for rule in rules]
         aspects += needed_changes(rules[0], rules[1], gradients, weights)
+        if mistakes.grows_weights(a) or mistakes.grows_weights(b):  # That is reported already.
+            aspects = [each for each in aspects if each != "decay"]
         findings = [finding for aspect in aspects for finding in pair.findings(aspect)]
         if all(each.is_reproduced and each.loop for each in self.explained.values()):
             schedule = "" if a.schedules_not_run or b.schedules_not_run else ", schedule"

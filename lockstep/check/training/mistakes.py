@@ -177,6 +177,10 @@ def direction(explained: Explanation) -> float:
     return (-1.0) ** sum(turns)
 
 
+def grows_weights(run: Run) -> bool:
+    return run.framework == "flax" and bool((run.record.settings["decoupled_decay"] < 0).any())
+
+
 def loop_mistakes(run: Run, explained: Explanation, loss_sign: float | None) -> Iterator[Finding]:
     """`loss_sign` is -1 for the negative of a loss, and None if that is not known."""
     place, resets = run.record.step_place, explained.rule.resets
@@ -188,6 +192,16 @@ def loop_mistakes(run: Run, explained: Explanation, loss_sign: float | None) -> 
         cause = "The update has the wrong sign: it is gradient ascent, and raises the loss."
         fix = "Remove the minus sign from the loss or the update, or maximize=True."
         yield Finding("update", None, cause, "bug", fix, place)
+    if grows_weights(run):
+        cause = (
+            "The weight decay makes the weights grow, as optax.add_decayed_weights does after "
+            "the learning rate, where the update has changed its sign already."
+        )
+        fix = (
+            "Move it to the start of the chain for a coupled decay, or just ahead of the learning "
+            "rate for a decoupled one, with a positive factor."
+        )
+        yield Finding("update", None, cause, "bug", fix)
     if resets:
         often = "at every step" if resets.step == 1 else f"every {resets.step} steps"
         cause = (
