@@ -94,7 +94,7 @@ class LinenModel(FlaxModel):
 
     def run_step(self, weights: Weights, tx: Any, carried: Any, *arguments: Any) -> tuple[Any, Any]:
         apply = _in_mode(self.module, True).apply
-        start = StateWithStatistics(0, apply, None, tx, None, self.tree.get("batch_stats"))
+        start = StateWithStatistics(0, apply, self.parameters, tx, (), self.tree.get("batch_stats"))
         state: Any = self.state or start
         if statistics := getattr(state, "batch_stats", None):
             state = state.replace(batch_stats=self.names.write(statistics, weights))
