@@ -22,7 +22,7 @@ from lockstep.check.side import Side, in_parallel
 
 pytestmark = pytest.mark.slow
 PAIR_NAMES = sorted(folder.name for folder in PAIRS.iterdir() if (folder / "in_torch.py").exists())
-ALWAYS = {("resnet", 1), ("packed_gru", -1), ("vision_transformer", -1)}
+ALWAYS = {("resnet", 1), ("vision_transformer", -1)}
 PRETRAINED = ROOT / "tests/ports/pretrained"
 
 
