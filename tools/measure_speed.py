@@ -28,6 +28,7 @@ IMPORTS = {  # what each process has loaded before it sees any data
     "keras": "lockstep.training.workers.service, keras_impl.trainer",
     "torch": "lockstep.training.workers.service, torch_impl.trainer",
 }
+AS_IN_A_WORKER = "import sys, lockstep.core.jax_import as j; sys.meta_path.insert(0, j.JaxImport())"
 
 
 def main(names: list[str]) -> None:
@@ -108,7 +109,7 @@ def time_command(arguments: list[str], status: int) -> float:
 def measure_growth(results: str) -> dict[str, Any]:
     """Measure how time and peak memory grow with the number of rows and epochs."""
     imports = {
-        name: measure_footprint("-c", f"import {modules}").megabytes["command"]
+        name: measure_footprint("-c", f"{AS_IN_A_WORKER}; import {modules}").megabytes["command"]
         for name, modules in IMPORTS.items()
     }
     runs = []
