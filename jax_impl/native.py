@@ -114,11 +114,7 @@ def build_rate(schedule: Schedule, steps_per_epoch: int, dtype: str) -> optax.Sc
 
 def build_optimizer(settings: Optimizer, rate: optax.ScalarOrSchedule) -> Any:
     """Return Optax's optimizer for these settings, after any clipping."""
-    changed = {
-        argument: getattr(settings, name)
-        for name, argument in OPTIMIZER_ARGUMENTS.items()
-        if not settings.is_default(name)
-    }
+    changed = settings.changed(OPTIMIZER_ARGUMENTS)
     optimizer = {
         "sgd": optax.sgd,
         "momentum": partial(optax.sgd, momentum=settings.momentum),

@@ -1,6 +1,5 @@
 """The arithmetic of one seed's step, as pure functions: forward, loss, `jax.grad`, update."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ from jax_impl.network import Builders, Context, Layer, Model
 from jax_impl.optimizers import apply_rule, build_rule
 from jax_impl.vector import FlatState, Packing
 from lockstep_spec import Node, Spec
+from lockstep_spec.network import first_layers
 
 Arrays = dict[str, jax.Array]
 
@@ -46,7 +46,7 @@ class Step:
         self.model = Model(spec.network, self.overrides)
         self.rule = build_rule(spec.optimizer)
         self.packing = Packing(spec.network.weight_shapes)
-        first = set(_first_layers(spec.network.tree))
+        first = set(first_layers(spec.network.tree))
         self.watched = [node for node in spec.network.nodes if node.name not in first]
 
     def advance(
@@ -107,9 +107,3 @@ class Step:
             node.name: jnp.zeros((len(x), *node.input.axes), self.spec.precision)
             for node in self.watched
         }
-
-
-def _first_layers(nodes: Sequence[Node]) -> Iterator[str]:
-    """Yield the names of the layers that read the data."""
-    for node in nodes[:1]:
-        yield from (node.name, *_first_layers(node.body), *_first_layers(node.shortcut))

@@ -70,11 +70,7 @@ def fit(spec: Spec, schedule: Schedule, x: Array, y: Array, after_epoch: AfterEp
         rate = PrecomputedSchedule(schedule.rates(0, schedule.epochs * steps, steps))
 
     settings = spec.optimizer
-    changed = {
-        argument: getattr(settings, name)
-        for name, argument in OPTIMIZER_ARGUMENTS.items()
-        if not settings.is_default(name)
-    }
+    changed = settings.changed(OPTIMIZER_ARGUMENTS)
     optimizer = {
         "sgd": optimizers.SGD,
         "momentum": partial(optimizers.SGD, momentum=settings.momentum),

@@ -231,3 +231,9 @@ def _output_shape(name: str, spec: LayerSpec, shape: Shape) -> Shape:
         return spec.output_shape(shape)
     except ValueError as error:
         raise ShapeError(f"{name} gets {shape}, and {error}.") from None
+
+
+def first_layers(nodes: Sequence[Node]) -> Iterator[str]:
+    """Yield the names of the layers that read the data."""
+    for node in nodes[:1]:
+        yield from (node.name, *first_layers(node.body), *first_layers(node.shortcut))

@@ -45,6 +45,10 @@ class Optimizer:
     def is_default(self, setting: str) -> bool:
         return getattr(self, setting) == getattr(Optimizer, setting)
 
+    def changed(self, names: dict[str, str]) -> dict[str, float]:
+        """Return those of these settings that differ from their defaults, under their new names."""
+        return {new: getattr(self, old) for old, new in names.items() if not self.is_default(old)}
+
 
 @dataclass(frozen=True)
 class Spec:

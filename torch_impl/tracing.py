@@ -1,6 +1,5 @@
 """Watch what passes through a model's layers, forwards and backwards, without changing a bit."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import nn
 
 from lockstep_spec import Array, Network, Node, Shape, Tensors
+from lockstep_spec.network import first_layers
 from torch_impl.network import named_layers
 from torch_impl.texts import GroupedTextModel
 
@@ -20,7 +20,7 @@ class Recorder(ExitStack):
     def __init__(self, model: nn.Module, network: Network) -> None:
         super().__init__()
         self.model = model
-        layers, first = dict(named_layers(model)), set(_first_layers(network.tree))
+        layers, first = dict(named_layers(model)), set(first_layers(network.tree))
         for node in network.nodes:
             layer = layers[node.name]
             self.enter_context(layer.register_forward_hook(partial(self._after, node)))
@@ -61,9 +61,3 @@ class Recorder(ExitStack):
         if name not in arrays:
             arrays[name] = np.zeros((self.batch_size, *shape.axes), array.dtype)
         arrays[name][rows, : array.shape[1]] = array
-
-
-def _first_layers(nodes: Sequence[Node]) -> Iterator[str]:
-    """Yield the names of the layers that read the data."""
-    for node in nodes[:1]:
-        yield from (node.name, *_first_layers(node.body), *_first_layers(node.shortcut))
