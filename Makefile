@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
+TABLE_PARTS := tables-built-in tables-classification tables-regression
 
-.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks bench-check bench-gpu tables docs
+.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks bench-check bench-gpu tables $(TABLE_PARTS) docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -99,8 +100,10 @@ bench-gpu: $(READY)  ## Time PyTorch and JAX on the CPU and on a GPU, for docs/s
 	$(BIN)/python -m tools.measure_gpu
 	$(BIN)/python -m tools.write_docs
 
-tables: $(READY)  ## Score the networks on public tables again, for docs/strong.md. TABLES=FOLDER has them.
-	$(BIN)/python -m tools.measure_tables "$(TABLES)"
+tables: $(TABLE_PARTS)  ## Score the networks on public tables again, for docs/strong.md. TABLES=FOLDER has them.
+
+$(TABLE_PARTS): tables-%: $(READY)
+	$(BIN)/python -m tools.measure_tables $* "$(TABLES)"
 	$(BIN)/python -m tools.write_docs
 
 docs: $(READY)  ## Write the pages that come from results/reference/, and renumber links to code.

@@ -1,5 +1,6 @@
 """Score the default network and `experiment=strong` on public tables, for `docs/strong.md`."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -22,6 +23,11 @@ TABLES = {  # the target column, then overrides that leave out what the publishe
     "bank_marketing.parquet": ["y", "dataset.drop=duration"],
 }
 BUILT_IN = ("titanic", "churn", "pima", "social_ads", "breast_cancer", "digits", "diabetes")
+PARTS = {  # Each takes under half an hour.
+    "built-in": BUILT_IN,
+    "classification": ("wine_white", "telco_churn", "penguins_raw", "bank_marketing"),
+    "regression": ("auto_mpg", "california_housing", "air_quality_decimal_comma"),
+}
 SCORES = ["test_accuracy", "test_rmse", "test_r2"]
 
 
@@ -31,18 +37,20 @@ def table_overrides(file: Path) -> list[str]:
     return ["dataset=file", f"dataset.path={file}", f"dataset.target={target}", *others]
 
 
-def main(folder: Path) -> None:
+def main(part: str, folder: Path) -> None:
+    """Measure the tables of one of `PARTS`, and replace their entries in `tables.json`."""
     jobs = {name: [f"dataset={name}"] for name in BUILT_IN}
     jobs |= {Path(name).stem: table_overrides(folder / name) for name in TABLES}
-    tables = {
-        name: {
-            "default": measure([*overrides, "impl=scratch", "split.kind=cv"]),
-            "strong": measure([*overrides, "experiment=strong"]),
+    file = REFERENCE / "tables.json"
+    for name in PARTS[part]:
+        table = {
+            "machine": machine.description(),
+            "versions": library_versions(),
+            "default": measure([*jobs[name], "impl=scratch", "split.kind=cv"]),
+            "strong": measure([*jobs[name], "experiment=strong"]),
         }
-        for name, overrides in jobs.items()
-    }
-    environment = {"machine": machine.description(), "versions": library_versions()}
-    write_json(REFERENCE / "tables.json", environment | {"tables": tables})
+        tables = json.loads(file.read_text(encoding="utf-8"))["tables"]
+        write_json(file, {"tables": tables | {name: table}})
 
 
 def measure(overrides: list[str]) -> dict[str, Any]:
@@ -61,4 +69,4 @@ def measure(overrides: list[str]) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1], Path(sys.argv[2]))
