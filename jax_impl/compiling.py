@@ -19,9 +19,14 @@ XLA_FLAGS = (
 )
 
 
+def add_flags(*flags: str) -> None:
+    """Give XLA these flags for when it starts. A user's own flags come last, and win."""
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")]).strip()
+
+
 def start() -> None:
-    """Start XLA, which reads its flags only once. A user's own flags come last, and win."""
-    os.environ["XLA_FLAGS"] = " ".join([*XLA_FLAGS, os.environ.get("XLA_FLAGS", "")]).strip()
+    """Start XLA, which reads its flags only once."""
+    add_flags(*XLA_FLAGS)
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # every result is needed at once
     cache.enable()
     jax.devices()

@@ -1,17 +1,16 @@
 """Starting JAX on a GPU. The harness makes that the only device, so arrays go there unasked."""
 
-import os
-
 import jax
 
 from jax_impl import native
+from jax_impl.compiling import add_flags
 from lockstep_spec import Array, Schedule, Spec
 from lockstep_spec.native import AfterEpoch
 
 
 def start_gpu(*flags: str) -> None:
-    """Start XLA with these flags, or say why it can't use a GPU. A user's own flags win."""
-    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")]).strip()
+    """Start XLA with these flags, or say why it can't use a GPU."""
+    add_flags(*flags)
     try:
         jax.devices("cuda")
     except (RuntimeError, AssertionError) as error:  # the latter, if it has no device at all

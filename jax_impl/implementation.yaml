@@ -1,5 +1,4 @@
 # What the harness knows about this implementation: see lockstep/core/implementations.py.
-title: JAX
 order: 4
 requires: [jax, flax, optax]
 line: {color: "#882255", width: 1.0, dashes: dashdot}

@@ -19,7 +19,6 @@ class Implementation:
     """The contents of an `implementation.yaml`."""
 
     name: str
-    title: str  # the framework's name in a sentence
     order: int  # tables list the implementations in this order
     line: dict[str, Any]  # its color, width and dashes in charts
     # Where `mode=native` departs from Lockstep's formulas: by the topics of results/conventions.py,

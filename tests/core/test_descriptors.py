@@ -22,7 +22,7 @@ def test_a_new_framework_is_a_folder_and_a_file(tmp_path, monkeypatch, request):
     files = {
         "conf/impl/tiny.yaml": "tiny: {_target_: tiny_impl.trainer.Trainer}",
         "tiny_impl/__init__.py": "raise SystemExit('describing it must not import it')",
-        "tiny_impl/implementation.yaml": "{title: Tiny, order: 5, requires: [no_such_library], "
+        "tiny_impl/implementation.yaml": "{order: 5, requires: [no_such_library], "
         "line: {color: '#123456', width: 1, dashes: solid}}",
     }
     for name, text in files.items():
