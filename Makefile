@@ -93,7 +93,7 @@ bench: $(READY)  ## Measure speed and memory again, for results/reference/ and d
 	$(BIN)/python -m tools.measure_speed
 	$(BIN)/python -m tools.write_docs
 
-bench-check: $(READY)  ## Time check and convert, for docs/check.md. It downloads two models.
+bench-check: $(READY)  ## Time check and convert, for docs/ports.md and docs/handwritten.md. It downloads two models.
 	$(BIN)/python -m tools.measure_check
 
 bench-gpu: $(READY)  ## Time PyTorch and JAX on the CPU and on a GPU, for docs/speed.md.

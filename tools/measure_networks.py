@@ -58,7 +58,10 @@ def measure_preset(name: str, work: Path) -> dict[str, Any]:
 
 def measure_speed() -> None:
     speed = {
-        precision: {name: bench(f"experiment={name}", f"precision={precision}") for name in FIGURES}
+        precision: {
+            name: bench(f"experiment={name}", f"precision={precision}", "impl=[all,jax]")
+            for name in FIGURES
+        }
         for precision in ("float64", "float32")
     }
     write_json(REFERENCE / "networks_speed.json", {"speed": speed})
