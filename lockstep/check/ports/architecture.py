@@ -31,9 +31,10 @@ def compare_architectures(comparison: Comparison, options: InputOptions) -> None
     if shapes != shapes_in_b:
         shapes += f" in {a.name} and {shapes_in_b} in {b.name}"
     count = sum(link.b[0].view.size for link in alignment.pairing.links)
+    verb = "was" if alignment.layer_count == 1 else "were"
     report.covered.append(
         f"Architecture: {pluralize(alignment.layer_count, 'layer')} with "
-        f"{pluralize(count, 'weight')} were paired and given the same random values. The "
+        f"{pluralize(count, 'weight')} {verb} paired and given the same random values. The "
         f"operations were compared on a batch {origin}, of shape {shapes}."
     )
     comparison.report_differences(alignment, known=[])
