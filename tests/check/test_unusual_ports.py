@@ -81,7 +81,7 @@ def test_augmentation_on_both_sides_leaves_the_gradients_out(name, write, proces
     assert any("the gradients were not" in line for line in report.covered), report
 
 
-@in_both_orders(["PixelShuffle"])
+@in_both_orders(["PixelShuffle", "PixelUnshuffle"])
 def test_converted_weights_give_the_same_image(name, order, write, processes, tmp_path):
     """The frameworks shuffle channels in different orders, so the filters must be reordered."""
     files = write(*CORRECT[name][:2])

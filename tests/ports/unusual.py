@@ -129,6 +129,20 @@ CORRECT = {
         torch_chain(CHANNELS_FIRST, "Conv2d(3, 12, 3), PixelShuffle(2)"),
         [],
     ),
+    "PixelShuffle of equal numbers, between two layers": (
+        keras_chain(
+            IMAGE,
+            "Conv2D(18, 3, activation='relu'), Lambda(lambda x: tf.nn.depth_to_space(x, 3)), "
+            "Conv2D(2, 3)",
+        ),
+        torch_chain(CHANNELS_FIRST, "Conv2d(3, 18, 3), ReLU(), PixelShuffle(3), Conv2d(2, 2, 3)"),
+        [],
+    ),
+    "PixelUnshuffle": (
+        keras_chain(IMAGE, "Lambda(lambda x: tf.nn.space_to_depth(x, 2)), Conv2D(3, 2)"),
+        torch_chain(CHANNELS_FIRST, "PixelUnshuffle(2), Conv2d(12, 3, 2)"),
+        [],
+    ),
     "a dense layer reshaped into an image": (
         keras_chain(ROW, "Dense(60, 'relu'), Reshape((4, 5, 3)), Conv2D(2, 3)"),
         torch_chain(ROW, "Linear(4, 60), ReLU(), Unflatten(1, (3, 4, 5)), Conv2d(3, 2, 3)"),

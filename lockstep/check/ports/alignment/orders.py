@@ -1,6 +1,7 @@
 """Orders of features that differ between the models, and that their weights can make up for."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.links import Mistake, Term
 from lockstep.check.graph.views import Tensor
 from lockstep.check.ports.alignment.pairing import pair
-from lockstep.check.ports.matching.layouts import axis_orders, find_layout, have_same_numbers
+from lockstep.check.ports.matching.layouts import Shape, axis_orders, find_layout, have_same_numbers
 from lockstep.check.ports.matching.state import State
 
 
@@ -38,6 +39,19 @@ def follow_pixel_shuffle(state: State, node: Node) -> None:
 
 def _shuffles(node: Node) -> bool:
     return node.operation in ("pixel_shuffle", "DepthToSpace")
+
+
+def follow_pixel_unshuffle(state: State, node: Node) -> None:
+    """Note the two orders in which the frameworks gather pixels, for the next weights to follow."""
+    value = node.outputs[0]
+    is_unmatched = value in state.values and value not in state.matches
+    if is_unmatched and node.operation in ("pixel_unshuffle", "SpaceToDepth"):
+        before, after = state.b.values[node.inputs[0]].shape, state.b.values[value].shape
+        axis = int(np.argmax(np.subtract(after, before)))
+        channels, pixels = before[axis], after[axis] // before[axis]
+        for shape in ((channels, pixels), (pixels, channels)):
+            state.orders.append(np.arange(after[axis]).reshape(shape).T.ravel())
+        state.match(value)
 
 
 def reorder_outputs_before(
@@ -111,12 +125,20 @@ def _origins(
         if after is None or after.size != before.size or source not in node.inputs:
             return None
         if have_same_numbers(before, after):
-            layout = find_layout(before, after, [], [after.shape])
-            # A pixel shuffle is no transposition, but its entries are seldom equal.
-            ranks = np.argsort(np.argsort(after, axis=None)).reshape(after.shape)
-            by_rank = origins.ravel()[np.argsort(before, axis=None)][ranks]
-            origins = layout.apply(origins) if layout else by_rank
+            shapes = [after.shape, *_with_blocks_of_pixels(before.shape, after.shape)]
+            if not (layout := find_layout(before, after, [], shapes)):
+                return None
+            origins = layout.apply(origins)
         elif after.shape != before.shape:
             return None
         before, source = after, node.outputs[0]
     return origins
+
+
+def _with_blocks_of_pixels(before: Shape, after: Shape) -> Iterator[Shape]:
+    """Yield the shapes that a pixel shuffle may transpose: the channels hold a square of pixels."""
+    for axis, (channels, remaining) in enumerate(zip(before, after, strict=False)):
+        side = math.isqrt(channels // remaining)
+        if side > 1 and side * side * remaining == channels:
+            for parts in ((remaining, side, side), (side, side, remaining)):
+                yield (*before[:axis], *parts, *before[axis + 1 :])

@@ -51,6 +51,7 @@ def align(a: Graph, b: Graph) -> State:
             for state in states:
                 state.run(node)
                 orders.follow_pixel_shuffle(state, node)
+                orders.follow_pixel_unshuffle(state, node)
         if len(states) > 1:
             states = _best(states, [v for v, last in last_uses.items() if last > position])
     [best, *_] = _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)
