@@ -15,6 +15,8 @@ THREAD_VARIABLES = (
     "TF_NUM_INTEROP_THREADS",
     "PJRT_NPROC",  # for JAX
 )
+# By default glibc returns a large array's memory to the system, and asks for it again every step.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**24), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 def python_command(module: str, *arguments: object) -> list[str]:

@@ -8,14 +8,15 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from lockstep.check.process.user_file import Source, UserFile
-from lockstep.core.child_process import python_command, python_environment
+from lockstep.core.child_process import KEEP_MEMORY, python_command, python_environment
 from lockstep.errors import BadInput, LockstepError
 
 Result = TypeVar("Result")
 ENVIRONMENT = {
     "MPLBACKEND": "Agg",
     "KERAS_BACKEND": "tensorflow",
-    "MALLOC_MMAP_THRESHOLD_": str(2**20),  # so that glibc gives back the memory of large tensors
+    # Give back arrays above 4 MiB. Keeping them adds up to 0.5 GiB to a check of ResNet-50.
+    "MALLOC_MMAP_THRESHOLD_": str(2**22),
 }
 
 
@@ -28,7 +29,7 @@ class UserProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=python_environment(threads=1) | ENVIRONMENT,
+            env=KEEP_MEMORY | python_environment(threads=1) | ENVIRONMENT,
         )
 
     def load(self, source: Source, name: str) -> bool:

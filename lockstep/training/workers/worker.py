@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
-from lockstep.core.child_process import python_command, python_environment
+from lockstep.core.child_process import KEEP_MEMORY, python_command, python_environment
 from lockstep.core.devices import is_on_gpu
 from lockstep.errors import WorkerFailed
 from lockstep.training.history import StackIndex
@@ -22,8 +22,6 @@ if TYPE_CHECKING:  # these import pandas and scikit-learn, and workers should st
     from lockstep.training.job import Job
     from lockstep.training.trial import Trial, TrialId
 
-# By default glibc returns a large array's memory to the system, and asks for it again every step.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**24), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 PARAMETERS_PER_COMPILATION = 10**6  # a worker keeps its networks, so a large one counts as several
 
 OnUpdate = Callable[[TrainingUpdate], None]  # the worker waits for it, outside its timings
