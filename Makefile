@@ -3,8 +3,9 @@ BIN := .venv/bin
 READY := .venv/.installed
 OLDEST := .venv-oldest
 TABLE_PARTS := tables-built-in tables-classification tables-regression
+NETWORK_BENCHES := bench-networks-float64 bench-networks-float32
 
-.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks bench-check bench-gpu tables $(TABLE_PARTS) docs
+.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks $(NETWORK_BENCHES) bench-check bench-gpu tables $(TABLE_PARTS) docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -85,8 +86,10 @@ reference-networks: $(READY)  ## Run the presets for images and text again, for 
 	$(BIN)/python -m tools.measure_networks presets
 	$(BIN)/python -m tools.write_docs
 
-bench-networks: $(READY)  ## Time those presets in both precisions, for docs/networks.md.
-	$(BIN)/python -m tools.measure_networks speed
+bench-networks: $(NETWORK_BENCHES)  ## Time those presets in both precisions, for docs/networks.md.
+
+$(NETWORK_BENCHES): bench-networks-%: $(READY)
+	$(BIN)/python -m tools.measure_networks speed $*
 	$(BIN)/python -m tools.write_docs
 
 bench: $(READY)  ## Measure speed and memory again, for results/reference/ and docs/speed.md.

@@ -56,15 +56,15 @@ def measure_preset(name: str, work: Path) -> dict[str, Any]:
     }
 
 
-def measure_speed() -> None:
-    speed = {
-        precision: {
-            name: bench(f"experiment={name}", f"precision={precision}", "impl=[all,jax]")
-            for name in FIGURES
-        }
-        for precision in ("float64", "float32")
+def measure_speed(precision: str) -> None:
+    """Time the presets in one precision, and replace its entry in `networks_speed.json`."""
+    rows = {
+        name: bench(f"experiment={name}", f"precision={precision}", "impl=[all,jax]")
+        for name in FIGURES
     }
-    write_json(REFERENCE / "networks_speed.json", {"speed": speed})
+    file = REFERENCE / "networks_speed.json"
+    speed = json.loads(file.read_text(encoding="utf-8"))["speed"]
+    write_json(file, {"speed": speed | {precision: rows}})
 
 
 def bench(*overrides: str) -> dict[str, Any]:
@@ -86,4 +86,4 @@ def bench(*overrides: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    {"presets": measure_presets, "speed": measure_speed}[sys.argv[1]]()
+    {"presets": measure_presets, "speed": measure_speed}[sys.argv[1]](*sys.argv[2:])
