@@ -13,7 +13,7 @@ from support import assert_whole, shell, start, wait_for, weights_in
 from lockstep.results.outcome import merge_outcomes
 from lockstep.results.storage.commands import commands_with_outcomes
 from lockstep.results.summary.ranking import rank_jobs
-from lockstep.training.workers.pool import WorkerPool
+from lockstep.training.workers.pool import MAX_COMPILATIONS, WorkerPool
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -114,7 +114,9 @@ def test_a_search_continues_after_an_invalid_config(command):
 def test_memory_does_not_grow_through_a_sweep(results, keys):
     process = start("-m", keys, "train.epochs=2", f"results={results}")
     megabytes = {}
-    for jobs in range(20, 201):
+    for jobs in range(21, 201):
+        if jobs % MAX_COMPILATIONS == 0:  # the workers may be in the middle of being replaced
+            continue
         # With a job's last run, every worker is there and has trained.
         wait_for(
             lambda jobs=jobs: len(list(results.glob("runs/*/torch.*/seed*"))) >= jobs, 600, 0.2
@@ -124,4 +126,4 @@ def test_memory_does_not_grow_through_a_sweep(results, keys):
             megabytes[jobs] = sum(each.memory_info().rss for each in family) // 2**20
     print(megabytes)
     assert "Verdicts: 201 agree." in process.communicate(timeout=300)[0]
-    assert max(megabytes.values()) <= 1.2 * min(megabytes[jobs] for jobs in range(20, 30))
+    assert max(megabytes.values()) <= 1.2 * min(megabytes[jobs] for jobs in range(21, 30))
