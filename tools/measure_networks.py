@@ -86,4 +86,10 @@ def bench(*overrides: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    {"presets": measure_presets, "speed": measure_speed}[sys.argv[1]](*sys.argv[2:])
+    match sys.argv[1:]:
+        case ["presets"]:
+            measure_presets()
+        case ["speed", precision]:
+            measure_speed(precision)
+        case _:
+            sys.exit("Usage: python -m tools.measure_networks presets | speed PRECISION")
