@@ -5,7 +5,7 @@ OLDEST := .venv-oldest
 TABLE_PARTS := tables-built-in tables-classification tables-regression
 NETWORK_BENCHES := bench-networks-float64 bench-networks-float32
 
-.PHONY: run ui test test-quick test-long test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks $(NETWORK_BENCHES) bench-check bench-gpu tables $(TABLE_PARTS) docs
+.PHONY: run ui test test-quick test-long test-commands test-random test-architectures test-hostile test-sweeps test-slurm test-postgres test-check test-ports test-pretrained test-mutants test-released test-gpu test-oldest constraints lint check reference reference-networks bench bench-networks $(NETWORK_BENCHES) bench-check bench-gpu tables $(TABLE_PARTS) docs
 
 run: $(READY)  ## Compare the three implementations on Titanic. ARGS="dataset=digits" passes overrides.
 	$(BIN)/python run.py $(ARGS)
@@ -19,8 +19,14 @@ test: $(READY)
 test-quick: $(READY)  ## The tests that load no framework and no browser, in under a minute.
 	$(BIN)/python -m pytest -n 2 -m "not long and not slow"
 
-test-long: $(READY)  ## Every check that takes minutes. The next eleven are parts of it.
+test-long: $(READY)  ## Every check that takes minutes. The next twelve are parts of it.
 	$(BIN)/python -m pytest -n 2 -m long -rP
+
+test-commands: $(READY)  ## More planted faults, exports, examples from the docs, and processes that fail.
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m long \
+		tests/verdict/test_faults.py tests/verdict/test_verdicts.py tests/models/test_export.py \
+		tests/project/test_docs.py tests/config/test_inside_hydra.py \
+		tests/app/test_processes.py tests/app/test_notebook.py
 
 test-random: $(READY)  ## The 300 configs that Hypothesis draws.
 	$(BIN)/python -m pytest -m long -rP tests/verdict/test_random_configs.py

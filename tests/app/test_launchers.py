@@ -26,6 +26,7 @@ def verdicts_in(results):
     return {job.job: (job.kind, job.verdict.sentence) for job in jobs}
 
 
+@pytest.mark.long
 def test_joblib_gives_the_basic_launchers_weights_and_verdicts(command, results, tmp_path):
     twin = "+impl.twin._target_=scratch_impl.trainer.ScratchTrainer"
     sweep = f"-m impl=scratch {twin} seed=0,1 train.epochs=1 figures=false"

@@ -31,6 +31,7 @@ def run(workers, results, empty_store, monkeypatch):
     return lambda *words, **keys: lockstep.run(*words, results=results, figures=False, **keys)
 
 
+@pytest.mark.long
 def test_a_dataframe_gives_what_its_file_does(run, tmp_path, capsys):
     frame = TABLE.astype({"Plan": "category", "Joined": "datetime64[s]"}).set_axis(
         range(120, 0, -1)
@@ -155,7 +156,7 @@ with mlflow.start_run() as later:
 """
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_callers_mlflow_settings_stay_as_they_were(tmp_path, empty_store):
     (tmp_path / "caller.py").write_text(CALLER)
     (tmp_path / "mine.db").write_bytes(empty_store.read_bytes())

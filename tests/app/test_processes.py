@@ -30,7 +30,7 @@ pytestmark = pytest.mark.usefixtures("no_drawing")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_scratch_runs_where_neither_framework_can_be_imported(tmp_path):
     for module in ("tensorflow", "keras", "torch"):
         (tmp_path / f"{module}.py").write_text(f"import os; open('{module}', 'w'); os._exit(7)")
@@ -118,7 +118,7 @@ def is_gone(process):
     ("name", "status"),
     [("SIGINT", 130), pytest.param("SIGTERM", 130, marks=pytest.mark.long), ("SIGKILL", -9)],
 )
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, status):
     process = start(
         "impl=scratch",
@@ -143,7 +143,7 @@ def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, st
 
 
 @posix_only
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_logging_process_that_is_killed_is_replaced(tmp_path):
     gate = tmp_path / "gate"
     waits = "impl.scratch._target_=faults.in_scratch.WaitsForLeave"

@@ -162,15 +162,14 @@ def test_logging_that_was_killed_is_completed_and_not_doubled(command, results, 
     "lines",
     [
         pytest.param(["impl=scratch", "impl=torch"], id="two"),
-        pytest.param(["impl=scratch"] * 8, marks=pytest.mark.long, id="eight alike"),
+        pytest.param(["impl=scratch"] * 8, id="eight alike"),
         pytest.param(
             [f"impl={impl} seed={seed}" for impl in ("scratch", "torch") for seed in range(4)],
-            marks=pytest.mark.long,
             id="eight",
         ),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.long
 def test_commands_started_together_share_a_new_store(results, lines):
     arguments = ("train.epochs=2", "figures=false", f"results={results}")
     processes = [start(*line.split(), *arguments) for line in lines]

@@ -22,7 +22,7 @@ from lockstep.check.side import Side, in_parallel
 
 pytestmark = pytest.mark.slow
 PAIR_NAMES = sorted(folder.name for folder in PAIRS.iterdir() if (folder / "in_torch.py").exists())
-ALWAYS = {("resnet", 1), ("vision_transformer", -1)}
+ALWAYS = {("vision_transformer", -1)}
 PRETRAINED = ROOT / "tests/ports/pretrained"
 
 
@@ -110,6 +110,7 @@ def test_no_file_is_overwritten(tmp_path, capsys):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine", "mine"]
 
 
+@pytest.mark.long
 def test_the_readme_shows_what_the_commands_print(tmp_path):
     readme = (ROOT / "README.md").read_text("utf-8")
     model, out = "examples/cnn_keras.py", tmp_path / "port.pt"

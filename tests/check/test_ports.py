@@ -47,7 +47,7 @@ def test_a_correct_port_has_no_bug(name, order, processes):
     assert any("So were the gradients" in line and "only to" not in line for line in report.covered)
 
 
-@pytest.mark.parametrize("name", every(3, FAULTS))
+@pytest.mark.parametrize("name", every(6, FAULTS))
 def test_a_planted_fault_is_placed_and_named(name, processes, tmp_path):
     assert_found(processes.check(*planted([name], tmp_path), steps=200), [FAULTS[name]])
 

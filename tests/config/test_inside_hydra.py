@@ -67,7 +67,7 @@ def test_the_callers_state_is_left_as_it_was(line, tmp_path, monkeypatch):
     assert "still open" in (tmp_path / "callers.log").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_run_works_in_a_single_run_and_a_multirun(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     (tmp_path / "mine.py").write_text(PROGRAM)

@@ -83,7 +83,9 @@ def run_without_lockstep(script, folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("suffix", LOAD)
+@pytest.mark.parametrize(
+    "suffix", [pytest.param(each, marks=[pytest.mark.long] * (each != ".pt")) for each in LOAD]
+)
 def test_a_network_for_each_framework(suffix, command, results, tmp_path, workers, monkeypatch):
     monkeypatch.setattr("lockstep.app.pipeline.exporting.WorkerPool", lambda logs: workers)
     monkeypatch.setattr("lockstep.app.pipeline.exporting.closing", nullcontext)

@@ -73,7 +73,7 @@ def test_every_key_of_a_file_is_in_its_page():
     assert [key for key in FileDataset.model_fields if f"`dataset.{key}`" not in page] == ["source"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_notebook_example_runs(tmp_path):
     page = (ROOT / "docs/models.md").read_text(encoding="utf-8")
     [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
@@ -82,7 +82,7 @@ def test_the_notebook_example_runs(tmp_path):
     assert b"probability_2" in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_tutorials_bug_gets_the_verdict_that_it_shows(tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
     [(correct, buggy)] = re.findall(r"```diff\n-(.*)\n\+(.*)\n```", page)
@@ -107,7 +107,7 @@ def test_each_private_part_of_a_library_has_the_test_that_is_listed():
     assert [name for name in names if f"def {name}(" not in source] == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_adding_an_activation_and_a_layer_as_the_docs_do(tmp_path):
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     entries = re.findall(r"^\| `(\w+_impl/activations.py)` \| `(.*)` \|$", page, re.MULTILINE)

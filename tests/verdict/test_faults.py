@@ -10,6 +10,7 @@ from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, t
 from lockstep.errors import LockstepError
 from lockstep.verdict.recorded import all_match
 
+LONG = pytest.mark.long
 SHORT = "train.epochs=2"
 SIGMOID = f"{SHORT} model.activation=sigmoid"
 BATCH_NORM = f"{SHORT} model.norm=batch"
@@ -29,22 +30,22 @@ STOCK_IN_JAX = [
 ]
 CASES = [
     # Each fault in a framework imports it again, which takes seconds.
-    pytest.param(impl, *fault, marks=() if impl == "scratch" else pytest.mark.long)
+    pytest.param(impl, *fault, marks=() if impl == "scratch" else LONG)
     for fault in FAULTS
     for impl in TARGETS
 ] + [
     ("scratch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     ("torch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
-    ("jax", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
+    pytest.param("jax", "WrongDerivative", SIGMOID, 1, "gradient", "activation0", marks=LONG),
     # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.
-    ("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0"),
+    pytest.param("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0", marks=LONG),
     ("scratch", *LATE),
-    pytest.param("keras", *LATE, marks=pytest.mark.long),
-    pytest.param("torch", *LATE, marks=pytest.mark.long),
-    *(pytest.param("jax", *fault, marks=pytest.mark.long) for fault in [LATE, *STOCK_IN_JAX]),
+    pytest.param("keras", *LATE, marks=LONG),
+    pytest.param("torch", *LATE, marks=LONG),
+    *(pytest.param("jax", *fault, marks=LONG) for fault in [LATE, *STOCK_IN_JAX]),
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
     ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "activation1"),
-    ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
+    pytest.param("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None, marks=LONG),
     ("scratch", "RateInFloat32", "optimizer.lr=0.00002", 1, "update", "dense0"),
     ("scratch", "PredictsProbabilities", f"{SHORT} split.test=0", 52, "forward", "outputs()"),
     ("scratch", "ForgetsVelocity", "optimizer=momentum", 40, "update", "dense0"),
@@ -56,9 +57,19 @@ CASES = [
     ("scratch", "WrongNormGradient", f"{BATCH_NORM} optimizer=sgd", 1, "gradient", "norm0"),
     ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dropout0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
-    ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),
-    ("torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0"),
-    ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
+    pytest.param(
+        "torch",
+        "OverTheSumOfWeights",
+        f"{SHORT} train.class_weight=balanced",
+        1,
+        "loss",
+        "loss",
+        marks=LONG,
+    ),
+    pytest.param(
+        "torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0", marks=LONG
+    ),
+    pytest.param("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1", marks=LONG),
 ]
 
 

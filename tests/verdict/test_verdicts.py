@@ -31,6 +31,7 @@ def test_they_agree_with_unusual_training_settings(command, line):
     assert command(line).verdict.kind == "agree"
 
 
+@pytest.mark.long
 def test_they_agree_on_churn_to_the_stored_weights(command, results, public_data):
     assert command("dataset=churn model=churn train.epochs=50").verdict.kind == "agree"
     stored = [dict(np.load(file)) for file in results.glob("runs/*/*/*/weights.npz")]
@@ -48,11 +49,10 @@ def test_chaos_is_drift(command, results):
 @pytest.mark.parametrize(
     "line",
     [
-        "precision=float32 model.hidden=[128,128] train.epochs=5",
         pytest.param("precision=float32 model.hidden=[128,128]", marks=pytest.mark.long),
         "model.hidden=[16,16] model.activation=tanh preprocess.scale=none train.epochs=3",
     ],
-    ids=["float32", "float32 in full", "saturated tanh"],
+    ids=["float32", "saturated tanh"],
 )
 def test_round_off_on_churn_is_no_alarm(command, public_data, line):
     assert command(f"dataset=churn {line}").verdict.kind in ("agree", "drift")
