@@ -184,3 +184,9 @@ def weights_in(results):
         with np.load(file) as weights:
             found.append((job, run.split(".")[0], trial, [w.tobytes() for w in weights.values()]))
     return sorted(found)
+
+
+def by_default_only(chosen, names):
+    """Return the names as parameters, of which all but the chosen ones are long."""
+    assert set(chosen) <= set(names)
+    return [pytest.param(name, marks=[] if name in chosen else pytest.mark.long) for name in names]

@@ -114,10 +114,7 @@ def is_gone(process):
 
 
 @posix_only
-@pytest.mark.parametrize(
-    ("name", "status"),
-    [("SIGINT", 130), pytest.param("SIGTERM", 130, marks=pytest.mark.long), ("SIGKILL", -9)],
-)
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 130), ("SIGKILL", -9)])
 @pytest.mark.long
 def test_an_interruption_leaves_no_process_and_no_run_running(tmp_path, name, status):
     process = start(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_equal
-from support import TARGETS
+from support import TARGETS, by_default_only
 
 from lockstep.training.workers.worker import RemoteTrainer
 from lockstep.verdict.step import Step
@@ -12,12 +12,6 @@ from scratch_impl.trainer import ScratchTrainer
 
 # Constants that float32 can't hold, and an eps large enough to show where it is added.
 ADAM = Optimizer("adam", beta1=0.7, beta2=0.99, eps=0.1)
-
-
-def by_default_only(chosen, names):
-    """Return the names as parameters, of which all but the chosen ones are long."""
-    assert set(chosen) <= set(names)
-    return [pytest.param(name, marks=[] if name in chosen else pytest.mark.long) for name in names]
 
 
 def pairs(cases, **slow_to_compile):

@@ -11,10 +11,10 @@ from side_by_side import (
     assert_same_results,
     assert_stays_float32,
     assert_train_and_trace_give_the_same_bits,
-    by_default_only,
     pairs,
     trainers,
 )
+from support import by_default_only
 
 from lockstep.models.texts import UNKNOWN
 from lockstep_spec.layers import Last, MaxPool, Mean, Positions, Residual

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.compute as pc
 import pytest
 from sample_tables import customers, line_for, saved
-from support import assert_predicts, logged_runs
+from support import assert_predicts, by_default_only, logged_runs
 
 from lockstep.app.cli.main import main
 
@@ -83,9 +83,7 @@ def run_without_lockstep(script, folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize(
-    "suffix", [pytest.param(each, marks=[pytest.mark.long] * (each != ".pt")) for each in LOAD]
-)
+@pytest.mark.parametrize("suffix", by_default_only([".pt"], LOAD))
 def test_a_network_for_each_framework(suffix, command, results, tmp_path, workers, monkeypatch):
     monkeypatch.setattr("lockstep.app.pipeline.exporting.WorkerPool", lambda logs: workers)
     monkeypatch.setattr("lockstep.app.pipeline.exporting.closing", nullcontext)

@@ -10,7 +10,6 @@ from support import CHAOTIC, ROOT, TARGETS, impls, logged_runs, train_by_hand, t
 from lockstep.errors import LockstepError
 from lockstep.verdict.recorded import all_match
 
-LONG = pytest.mark.long
 SHORT = "train.epochs=2"
 SIGMOID = f"{SHORT} model.activation=sigmoid"
 BATCH_NORM = f"{SHORT} model.norm=batch"
@@ -29,23 +28,12 @@ STOCK_IN_JAX = [
     ("StockRMSprop", f"{SHORT} optimizer=rmsprop", 1, "update", "dense0"),
 ]
 CASES = [
-    # Each fault in a framework imports it again, which takes seconds.
-    pytest.param(impl, *fault, marks=() if impl == "scratch" else LONG)
-    for fault in FAULTS
-    for impl in TARGETS
-] + [
+    *(("scratch", *fault) for fault in FAULTS),
     ("scratch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
     ("torch", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
-    pytest.param("jax", "WrongDerivative", SIGMOID, 1, "gradient", "activation0", marks=LONG),
-    # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.
-    pytest.param("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0", marks=LONG),
     ("scratch", *LATE),
-    pytest.param("keras", *LATE, marks=LONG),
-    pytest.param("torch", *LATE, marks=LONG),
-    *(pytest.param("jax", *fault, marks=LONG) for fault in [LATE, *STOCK_IN_JAX]),
     ("scratch", "WrongActivation", f"{SHORT} model.hidden=[8,8]", 1, "forward", "activation1"),
     ("scratch", "SlopeAtZero", f"{SHORT} model.hidden=[1,8]", 1, "gradient", "activation1"),
-    pytest.param("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None, marks=LONG),
     ("scratch", "RateInFloat32", "optimizer.lr=0.00002", 1, "update", "dense0"),
     ("scratch", "PredictsProbabilities", f"{SHORT} split.test=0", 52, "forward", "outputs()"),
     ("scratch", "ForgetsVelocity", "optimizer=momentum", 40, "update", "dense0"),
@@ -57,19 +45,20 @@ CASES = [
     ("scratch", "WrongNormGradient", f"{BATCH_NORM} optimizer=sgd", 1, "gradient", "norm0"),
     ("scratch", "NoMaskGoingBack", f"{SHORT} model.dropout=0.2", 1, "gradient", "dropout0"),
     ("scratch", "ClipsEachTensor", f"{SHORT} train.clip_norm=0.1", 1, "update", "dense0"),
-    pytest.param(
-        "torch",
-        "OverTheSumOfWeights",
-        f"{SHORT} train.class_weight=balanced",
-        1,
-        "loss",
-        "loss",
-        marks=LONG,
-    ),
-    pytest.param(
-        "torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0", marks=LONG
-    ),
-    pytest.param("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1", marks=LONG),
+]
+# Each fault in a framework imports it again, which takes seconds.
+LONG_CASES = [
+    *((impl, *fault) for fault in FAULTS for impl in TARGETS if impl != "scratch"),
+    ("jax", "WrongDerivative", SIGMOID, 1, "gradient", "activation0"),
+    # For a table, Keras records no derivatives for the layers' inputs, so only the gradient shows.
+    ("keras", "WrongDerivative", SIGMOID, 1, "gradient", "dense0"),
+    ("keras", *LATE),
+    ("torch", *LATE),
+    *(("jax", *fault) for fault in [LATE, *STOCK_IN_JAX]),
+    ("scratch", "FastLoopOnly", CHAOTIC, LATE_STEP + 5, "update", None),
+    ("torch", "OverTheSumOfWeights", f"{SHORT} train.class_weight=balanced", 1, "loss", "loss"),
+    ("torch", "FrozenLayer", f"{SHORT} optimizer=sgd", 1, "gradient", "dense0"),
+    ("torch", "NoZeroGrad", SHORT, 1, "gradient", "dense1"),
 ]
 
 
@@ -77,7 +66,10 @@ def inject(impl, fault):
     return f"impl.{impl}._target_=faults.in_{impl}.{fault}"
 
 
-@pytest.mark.parametrize(("impl", "name", "line", "step", "phase", "layer"), CASES)
+@pytest.mark.parametrize(
+    ("impl", "name", "line", "step", "phase", "layer"),
+    [*CASES, *(pytest.param(*case, marks=pytest.mark.long) for case in LONG_CASES)],
+)
 def test_an_injected_fault_is_found(command, results, impl, name, line, step, phase, layer):
     others = "impl=[scratch,torch,jax]" if impl == "jax" else ""
     verdict = command(f"{line} {others} {inject(impl, name)}", status=1).verdict

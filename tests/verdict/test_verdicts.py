@@ -49,10 +49,13 @@ def test_chaos_is_drift(command, results):
 @pytest.mark.parametrize(
     "line",
     [
+        pytest.param(
+            "precision=float32 model.hidden=[128,128] train.epochs=5", marks=pytest.mark.long
+        ),
         pytest.param("precision=float32 model.hidden=[128,128]", marks=pytest.mark.long),
         "model.hidden=[16,16] model.activation=tanh preprocess.scale=none train.epochs=3",
     ],
-    ids=["float32", "saturated tanh"],
+    ids=["float32", "float32 in full", "saturated tanh"],
 )
 def test_round_off_on_churn_is_no_alarm(command, public_data, line):
     assert command(f"dataset=churn {line}").verdict.kind in ("agree", "drift")
