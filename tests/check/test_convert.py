@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 from ports import plain
-from ports.faults import PAIRS, planted
+from ports.faults import planted
 from ports.flax_faults import flax_pairs
+from ports.planting import PAIRS
 from support import ROOT, shell
 
 from lockstep.app.cli.main import main

@@ -1,8 +1,8 @@
 """`check` with a Flax side: correct ports, planted faults, and the ways to write a Flax file."""
 
 import pytest
-from ports.faults import assert_exactly, assert_found, plant
 from ports.flax_faults import FLAX_FAULTS, flax_pairs
+from ports.planting import assert_exactly, assert_found, plant
 from ports.unusual_flax import FLAX, ROWS, UNUSUAL_FLAX, in_linen, in_nnx, in_torch, with_key
 from support import ROOT
 

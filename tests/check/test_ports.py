@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from networks.built import ALONE, PORTS, in_keras, in_torch
-from ports.faults import FAULTS, PAIRS, TRIPLES, assert_exactly, assert_found, planted
+from ports.faults import FAULTS, TRIPLES, planted
+from ports.planting import PAIRS, assert_exactly, assert_found
 from support import ROOT
 
 from lockstep.errors import BadInput

@@ -1,24 +1,6 @@
 """Faults to plant in the correct pairs, each with its right place and cause."""
 
-import re
-from pathlib import Path
-from typing import NamedTuple
-
-PAIRS = Path(__file__).parent / "pairs"
-KERAS, TORCH = "in_keras", "in_torch"
-
-
-class Fault(NamedTuple):
-    """An edit to one file of a pair. The edited file is checked as B, beside the other one."""
-
-    pair: str
-    file: str
-    edits: list[tuple[str, str]]  # (old, new), where old occurs exactly once
-    layers: tuple[str, ...]  # any of these places in B is right; empty for the loss and optimizer
-    cause: str  # a regular expression, to search for without regard to case
-    kind: str  # "bug", or "convention" when both sides are at their framework's default
-    beside: str | None = None  # the other file, if it is not that of Keras or PyTorch in turn
-
+from ports.planting import KERAS, TORCH, Fault, plant
 
 FAULTS: dict[str, Fault] = {
     # Padding, pooling and resizing
@@ -789,45 +771,6 @@ TRIPLES = [
 ]
 
 
-def assert_found(report, faults):
-    """Each fault has its cause, place and kind, and no bug has another cause."""
-    for fault in faults:
-        assert any(
-            each.cause
-            and re.search(fault.cause, words(each), re.IGNORECASE)
-            and (each.layer in fault.layers or not fault.layers)
-            and each.kind == fault.kind
-            for each in report.findings
-        ), report
-    for bug in (each for each in report.findings if each.kind == "bug"):
-        assert any(re.search(fault.cause, words(bug), re.IGNORECASE) for fault in faults), report
-    assert not report.not_checked, report
-
-
-def assert_exactly(report, patterns):
-    counts = [sum(bool(re.search(p, words(each))) for each in report.findings) for p in patterns]
-    assert counts == [1] * len(patterns), report
-    assert (len(report.findings), report.not_checked) == (len(patterns), []), report
-
-
-def words(finding):
-    return f"{finding.cause} {finding.fix}"
-
-
-def planted(names, folder) -> tuple[Path, Path]:
+def planted(names, folder):
     """Write B with the named fault or faults into `folder`, and return the paths of A and B."""
     return plant([FAULTS[name] for name in ([names] if isinstance(names, str) else names)], folder)
-
-
-def plant(faults, folder) -> tuple[Path, Path]:
-    files = {(fault.pair, fault.file) for fault in faults}
-    assert len(files) == 1, f"Expected faults in one file, got {sorted(files)}"
-    pair, file = files.pop()
-    text = (PAIRS / pair / f"{file}.py").read_text()
-    for fault in faults:
-        for old, new in fault.edits:
-            assert text.count(old) == 1, f"Expected {old!r} once in {pair}/{file}.py"
-            text = text.replace(old, new)
-    edited = Path(folder) / f"{file}.py"
-    edited.write_text(text)
-    return PAIRS / pair / f"{faults[0].beside or (TORCH if file == KERAS else KERAS)}.py", edited

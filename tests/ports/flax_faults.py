@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from ports.faults import KERAS, PAIRS, TORCH, Fault
+from ports.planting import KERAS, PAIRS, TORCH, Fault
 
 LINEN, NNX = "in_linen", "in_nnx"
 
