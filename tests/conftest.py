@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
@@ -18,6 +19,8 @@ import lockstep.reporting.tracking  # noqa: F401  (turns MLflow's telemetry off 
 from lockstep.app.pipeline.command import run_jobs
 from lockstep.app.pipeline.printing import print_results
 from lockstep.app.pipeline.starting import CommandStarter
+from lockstep.config.files import ConfigFiles
+from lockstep.config.hydra_internals import CachingLoader
 from lockstep.errors import warn
 from lockstep.reporting.tracker import Tracker
 from lockstep.reporting.tracking.store import Store
@@ -75,6 +78,27 @@ def state_folder(tmp_path_factory):
             patch.setenv(variable, str(folder))
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("jax")))
         yield folder
+
+
+@pytest.fixture(scope="session")
+def loader_caches():
+    """For each working folder, what Hydra has read and composed from the built-in configs."""
+    return defaultdict(lambda: ({}, {}))
+
+
+@pytest.fixture(autouse=True)
+def built_in_configs_are_composed_once(request, monkeypatch, loader_caches):
+    """Composing takes a tenth of a second, so only the tests of that itself do it every time."""
+    if request.path.parent.name == "config":
+        return
+    initialise = CachingLoader.__init__
+
+    def initialise_with_shared_caches(loader, files, results=None):
+        initialise(loader, files, results)
+        if files == ConfigFiles():
+            loader._repositories, loader._composed = loader_caches[Path.cwd()]
+
+    monkeypatch.setattr(CachingLoader, "__init__", initialise_with_shared_caches)
 
 
 @pytest.fixture
