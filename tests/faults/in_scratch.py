@@ -300,7 +300,7 @@ class Hangs(ScratchTrainer):
 
 
 class Slow(ScratchTrainer):
-    """Takes a twentieth of a second for each epoch."""
+    """Takes a twentieth of a second for each call, and so for each epoch and checkpoint."""
 
     def train(self, steps):
         time.sleep(0.05)

@@ -86,7 +86,7 @@ def test_logging_that_has_no_core_of_its_own_stays_out_of_the_timings(command, a
     """Each update takes far longer than all the steps together."""
     pauses = []
     after_each_update(lambda: pauses.append(time.sleep(1) if len(pauses) < 2 else None))
-    [run] = command(f"{SLOW} train.epochs=12").runs
+    [run] = command(f"{SLOW} train.epochs=12 train.checkpoints=4").runs
     assert len(pauses) > 2
     assert sum(v for name, v in run.results[0].cost.items() if name.startswith("time_")) < 2
 
