@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lockstep.check.graph.functions import ACTIVATIONS, log_softmax, softmax
 from lockstep.check.graph.graph import Node
+from lockstep.check.graph.layers import same_padding
 from lockstep.check.graph.tolerance import is_close
 from lockstep.check.graph.views import Tensor
 
@@ -117,7 +118,16 @@ def _pools(x: Tensor, y: Tensor) -> Iterator[Step]:
             padded = np.pad(x, amounts, constant_values=np.nan)
             windows = sliding_window_view(padded, [window] * len(axes), axes)
             windows = windows[:, :, *[slice(None, None, stride)] * len(axes)].reshape(*y.shape, -1)
-            settings = {"window": window, "stride": stride, "padding": amounts[2]}
+            # With a stride, the last window may not reach all of an even padding. It is named
+            # nonetheless, since images of another size do reach it.
+            is_even = all(0 <= before - after < stride for after in afters)
+            settings = {
+                "window": window,
+                "stride": stride,
+                "padding": (before, before) if is_even else amounts[2],
+                "is_same": amounts[2] == same_padding(x.shape[2], window, stride),
+                "axes": len(axes),
+            }
             totals, counts = np.nansum(windows, -1), np.isfinite(windows).sum(-1)
             for name, counts_padding, result in (
                 ("max", False, np.fmax.reduce(windows, -1)),

@@ -113,14 +113,14 @@ def _pool_code(wanted: dict[str, Any], own: dict[str, Any], framework: str) -> s
     if any(wanted[key] != own[key] for key in ("name", "window", "stride")):
         return None
     (before, after), is_keras = wanted["padding"], framework == "keras"
-    if is_keras and (wanted["counts_padding"] or before > after):
+    if is_keras and (wanted["counts_padding"] or (before and not wanted["is_same"])):
         return f'ZeroPadding of {before} on each side, and then padding="valid"'
     if is_keras:
         return 'padding="same"' if after else 'padding="valid" (as with ceil_mode=False)'
     if wanted["padding"] == own["padding"]:
         return f"count_include_pad={wanted['counts_padding']}"
     if framework == "flax":
-        return f"a padding of ({before}, {after}) on each axis"
+        return f"padding={[(before, after)] * wanted['axes']}"
     return f"padding={before}, ceil_mode={after > before}"
 
 
