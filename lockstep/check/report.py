@@ -64,6 +64,8 @@ class Report:
         bugs = [finding for finding in self.findings if finding.kind == "bug"]
         if not all(bug.cause for bug in bugs):
             return "there is a difference whose cause is not known."
+        if bugs and self.not_checked:
+            return "the causes above explain what was found, but a part could not be checked."
         if bugs:
             return "the causes above explain every difference that was found."
         if self.not_checked:
