@@ -4,11 +4,18 @@ from functools import partial
 
 import numpy as np
 
+from lockstep.check.graph.views import Tensor
 from lockstep.check.ports import inputs, tracing
 from lockstep.check.ports.batches import InputOptions, supply
 from lockstep.check.ports.comparison import Comparison
 from lockstep.check.ports.matching.difference import UNCONFIRMED, Difference
-from lockstep.check.ports.predictions import ROUND_OFF, TOLERANCE, prediction_gap, usable_batches
+from lockstep.check.ports.predictions import (
+    ROUND_OFF,
+    TOLERANCE,
+    largest_gap,
+    prediction_gap,
+    usable_batches,
+)
 from lockstep.check.report import Finding
 from lockstep.check.side import Side, in_parallel
 from lockstep.core.text import join_truncated, pluralize
@@ -109,9 +116,16 @@ def _try_large_values(comparison: Comparison) -> None:
         b.call(tracing.fill, linked, a.call(tracing.scale, biases, factor, linked))
 
     for side in (a, b):
-        side.batches = [tuple(x * LARGE if x.dtype.kind == "f" else x for x in side.batches[0])]
+        side.batches = [tuple(map(_enlarged, side.batches[0]))]
     scale_biases(LARGE)
-    if LARGE_TOLERANCE < prediction_gap(a, b, alignment.pairing.outputs, range(1)) < np.inf:
+    of_a, of_b = in_parallel(*(partial(_predict_if_possible, side) for side in (a, b)))
+    pairs = alignment.pairing.outputs
+    if of_a is None or of_b is None:
+        comparison.report.notes.append(
+            f"{(a if of_a is None else b).name} raises an error on inputs and biases {LARGE} times "
+            "as large, so limits that only large values reach, as with ReLU6, were not compared."
+        )
+    elif LARGE_TOLERANCE < largest_gap(pairs, of_a, of_b) < np.inf:
         known = {each.finding for each in alignment.differences}
         found = comparison.align(training=False).differences
         confirmed = [each for each in found if each.topic not in UNCONFIRMED]
@@ -119,3 +133,17 @@ def _try_large_values(comparison: Comparison) -> None:
     scale_biases(1 / LARGE)
     for side, batches in before.items():
         side.batches = batches
+
+
+def _enlarged(x: Tensor) -> Tensor:
+    """Whole numbers stay as they are, even as floats, since they may be a mask or ids."""
+    return x * LARGE if x.dtype.kind == "f" and (x != x.round()).any() else x
+
+
+def _predict_if_possible(side: Side) -> list[Tensor] | None:
+    """A model may refuse inputs beyond the range that it was written for."""
+    try:
+        predictions: list[Tensor] = side.ask("predict", side.batches[0])
+    except BadInput:
+        return None
+    return predictions

@@ -26,8 +26,12 @@ def prediction_gap(a: Side, b: Side, pairs: list[OutputPair], batches: range) ->
     gaps = [0.0]
     for number in batches:
         of_a, of_b = in_parallel(*(partial(s.ask, "predict", s.batches[number]) for s in (a, b)))
-        gaps += [output_gap(pair, of_a[pair.a], of_b[pair.b]) for pair in pairs]
+        gaps.append(largest_gap(pairs, of_a, of_b))
     return max(gaps)
+
+
+def largest_gap(pairs: list[OutputPair], of_a: list[Tensor], of_b: list[Tensor]) -> float:
+    return max([0.0, *(output_gap(pair, of_a[pair.a], of_b[pair.b]) for pair in pairs)])
 
 
 def output_gap(pair: OutputPair, of_a: Tensor, of_b: Tensor) -> float:
