@@ -209,3 +209,16 @@ def processes():
     """The processes in which the tests of `check` and `convert` run their files."""
     with closing(Processes()) as running:
         yield running
+
+
+@pytest.fixture
+def check_texts(processes, tmp_path):
+    """Save one or two texts as a.py and b.py, and give the report of `check` on them."""
+
+    def run(*texts):
+        files = [tmp_path / name for name in ("a.py", "b.py")[: len(texts)]]
+        for file, text in zip(files, texts, strict=True):
+            file.write_text(text)
+        return processes.check(*files)
+
+    return run

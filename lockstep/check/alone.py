@@ -9,7 +9,7 @@ from lockstep.check.frameworks.wording import POSSESSIVES, TITLES, for_framework
 from lockstep.check.graph.functions import ACTIVATIONS
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.tolerance import is_close
-from lockstep.check.ports import tracing
+from lockstep.check.ports import randomness, tracing
 from lockstep.check.ports.batches import InputOptions, supply
 from lockstep.check.ports.causes.layer_causes import DEFAULT_EPS
 from lockstep.check.ports.dropout import active_dropouts
@@ -27,6 +27,7 @@ def check_alone(side: Side, options: InputOptions, steps: int) -> Report:
     _, origin = supply([side], options)
     side.call(tracing.randomize, side.batches[0], 0)
     report.findings += merge_repeats(side.call(_forward_findings, side.batches[0], side.name))
+    randomness.check_keys(side, report)
     report.covered.append(
         f"Predicting: a batch {origin} was traced, to look for a doubled softmax or sigmoid, and "
         "for dropout or BatchNorm in training mode. No numbers were compared with another model's."

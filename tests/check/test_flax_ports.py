@@ -139,3 +139,40 @@ def test_without_jax_a_flax_file_says_how_to_install_it(tmp_path):
 def test_keras_is_loaded_without_jax(processes, tmp_path):
     files = write(tmp_path, "import keras, sys\nassert 'jax' not in sys.modules")
     assert load(processes.for_files(files), files) == [False]
+
+
+@LONG
+@pytest.mark.parametrize("size", [7, 8])
+def test_a_pools_padding_is_named_as_it_was_written(size, check_texts):
+    """On an even size, the last window doesn't reach the padding after the image."""
+    images = f"rng.normal(size=(5, 2, {size}, {size}))"
+    model = in_torch("nn.Conv2d(2, 3, 1)", "F.max_pool2d(m[0](x), 3, 2, 1).mean((2, 3))", images)
+    port = in_linen("nn.max_pool(nn.Conv(3, (1, 1))(x), (3, 3), (2, 2), PADDING).mean((1, 2))")
+    report = check_texts(
+        model, port.replace("PADDING", "[(0, 2), (0, 2)]" if size == 7 else "'SAME'")
+    )
+    assert_exactly(report, [r"1 before and 1 after.*use padding=\[\(1, 1\), \(1, 1\)\]"])
+    assert check_texts(model, port.replace("PADDING", "[(1, 1), (1, 1)]")).verdict == "match"
+
+
+@LONG
+def test_a_mask_of_floats_is_not_enlarged(check_texts):
+    inputs = f"{ROWS}, rng.integers(0, 2, (7, 3)).astype(float)"
+    model = in_torch("nn.Linear(4, 3)", "m[0](x).relu() * (others[0] == 1)", inputs)
+    port = in_linen("nn.relu6(nn.Dense(3)(x)) * (n == 1)")
+    assert_exactly(check_texts(model, port), ["relu6"])
+
+
+@LONG
+def test_a_model_may_refuse_large_inputs(check_texts):
+    forward = "m[0](x) if x.max() < 9 else 1 / 0"
+    report = check_texts(in_torch("nn.Linear(4, 3)", forward, ROWS), in_linen("nn.Dense(3)(x)"))
+    assert report.verdict == "match", report
+    assert "a.py raises an error on inputs and biases 16 times as large" in " ".join(report.notes)
+
+
+@LONG
+def test_half_precision_is_a_difference_and_no_error(check_texts):
+    model = in_torch("nn.Linear(4, 3)", "m[0](x).relu()", ROWS)
+    port = in_linen("nn.relu(nn.Dense(3, dtype=jnp.bfloat16)(x))")
+    assert check_texts(model, port).verdict == "bug"

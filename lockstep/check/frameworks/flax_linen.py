@@ -64,7 +64,8 @@ class LinenModel(FlaxModel):
 
     def apply(self, weights: Weights, training: bool, use: Callable[[Any], Any]) -> tuple[Any, Any]:
         module, variables = _in_mode(self.module, training), self.names.write(self.tree, weights)
-        return module.apply(variables, rngs=_keys(), method=use, mutable=DenyList("params"))
+        keys = jax.tree.map(self.seeded, _keys())
+        return module.apply(variables, rngs=keys, method=use, mutable=DenyList("params"))
 
     def intercepting(self, intercept: Callable[[Call], Any]) -> AbstractContextManager[Any]:
         def interceptor(proceed: Any, args: Any, kwargs: Any, context: Any) -> Any:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import serialization
 
+from lockstep.check.frameworks.flax_keys import repeated_in_model
 from lockstep.check.frameworks.flax_modes import mode_arguments
 from lockstep.check.frameworks.flax_noise import Call, Repeatable
 from lockstep.check.frameworks.flax_variables import VariableNames
@@ -41,6 +42,7 @@ class FlaxModel(Model):
     separator: str  # between the parts of a name
     tree: Any  # all variables, with their present values
     parameters: Any  # the tree that the optimizer gets
+    seed: Any = None  # If it is set, all the random keys that the model is given depend on it.
 
     def __init__(self, file: UserFile, tx: Any, loss_fn: Any) -> None:
         self.file, self.tx, self.loss_fn = file, tx, loss_fn
@@ -76,7 +78,10 @@ class FlaxModel(Model):
     def random_arguments(self, names: Iterable[str]) -> dict[str, Any]:
         """Return a value for each of these arguments that is a source of random numbers."""
         keys = [name for name in names if name.endswith(("rng", "rng_key")) or name == "key"]
-        return dict.fromkeys(keys, jax.random.key(0)) if keys else {}
+        return dict.fromkeys(keys, self.seeded(jax.random.key(0))) if keys else {}
+
+    def seeded(self, key: Any) -> Any:
+        return key if self.seed is None else jax.random.fold_in(key, self.seed)
 
     @cached_property
     def names(self) -> VariableNames:
@@ -139,6 +144,12 @@ class FlaxModel(Model):
 
     def unset_flags(self) -> list[str]:
         return [] if hasattr(self.file.module, "predict") else self._unset_flags
+
+    def repeated_masks(self, inputs: Inputs) -> list[str | None]:
+        if self.can_train and hasattr(self.file.module, "step"):
+            return []  # The step hands out the keys, so they are checked in training.
+        with self.file.running("With real dropout, its forward pass"):
+            return repeated_in_model(self, self.to_tensors(inputs))
 
     def _forward(
         self, weights: Weights, tensors: list[Any], masks: Masks, training: bool, stops: bool

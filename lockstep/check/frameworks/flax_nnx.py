@@ -43,10 +43,14 @@ class NnxModel(FlaxModel):
 
     def apply(self, weights: Weights, training: bool, use: Callable[[Any], Any]) -> tuple[Any, Any]:
         module = self._module(weights, training)
+        if self.seed is not None:
+            counts = nnx.state(module, nnx.RngCount)  # as if it had drawn some keys already
+            nnx.update(module, jax.tree.map(lambda n: n + self.seed.astype(n.dtype), counts))
         return use(module), nnx.state(module)
 
     def random_arguments(self, names: Iterable[str]) -> dict[str, Any]:
-        return super().random_arguments(names) | ({"rngs": nnx.Rngs(0)} if "rngs" in names else {})
+        rngs = {"rngs": nnx.Rngs(self.seeded(jax.random.key(0)))} if "rngs" in names else {}
+        return super().random_arguments(names) | rngs
 
     @contextmanager
     def intercepting(self, intercept: Callable[[Call], Any]) -> Iterator[None]:

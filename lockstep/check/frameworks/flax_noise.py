@@ -1,6 +1,8 @@
 """Seeing each call of a Flax module, and taking the randomness out of a forward pass."""
 
 import inspect
+import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -77,7 +79,7 @@ class Repeatable:
     def __init__(self, model: "FlaxModel", masks: Masks | None = None) -> None:
         self.model, self.masks = model, masks or {}
         self.dropout_calls = 0
-        self.randomness: set[str] = set()  # as in a Graph
+        self.randomness = Counter[str]()  # as in a Graph
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -85,14 +87,15 @@ class Repeatable:
             stack.enter_context(self.model.intercepting(self.intercept))
             stack.enter_context(patch.object(jax.random, "normal", self._noise))
             for owner in (linen_attention, nnx_attention):
-                weights = partial(self._attention_weights, owner.dot_product_attention_weights)
+                weights = partial(self.attention_weights, owner.dot_product_attention_weights)
                 stack.enter_context(patch.object(owner, "dot_product_attention_weights", weights))
             yield
 
     def intercept(self, call: Call) -> Any:
         module = call.module
         if call.layer == "Dropout" and (is_off := call.option("deterministic")) is not None:
-            variant = "channels" if module.broadcast_dims else "elements"
+            shared_axes = {axis % call.input.ndim for axis in module.broadcast_dims}
+            variant = "examples" if 0 in shared_axes else "channels" if shared_axes else "elements"
             return self._dropout(call.input, module.rate, not is_off, variant)
         changes: dict[str, Any] = {}
         if call.scope.name in self.model.eps:
@@ -115,7 +118,7 @@ class Repeatable:
         number, self.dropout_calls = self.dropout_calls, self.dropout_calls + 1
         return self.drop(x, rate=rate, is_active=is_active, variant=variant, call=number)
 
-    def _attention_weights(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+    def attention_weights(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(original).bind(*args, **kwargs).arguments
         weights = original(**given | {"deterministic": True})
         variant = "broadcast" if given.get("broadcast_dropout", True) else "elements"
@@ -123,5 +126,5 @@ class Repeatable:
         return self._dropout(weights, given.get("dropout_rate", 0.0), is_active, variant)
 
     def _noise(self, key: Any, shape: Any = (), dtype: Any = None, **_: Any) -> Any:
-        self.randomness.add("normal")
+        self.randomness["normal"] += math.prod(shape)
         return jnp.full(shape, CONSTANT_NOISE, dtype or float)

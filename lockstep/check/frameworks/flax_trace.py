@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from lockstep.check.frameworks import flax_layers, flax_recurrent
@@ -84,7 +85,7 @@ class Tracer(Repeatable):
 def _run(recorder: Recorder, steps: list[Step], outputs: list[Slot], scopes: list[Scope]) -> None:
     for step in steps:
         if step.equation.primitive.name == "random_bits":
-            recorder.randomness.add("other")
+            recorder.randomness["other"] += 1
         if step.outputs[0].is_constant:
             results = _compute(step, [slot.array for slot in step.inputs])
             for slot, result in zip(step.outputs, results, strict=True):
@@ -147,5 +148,9 @@ def _replay(
 
 def _compute(step: Step, arrays: list[Any]) -> list[Any]:
     primitive = step.equation.primitive
+    arrays = [  # Values are kept in float32 between steps.
+        np.asarray(x, jnp.bfloat16) if atom.aval.dtype == jnp.bfloat16 else x
+        for x, atom in zip(arrays, step.equation.invars, strict=True)
+    ]
     results = primitive.bind(*arrays, **step.equation.params)
     return results if primitive.multiple_results else [results]

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import optax
 
-from lockstep.check.frameworks.flax_keys import repeats_keys
+from lockstep.check.frameworks.flax_keys import repeated_in_steps
 from lockstep.check.frameworks.flax_model import FlaxModel, nonzero, to_array
 from lockstep.check.frameworks.flax_training_watch import WatchedStep
 from lockstep.check.frameworks.model import Inputs
@@ -122,9 +122,9 @@ class FlaxTrainer(Trainer):
 
         try:
             with model.file.running("With real dropout, step()"):
-                record.repeats_masks = repeats_keys(step, self._start, batches)
+                record.repeated_masks = repeated_in_steps(model, step, self._start, batches)
         except BadInput as error:
-            record.masks_error = " ".join(str(error).split())
+            record.masks_error = str(error)
 
     @cached_property
     def _start(self) -> Any:

@@ -43,15 +43,13 @@ def repeatable(
 
     def call(layer: Any, inputs: Any, training: bool | None = False) -> Any:
         variant = (
-            "channels"
-            if isinstance(layer, SPATIAL_DROPOUT) or getattr(layer, "noise_shape", None)
-            else "elements"
+            _variant(layer.noise_shape) if isinstance(layer, keras.layers.Dropout) else "alpha"
         )
-        variant = variant if isinstance(layer, keras.layers.Dropout) else "alpha"
+        variant = "channels" if isinstance(layer, SPATIAL_DROPOUT) else variant
         return dropout(inputs, rate=layer.rate, is_active=bool(training), variant=variant)
 
     def function(x: Any, rate: float, noise_shape: Any = None, *_: Any, **__: Any) -> Any:
-        return dropout(x, rate=float(rate), variant="channels" if noise_shape else "elements")
+        return dropout(x, rate=float(rate), variant=_variant(noise_shape))
 
     with ExitStack() as stack:
         for name in NORMAL_NOISE:
@@ -75,3 +73,10 @@ def _constant_noise(
 ) -> Any:
     noise = tf.fill(shape, tf.constant(CONSTANT_NOISE, dtype))
     return noise * tf.cast(stddev, dtype) + tf.cast(mean, dtype)
+
+
+def _variant(noise_shape: Any) -> str:
+    """Return what a dropout with this shape of mask drops. A length may be symbolic."""
+    if noise_shape is None:
+        return "elements"
+    return "examples" if isinstance(noise_shape[0], int) and noise_shape[0] == 1 else "channels"

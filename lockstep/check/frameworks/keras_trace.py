@@ -98,8 +98,9 @@ class Tracer:
             return activation(outputs) if activation else outputs
 
     def draw_noise(self, draw: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self.recorder.randomness.add("normal")
-        return draw(*args, **kwargs)
+        noise = draw(*args, **kwargs)
+        self.recorder.randomness["normal"] += noise.shape.num_elements()
+        return noise
 
     def record_dropout(self, x: Any, **settings: Any) -> Any:
         with self.paused():
@@ -112,7 +113,7 @@ class Tracer:
     ) -> None:
         name = tf.compat.as_str(name)
         if "Random" in name and "KeyCounter" not in name:
-            self.recorder.randomness.add("other")
+            self.recorder.randomness["other"] += 1
         if self.is_paused or name in CONSTANT_OPERATIONS or not (inputs and outputs):
             return
         with self.paused():

@@ -66,6 +66,10 @@ class Model(ABC):
         """Return the boolean arguments that stay at their defaults, and might be the mode."""
         return []
 
+    def repeated_masks(self, inputs: Inputs) -> list[str | None]:
+        """Return the line of each dropout whose random key is a constant."""
+        return []
+
     @abstractmethod
     def get_weights(self) -> Weights:
         """Return a copy of every floating-point variable, including running statistics."""

@@ -1,5 +1,6 @@
 """Taking the randomness out of a PyTorch forward pass."""
 
+from collections import Counter
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -36,7 +37,7 @@ class Repeatable(TorchFunctionMode):
         super().__init__()
         self.masks = masks or {}
         self.dropout_calls = 0
-        self.randomness: set[str] = set()  # as in a Graph
+        self.randomness = Counter[str]()  # as in a Graph
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -48,10 +49,11 @@ class Repeatable(TorchFunctionMode):
             is_active = given.get("training", given.get("train", True))
             return self.dropout(name, given["input"], given.get("p", 0.5), is_active)
         if name in NORMAL_NOISE:
-            self.randomness.add("normal")
-            return func(*args, **kwargs).fill_(CONSTANT_NOISE)
+            noise = func(*args, **kwargs).fill_(CONSTANT_NOISE)
+            self.randomness["normal"] += noise.numel()
+            return noise
         if name.rstrip("_") in OTHER_NOISE:
-            self.randomness.add("other")
+            self.randomness["other"] += 1
         if name == "scaled_dot_product_attention":
             names = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
             given = dict(zip(names, args, strict=False)) | kwargs

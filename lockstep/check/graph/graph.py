@@ -1,5 +1,6 @@
 """The nodes and values of a traced forward pass."""
 
+from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -83,8 +84,9 @@ class Graph:
     parameters: dict[int, View]  # the values that are variables, and are used outside any layer
     output_names: list[str | None] = field(default_factory=list)  # their keys, if in a dict
     frozen: set[str] = field(default_factory=set)  # the parameters that are not trainable
-    # The random numbers that it draws apart from dropout's: "normal" ones, and "other" ones.
-    randomness: set[str] = field(default_factory=set)
+    # The random numbers that it draws apart from dropout's: how many "normal" ones, and how often
+    # any "other" ones.
+    randomness: Counter[str] = field(default_factory=Counter)
 
     @cached_property
     def producers(self) -> dict[int, Node]:

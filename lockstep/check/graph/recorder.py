@@ -1,5 +1,6 @@
 """Collecting a graph while a framework runs a model."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Recorder:
         self.values: dict[int, Tensor] = {}
         self.parameters: dict[int, View] = {}
         self.scopes = [Scope()]
-        self.randomness: set[str] = set()  # as in a Graph
+        self.randomness = Counter[str]()  # as in a Graph
         self._numbers: dict[int, tuple[Any, int]] = {}  # Holding a tensor keeps its id unique.
         self._activations: set[int] = set()
 

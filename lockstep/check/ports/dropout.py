@@ -11,7 +11,12 @@ from lockstep.check.ports.matching.layouts import have_same_numbers
 from lockstep.check.ports.matching.state import State
 from lockstep.check.report import Finding
 
-VARIANTS = {"elements": "single entries", "channels": "whole channels", "alpha": "with noise"}
+VARIANTS = {
+    "elements": "single entries",
+    "channels": "whole channels",
+    "examples": "the same entries for every example",
+    "alpha": "with noise",
+}
 BROADCAST = "Flax's attention by default drops the same entries for every example and head"
 SharedMasks = tuple[dict[int, Tensor], dict[int, Tensor]]
 
@@ -89,9 +94,12 @@ def _describe(
             return cause, advice if own else f"nothing is wrong here. In {a}, {advice}"
         if own:
             return f"{b} has a dropout of {rate:g} here, and {a} has none.", "remove it"
-        return f"{a} has a dropout of {rate:g} here, and {b} has none.", f"add Dropout({rate:g})"
+        cause = f"{a} has a dropout of {rate:g} here, and {b} has none."
+        if theirs and state.a.last_operation(theirs.inputs) == "softmax":
+            return cause, f"add a dropout of {rate:g} after the softmax, as on attention's weights"
+        return cause, f"add Dropout({rate:g})"
     rates = [node.settings["rate"] for node in (theirs, own)]
-    variants = [node.settings.get("variant", "elements") for node in (theirs, own)]
+    variants = [_variant(state.a, theirs), _variant(state.b, own)]
     if not np.isclose(*rates):
         return (
             f"The dropout rate is {rates[0]:g} in {a} and {rates[1]:g} in {b}.",
@@ -104,11 +112,21 @@ def _describe(
         return cause, f"nothing has to change if {a} is given broadcast_dropout=False"
     if variants[0] != variants[1]:
         cause = f"Dropout drops {VARIANTS[variants[0]]} in {a}, and {VARIANTS[variants[1]]} in {b}."
-        return cause, f"use a dropout that drops {VARIANTS[variants[0]]}"
+        how = ", which broadcast_dims decides" if state.b.framework == "flax" else ""
+        return cause, f"use a dropout that drops {VARIANTS[variants[0]]}{how}"
     if not (state.differences or _commutes(state, theirs, own)):
         cause = "The dropout comes before an operation in one model, and after it in the other."
         return cause, f"put it where {a} has it"
     return None
+
+
+def _variant(graph: Graph, node: Node) -> str:
+    """A mask that the first axis shares is one for all examples, if that axis is the batch."""
+    variant: str = node.settings.get("variant", "elements")
+    if variant != "examples":
+        return variant
+    is_batch = len(graph.values[node.inputs[0]]) == len(graph.values[graph.inputs[0]])
+    return variant if is_batch and "call" in node.settings else "channels"  # no call under vmap
 
 
 def _commutes(state: State, theirs: Node, own: Node) -> bool:

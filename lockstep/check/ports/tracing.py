@@ -44,6 +44,8 @@ class Alignment:
     is_input_found: bool  # B's first layer gets what one of A's does, arranged alike
     gradient_stops: str | None  # a sentence, if the models stop the gradient in different places
     is_random: tuple[bool, bool]  # in a way that the two models can't share
+    noise_sizes: tuple[int, int]  # how many normal numbers each model draws
+    has_dropout: tuple[bool, bool]
     differs_inside: bool = False  # in ways that turned out to change no prediction
 
     def drop_unconfirmed(self) -> None:
@@ -109,7 +111,7 @@ def trace(model: Model, inputs: Inputs, training: bool, name: str) -> Graph:
     before = _random_states()
     graph, trainable = model.trace(inputs, training), model.trainable()
     if _random_states() != before:
-        graph.randomness.add("other")
+        graph.randomness["other"] += 1
     parameters = {v: view for v, view in graph.parameters.items() if view.variable in trainable}
     frozen = {variable for variable, is_trained in trainable.items() if not is_trained}
     return simplify(replace(graph, name=name, parameters=parameters, frozen=frozen))
@@ -148,6 +150,8 @@ def align_with(model: Model, a: Graph, training: bool) -> Alignment:
         used_variables=(_variables(state.a), _variables(state.b)),
         is_input_found=_is_input_found(state),
         is_random=("other" in state.a.randomness, "other" in state.b.randomness),
+        noise_sizes=(state.a.randomness["normal"], state.b.randomness["normal"]),
+        has_dropout=(bool(dropout.active_dropouts(a)), bool(dropout.active_dropouts(b))),
         gradient_stops=_gradient_stops(state),
     )
 

@@ -1,6 +1,6 @@
 """Stage 3: comparing the models in training mode, and then their gradients."""
 
-from lockstep.check.ports import frozen, gradients, norms
+from lockstep.check.ports import frozen, gradients, norms, randomness
 from lockstep.check.ports.comparison import Comparison
 from lockstep.check.ports.matching.difference import Difference, merge_repeats
 from lockstep.check.ports.predictions import ROUND_OFF
@@ -19,6 +19,7 @@ def compare_training_modes(comparison: Comparison) -> None:
     comparison.report_differences(alignment, known=comparison.alignment.differences)
     found = [*frozen.compare(a, b, alignment.pairing.links), *norms.compare(a, b, alignment.norms)]
     report.findings += merge_repeats(found)
+    randomness.compare(comparison)
 
     if any(alignment.is_random):
         rest = (

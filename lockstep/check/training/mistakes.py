@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import SAME_KEY
 from lockstep.check.report import Finding
 from lockstep.check.training import wording
 from lockstep.check.training.explain import Explanation, norm
@@ -39,13 +40,12 @@ def state_mistakes(run: Run) -> Iterator[Finding]:
         )
         first, *others = record.stale_norms
         yield Finding("update", first, cause, "bug", fix, record.step_place, tuple(others))
-    if record.repeats_masks:
-        cause = "Dropout gets the same random key at every step, so it always drops the same units."
+    if record.repeated_masks:
         fix = (
-            "Make a new key for each step, as with jax.random.fold_in(key, state.step). In NNX, "
-            "use the module's own rngs, and keep their state."
+            "Make a new key for each step, as with jax.random.fold_in(key, state.step), and let "
+            "the model pass it on. In NNX, use the module's own rngs, and keep their state."
         )
-        yield Finding("forward", None, cause, "bug", fix, record.step_place)
+        yield Finding("forward", None, SAME_KEY, "bug", fix, record.repeated_masks[0])
 
 
 def loss_mistake(run: Run, seen: Observation | None, loss: Loss | None) -> Finding | None:

@@ -90,7 +90,8 @@ class Record:
     probe: LossProbe | None = None  # None if the loss is not computed from the model's outputs
     evaluating: list[str] = field(default_factory=list)  # kinds of layer not in training mode
     stale_norms: list[str] = field(default_factory=list)  # The step loses their new statistics.
-    repeats_masks: bool = False  # Its dropout gets the same random keys at every step.
+    # The line of each dropout that gets the same random key at every step.
+    repeated_masks: list[str | None] = field(default_factory=list)
     masks_error: str | None = None  # why that could not be found out
     sparse: set[str] = field(default_factory=set)  # Keras squares their repeated rows apart.
     target_shapes: list[tuple[int, ...]] = field(default_factory=list)  # as the step took them

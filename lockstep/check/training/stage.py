@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from lockstep.check.frameworks.wording import explain_unchecked_keys
 from lockstep.check.graph.links import Link, OutputPair, Pairing
 from lockstep.check.graph.views import Tensor
 from lockstep.check.report import Report
@@ -141,10 +142,7 @@ def _run(
         )
         return None
     if record.masks_error:
-        report.notes.append(
-            f"It was not checked that the dropout of {side.name} gets a new key at each step. "
-            f"{record.masks_error}"
-        )
+        report.notes.append(explain_unchecked_keys(side.name, record.masks_error))
     for head, taken in zip(heads, record.target_shapes, strict=False):
         if (given := head.given_shape) and (given == (*taken, 1) or taken == (*given, 1)):
             report.notes.append(
