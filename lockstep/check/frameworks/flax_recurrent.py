@@ -13,9 +13,8 @@ from lockstep.check.frameworks.flax_variables import GATES
 from lockstep.check.frameworks.jax_marks import marked
 from lockstep.check.frameworks.jax_program import Slot
 from lockstep.check.graph.functions import ACTIVATIONS
-from lockstep.check.graph.layers import RECURRENT_SETTINGS
+from lockstep.check.graph.layers import RECURRENT_SETTINGS, flipped
 from lockstep.check.graph.recorder import Recorder
-from lockstep.check.graph.views import Tensor
 
 CELLS = {"SimpleCell": "rnn", "LSTMCell": "lstm", "OptimizedLSTMCell": "lstm", "GRUCell": "gru"}
 
@@ -56,7 +55,7 @@ def _rnn(call: Call, variables_of: VariablesOf) -> Any:
         described = settings | {"mask": mask, "reverse": bool(is_reversed)}
         sequence, *states = recorder.layer(kind, [value, *states], views, described)
         if is_flipped:
-            sequence = recorder.apply("flip", lambda x: _flipped(x, ends), sequence)
+            sequence = recorder.apply("flip", lambda x: flipped(x, ends), sequence)
         if is_time_major:
             sequence = recorder.apply("transpose", lambda x: x.swapaxes(0, 1), sequence)
         for slot, value in zip(outputs, [sequence, *states], strict=True):
@@ -68,12 +67,6 @@ def _rnn(call: Call, variables_of: VariablesOf) -> Any:
     weights, outputs = _weights(kind, variables_of(cell)), [sequence, *_states(last)]
     sequence, *states = marked(record, outputs, inputs, weights, takes_more_axes=False)
     return (_carry(states), sequence) if call.option("return_carry") else sequence
-
-
-def _flipped(x: Tensor, lengths: Tensor) -> Tensor:
-    """Reverse each sequence, and leave its padding at the end."""
-    steps = (lengths[:, None] - 1 - np.arange(x.shape[1])) % x.shape[1]
-    return np.take_along_axis(x, steps[..., None], axis=1)
 
 
 def _states(carry: Any) -> list[Any]:

@@ -22,6 +22,7 @@ RECURRENT_SETTINGS: dict[str, Any] = {  # as PyTorch's layers have them
     "reset_after": True,
     "reverse": False,
     "mask": None,
+    "lengths": None,  # A backward layer with these starts at each row's end, and then its padding.
     "zeroes_masked": True,
 }
 CANDIDATE_BIASES = {
@@ -43,6 +44,12 @@ def same_padding(size: int, span: int, stride: int) -> tuple[int, int]:
     """Return the cells that Keras' and Flax's "same" padding adds before and after an axis."""
     total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)
     return total // 2, total - total // 2
+
+
+def flipped(x: Tensor, lengths: Tensor) -> Tensor:
+    """Reverse each sequence, and leave its padding at the end. Doing it twice undoes it."""
+    steps = (lengths[:, None] - 1 - np.arange(x.shape[1])) % x.shape[1]
+    return x[np.arange(len(x))[:, None], steps]
 
 
 def _dense(settings: Settings, weights: Roles, x: Tensor) -> Tensor:
@@ -151,8 +158,13 @@ def _recurrent(
     *initial: Tensor,
 ) -> list[Tensor]:
     """`x` is (batch, time, features). A masked step keeps the states, and repeats or zeroes."""
-    weights = _with_whole_biases(weights) if cell is _gru_cell else weights
     units, mask = len(weights["recurrent_kernel"]), settings["mask"]
+    if settings["reverse"] and (lengths := settings["lengths"]) is not None:
+        mask = None if mask is None else flipped(mask, lengths)
+        forward = {**settings, "reverse": False, "mask": mask}
+        sequence, *states = _recurrent(cell, forward, weights, flipped(x, lengths), *initial)
+        return [flipped(sequence, lengths), *states]
+    weights = _with_whole_biases(weights) if cell is _gru_cell else weights
     projected = x @ weights["kernel"] + weights.get("bias", 0)
     zeros = np.zeros((len(x), units), projected.dtype)
     states = list(initial) or [zeros] * (2 if cell is _lstm_cell else 1)

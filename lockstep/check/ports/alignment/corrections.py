@@ -54,6 +54,9 @@ def _corrected(state: State, nodes: list[Node], corrections: list[tuple[Node, st
             setup = setup._replace(**{"x" if name == "input" else name: wanted})
         else:
             setup = setup._replace(settings=setup.settings | {name: wanted})
+        if name == "mask":  # Without a mask, the lengths say where a backward layer starts.
+            lengths = state.partners[node].settings["lengths"]
+            setup = setup._replace(settings=setup.settings | {"lengths": lengths})
         if name == "reset_after":  # That form of GRU can't add its two biases together.
             views = state.partners[node].weights.items()
             biases = {role: view.read(state.a.weights) for role, view in views if "bias" in role}

@@ -24,6 +24,7 @@ SETTING_DEFAULTS: dict[str, Any] = {"axes": (-1,), "unbiased": False, "eps_outsi
 NOT_COMPUTED = (
     "eps",
     "part",
+    "lengths",
     "recurrent_dropout",
     "padding_name",
 )  # compared elsewhere, or not at all

@@ -11,13 +11,15 @@ from lockstep.check.graph import layers
 from lockstep.check.graph.graph import Graph, Node
 from lockstep.check.graph.simplify import add_value, as_operation, operation, rewrite
 from lockstep.check.graph.views import Tensor
-from lockstep.check.ports.alignment.pairing import fits
+from lockstep.check.ports.alignment.sequences import is_called_in_loop, join_steps, read_backwards
 from lockstep.check.ports.causes import attention
 
 SEARCH_DEPTH = 7  # operations between a fused layer and the point at which its output is cut up
 
 
 def reconcile(a: Graph, b: Graph) -> tuple[Graph, Graph]:
+    for step in (join_steps, read_backwards):
+        a, b = step(b, a), step(a, b)
     for rule in (_split_fused, _split_into_heads, _split_gru_biases, _unroll, _expose_weights):
         a, b = (rewrite(one, partial(rule, other)) for one, other in ((a, b), (b, a)))
     for graph in (a, b):
@@ -135,11 +137,7 @@ def _split_gru_biases(other: Graph, graph: Graph, node: Node) -> list[Node] | No
 
 def _unroll(other: Graph, graph: Graph, node: Node) -> list[Node] | None:
     """Split a recurrent layer into its steps, if either model calls such a layer in a loop."""
-    if node.family != "recurrent" or not any(
-        fits(node, each) and one.values[each.inputs[0]].shape[1] == 1
-        for one in (graph, other)
-        for each in one.nodes
-    ):
+    if node.family != "recurrent" or not is_called_in_loop(node, graph, other):
         return None
     x, mask = graph.values[node.inputs[0]], node.settings["mask"]
     if x.shape[1] == 1:

@@ -19,7 +19,11 @@ from lockstep.check.ports.alignment.reconcile import reconcile
 from lockstep.check.ports.alignment.rows import pair_by_rows
 from lockstep.check.ports.causes import layer_causes
 from lockstep.check.ports.matching.layouts import ValueIndex, have_same_numbers, is_permutation
-from lockstep.check.ports.matching.padding import match_apart_from_padding, padded_positions
+from lockstep.check.ports.matching.padding import (
+    match_apart_from_padding,
+    match_dropout_inputs,
+    padded_positions,
+)
 from lockstep.check.ports.matching.state import FURTHER_LAYER_COST, UNEXPLAINED_COST, State
 
 BEAM_WIDTH = 24
@@ -56,6 +60,7 @@ def align(a: Graph, b: Graph) -> State:
             states = _best(states, [v for v, last in last_uses.items() if last > position])
     [best, *_] = _best(_advance(states, outputs.pair_exactly, outputs.pair_anyway), b.outputs)
     outputs.report_unpaired(best)
+    match_dropout_inputs(best)
     return best
 
 
@@ -104,7 +109,8 @@ def _fingerprint(state: State, value: int) -> object:
 def _pair_exactly(node: Node, state: State) -> list[State]:
     """Pair a layer with each layer of A that fits it and has the same input."""
     candidates = _with_same_input(state, node, partial(fits, node))
-    if not candidates and padded_positions(state.a):
+    is_found = any(_reads_alike(state, node, each) for each in candidates)
+    if not is_found and padded_positions(state.a, state.b):
         state, inputs = state.fork(), [layer.inputs[0] for layer in _nearest(state, node)]
         if match_apart_from_padding(state, node.inputs[0], inputs):
             candidates = _with_same_input(state, node, partial(fits, node))
@@ -118,6 +124,17 @@ def _pair_exactly(node: Node, state: State) -> list[State]:
         if orders.pair_in_any_order(successor, node, partner):
             successors.append(successor)
     return successors or pair_by_rows(state, node)
+
+
+def _reads_alike(state: State, node: Node, partner: Node) -> bool:
+    """Return whether two layers, if they are recurrent, read the same steps in one direction.
+
+    Reversing by hand moves or zeroes the padding, so that their inputs may only seem the same.
+    """
+    if node.family != "recurrent":
+        return True
+    is_same_direction = node.settings["reverse"] == partner.settings["reverse"]
+    return is_same_direction and state.layout(partner.inputs[0], node.inputs[0]) is not None
 
 
 def _with_same_input(state: State, node: Node, accepts: Callable[[Node], bool]) -> list[Node]:
