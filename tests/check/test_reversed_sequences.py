@@ -126,3 +126,19 @@ def test_each_level_of_a_stack_has_its_backward_layer(is_port_first, processes, 
     port = IN_FLAX.replace(f"h = {level}", f"x = {level}; h = {level}")
     model = PACKED.replace("bidirectional", "num_layers=2, bidirectional")
     assert_exactly(processes.check(*write(tmp_path, port, is_port_first, model)), ["two biases"])
+
+
+@LONG
+@pytest.mark.parametrize("is_port_first", [False, True])
+def test_ids_may_be_reversed_ahead_of_their_embedding(is_port_first, processes, tmp_path):
+    start = "super().__init__()"
+    port, model = (
+        text.replace(start, f"{start}; self.embed = nn.Embedding(9, 4)")
+        for text in (IN_TORCH, PACKED)
+    )
+    model = model.replace("normal(size=(5, 6, 4))", "integers(1, 9, (5, 6))")
+    model = model.replace("sequence(x, n,", "sequence(self.embed(x), n,")
+    port = port.replace("ahead(x)", "ahead(self.embed(x))")
+    port = port.replace("back(turn(x, n))", "back(self.embed(turn(x, n)))")
+    report = processes.check(*write(tmp_path, port, is_port_first, model))
+    assert report.verdict == "match", report

@@ -95,8 +95,10 @@ def read_backwards(other: Graph, graph: Graph) -> Graph:
         theirs, own = _backward_layers(other, node), _backward_layers(graph, node)
         if node in own or len(own) >= len(theirs) or is_called_in_loop(node, graph, other):
             continue
+        # The ids may be reversed ahead of their embedding.
+        embeddings = [each for each in graph.layers_before(node.inputs) if each.kind == "embedding"]
         for lengths in _possible_lengths(graph.values[node.inputs[0]], theirs):
-            if _gets_reversed_input(graph, node, lengths):
+            if any(_gets_reversed_input(graph, each, lengths) for each in (node, *embeddings)):
                 graph = _turned_around(graph, node, lengths)
                 break
     return graph
@@ -117,6 +119,8 @@ def _possible_lengths(x: Tensor, masked_layers: list[Node]) -> Iterator[Tensor]:
 def _gets_reversed_input(graph: Graph, node: Node, lengths: Tensor) -> bool:
     """Return whether the real steps of a layer's input were first computed in the other order."""
     x = graph.values[node.inputs[0]]
+    if x.ndim < 2 or len(x) != len(lengths):
+        return False
     is_real = np.arange(x.shape[1]) < lengths[:, None]
     as_given, as_reversed = x[is_real], flipped(x, lengths)[is_real]
     earlier = (value for each in graph.ancestors(node.inputs[:1]) for value in each.inputs)
