@@ -12,6 +12,7 @@ from unittest.mock import Mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from ports.planting import write
 from ports.processes import Processes
 from support import ROOT, LoggingHere, WarmWorkers, unavailable
 
@@ -213,12 +214,5 @@ def processes():
 
 @pytest.fixture
 def check_texts(processes, tmp_path):
-    """Save one or two texts as a.py and b.py, and give the report of `check` on them."""
-
-    def run(*texts):
-        files = [tmp_path / name for name in ("a.py", "b.py")[: len(texts)]]
-        for file, text in zip(files, texts, strict=True):
-            file.write_text(text)
-        return processes.check(*files)
-
-    return run
+    """Give the report of `check` on the source of one or two files."""
+    return lambda *texts: processes.check(*write(tmp_path, *texts))

@@ -2,7 +2,7 @@
 
 import pytest
 from ports.flax_faults import FLAX_FAULTS, flax_pairs
-from ports.planting import assert_exactly, assert_found, plant
+from ports.planting import assert_exactly, assert_found, plant, write
 from ports.unusual_flax import FLAX, ROWS, UNUSUAL_FLAX, in_linen, in_nnx, in_torch, with_key
 from support import ROOT
 
@@ -36,13 +36,6 @@ def test_a_fault_in_flax_is_placed_and_named(name, processes, tmp_path):
 def test_the_flax_template_matches(processes):
     templates = ROOT / "lockstep/check/templates"
     assert processes.check(templates / "in_torch.py", templates / "in_flax.py").verdict == "match"
-
-
-def write(folder, *texts):
-    files = [folder / name for name in ("a.py", "b.py")[: len(texts)]]
-    for file, text in zip(files, texts, strict=True):
-        file.write_text(text)
-    return files
 
 
 @LONG

@@ -1,10 +1,9 @@
 """`check` on ports that are easy to misjudge, each in both orders."""
 
-import re
-
 import numpy as np
 import pytest
 from ports import plain
+from ports.planting import assert_exactly
 from ports.unusual import CORRECT, NOT_CHECKED, RANDOM_FLIPS
 from ports.unusual_bugs import BUGS
 
@@ -40,13 +39,6 @@ def write(tmp_path, order):
         return files[::order]
 
     return run
-
-
-def assert_exactly(report, patterns):
-    texts = [f"{finding.cause} {finding.fix}" for finding in report.findings]
-    counts = [sum(bool(re.search(pattern, text)) for text in texts) for pattern in patterns]
-    assert counts == [1] * len(patterns), report
-    assert (len(texts), report.not_checked) == (len(patterns), []), report
 
 
 @in_both_orders(CORRECT)

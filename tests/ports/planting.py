@@ -1,4 +1,4 @@
-"""Planting a fault in a correct pair, and asserting that a report names it."""
+"""Writing the files to check, with or without a planted fault, and asserting what a report says."""
 
 import re
 from pathlib import Path
@@ -57,3 +57,11 @@ def plant(faults, folder) -> tuple[Path, Path]:
     edited = Path(folder) / f"{file}.py"
     edited.write_text(text)
     return PAIRS / pair / f"{faults[0].beside or (TORCH if file == KERAS else KERAS)}.py", edited
+
+
+def write(folder, *texts):
+    """Save one or two texts as a.py and b.py, and return their paths."""
+    files = [folder / name for name in ("a.py", "b.py")[: len(texts)]]
+    for file, text in zip(files, texts, strict=True):
+        file.write_text(text)
+    return files
